@@ -1,0 +1,106 @@
+package codec
+
+import (
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/typedcache/typedcache/internal/errs"
+)
+
+// layout says what follows a MessagePack code byte.
+type layout struct {
+	lenBytes uint8 // a big-endian length of this size comes first,
+	length   uint8 // or else the length is this
+	items    uint8 // values for each unit of length; 0 if the length counts bytes
+	ext      bool  // a type byte precedes the data
+}
+
+var layouts = func() (l [256]layout) {
+	for n := range uint8(16) {
+		l[msgpcode.FixedMapLow+n] = layout{length: n, items: 2}
+		l[msgpcode.FixedArrayLow+n] = layout{length: n, items: 1}
+	}
+	for n := range uint8(32) {
+		l[msgpcode.FixedStrLow+n] = layout{length: n}
+	}
+	// Each family's codes are consecutive, and its sizes double.
+	for i := range uint8(5) {
+		size := uint8(1) << i
+		l[msgpcode.FixExt1+i] = layout{length: size, ext: true}
+		if i < 4 {
+			l[msgpcode.Uint8+i] = layout{length: size}
+			l[msgpcode.Int8+i] = layout{length: size}
+		}
+		if i < 3 {
+			l[msgpcode.Bin8+i] = layout{lenBytes: size}
+			l[msgpcode.Str8+i] = layout{lenBytes: size}
+			l[msgpcode.Ext8+i] = layout{lenBytes: size, ext: true}
+		}
+		if i < 2 {
+			l[msgpcode.Float+i] = layout{length: 4 * size}
+			l[msgpcode.Array16+i] = layout{lenBytes: 2 * size, items: 1}
+			l[msgpcode.Map16+i] = layout{lenBytes: 2 * size, items: 2}
+		}
+	}
+	return l
+}()
+
+const neverUsed = 0xc1
+
+var errCutShort = errs.Safef(nil, "the MessagePack is cut short, or a length in it is wrong")
+
+// checkBytes makes sure that data is exactly one value, with true lengths and
+// bounded nesting. The decoder trusts both, and what follows from a lie, a
+// huge allocation or a stack overflow, is past recover.
+//
+// When it wants a map the decoder also reads on into an extension's data, which
+// is opaque here. traps lists the offsets of such data that would pass for a map.
+func checkBytes(data []byte) (traps []int, err error) {
+	outer := make([]uint64, 0, 32) // values still due at each enclosing level
+	at, due := 0, uint64(1)
+	for due > 0 || len(outer) > 0 {
+		if due == 0 {
+			due, outer = outer[len(outer)-1], outer[:len(outer)-1]
+			continue
+		}
+		due--
+		if at == len(data) {
+			return nil, errCutShort
+		}
+		if data[at] == neverUsed {
+			return nil, errs.Safef(nil, "invalid MessagePack at byte %d", at)
+		}
+		l := layouts[data[at]]
+		at++
+		n := uint64(l.length)
+		if l.lenBytes > 0 {
+			if int(l.lenBytes) > len(data)-at {
+				return nil, errCutShort
+			}
+			for _, b := range data[at : at+int(l.lenBytes)] {
+				n = n<<8 | uint64(b)
+			}
+			at += int(l.lenBytes)
+		}
+		if l.ext {
+			n++
+		}
+		if n > uint64(len(data)-at) {
+			return nil, errCutShort
+		}
+		if l.items > 0 {
+			if len(outer) == maxDepth {
+				return nil, errTooDeep
+			}
+			outer, due = append(outer, due), n*uint64(l.items)
+			continue
+		}
+		if l.ext && n > 1 && (layouts[data[at+1]].items == 2 || data[at+1] == msgpcode.Nil) {
+			traps = append(traps, at+1)
+		}
+		at += int(n)
+	}
+	if at != len(data) {
+		return nil, errs.Safef(nil, "the MessagePack ends at byte %d of %d", at, len(data))
+	}
+	return traps, nil
+}

@@ -1,0 +1,47 @@
+// Package errs holds the errors that several packages share, and keeps cached
+// values out of error messages and logs.
+package errs
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The public packages export these under their own names.
+var (
+	Unavailable = errors.New("redis is unavailable")
+	OutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
+	TooLarge    = errors.New("value is too large")
+)
+
+// safe is an error whose message is known to hold no part of a value.
+type safe struct {
+	msg   string
+	cause error
+}
+
+func (e *safe) Error() string { return e.msg }
+func (e *safe) Unwrap() error { return e.cause }
+
+// Safef makes an error that Redact lets through. The message must not quote a
+// value. The cause, which may be nil, stays reachable by errors.Is and errors.As.
+func Safef(cause error, format string, args ...any) error {
+	return &safe{msg: fmt.Sprintf(format, args...), cause: cause}
+}
+
+// Redact withholds the message of a codec's error, since parsers and marshalers
+// like to quote their input.
+func Redact(err error) error {
+	if s, ok := errors.AsType[*safe](err); ok {
+		return &safe{msg: s.msg, cause: err}
+	}
+	return Safef(err, "the codec returned a %T (unwrap it for the message, which may quote the value)", err)
+}
+
+// Recover, when deferred, turns a codec's panic into an error in *err.
+func Recover(err *error) {
+	if p := recover(); p != nil {
+		cause, _ := p.(error)
+		*err = Safef(cause, "the codec panicked with a %T", p)
+	}
+}
