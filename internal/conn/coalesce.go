@@ -1,0 +1,189 @@
+package conn
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// lanes is how many exchanges run at once on a quick node: with two, the
+	// server works on one batch while the callers of the other decode theirs.
+	lanes = 2
+	// When waiting calls have not moved for a stallCheck, another lane opens,
+	// up to maxLanes. A distant server or one slow command then delays nobody for long.
+	stallCheck = 500 * time.Microsecond
+	maxLanes   = 16
+
+	maxBatch   = 256
+	maxWaiting = 64 // batches
+)
+
+// queue holds the calls that arrived while a node's lanes were busy.
+type queue struct {
+	mu      sync.Mutex
+	busy    int      // lanes in use
+	waiting []*batch // oldest first; only the last takes more calls
+	size    int      // of the last batch taken, as a hint for the next
+
+	watch   *time.Timer
+	watched bool // watch is set
+	moved   bool // a batch was taken since watch was set
+}
+
+// batch is the calls of one exchange. It takes no call once it has left the
+// queue, so no caller sees the reply to a command sent before its call began.
+type batch struct {
+	cmds     []Cmd
+	callers  []context.Context
+	deadline time.Time
+	sealed   bool
+
+	done    chan struct{}
+	replies []Reply
+}
+
+func (n *node) do(ctx context.Context, cmd Cmd) Reply {
+	q := &n.queue
+	q.mu.Lock()
+	if q.busy < lanes && len(q.waiting) == 0 {
+		q.busy++
+		q.mu.Unlock()
+		defer n.handOver()
+		return n.alone(ctx, cmd)
+	}
+	b := n.openBatch()
+	if b == nil {
+		q.mu.Unlock()
+		return n.alone(ctx, cmd) // and wait for the client's pool
+	}
+	i := len(b.cmds)
+	b.cmds, b.callers = append(b.cmds, cmd), append(b.callers, ctx)
+	q.mu.Unlock()
+
+	// The batch's deadline stands in for a timer in every call.
+	if ctx.Done() == nil {
+		<-b.done
+		return b.replies[i]
+	}
+	select {
+	case <-b.done:
+		return b.replies[i]
+	case <-ctx.Done():
+		n.failed(ctx, cmd.Key)
+		return Reply{Err: n.conn.explain(ctx, ctx.Err())}
+	}
+}
+
+// openBatch returns a batch with room, or nil if the queue is full.
+func (n *node) openBatch() *batch {
+	q := &n.queue
+	if len(q.waiting) > 0 {
+		if last := q.waiting[len(q.waiting)-1]; len(last.cmds) < maxBatch && !last.sealed {
+			return last
+		}
+	}
+	if len(q.waiting) == maxWaiting {
+		return nil
+	}
+	room := min(q.size+q.size/4+4, maxBatch)
+	b := &batch{
+		cmds:     make([]Cmd, 0, room),
+		callers:  make([]context.Context, 0, room),
+		deadline: time.Now().Add(n.conn.timeout),
+		done:     make(chan struct{}),
+	}
+	q.waiting = append(q.waiting, b)
+	n.watchQueue()
+	return b
+}
+
+func (n *node) watchQueue() {
+	q := &n.queue
+	if q.watched {
+		return
+	}
+	q.watched, q.moved = true, false
+	if q.watch == nil {
+		q.watch = time.AfterFunc(stallCheck, n.checkStall)
+	} else {
+		q.watch.Reset(stallCheck)
+	}
+}
+
+func (n *node) checkStall() {
+	q := &n.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.watched = false
+	if len(q.waiting) == 0 {
+		return
+	}
+	if !q.moved && q.busy < maxLanes {
+		q.busy++
+		go n.drain(q.take())
+	} else if last := q.waiting[len(q.waiting)-1]; time.Until(last.deadline) < n.conn.timeout*7/8 {
+		last.sealed = true // a later call deserves a later deadline
+	}
+	n.watchQueue()
+}
+
+func (q *queue) take() *batch {
+	b := q.waiting[0]
+	q.waiting = slices.Delete(q.waiting, 0, 1)
+	q.size, q.moved = len(b.cmds), true
+	return b
+}
+
+// next returns the lane's next batch, or gives up the lane.
+func (q *queue) next() *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		q.busy--
+		return nil
+	}
+	return q.take()
+}
+
+// handOver lets a caller leave with its reply while its lane serves those who
+// queued behind it.
+func (n *node) handOver() {
+	if b := n.queue.next(); b != nil {
+		go n.drain(b)
+	}
+}
+
+func (n *node) drain(b *batch) {
+	for ; b != nil; b = n.queue.next() {
+		n.serve(b)
+		close(b.done)
+		// The callers just woken often come straight back; let them fill the next batch.
+		runtime.Gosched()
+	}
+}
+
+func (n *node) serve(b *batch) {
+	// Nothing is sent for a caller who has left.
+	var left []int
+	var first context.Context
+	cmds := b.cmds[:0]
+	for i, ctx := range b.callers {
+		if ctx.Err() != nil {
+			left = append(left, i)
+			continue
+		}
+		if cmds = append(cmds, b.cmds[i]); first == nil {
+			first = ctx
+		}
+	}
+	if first != nil {
+		// Hooks see the first caller's values; nobody's cancellation ends a shared exchange.
+		b.replies, _ = n.exchange(context.WithoutCancel(first), b.deadline, cmds)
+	}
+	for _, i := range left {
+		b.replies = slices.Insert(b.replies, i, Reply{Err: n.conn.explain(b.callers[i], b.callers[i].Err())})
+	}
+}

@@ -1,0 +1,168 @@
+package conn
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// wire is a command as go-redis sees it.
+type wire struct {
+	*redis.Cmd
+	once       bool
+	redirected bool
+}
+
+// NoRetry tells go-redis whether it may resend the command.
+func (w *wire) NoRetry() bool { return w.once }
+
+// SetErr notices a Cluster redirect, which go-redis follows without telling.
+func (w *wire) SetErr(err error) {
+	if err != nil && !errors.Is(err, redis.Nil) && Said(err, "MOVED", "ASK") {
+		w.redirected = true
+	}
+	w.Cmd.SetErr(err)
+}
+
+func (w *wire) reply() Reply {
+	val, err := w.Result()
+	if errors.Is(err, redis.Nil) {
+		val, err = nil, nil
+	}
+	return Reply{Val: val, Err: err, Redirected: w.redirected}
+}
+
+func newWire(ctx context.Context, cmd *Cmd, withSource bool) *wire {
+	args := make([]any, 0, 4+len(cmd.Args))
+	switch {
+	case cmd.Script == nil:
+		args = append(args, cmd.Name)
+	case withSource:
+		args = append(args, "eval", cmd.Script.source, 1)
+	default:
+		args = append(args, "evalsha", cmd.Script.sha, 1)
+	}
+	keyPos := 0
+	if cmd.Flags&Keyless == 0 {
+		keyPos = len(args)
+		args = append(args, cmd.Key)
+	}
+	w := &wire{Cmd: redis.NewCmd(ctx, append(args, cmd.Args...)...), once: cmd.Flags&Once != 0}
+	w.SetFirstKeyPos(int8(keyPos))
+	return w
+}
+
+// run sends cmds in one round trip, and in a second those that failed through
+// no fault of their own.
+func (n *node) run(ctx context.Context, client redis.UniversalClient, cmds []Cmd) []Reply {
+	replies := n.roundTrip(ctx, client, cmds, false)
+	var again []int
+	for i := range replies {
+		if replies[i].Err != nil && deservesAnother(cmds, i, replies[i]) {
+			again = append(again, i)
+		}
+	}
+	if len(again) == 0 || ctx.Err() != nil || expired(ctx) {
+		return replies
+	}
+	retry := make([]Cmd, len(again))
+	for j, i := range again {
+		retry[j] = cmds[i]
+	}
+	for j, reply := range n.roundTrip(ctx, client, retry, true) {
+		replies[again[j]] = reply
+	}
+	return replies
+}
+
+func deservesAnother(cmds []Cmd, i int, failed Reply) bool {
+	if silent(failed.Err) {
+		// One command that must run once keeps go-redis from retrying its whole pipeline.
+		once := func(cmd Cmd) bool { return cmd.Flags&Once != 0 }
+		return !once(cmds[i]) && slices.ContainsFunc(cmds, once)
+	}
+	// One forbidden key fails a whole MGET.
+	return failed.Merged || Said(failed.Err, "NOSCRIPT")
+}
+
+// roundTrip sends cmds once. With plain set it merges nothing and sends every
+// script's source.
+func (n *node) roundTrip(ctx context.Context, client redis.UniversalClient, cmds []Cmd, plain bool) []Reply {
+	merged := 0
+	if !plain && n.merges.Load() {
+		for i := range cmds {
+			if cmds[i].Flags&Merge != 0 {
+				merged++
+			}
+		}
+	}
+	inMGET := func(cmd *Cmd) bool { return merged > 1 && cmd.Flags&Merge != 0 }
+
+	var wires []redis.Cmder
+	var keys []any
+	if merged > 1 {
+		keys = append(make([]any, 0, 1+merged), "mget")
+	}
+	for i := range cmds {
+		if cmd := &cmds[i]; inMGET(cmd) {
+			keys = append(keys, cmd.Key)
+		} else {
+			wires = append(wires, newWire(ctx, cmd, cmd.Script != nil && (plain || n.firstUse(cmd.Script))))
+		}
+	}
+	var mget *redis.SliceCmd
+	if keys != nil {
+		mget = redis.NewSliceCmd(ctx, keys...)
+		wires = append(wires, mget)
+	}
+	process(ctx, client, wires)
+
+	var values []any
+	var failure error
+	if mget != nil {
+		values, failure = n.mgetValues(mget, merged)
+	}
+	replies := make([]Reply, len(cmds))
+	for i := range cmds {
+		switch {
+		case !inMGET(&cmds[i]):
+			replies[i], wires = wires[0].(*wire).reply(), wires[1:]
+		case failure != nil:
+			replies[i] = Reply{Err: failure, Merged: true}
+		default:
+			replies[i], values = Reply{Val: values[0], Merged: true}, values[1:]
+		}
+	}
+	return replies
+}
+
+func (n *node) mgetValues(mget *redis.SliceCmd, want int) ([]any, error) {
+	values, err := mget.Result()
+	if err == nil && len(values) != want {
+		err = errors.New("MGET returned the wrong number of values")
+	}
+	if Said(err, "CROSSSLOT", "unknown command") {
+		n.merges.Store(false) // a proxy in front of several servers
+	}
+	return values, err
+}
+
+func process(ctx context.Context, client redis.UniversalClient, wires []redis.Cmder) {
+	var err error
+	if len(wires) == 1 {
+		err = client.Process(ctx, wires[0])
+	} else {
+		pipe := client.Pipeline()
+		if err = pipe.BatchProcess(ctx, wires...); err == nil {
+			_, err = pipe.Exec(ctx)
+		}
+	}
+	// A hook or a wrapper can refuse commands without marking them, which would read as misses.
+	if err != nil && !slices.ContainsFunc(wires, func(w redis.Cmder) bool { return w.Err() != nil }) {
+		for _, w := range wires {
+			w.SetErr(err)
+		}
+	}
+}
