@@ -1,0 +1,133 @@
+// Package entry reads and writes the stored format, which docs/format.md
+// specifies. The scripts' half of it is internal/store/lua/frame.lua.
+package entry
+
+import (
+	"crypto/sha1"
+	"encoding/hex"
+	"math"
+	"strconv"
+	"strings"
+)
+
+// Kind says what an entry is.
+type Kind byte
+
+// The first three kinds are the bytes that frames carry.
+const (
+	Value     Kind = 'v'
+	Lease     Kind = 'l'
+	NotFound  Kind = 'n'
+	Unknown   Kind = '?' // a frame of a later version or kind
+	Malformed Kind = '!' // starts as a frame and is none
+)
+
+const (
+	marker  = "\xc1"
+	version = 1
+	endTag  = 0
+
+	// MaxAttribute is the longest attribute, such as a schema, that a frame holds.
+	MaxAttribute = math.MaxUint16
+	// Fifteen digits stay exact in a Lua number.
+	maxDigits = 15
+)
+
+// Entry is what a key or a field holds. Times are milliseconds, deadlines by
+// the server's clock, and zero means absent.
+type Entry struct {
+	Kind     Kind
+	Deadline int64  // end of a hash field written in fallback mode
+	Refresh  int64  // until when no other refresh may start
+	Schema   string // the writer's Schema
+	Token    string // the load that may store here
+	Window   int64  // the tail of the key's TTL in which the value is stale
+	Payload  string // the codec's bytes; all the bytes if Unknown or Malformed
+}
+
+// Parse reads stored bytes. It skips attributes that it does not know.
+func Parse(raw string) Entry {
+	if !strings.HasPrefix(raw, marker) {
+		return Entry{Kind: Value, Payload: raw}
+	}
+	malformed := Entry{Kind: Malformed, Payload: raw}
+	if len(raw) > 1 && raw[1] != version {
+		return Entry{Kind: Unknown, Payload: raw}
+	}
+	if len(raw) < 3 {
+		return malformed
+	}
+	e := Entry{Kind: Kind(raw[2])}
+	if e.Kind != Value && e.Kind != Lease && e.Kind != NotFound {
+		return Entry{Kind: Unknown, Payload: raw}
+	}
+	rest := raw[3:]
+	for len(rest) >= 3 && rest[0] != endTag {
+		end := 3 + int(rest[1])<<8 + int(rest[2])
+		if end > len(rest) || !e.set(rest[0], rest[3:end]) {
+			return malformed
+		}
+		rest = rest[end:]
+	}
+	if rest == "" || rest[0] != endTag || e.Kind == Lease && e.Token == "" {
+		return malformed
+	}
+	e.Payload = rest[1:]
+	return e
+}
+
+func (e *Entry) set(tag byte, data string) (ok bool) {
+	switch tag {
+	case 'd':
+		e.Deadline, ok = number(data)
+	case 'r':
+		e.Refresh, ok = number(data)
+	case 'w':
+		e.Window, ok = number(data)
+	case 's':
+		e.Schema, ok = data, true
+	case 't':
+		e.Token, ok = data, true
+	default:
+		ok = true
+	}
+	return ok
+}
+
+func number(digits string) (int64, bool) {
+	n, err := strconv.ParseUint(digits, 10, 63)
+	return int64(n), err == nil && n > 0 && len(digits) <= maxDigits
+}
+
+// Encode returns the bytes to store: the payload alone where nothing calls for
+// a frame.
+func (e Entry) Encode() string {
+	if e == (Entry{Kind: Value, Payload: e.Payload}) && !strings.HasPrefix(e.Payload, marker) {
+		return e.Payload
+	}
+	head := append(make([]byte, 0, 64), marker[0], version, byte(e.Kind))
+	text := func(tag byte, data string) {
+		if data != "" {
+			head = append(append(head, tag, byte(len(data)>>8), byte(len(data))), data...)
+		}
+	}
+	digits := func(tag byte, n int64) {
+		if n != 0 {
+			text(tag, strconv.FormatInt(n, 10))
+		}
+	}
+	digits('d', e.Deadline)
+	digits('r', e.Refresh)
+	text('s', e.Schema)
+	text('t', e.Token)
+	digits('w', e.Window)
+	return string(append(head, endTag)) + e.Payload
+}
+
+// Digest lets a script check that an entry is still the one that was read,
+// without the value travelling back. It leaves out the times, which renewals
+// change. SHA-1 is the only hash that scripts have.
+func Digest(token, payload string) string {
+	sum := sha1.Sum([]byte(token + payload))
+	return hex.EncodeToString(sum[:])
+}

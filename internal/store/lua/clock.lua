@@ -1,0 +1,10 @@
+-- A part of every script: the server's clock, read once and only if needed.
+
+local clock
+local function now()
+  if not clock then
+    local time = redis.call('TIME')
+    clock = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
+  return clock
+end

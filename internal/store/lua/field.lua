@@ -1,0 +1,147 @@
+-- Entries as hash fields, with the functions of key.lua.
+-- ARGV[1]  as in native.lua; 'f' also makes writes use the fallback.
+
+local CHUNK = 500 -- fields in a command: unpack is unsafe past 1,000 values
+
+local function get(name)
+  local raw = redis.call('HGET', KEYS[1], name)
+  local e = raw and parse(raw)
+  return not (e and e.d and e.d <= now()) and e
+end
+
+local function life(name, e)
+  local ms = e.d and e.d - now() or native() and redis.call('HPTTL', KEYS[1], 'FIELDS', 1, name)[1] or -1
+  if ms == -1 then ms = FOREVER end
+  -- The key's end is the field's too.
+  local ttl = redis.call('PTTL', KEYS[1])
+  return math.max(ttl >= 0 and math.min(ms, ttl) or ms, 1)
+end
+
+-- Calls fn with slices of list until it returns true.
+local function chunks(list, fn)
+  for first = 1, #list, CHUNK do
+    if fn({unpack(list, first, math.min(first + CHUNK - 1, #list))}) then return true end
+  end
+end
+
+-- Calls fn with the names in the hash, some at a time, until it returns true.
+local function walk(fn)
+  local cursor = '0'
+  repeat
+    local page, names = redis.call('HSCAN', KEYS[1], cursor, 'COUNT', 32), {}
+    for i = 1, #page[2], 2 do names[#names + 1] = page[2][i] end
+    if chunks(names, fn) then return true end
+    cursor = page[1]
+  until cursor == '0'
+  return false
+end
+
+local function live()
+  return walk(function(names)
+    for _, name in ipairs(names) do
+      local e = get(name)
+      if e and e.kind ~= 'l' and e.kind ~= 'n' then return true end
+    end
+  end)
+end
+
+local function fallback() return ARGV[1] == 'f' or not native() end
+
+-- The longest life that any of the fields has of its own, and whether some have
+-- a deadline that the server knows nothing of.
+local function longest(names)
+  local ttls = native() and redis.call('HPTTL', KEYS[1], 'FIELDS', #names, unpack(names))
+  local raws = redis.call('HMGET', KEYS[1], unpack(names))
+  local most, unaided = 0, false
+  for i = 1, #names do
+    local ms = ttls and ttls[i] or -1
+    if raws[i] and ms == -1 then
+      local deadline = parse(raws[i]).d
+      ms, unaided = deadline and deadline - now() or FOREVER, unaided or deadline
+    end
+    most = math.max(most, ms)
+  end
+  return most, unaided
+end
+
+local function any_forever(names)
+  return chunks(names, function(some) return longest(some) == FOREVER end)
+end
+
+-- Gives the key a TTL again if it has just lost its last NoExpiry field.
+local function restore_key_ttl()
+  local most, needed = 0, fallback()
+  local forever = walk(function(names)
+    local ms, unaided = longest(names)
+    most, needed = math.max(most, ms), needed or unaided
+    return ms == FOREVER
+  end)
+  if needed and not forever then redis.call('PEXPIRE', KEYS[1], int(most)) end
+end
+
+-- Removes expired fields by sampling, for as long as samples find some. The
+-- work is bounded by the size of the write, not of the hash.
+local function prune(written)
+  local sample, budget = 4, 256 + 2 * written
+  while budget > 0 do
+    local picked, expired = redis.call('HRANDFIELD', KEYS[1], sample, 'WITHVALUES'), {}
+    for i = 1, #picked, 2 do
+      local deadline = parse(picked[i + 1]).d
+      if deadline and deadline <= now() then expired[#expired + 1] = picked[i] end
+    end
+    if #expired == 0 then return end
+    redis.call('HDEL', KEYS[1], unpack(expired))
+    sample, budget = 16, budget - sample
+  end
+end
+
+-- Stores fields of one life, with that as their own TTL if timed.
+local function put_run(names, flat, ms, timed, stored)
+  if not stored then redis.call('HSET', KEYS[1], unpack(flat)) end
+  if not timed or ms == FOREVER then
+    if native() then redis.call('HPERSIST', KEYS[1], 'FIELDS', #names, unpack(names)) end
+  elseif unknown(redis.pcall('HPEXPIRE', KEYS[1], int(ms), 'FIELDS', #names, unpack(names))) then
+    redis.call('HSETEX', KEYS[1], 'PX', int(ms), 'FIELDS', #names, unpack(flat)) -- miniredis
+  end
+end
+
+local function put(items)
+  -- A script's writes stay when it fails, so find out first what could fail.
+  if redis.acl_check_cmd and not (redis.acl_check_cmd('PEXPIRE', KEYS[1], '1')
+    and (not native() or redis.acl_check_cmd('HPEXPIRE', KEYS[1], '1', 'FIELDS', '1', 'f'))) then
+    error('NOPERM this user may not run PEXPIRE or HPEXPIRE, so the field would never expire', 0)
+  end
+  local key_ttl, framed = redis.call('PTTL', KEYS[1]), fallback()
+  local timed = native() and (not framed or key_ttl == -1)
+  local all, most = {}, 0
+  for i, item in ipairs(items) do
+    all[i], most = item[1], math.max(most, item[3])
+    set(item[2], 'd', framed and item[3] < FOREVER and now() + item[3] or nil)
+  end
+  local lost_forever = key_ttl == -1 and most < FOREVER and any_forever(all)
+
+  local names, flat = {}, {}
+  for i, item in ipairs(items) do
+    local n = #names + 1
+    names[n], flat[2 * n - 1], flat[2 * n] = item[1], item[1], bytes(item[2])
+    if n == CHUNK or i == #items or items[i + 1][3] ~= item[3] then
+      put_run(names, flat, item[3], timed, item[4] and not item[2].changed)
+      names, flat = {}, {}
+    end
+  end
+
+  if most == FOREVER then
+    if key_ttl >= 0 then redis.call('PERSIST', KEYS[1]) end
+  elseif lost_forever then
+    restore_key_ttl()
+  elseif key_ttl == -2 and framed or key_ttl >= 0 and key_ttl < most then
+    redis.call('PEXPIRE', KEYS[1], int(most))
+  end
+  if framed and key_ttl ~= -2 then prune(#items) end
+end
+
+local function drop(names)
+  local lost_forever = redis.call('PTTL', KEYS[1]) == -1 and any_forever(names)
+  chunks(names, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
+  if lost_forever then restore_key_ttl() end
+end

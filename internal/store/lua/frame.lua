@@ -1,0 +1,59 @@
+-- A part of every script that looks into entries: the format of docs/format.md.
+-- An entry is a table of its raw bytes, its kind as in package entry, the offset
+-- of its payload, and its attributes by tag.
+
+-- Redis turns a number into text with too few digits.
+local function int(n) return string.format('%d', n) end
+
+local function parse(raw)
+  local marker, version, kind = string.byte(raw, 1, 3)
+  if marker ~= 193 then return {raw = raw, kind = 'v', at = 1} end
+  kind = kind and string.char(kind)
+  if version and version ~= 1 or kind and kind ~= 'v' and kind ~= 'l' and kind ~= 'n' then
+    return {raw = raw, kind = '?', at = 1}
+  end
+  local e, at = {raw = raw, kind = kind}, 4
+  while true do
+    local tag, high, low = string.byte(raw, at, at + 2)
+    if tag == 0 and (kind ~= 'l' or e.t) then
+      e.at = at + 1
+      return e
+    end
+    if tag == 0 or not low then break end
+    local last = at + 2 + high * 256 + low
+    local data = string.sub(raw, at + 3, last)
+    tag = string.char(tag)
+    if tag == 'd' or tag == 'r' or tag == 'w' then
+      e[tag] = #data <= 15 and string.find(data, '^%d+$') and tonumber(data) or 0
+      if e[tag] == 0 then break end
+    elseif tag == 's' or tag == 't' then
+      e[tag] = data ~= '' and data or nil
+    else
+      e.others = (e.others or '') .. string.sub(raw, at, last)
+    end
+    at = last + 1
+  end
+  return {raw = raw, kind = '!', at = 1}
+end
+
+local function set(e, tag, value)
+  if e[tag] ~= value and e.kind ~= '!' then e[tag], e.changed = value, true end
+end
+
+local function attribute(tag, data)
+  if not data then return '' end
+  if type(data) == 'number' then data = int(data) end
+  return tag .. string.char(math.floor(#data / 256), #data % 256) .. data
+end
+
+local function bytes(e)
+  if not e.changed then return e.raw end
+  local payload = string.sub(e.raw, e.at)
+  local head = attribute('d', e.d) .. attribute('r', e.r) .. attribute('s', e.s)
+    .. attribute('t', e.t) .. attribute('w', e.w) .. (e.others or '')
+  if e.kind == 'v' and head == '' and string.byte(payload, 1) ~= 193 then return payload end
+  return '\193\1' .. e.kind .. head .. '\0' .. payload
+end
+
+-- A life is in milliseconds. This one is NoExpiry's.
+local FOREVER = 9223372036854

@@ -1,0 +1,38 @@
+-- Entries as whole keys. field.lua has the same functions for hash fields.
+-- ARGV[1] and every name are unused.
+
+local support = 0
+
+-- With replacing set, a key of another type reads as someone else's entry.
+local function get(_, replacing)
+  local raw = (replacing and redis.pcall or redis.call)('GET', KEYS[1])
+  if type(raw) ~= 'table' then return raw and parse(raw) end
+  if not string.find(raw.err, 'WRONGTYPE', 1, true) then error(raw.err, 0) end
+  return {raw = '', kind = '?', at = 1}
+end
+
+-- A stale entry's life is zero or less.
+local function life(_, e)
+  local ttl = redis.call('PTTL', KEYS[1])
+  if ttl < 0 or ttl >= FOREVER then return FOREVER end
+  return ttl - (e.w or 0)
+end
+
+-- Each item is {name, entry, life, whether those bytes are stored already}.
+local function put(items)
+  local e, ms, stored = items[1][2], items[1][3], items[1][4]
+  if ms == FOREVER then set(e, 'w', nil) end
+  local ttl = ms < FOREVER and int(math.max(ms + (e.w or 0), 1))
+  if stored and not e.changed then
+    -- These two still work when memory is full.
+    if ttl then redis.call('PEXPIRE', KEYS[1], ttl) else redis.call('PERSIST', KEYS[1]) end
+  elseif ttl then
+    redis.call('SET', KEYS[1], bytes(e), 'PX', ttl)
+  else
+    redis.call('SET', KEYS[1], bytes(e))
+  end
+end
+
+local function drop() redis.call('DEL', KEYS[1]) end
+
+local function live() return true end

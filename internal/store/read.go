@@ -1,0 +1,170 @@
+package store
+
+import (
+	"context"
+	"strings"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
+)
+
+// Detail says how much a read must find out.
+type Detail uint8
+
+// Each Detail costs more than the one before it.
+const (
+	Loose Detail = iota // a key of another type may pass for Absent
+	Exact
+	WithLife
+)
+
+// Read returns one entry, in one command unless it was written with other settings.
+func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Entry {
+	if s.Layout != Keys {
+		return s.readField(ctx, ref)
+	}
+	if detail == WithLife || s.Window > 0 {
+		return s.report(s.conn.Do(ctx, s.readCmd(ref)))
+	}
+	get := conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge}
+	reply := s.conn.Do(ctx, get)
+	if detail == Exact && reply.Merged && reply.Val == nil && reply.Err == nil {
+		get.Flags = 0
+		reply = s.conn.Do(ctx, get)
+	}
+	if found, ok := s.plain(reply); ok {
+		return found
+	}
+	return s.Read(ctx, ref, WithLife)
+}
+
+// ReadMany returns an entry for each ref. It treats Exact as Loose.
+func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Entry {
+	entries := make([]Entry, len(refs))
+	if len(refs) == 1 || s.Layout != Keys {
+		for i, ref := range refs {
+			entries[i] = s.Read(ctx, ref, detail)
+		}
+		return entries
+	}
+	cmds := make([]conn.Cmd, len(refs))
+	if detail == WithLife || s.Window > 0 {
+		for i, ref := range refs {
+			cmds[i] = s.readCmd(ref)
+		}
+		return s.reports(s.conn.DoMany(ctx, cmds))
+	}
+	for i, ref := range refs {
+		cmds[i] = conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge}
+	}
+	var timed []int
+	cmds, replies := nil, s.conn.DoMany(ctx, cmds)
+	for i, reply := range replies {
+		var ok bool
+		if entries[i], ok = s.plain(reply); !ok {
+			timed, cmds = append(timed, i), append(cmds, s.readCmd(refs[i]))
+		}
+	}
+	for j, reply := range s.conn.DoMany(ctx, cmds) {
+		entries[timed[j]] = s.report(reply)
+	}
+	return entries
+}
+
+func (s *Store) readCmd(ref Ref) conn.Cmd { return s.call(s.scripts.read, ref, false, 0) }
+
+// plain reads the reply to a GET or an HGET. It reports false for an entry that
+// only the server's clock can judge.
+func (s *Store) plain(reply conn.Reply) (Entry, bool) {
+	if reply.Err != nil {
+		return failed(reply.Err), true
+	}
+	switch raw := reply.Val.(type) {
+	case nil:
+		return Entry{}, true
+	case string:
+		e := entry.Parse(raw)
+		return s.classify(&e), e.Window == 0 && e.Deadline == 0
+	default:
+		return unexpected(raw), true
+	}
+}
+
+// Life returns an entry's state and life, without its payload.
+func (s *Store) Life(ctx context.Context, ref Ref) Entry {
+	return s.report(s.conn.Do(ctx, s.call(s.scripts.read, ref, false, 0, "brief")))
+}
+
+func (s *Store) readField(ctx context.Context, ref Ref) Entry {
+	layout := s.readLayout()
+	if s.Layout != HashFallback && s.support.Load() == 1 {
+		hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{s.FieldPrefix + ref.Field}}
+		if found, ok := s.plain(s.conn.Do(ctx, hget)); ok {
+			return found
+		}
+	}
+	now, raws, err := s.fetch(ctx, ref.Key, []any{layout, "named", s.FieldPrefix + ref.Field}, 1)
+	if err != nil {
+		return failed(err)
+	}
+	return s.field(raws[0], now)
+}
+
+// readLayout spares a server that is known to be old the question, which it
+// would count as an error.
+func (s *Store) readLayout() any {
+	if s.Layout == HashAuto && s.support.Load() == -1 {
+		return string(HashFallback)
+	}
+	return string(s.Layout)
+}
+
+// ReadFields returns an entry for each field of one hash.
+func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
+	now, raws, err := s.fetch(ctx, key, s.withFields(fields, s.readLayout(), "named"), len(fields))
+	entries := make([]Entry, len(raws))
+	for i, raw := range raws {
+		entries[i] = s.field(raw, now)
+	}
+	return entries, err
+}
+
+// ReadAll returns the fields of one hash that have the FieldPrefix, and their entries.
+func (s *Store) ReadAll(ctx context.Context, key string) ([]string, []Entry, error) {
+	now, pairs, err := s.fetch(ctx, key, []any{s.readLayout(), "all", s.FieldPrefix}, 0)
+	fields, entries := make([]string, len(pairs)/2), make([]Entry, len(pairs)/2)
+	for i := range fields {
+		name, _ := pairs[2*i].(string)
+		fields[i], entries[i] = strings.TrimPrefix(name, s.FieldPrefix), s.field(pairs[2*i+1], now)
+	}
+	return fields, entries, err
+}
+
+func (s *Store) withFields(fields []string, args ...any) []any {
+	for _, field := range fields {
+		args = append(args, s.FieldPrefix+field)
+	}
+	return args
+}
+
+func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
+	reply := s.conn.Do(ctx, conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args})
+	if reply.Err != nil {
+		return 0, nil, failed(reply.Err).Err
+	}
+	parts, _ := reply.Val.([]any)
+	if len(parts) < 2+atLeast {
+		return 0, nil, unexpected(reply.Val).Err
+	}
+	s.learn(parts[0])
+	return integer(parts[1]), parts[2:], nil
+}
+
+func (s *Store) field(reply any, now int64) Entry {
+	raw, ok := reply.(string)
+	e := entry.Parse(raw)
+	if !ok || e.Deadline != 0 && e.Deadline <= now {
+		return Entry{}
+	}
+	return s.classify(&e)
+}
