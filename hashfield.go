@@ -1,0 +1,227 @@
+package typedcache
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// HashMode is how the fields of a hash expire. Either mode reads what the other wrote.
+type HashMode int
+
+const (
+	// HashAuto is HashNative where the server can, and else HashFallback. Each
+	// write finds out for itself, so upgrades and failovers need no restart.
+	HashAuto HashMode = iota
+	// HashNative uses the fields' own TTLs, and is an error before Redis 7.4 or Valkey 9.
+	HashNative
+	// HashFallback gives the key a TTL and each field a deadline, past which
+	// reads hide it and writes remove it.
+	HashFallback
+)
+
+var hashLayouts = map[HashMode]store.Layout{HashAuto: store.HashAuto, HashNative: store.HashNative, HashFallback: store.HashFallback}
+
+// HashOptions configure a HashField. The fields that Options has too mean the
+// same here, except that TTLs have no jitter.
+type HashOptions struct {
+	Prefix       string
+	TTL          time.Duration
+	Codec        codec.Codec
+	Schema       string
+	NotFoundTTL  time.Duration
+	Timeout      time.Duration
+	LoadTimeout  time.Duration
+	MaxValueSize int
+	OnError      func(ctx context.Context, err error)
+
+	// FieldPrefix comes before every field. HashFields of different types can
+	// share one hash if none's FieldPrefix begins another's.
+	FieldPrefix string
+	// Mode is HashAuto by default.
+	Mode HashMode
+}
+
+// HashField keeps values of type T in the fields of Redis hashes, each with its
+// own TTL, on every server from Redis 6.2 on. It is safe for concurrent use.
+//
+// Its methods do for a field what those of Typed do for a key. All that take
+// options also take IfKeyExists.
+type HashField[T any] struct{ core *cache[T] }
+
+// NewHashField returns a HashField on client, which stays the caller's to close.
+// It sends nothing, so Redis need not be up.
+func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashField[T], error) {
+	layout, ok := hashLayouts[opts.Mode]
+	if !ok {
+		return nil, fmt.Errorf("typedcache: NewHashField: option Mode is %d: want HashAuto, HashNative or HashFallback", opts.Mode)
+	}
+	core, err := newCache[T](client, Options{
+		Prefix:       opts.Prefix,
+		TTL:          opts.TTL,
+		Jitter:       NoJitter,
+		Codec:        opts.Codec,
+		Schema:       opts.Schema,
+		NotFoundTTL:  opts.NotFoundTTL,
+		Timeout:      opts.Timeout,
+		LoadTimeout:  opts.LoadTimeout,
+		MaxValueSize: opts.MaxValueSize,
+		OnError:      opts.OnError,
+	}, layout, opts.FieldPrefix)
+	if err != nil {
+		return nil, fmt.Errorf("typedcache: NewHashField: %w", err)
+	}
+	return &HashField[T]{core}, nil
+}
+
+// Get returns a field's value. It gives ErrMiss if there is none, and
+// ErrNotFound while a loader's not-found is remembered.
+func (h *HashField[T]) Get(ctx context.Context, key, field string) (T, error) {
+	return h.core.get(ctx, store.Ref{Key: key, Field: field})
+}
+
+// GetEx is Get that also gives the field a new TTL, atomically.
+func (h *HashField[T]) GetEx(ctx context.Context, key, field string, ttl time.Duration) (T, error) {
+	return h.core.getEx(ctx, store.Ref{Key: key, Field: field}, ttl)
+}
+
+// GetDel returns a field's value and deletes it. Of several callers one gets it.
+func (h *HashField[T]) GetDel(ctx context.Context, key, field string) (T, error) {
+	return h.core.getDel(ctx, store.Ref{Key: key, Field: field})
+}
+
+// GetAll returns the values of the fields that begin with FieldPrefix, named
+// without it. It leaves out and reports those that it cannot decode. An absent
+// hash gives an empty map.
+func (h *HashField[T]) GetAll(ctx context.Context, key string) (map[string]T, error) {
+	if err := h.core.ready(ctx, "GetAll"); err != nil {
+		return nil, err
+	}
+	fields, entries, err := h.core.store.ReadAll(ctx, key)
+	if err != nil {
+		return nil, h.core.redisError("GetAll", err)
+	}
+	return h.collect(ctx, "GetAll", fields, entries, func(e *store.Entry) bool { return e.State == store.Value || e.State == store.Corrupt }), nil
+}
+
+// GetMany is GetAll for the named fields.
+func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string) (map[string]T, error) {
+	if err := h.core.ready(ctx, "GetMany"); err != nil {
+		return nil, err
+	}
+	entries, err := h.core.store.ReadFields(ctx, key, fields)
+	if err != nil {
+		return nil, h.core.redisError("GetMany", err)
+	}
+	return h.collect(ctx, "GetMany", fields, entries, func(*store.Entry) bool { return true }), nil
+}
+
+// collect decodes the entries that count as reads.
+func (h *HashField[T]) collect(ctx context.Context, op string, fields []string, entries []store.Entry, counts func(*store.Entry) bool) map[string]T {
+	values := make(map[string]T, len(fields))
+	for i, field := range fields {
+		e := &entries[i]
+		if !counts(e) {
+			continue
+		}
+		switch value := h.core.openRead(e, false); e.State {
+		case store.Value:
+			values[field] = value
+		case store.Corrupt:
+			h.core.report(ctx, op, h.core.wrap(op, fmt.Errorf("field %q: %w", field, e.Err)))
+		}
+	}
+	return values
+}
+
+// Set stores a field with its TTL. It takes WithTTL, KeepTTL and IfExists.
+func (h *HashField[T]) Set(ctx context.Context, key, field string, value T, opts ...Option) error {
+	return h.core.set(ctx, store.Ref{Key: key, Field: field}, value, opts)
+}
+
+// SetNX stores a field unless it holds a value, and reports whether it did. It takes WithTTL.
+func (h *HashField[T]) SetNX(ctx context.Context, key, field string, value T, opts ...Option) (bool, error) {
+	return h.core.setNX(ctx, store.Ref{Key: key, Field: field}, value, opts)
+}
+
+// SetMany stores all the fields or none, atomically. It takes the options of
+// Set; IfExists needs every field to exist.
+func (h *HashField[T]) SetMany(ctx context.Context, key string, values map[string]T, opts ...Option) error {
+	return h.core.setMany(ctx, values, func(field string) store.Ref { return store.Ref{Key: key, Field: field} }, opts)
+}
+
+// Update replaces a field's value with what fn makes of it, as Typed.Update does.
+// Writes to other fields do not make it try again.
+func (h *HashField[T]) Update(ctx context.Context, key, field string, fn func(old T, found bool) (T, error), opts ...Option) (T, error) {
+	return h.core.update(ctx, store.Ref{Key: key, Field: field}, fn, opts)
+}
+
+// GetOrLoad returns a field's value, and on a miss loads and stores it, as
+// Typed.GetOrLoad does. With IfKeyExists it gives ErrMiss if the hash is not
+// live before the load or after it, and ErrUnavailable if Redis cannot say.
+func (h *HashField[T]) GetOrLoad(ctx context.Context, key, field string, load func(ctx context.Context) (T, error), opts ...Option) (T, error) {
+	return h.core.getOrLoad(ctx, store.Ref{Key: key, Field: field}, load, opts)
+}
+
+// TTL returns a field's remaining life, or NoExpiry. It gives ErrMiss if there is no value.
+func (h *HashField[T]) TTL(ctx context.Context, key, field string) (time.Duration, error) {
+	return h.core.ttl(ctx, store.Ref{Key: key, Field: field})
+}
+
+// Expire gives a field a new TTL. It gives ErrMiss if there is no value.
+func (h *HashField[T]) Expire(ctx context.Context, key, field string, ttl time.Duration) error {
+	return h.core.expire(ctx, "Expire", store.Ref{Key: key, Field: field}, ttl, store.AlsoRevoke)
+}
+
+// Persist removes a field's TTL. It gives ErrMiss if there is no value.
+func (h *HashField[T]) Persist(ctx context.Context, key, field string) error {
+	return h.core.expire(ctx, "Persist", store.Ref{Key: key, Field: field}, NoExpiry, store.Nothing)
+}
+
+// Delete removes fields, and stops their running loads from storing.
+func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string) error {
+	defer func() {
+		for _, field := range fields {
+			h.core.changed(store.Ref{Key: key, Field: field})
+		}
+	}()
+	if err := h.core.ready(ctx, "Delete"); err != nil || len(fields) == 0 {
+		return err
+	}
+	return h.core.redisError("Delete", h.core.store.DeleteFields(ctx, key, fields))
+}
+
+// DeleteKey removes the whole hash, with the fields of every FieldPrefix: a logout.
+func (h *HashField[T]) DeleteKey(ctx context.Context, key string) error {
+	defer h.core.flights.forgetWhere(func(ref store.Ref) bool { return ref.Key == key })
+	if err := h.core.ready(ctx, "DeleteKey"); err != nil {
+		return err
+	}
+	return h.core.redisError("DeleteKey", h.core.store.DeleteKeys(ctx, []string{key}))
+}
+
+// Mode returns HashNative or HashFallback: how a write would go now. Unless
+// HashFallback was chosen it asks the server, or one node of several.
+func (h *HashField[T]) Mode(ctx context.Context) (HashMode, error) {
+	if err := h.core.ready(ctx, "Mode"); err != nil {
+		return HashAuto, err
+	}
+	switch native, err := h.core.store.Native(ctx); {
+	case err != nil:
+		return HashAuto, h.core.redisError("Mode", err)
+	case native:
+		return HashNative, nil
+	}
+	return HashFallback, nil
+}
+
+// Stats returns the HashField's counters.
+func (h *HashField[T]) Stats() Stats { return h.core.stats.snapshot() }
+
+// Close does what Typed.Close does. The client stays open.
+func (h *HashField[T]) Close() error { return h.core.close() }

@@ -1,0 +1,199 @@
+// Package local is the in-process tier. It keeps an entry only while a link to
+// the entry's server is up, over which the server announces every change.
+package local
+
+import (
+	"errors"
+	"hash/maphash"
+	"math"
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/tasks"
+)
+
+const (
+	stripes = 1024
+	// overhead is about what otter and an item's own fields take for each entry.
+	overhead = 160
+)
+
+// Config describes a Tier.
+type Config struct {
+	Prefix   string
+	MaxBytes int64
+	TTL      time.Duration
+	Report   func(error) // told once each time that a link is lost or refused
+}
+
+// Tier holds values of type V by key, without the prefix. A nil Tier holds nothing.
+type Tier[V any] struct {
+	Config
+	conn  *conn.Conn
+	items *otter.Cache[string, *item[V]]
+	tasks *tasks.Group
+	links sync.Map // *redis.Client to *link
+
+	seed    maphash.Seed
+	stripes [stripes]stripe
+	warned  sync.Once
+}
+
+type item[V any] struct {
+	value   V
+	session *session
+	weight  uint32
+	expires time.Time
+}
+
+// stripe orders the fills and drops of some keys. Without it:
+//  1. A reads v1 from Redis.
+//  2. B writes v2, and the key is dropped here, where nothing is held yet.
+//  3. A fills v1, which nothing will ever drop.
+type stripe struct {
+	mu    sync.Mutex
+	drops atomic.Uint64
+}
+
+// New returns a Tier, and starts its link if the server is known already.
+func New[V any](c *conn.Conn, config Config) (*Tier[V], error) {
+	items, err := otter.New(&otter.Options[string, *item[V]]{
+		MaximumWeight: uint64(config.MaxBytes),
+		Weigher:       func(_ string, it *item[V]) uint32 { return it.weight },
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, *item[V]]) time.Duration {
+			return max(time.Until(e.Value.expires), 1) // otter takes 0 or less for never
+		}),
+	})
+	if err != nil {
+		return nil, err
+	}
+	t := &Tier[V]{Config: config, conn: c, items: items, tasks: tasks.New(), seed: maphash.MakeSeed()}
+	if c.Single() {
+		t.Begin("")
+	}
+	return t, nil
+}
+
+// Close ends the links and empties the tier.
+func (t *Tier[V]) Close() {
+	if t != nil {
+		t.tasks.Close()
+		t.items.InvalidateAll()
+		t.items.StopAllGoroutines()
+	}
+}
+
+// Get returns the value under key, which must not be changed, or nil.
+func (t *Tier[V]) Get(key string) *V {
+	if t == nil {
+		return nil
+	}
+	if it, ok := t.items.GetIfPresent(key); ok && t.watches(it.session, key) {
+		return &it.value
+	}
+	return nil
+}
+
+// watches reports whether s still hears of changes to key, which a failover or a
+// change of shards may have moved.
+func (t *Tier[V]) watches(s *session, key string) bool {
+	return !s.over.Load() && (t.conn.Single() || t.conn.Owner(t.Prefix+key) == s.server)
+}
+
+// Ticket is the right to fill a key with what a read finds.
+type Ticket struct {
+	session *session
+	drops   uint64
+	start   time.Time
+}
+
+// Valid is false while the key's link is down.
+func (t Ticket) Valid() bool { return t.session != nil }
+
+// Begin must come before the read whose result goes to Fill.
+func (t *Tier[V]) Begin(key string) Ticket {
+	if t == nil {
+		return Ticket{}
+	}
+	server := t.conn.Owner(t.Prefix + key)
+	if server == nil {
+		if t.conn.Wrapped() {
+			t.warned.Do(func() { t.Report(errWrapped) })
+		}
+		return Ticket{}
+	}
+	return Ticket{session: t.linkTo(server).current(), drops: t.stripe(key).drops.Load(), start: time.Now()}
+}
+
+var errWrapped = errors.New("off: it needs a *redis.Client, *redis.ClusterClient or *redis.Ring, not a wrapper")
+
+func (t *Tier[V]) linkTo(server *redis.Client) *link {
+	l, ok := t.links.Load(server)
+	if !ok {
+		l, _ = t.links.LoadOrStore(server, &link{
+			server: server, prefix: t.Prefix, tasks: t.tasks, report: t.Report, drop: t.Drop, sweep: t.sweep,
+		})
+	}
+	return l.(*link)
+}
+
+// Fill keeps value, unless the key may have changed since the ticket was issued.
+// size is that of its encoding, and life what it had left in Redis.
+func (t *Tier[V]) Fill(ticket Ticket, key string, value V, size int, life time.Duration) {
+	it := &item[V]{
+		value:   value,
+		session: ticket.session,
+		weight:  uint32(min(int64(size+len(key)+overhead)+int64(reflect.TypeFor[V]().Size()), math.MaxUint32)),
+		// Redis rounds a life to the millisecond.
+		expires: ticket.start.Add(min(life-time.Millisecond, t.TTL)),
+	}
+	s := t.stripe(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.drops.Load() == ticket.drops && t.watches(ticket.session, key) && time.Until(it.expires) > 0 {
+		t.items.Set(strings.Clone(key), it)
+	}
+}
+
+// Drop removes key, and voids the tickets issued for it.
+func (t *Tier[V]) Drop(key string) {
+	if t == nil {
+		return
+	}
+	s := t.stripe(key)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drops.Add(1)
+	t.items.Invalidate(key)
+}
+
+// DropAll is Drop for every key.
+func (t *Tier[V]) DropAll() {
+	if t == nil {
+		return
+	}
+	for _, l := range t.links.Range {
+		l.(*link).restart()
+	}
+	t.sweep()
+}
+
+// sweep frees the entries of ended sessions, which Get already hides.
+func (t *Tier[V]) sweep() {
+	for key, it := range t.items.All() {
+		if it.session.over.Load() {
+			t.items.Invalidate(key)
+		}
+	}
+}
+
+func (t *Tier[V]) stripe(key string) *stripe {
+	return &t.stripes[maphash.String(t.seed, key)%stripes]
+}

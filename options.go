@@ -1,0 +1,195 @@
+package typedcache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/entry"
+)
+
+// NoExpiry is the TTL of an entry that stays until it is deleted or evicted.
+const NoExpiry time.Duration = math.MaxInt64
+
+// NoJitter, as Options.Jitter, keeps TTLs exact.
+const NoJitter = -1
+
+const maxTTL = 100 * 365 * 24 * time.Hour
+
+// Options configure a Typed. Only TTL is required.
+type Options struct {
+	// Prefix comes before every key: the Redis key is Prefix + key, nothing else.
+	Prefix string
+	// TTL is the life of an entry: positive, or NoExpiry. Every TTL rounds up to
+	// a millisecond.
+	TTL time.Duration
+	// Jitter shortens TTL and NotFoundTTL by a random share up to this, so that
+	// entries written together do not expire together. It is below 1, or
+	// NoJitter; 0 means 0.1.
+	Jitter float64
+	// Codec encodes the values; nil means codec.JSON{}.
+	Codec codec.Codec
+	// Schema stamps entries. Those with another stamp, or none, are misses, and
+	// stamped entries are misses to a cache without a Schema.
+	Schema string
+	// NotFoundTTL is how long a loader's ErrNotFound is remembered; 0 means not at all.
+	NotFoundTTL time.Duration
+	// Timeout is the longest wait for one exchange with Redis; 0 means 1s.
+	Timeout time.Duration
+	// LoadTimeout limits a loader; 0 means 30s.
+	LoadTimeout time.Duration
+	// MaxValueSize limits the encoded bytes written or decoded; 0 means 64 MiB.
+	MaxValueSize int
+	// OnError is told of the failures that no caller is told of; nil logs them to
+	// slog, throttled. It is called from many goroutines, and must neither block
+	// nor call Close.
+	OnError func(ctx context.Context, err error)
+
+	// StaleWhileRevalidate is how long after its TTL GetOrLoad returns a value at
+	// once, while one refresh runs in the background.
+	StaleWhileRevalidate time.Duration
+	// StaleIfError is how long after its TTL GetOrLoad returns a value if the
+	// loader fails.
+	StaleIfError time.Duration
+	// Local keeps entries in this process too. The zero value is off.
+	Local LocalOptions
+}
+
+// LocalOptions configure the in-process tier, which Redis keeps up to date
+// through CLIENT TRACKING.
+type LocalOptions struct {
+	// MaxBytes bounds the tier, weighed by encoded size plus overhead. A positive
+	// value turns it on.
+	MaxBytes int64
+	// TTL is the longest life of a local entry, which never outlives the entry in
+	// Redis either; 0 means 1m.
+	TTL time.Duration
+	// Shared hands every caller the same decoded value, which none may change.
+	Shared bool
+}
+
+// withDefaults checks o and fills in its zero values. Timeout is left to package conn.
+func (o Options) withDefaults() (Options, error) {
+	err := errors.Join(
+		checkTTL("option TTL", o.TTL),
+		checkSpan("option NotFoundTTL", o.NotFoundTTL),
+		checkSpan("option StaleWhileRevalidate", o.StaleWhileRevalidate),
+		checkSpan("option StaleIfError", o.StaleIfError),
+		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
+		notNegative("LoadTimeout", o.LoadTimeout),
+		notNegative("MaxValueSize", o.MaxValueSize),
+		notNegative("Local.MaxBytes", o.Local.MaxBytes),
+	)
+	if inRange := o.Jitter >= 0 && o.Jitter < 1; !inRange && o.Jitter != NoJitter {
+		err = errors.Join(err, fmt.Errorf("option Jitter is %v: want at least 0 and below 1, or NoJitter", o.Jitter))
+	}
+	if len(o.Schema) > entry.MaxAttribute {
+		err = errors.Join(err, fmt.Errorf("option Schema is %d bytes long: want at most %d", len(o.Schema), entry.MaxAttribute))
+	}
+	if o.Codec == nil {
+		o.Codec = codec.JSON{}
+	}
+	o.Jitter = max(cmp.Or(o.Jitter, 0.1), 0)
+	o.LoadTimeout = cmp.Or(o.LoadTimeout, 30*time.Second)
+	o.MaxValueSize = cmp.Or(o.MaxValueSize, 64<<20)
+	o.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), maxTTL)
+	return o, err
+}
+
+func checkTTL(name string, d time.Duration) error {
+	if d <= 0 || d > maxTTL && d != NoExpiry {
+		return fmt.Errorf("%w: %s is %v: want it positive and at most 100 years, or NoExpiry", ErrInvalidTTL, name, d)
+	}
+	return nil
+}
+
+// checkSpan is for the durations that may be off but must end.
+func checkSpan(name string, d time.Duration) error {
+	if d < 0 || d > maxTTL {
+		return fmt.Errorf("%w: %s is %v: want 0 to 100 years", ErrInvalidTTL, name, d)
+	}
+	return nil
+}
+
+func notNegative[N ~int | ~int64](name string, n N) error {
+	if n < 0 {
+		return fmt.Errorf("option %s is negative: %v", name, n)
+	}
+	return nil
+}
+
+func (o *Options) jittered(d time.Duration) time.Duration {
+	if d == NoExpiry {
+		return d
+	}
+	return max(d-time.Duration(rand.Float64()*o.Jitter*float64(d)), 1)
+}
+
+// Option changes one call. An Option that makes no sense for the call is an error.
+type Option func(*settings)
+
+type settings struct {
+	given optionSet
+	ttl   time.Duration
+}
+
+type optionSet uint8
+
+const (
+	withTTL optionSet = 1 << iota
+	keepTTL
+	ifExists
+	ifKeyExists
+)
+
+var optionNames = map[optionSet]string{withTTL: "WithTTL", keepTTL: "KeepTTL", ifExists: "IfExists", ifKeyExists: "IfKeyExists"}
+
+// WithTTL gives the entry exactly this TTL, without jitter.
+func WithTTL(d time.Duration) Option {
+	return func(s *settings) { s.given, s.ttl = s.given|withTTL, d }
+}
+
+// KeepTTL keeps the entry's remaining life. A new entry gets the default TTL.
+func KeepTTL() Option { return func(s *settings) { s.given |= keepTTL } }
+
+// IfExists writes only over a live value, and else gives ErrMiss.
+func IfExists() Option { return func(s *settings) { s.given |= ifExists } }
+
+// IfKeyExists, for a HashField, writes or loads only into a hash that holds an
+// unexpired value, and else gives ErrMiss. It keeps a slow request from undoing
+// a logout.
+func IfKeyExists() Option { return func(s *settings) { s.given |= ifKeyExists } }
+
+func (s settings) has(o optionSet) bool { return s.given&o != 0 }
+
+// life returns the TTL for one new value.
+func (s settings) life(o *Options) time.Duration {
+	if s.has(withTTL) {
+		return s.ttl
+	}
+	return o.jittered(o.TTL)
+}
+
+func applyOptions(opts []Option, allowed optionSet) (settings, error) {
+	var s settings
+	for _, opt := range opts {
+		if opt == nil {
+			return s, errors.New("an Option is nil")
+		}
+		opt(&s)
+	}
+	switch extra := s.given &^ allowed; {
+	case extra != 0:
+		return s, fmt.Errorf("option %s does not apply to this call", optionNames[extra&-extra])
+	case s.has(withTTL) && s.has(keepTTL):
+		return s, errors.New("options WithTTL and KeepTTL contradict each other")
+	case s.has(withTTL):
+		return s, checkTTL("WithTTL", s.ttl)
+	}
+	return s, nil
+}

@@ -1,0 +1,140 @@
+package typedcache
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// localEntry is a value, as bytes or decoded, or a remembered not-found.
+type localEntry[T any] struct {
+	payload  string
+	value    T
+	notFound bool
+}
+
+func (c *cache[T]) startLocal() (err error) {
+	if c.opts.Local.MaxBytes == 0 {
+		return nil
+	}
+	c.keepDecoded = c.opts.Local.Shared || copiesWhole(reflect.TypeFor[T]())
+	c.local, err = local.New[localEntry[T]](c.conn, local.Config{
+		Prefix:   c.opts.Prefix,
+		MaxBytes: c.opts.Local.MaxBytes,
+		TTL:      c.opts.Local.TTL,
+		Report: func(err error) {
+			const op = "local tier"
+			c.report(context.Background(), op, c.wrap(op, err))
+		},
+	})
+	return err
+}
+
+// copiesWhole reports whether assigning a t shares nothing that can be changed.
+func copiesWhole(t reflect.Type) bool {
+	switch t.Kind() {
+	case reflect.Array:
+		return copiesWhole(t.Elem())
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if t != reflect.TypeFor[time.Time]() && !copiesWhole(f.Type) {
+				return false
+			}
+		}
+		return true
+	default:
+		return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
+	}
+}
+
+// getLocal answers from the local tier if ok.
+func (c *cache[T]) getLocal(ref store.Ref) (value T, notFound error, ok bool) { //nolint:staticcheck // notFound is an answer.
+	e := c.local.Get(ref.Key)
+	switch {
+	case e == nil:
+		return value, nil, false
+	case e.notFound:
+		notFound = ErrNotFound
+	case c.keepDecoded:
+		value = e.value
+	default:
+		var err error
+		if value, err = c.decode(e.payload); err != nil {
+			return value, nil, false
+		}
+	}
+	c.stats.localHits.Add(1)
+	return value, notFound, true
+}
+
+// read asks Redis for one entry, and fills the local tier.
+func (c *cache[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, serveStale bool) (T, store.Entry) {
+	ticket := c.local.Begin(ref.Key)
+	if ticket.Valid() {
+		detail = store.WithLife
+	}
+	e := c.store.Read(ctx, ref, detail)
+	value := c.openRead(&e, serveStale)
+	c.fill(ticket, ref.Key, &e, value)
+	return value, e
+}
+
+// readMany returns the values that the local tier or Redis has for keys, and
+// what was found instead for the others.
+func (c *cache[T]) readMany(ctx context.Context, keys []string, serveStale bool) (map[string]T, []*want) {
+	values, seen := make(map[string]T, len(keys)), make(map[string]struct{}, len(keys))
+	refs := make([]store.Ref, 0, len(keys))
+	var tickets []local.Ticket
+	detail := store.Loose
+	for _, key := range keys {
+		if _, duplicate := seen[key]; duplicate {
+			continue
+		}
+		seen[key] = struct{}{}
+		ref := store.Ref{Key: key}
+		if value, notFound, ok := c.getLocal(ref); ok {
+			if notFound == nil {
+				values[key] = value
+			}
+			continue
+		}
+		if refs = append(refs, ref); c.local != nil {
+			ticket := c.local.Begin(key)
+			if tickets = append(tickets, ticket); ticket.Valid() {
+				detail = store.WithLife
+			}
+		}
+	}
+	var rest []*want
+	entries := c.store.ReadMany(ctx, refs, detail)
+	for i, ref := range refs {
+		e := &entries[i]
+		value := c.openRead(e, serveStale)
+		if tickets != nil {
+			c.fill(tickets[i], ref.Key, e, value)
+		}
+		if e.State == store.Value {
+			values[ref.Key] = value
+		} else {
+			rest = append(rest, &want{Ref: ref, seen: *e})
+		}
+	}
+	return values, rest
+}
+
+func (c *cache[T]) fill(ticket local.Ticket, key string, e *store.Entry, value T) {
+	// After a redirect the entry came from a node that the ticket's link does not watch.
+	if !ticket.Valid() || e.Redirected || e.State != store.Value && e.State != store.NotFound {
+		return
+	}
+	entry := localEntry[T]{notFound: e.State == store.NotFound}
+	if c.keepDecoded {
+		entry.value = value
+	} else {
+		entry.payload = e.Payload
+	}
+	c.local.Fill(ticket, key, entry, len(e.Payload), e.Life)
+}

@@ -1,0 +1,123 @@
+package typedcache
+
+import (
+	"encoding"
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/errs"
+)
+
+func marshal(c codec.Codec, pointer any) (data []byte, err error) {
+	defer errs.Recover(&err)
+	return c.Marshal(pointer)
+}
+
+func unmarshal(c codec.Codec, data []byte, pointer any) (err error) {
+	defer errs.Recover(&err)
+	return c.Unmarshal(data, pointer)
+}
+
+// encode returns a value's payload, whatever its size.
+func (c *cache[T]) encode(value T) (string, error) {
+	data, err := marshal(c.opts.Codec, &value)
+	if err != nil {
+		return "", fmt.Errorf("encoding a %v: %w", reflect.TypeFor[T](), errs.Redact(err))
+	}
+	return string(data), nil
+}
+
+// decode returns a value that shares nothing with any other.
+func (c *cache[T]) decode(payload string) (T, error) {
+	var value T
+	if err := unmarshal(c.opts.Codec, []byte(payload), &value); err != nil {
+		var zero T
+		return zero, fmt.Errorf("%w as a %v: %w", ErrCorrupt, reflect.TypeFor[T](), errs.Redact(err))
+	}
+	return value, nil
+}
+
+func (c *cache[T]) checkSize(payload string) error {
+	if len(payload) > c.opts.MaxValueSize {
+		return fmt.Errorf("%w: %d bytes, and MaxValueSize is %d", ErrTooLarge, len(payload), c.opts.MaxValueSize)
+	}
+	return nil
+}
+
+// checkStorable refuses a type whose values would all come back empty, or not at all.
+func checkStorable(t reflect.Type, c codec.Codec) error {
+	if _, raw := c.(codec.Raw); raw {
+		_, err := marshal(c, reflect.New(t).Interface())
+		return err
+	}
+	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
+		seen[t] = true
+		switch t.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+			if !hasMarshaler(reflect.New(t).Interface()) {
+				continue
+			}
+		case reflect.Chan, reflect.Func, reflect.UnsafePointer:
+			return fmt.Errorf("a %v cannot be stored", t)
+		case reflect.Struct:
+			if t.NumField() > 0 && !showsFields(t, seen) && comesOutEmpty(t, c) {
+				return fmt.Errorf("nothing of a %v would be stored: it has no exported field, and no marshaler that the codec uses", t)
+			}
+		}
+		break
+	}
+	return nil
+}
+
+func hasMarshaler(v any) bool {
+	switch v.(type) {
+	case json.Marshaler, msgpack.Marshaler, msgpack.CustomEncoder, encoding.TextMarshaler, encoding.BinaryMarshaler:
+		return true
+	}
+	return false
+}
+
+func showsFields(t reflect.Type, seen map[reflect.Type]bool) bool {
+	for f := range t.Fields() {
+		inner := f.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		switch {
+		case f.Tag.Get("json") == "-":
+		case f.Anonymous && inner.Kind() == reflect.Struct:
+			if first := !seen[inner]; first {
+				if seen[inner] = true; showsFields(inner, seen) {
+					return true
+				}
+			}
+		case f.IsExported():
+			return true
+		}
+	}
+	return false
+}
+
+// comesOutEmpty asks the codec, since one of the user's may well see more of a
+// struct than ours do.
+func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
+	zero := reflect.New(t).Interface()
+	data, err := marshal(c, zero)
+	if err != nil {
+		return !hasMarshaler(zero)
+	}
+	switch string(data) {
+	case "{}":
+		_, own := zero.(json.Marshaler)
+		return !own
+	case "\x80", "\x90": // MessagePack's empty map and array
+		_, own := zero.(msgpack.Marshaler)
+		_, custom := zero.(msgpack.CustomEncoder)
+		return !own && !custom
+	}
+	return false
+}
