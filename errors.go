@@ -47,7 +47,7 @@ func (e *PanicError) Error() string {
 
 // wrap names the operation in err.
 func (c *cache[T]) wrap(op string, err error) error {
-	if err == nil || err == context.Canceled || err == context.DeadlineExceeded { //nolint:errorlint // Only the bare ones.
+	if errs.Bare(err) {
 		return err
 	}
 	return fmt.Errorf("typedcache: %s (prefix %q): %w", op, c.opts.Prefix, err)

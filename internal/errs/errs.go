@@ -3,6 +3,7 @@
 package errs
 
 import (
+	"context"
 	"errors"
 	"fmt"
 )
@@ -13,6 +14,12 @@ var (
 	OutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
 	TooLarge    = errors.New("value is too large")
 )
+
+// Bare reports whether err goes to the caller as it is: nil, or the error of the
+// caller's own context, which programs compare with ==.
+func Bare(err error) bool {
+	return err == nil || err == context.Canceled || err == context.DeadlineExceeded //nolint:errorlint // Not the wrapped ones.
+}
 
 // safe is an error whose message is known to hold no part of a value.
 type safe struct {

@@ -1,0 +1,182 @@
+package redistest
+
+import (
+	"bytes"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+)
+
+// Proxy passes TCP traffic to a server, and drops, delays or cuts it on cue.
+type Proxy struct {
+	Addr string
+
+	listener net.Listener
+	target   string
+	wg       sync.WaitGroup
+	delay    atomic.Int64
+	silent   atomic.Bool
+
+	mu     sync.Mutex
+	conns  map[net.Conn]struct{} // nil once closed
+	lose   []byte
+	toLose int
+}
+
+// NewProxy listens on a free port.
+func NewProxy(target string) (*Proxy, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Addr: listener.Addr().String(), listener: listener, target: target, conns: map[net.Conn]struct{}{}}
+	p.wg.Go(p.accept)
+	return p, nil
+}
+
+// Proxy returns a Proxy in front of the server, and a client of it with default options.
+func (s *Server) Proxy() (*Proxy, *redis.Client) {
+	s.t.Helper()
+	p, err := NewProxy(s.Addr)
+	require.NoError(s.t, err)
+	s.t.Cleanup(p.Close)
+	return p, s.ClientWith(redis.Options{Addr: p.Addr})
+}
+
+// Delay holds each reply back for d, as distance would: replies do not queue behind each other.
+func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
+
+// Silence makes the proxy swallow all bytes and close nothing, or pass them again.
+// Ending it cuts the connections, since they have lost bytes.
+func (p *Proxy) Silence(on bool) {
+	if p.silent.Swap(on) && !on {
+		p.Cut()
+	}
+}
+
+// LoseReplies lets the next n requests that contain text reach the server, and
+// cuts their connections in place of the replies.
+func (p *Proxy) LoseReplies(n int, text string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.toLose, p.lose = n, []byte(text)
+}
+
+// Cut closes all open connections.
+func (p *Proxy) Cut() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.conns {
+		_ = c.Close()
+	}
+}
+
+// Close stops the proxy, after which its port refuses connections.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.mu.Lock()
+	for c := range p.conns {
+		_ = c.Close()
+	}
+	p.conns = nil
+	p.mu.Unlock()
+	p.wg.Wait()
+}
+
+func (p *Proxy) accept() {
+	for {
+		client, err := p.listener.Accept()
+		if err != nil {
+			return
+		}
+		p.wg.Go(func() { p.serve(client) })
+	}
+}
+
+type chunk struct {
+	data []byte
+	due  time.Time
+}
+
+func (p *Proxy) serve(client net.Conn) {
+	defer p.drop(client)
+	server, err := net.Dial("tcp", p.target)
+	if err != nil {
+		return
+	}
+	defer p.drop(server)
+	if !p.track(client, server) {
+		return
+	}
+	var doomed atomic.Bool
+	p.wg.Go(func() {
+		defer p.drop(server)
+		p.read(client, func(data []byte) bool {
+			if p.loses(data) {
+				doomed.Store(true)
+			}
+			_, err := server.Write(data)
+			return err == nil
+		})
+	})
+	replies := make(chan chunk, 1024)
+	p.wg.Go(func() {
+		defer close(replies)
+		p.read(server, func(data []byte) bool {
+			if doomed.Load() {
+				return false
+			}
+			replies <- chunk{bytes.Clone(data), time.Now().Add(time.Duration(p.delay.Load()))}
+			return true
+		})
+	})
+	for reply := range replies {
+		time.Sleep(time.Until(reply.due))
+		if _, err := client.Write(reply.data); err != nil {
+			p.drop(server)
+		}
+	}
+}
+
+func (p *Proxy) read(from net.Conn, pass func([]byte) bool) {
+	buffer := make([]byte, 32<<10)
+	for {
+		n, err := from.Read(buffer)
+		if err != nil || !p.silent.Load() && !pass(buffer[:n]) {
+			return
+		}
+	}
+}
+
+func (p *Proxy) loses(request []byte) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	lose := p.toLose > 0 && bytes.Contains(request, p.lose)
+	if lose {
+		p.toLose--
+	}
+	return lose
+}
+
+func (p *Proxy) track(conns ...net.Conn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		return false
+	}
+	for _, c := range conns {
+		p.conns[c] = struct{}{}
+	}
+	return true
+}
+
+func (p *Proxy) drop(c net.Conn) {
+	_ = c.Close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.conns, c)
+}

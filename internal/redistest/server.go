@@ -1,0 +1,208 @@
+package redistest
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/cachetest"
+)
+
+func init() { logging.Disable() } // go-redis would print every fault that a test provokes
+
+// Server is miniredis or a real server, which lives as long as one test.
+type Server struct {
+	Name string // "miniredis", "redis-7.4" and so on
+	Addr string
+	// Admin is for a test's own commands. Advance does not change the time that it sees.
+	Admin *redis.Client
+
+	t       testing.TB
+	mini    *cachetest.Server
+	process *Process
+	dir     string
+	clock   clock
+}
+
+// Each runs test against a new miniredis and a new server of each binary, side by side.
+func Each(t *testing.T, test func(t *testing.T, s *Server)) {
+	t.Helper()
+	each(t, append([]string{""}, available(t)...), test)
+}
+
+// EachReal is Each without miniredis.
+func EachReal(t *testing.T, test func(t *testing.T, s *Server)) {
+	t.Helper()
+	each(t, required(t), test)
+}
+
+func each(t *testing.T, binaries []string, test func(t *testing.T, s *Server)) {
+	side := sideBySide(t)
+	defer side.Wait()
+	for _, binary := range binaries {
+		side.run(nameOf(t, binary), func(t *testing.T) { test(t, Start(t, binary)) })
+	}
+}
+
+// subtests all run at once. t.Parallel would run no more than there are cores,
+// and these mostly wait.
+type subtests struct {
+	sync.WaitGroup
+	t *testing.T
+}
+
+func sideBySide(t *testing.T) *subtests { return &subtests{t: t} }
+
+func (s *subtests) run(name string, test func(t *testing.T)) { s.Go(func() { s.t.Run(name, test) }) }
+
+func available(t testing.TB) []string {
+	t.Helper()
+	binaries := Binaries()
+	if len(binaries) == 0 && strict() {
+		t.Fatalf("no real server: set %s", ServersVariable)
+	}
+	return binaries
+}
+
+// strict makes a missing server a failure. The variable CI does not, since the
+// CI of a program that uses this module may run these tests too.
+func strict() bool { return os.Getenv("TYPEDCACHE_REQUIRE_SERVERS") != "" }
+
+func required(t testing.TB) []string {
+	t.Helper()
+	binaries := available(t)
+	if len(binaries) == 0 {
+		t.Skipf("needs a real server: put redis-server on PATH, or set %s", ServersVariable)
+	}
+	return binaries
+}
+
+// Newest returns the last of the binaries.
+func Newest(t testing.TB) string {
+	t.Helper()
+	binaries := required(t)
+	return binaries[len(binaries)-1]
+}
+
+// Binary returns the binary of that Version.
+func Binary(t testing.TB, version string) string {
+	t.Helper()
+	for _, binary := range required(t) {
+		if nameOf(t, binary) == version {
+			return binary
+		}
+	}
+	if strict() {
+		t.Fatalf("%s does not list %s", ServersVariable, version)
+	}
+	t.Skipf("needs %s in %s", version, ServersVariable)
+	return ""
+}
+
+var names sync.Map
+
+func nameOf(t testing.TB, binary string) string {
+	t.Helper()
+	if binary == "" {
+		return "miniredis"
+	}
+	if name, ok := names.Load(binary); ok {
+		return name.(string)
+	}
+	name, err := Version(binary)
+	require.NoError(t, err)
+	names.Store(binary, name)
+	return name
+}
+
+// Start starts binary with the config of Launch, or miniredis if binary is empty.
+func Start(t testing.TB, binary string, config ...string) *Server {
+	t.Helper()
+	s := &Server{t: t, Name: nameOf(t, binary)}
+	if binary == "" {
+		s.mini = cachetest.New(t)
+		s.Addr = s.mini.Client().Options().Addr
+	} else {
+		s.dir = t.TempDir()
+		s.Restart(binary, config...)
+		t.Cleanup(s.Stop)
+	}
+	s.Admin = closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: time.Minute}))
+	return s
+}
+
+func closing[C redis.UniversalClient](t testing.TB, client C) C {
+	t.Cleanup(func() { _ = client.Close() })
+	return client
+}
+
+// Real is false for miniredis.
+func (s *Server) Real() bool { return s.mini == nil }
+
+// Client returns a new client with default options.
+func (s *Server) Client() *redis.Client { return s.ClientWith(redis.Options{}) }
+
+// ClientWith returns a new client, of this server unless opts name another address.
+func (s *Server) ClientWith(opts redis.Options) *redis.Client {
+	if opts.Addr == "" {
+		opts.Addr = s.Addr
+	}
+	client := closing(s.t, redis.NewClient(&opts))
+	client.AddHook(s.clock.hook())
+	return client
+}
+
+// Do runs a command that must succeed.
+func (s *Server) Do(args ...any) *redis.Cmd {
+	s.t.Helper()
+	cmd := s.Admin.Do(context.Background(), args...)
+	require.NoError(s.t, cmd.Err())
+	return cmd
+}
+
+// FieldExpiry reports whether the server expires hash fields.
+func (s *Server) FieldExpiry() bool {
+	return s.Admin.Do(context.Background(), "hpttl", "probe", "fields", 1, "f").Err() == nil
+}
+
+// Restart replaces a real server with binary, on the same address and directory.
+func (s *Server) Restart(binary string, config ...string) {
+	s.t.Helper()
+	if s.process != nil {
+		s.Stop()
+	}
+	process, err := Launch(binary, s.dir, s.Addr, config...)
+	require.NoError(s.t, err)
+	s.process, s.Addr = process, process.Addr
+}
+
+// Stop kills a real server.
+func (s *Server) Stop() { s.process.Stop() }
+
+// Freeze stops a real server's process, whose sockets stay open, until thaw is called.
+func (s *Server) Freeze() (thaw func()) {
+	s.t.Helper()
+	signal := func(name string) {
+		require.NoError(s.t, exec.Command("sh", "-c", "kill -"+name+" "+strconv.Itoa(s.process.cmd.Process.Pid)).Run())
+	}
+	signal("STOP")
+	return func() { signal("CONT") }
+}
+
+// Eventually polls for what only a real server's own time brings about.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !condition(); time.Sleep(2 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("waited in vain until %s", what)
+		}
+	}
+}

@@ -1,0 +1,175 @@
+package redistest
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/require"
+)
+
+const slots = 16384
+
+// Cluster is three masters without replicas.
+type Cluster struct {
+	Nodes []*Server
+	t     testing.TB
+}
+
+// StartCluster starts a Cluster of the Newest binary, which must be Redis 7 or later.
+func StartCluster(t testing.TB) *Cluster {
+	t.Helper()
+	binary := Newest(t)
+	if strings.HasPrefix(nameOf(t, binary), "redis-6") && !strict() {
+		t.Skip("needs Redis 7 or later, for cluster-port")
+	}
+	c := &Cluster{t: t}
+	for i := range 3 {
+		node := Start(t, binary, "cluster-enabled yes", "cluster-port BUSPORT", "cluster-require-full-coverage no")
+		node.Do("cluster", "set-config-epoch", i+1)
+		node.Do("cluster", "addslotsrange", i*slots/3, (i+1)*slots/3-1)
+		host, port, _ := net.SplitHostPort(node.Addr)
+		bus := node.Admin.ConfigGet(context.Background(), "cluster-port").Val()["cluster-port"]
+		for _, other := range c.Nodes {
+			other.Do("cluster", "meet", host, port, bus)
+		}
+		c.Nodes = append(c.Nodes, node)
+	}
+	for _, node := range c.Nodes {
+		Eventually(t, "the Cluster is up", func() bool {
+			info := node.Admin.ClusterInfo(context.Background()).Val()
+			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, fmt.Sprint("cluster_slots_ok:", slots))
+		})
+	}
+	return c
+}
+
+// Client returns a new client with default options.
+func (c *Cluster) Client() *redis.ClusterClient {
+	var addrs []string
+	for _, node := range c.Nodes {
+		addrs = append(addrs, node.Addr)
+	}
+	return closing(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+}
+
+// Owner returns the index of the node that serves key.
+func (c *Cluster) Owner(key string) int {
+	c.t.Helper()
+	for i, node := range c.Nodes {
+		if node.Admin.Exists(context.Background(), key).Err() == nil {
+			return i
+		}
+	}
+	c.t.Fatalf("no node serves %q", key)
+	return 0
+}
+
+// Move migrates the slot of key to the next node, as a resharding does.
+func (c *Cluster) Move(key string) {
+	c.t.Helper()
+	ctx, owner := context.Background(), c.Owner(key)
+	from, to, third := c.Nodes[owner], c.Nodes[(owner+1)%3], c.Nodes[(owner+2)%3]
+	slot, id := int(from.Admin.ClusterKeySlot(ctx, key).Val()), to.Do("cluster", "myid").Val()
+	to.Do("cluster", "setslot", slot, "importing", from.Do("cluster", "myid").Val())
+	from.Do("cluster", "setslot", slot, "migrating", id)
+	host, port, _ := net.SplitHostPort(to.Addr)
+	for _, key := range from.Admin.ClusterGetKeysInSlot(ctx, slot, 1000).Val() {
+		from.Do("migrate", host, port, key, 0, 10_000, "replace")
+	}
+	for _, node := range []*Server{to, from, third} {
+		node.Do("cluster", "setslot", slot, "node", id)
+	}
+}
+
+// Sentinel is a master, a replica and three sentinels.
+type Sentinel struct {
+	Master, Replica *Server
+	sentinels       []*Server
+	t               testing.TB
+}
+
+// StartSentinel starts a Sentinel set of the Newest binary.
+func StartSentinel(t testing.TB) *Sentinel {
+	t.Helper()
+	ctx, binary := context.Background(), Newest(t)
+	s := &Sentinel{t: t, Master: Start(t, binary, "repl-diskless-sync-delay 0")}
+	master := strings.Replace(s.Master.Addr, ":", " ", 1)
+	s.Replica = Start(t, binary, "replicaof "+master)
+	Eventually(t, "the replica is in step", func() bool {
+		return strings.Contains(s.Replica.Admin.Info(ctx, "replication").Val(), "master_link_status:up")
+	})
+	for range 3 {
+		s.sentinels = append(s.sentinels, Start(t, binary, "sentinel monitor main "+master+" 2"))
+	}
+	return s
+}
+
+// Client returns a new failover client with default options.
+func (s *Sentinel) Client() *redis.Client {
+	var addrs []string
+	for _, sentinel := range s.sentinels {
+		addrs = append(addrs, sentinel.Addr)
+	}
+	return closing(s.t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: addrs}))
+}
+
+// Failover promotes the replica, and returns once all sentinels name it.
+func (s *Sentinel) Failover() {
+	s.t.Helper()
+	ctx := context.Background()
+	Eventually(s.t, "a failover starts", func() bool { return s.sentinels[0].Admin.Do(ctx, "sentinel", "failover", "main").Err() == nil })
+	for _, sentinel := range s.sentinels {
+		Eventually(s.t, "the replica is the master", func() bool {
+			addr, err := sentinel.Admin.Do(ctx, "sentinel", "get-master-addr-by-name", "main").StringSlice()
+			require.NoError(s.t, err)
+			return strings.Join(addr, ":") == s.Replica.Addr
+		})
+	}
+	s.Master, s.Replica = s.Replica, s.Master
+}
+
+// Topology is a kind of client, with the servers that hold its keys.
+type Topology struct {
+	Client  func() redis.UniversalClient
+	Servers []*Server
+	Wrapped bool // the client is of a type of the user's own
+}
+
+type wrapper struct{ redis.UniversalClient }
+
+// EachTopology runs test against each kind of client, on the Newest binary.
+func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
+	t.Helper()
+	binary := Newest(t)
+	side := sideBySide(t)
+	defer side.Wait()
+	side.run("single", func(t *testing.T) {
+		s := Start(t, binary)
+		test(t, Topology{Servers: []*Server{s}, Client: func() redis.UniversalClient { return s.Client() }})
+	})
+	side.run("sentinel", func(t *testing.T) {
+		s := StartSentinel(t)
+		test(t, Topology{Servers: []*Server{s.Master}, Client: func() redis.UniversalClient { return s.Client() }})
+	})
+	side.run("cluster", func(t *testing.T) {
+		c := StartCluster(t)
+		test(t, Topology{Servers: c.Nodes, Client: func() redis.UniversalClient { return c.Client() }})
+	})
+	side.run("wrapped cluster", func(t *testing.T) {
+		c := StartCluster(t)
+		test(t, Topology{Servers: c.Nodes, Wrapped: true, Client: func() redis.UniversalClient { return wrapper{c.Client()} }})
+	})
+	side.run("ring", func(t *testing.T) {
+		servers, addrs := []*Server{Start(t, binary), Start(t, binary), Start(t, binary)}, map[string]string{}
+		for i, s := range servers {
+			addrs[fmt.Sprint("shard", i)] = s.Addr
+		}
+		test(t, Topology{Servers: servers, Client: func() redis.UniversalClient {
+			return closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs}))
+		}})
+	})
+}

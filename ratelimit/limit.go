@@ -1,0 +1,107 @@
+package ratelimit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strconv"
+	"time"
+)
+
+// Limit is Rate calls in each Period.
+type Limit struct {
+	Rate   int
+	Period time.Duration // whole microseconds, up to 100 years
+	Burst  int           // the size of a TokenBucket; 0 means Rate
+}
+
+// PerSecond is n calls a second.
+func PerSecond(n int) Limit { return Limit{Rate: n, Period: time.Second} }
+
+// PerMinute is n calls a minute.
+func PerMinute(n int) Limit { return Limit{Rate: n, Period: time.Minute} }
+
+// PerHour is n calls an hour.
+func PerHour(n int) Limit { return Limit{Rate: n, Period: time.Hour} }
+
+// Algorithm is how calls are counted. Each keeps its own state.
+type Algorithm int
+
+const (
+	// TokenBucket allows Burst calls at once, and refills evenly at Rate for each
+	// Period. In its first Period it can thus admit Burst + Rate.
+	TokenBucket Algorithm = iota
+	// FixedWindow allows Rate calls in a Period that starts at the first of them.
+	// Around the end of a window it can admit nearly twice that.
+	FixedWindow
+	// SlidingWindow never allows more than Rate calls in any Period.
+	SlidingWindow
+)
+
+// Within these bounds every sum in the scripts is below 2^53, and so exact.
+const (
+	maxCount = 1 << 52
+	maxSpan  = 100 * 365 * 24 * time.Hour
+)
+
+func (l Limit) check(algorithm Algorithm) error {
+	switch {
+	case l.Rate <= 0 || int64(l.Rate) > maxCount:
+		return fmt.Errorf("its Rate is %d: want 1 to 2^52", l.Rate)
+	case l.Period <= 0 || l.Period > maxSpan || l.Period%time.Microsecond != 0:
+		return fmt.Errorf("its Period is %v: want a positive number of whole microseconds, up to 100 years", l.Period)
+	case l.Burst < 0 || int64(l.Burst) > maxCount:
+		return fmt.Errorf("its Burst is %d: want 0 to 2^52", l.Burst)
+	case l.Burst != 0 && algorithm != TokenBucket:
+		return errors.New("it has a Burst, which only TokenBucket uses")
+	case float64(l.capacity())/float64(l.Rate)*float64(l.Period) > float64(maxSpan):
+		return fmt.Errorf("its Burst of %d would take over 100 years to refill", l.Burst)
+	}
+	return nil
+}
+
+// capacity is the most that one call can be granted.
+func (l Limit) capacity() int { return cmp.Or(l.Burst, l.Rate) }
+
+// appendArgs adds the script's arguments for a call that asks for n.
+func (l Limit) appendArgs(args []any, algorithm Algorithm, n int) []any {
+	numbers := []uint64{uint64(l.Period.Microseconds()), uint64(l.Rate)}
+	if algorithm == TokenBucket {
+		numbers = append(append(numbers, l.refillTime(n)...), l.refillTime(l.capacity())...)
+	} else {
+		numbers = append(numbers, uint64(n))
+	}
+	for _, number := range numbers {
+		args = append(args, strconv.FormatUint(number, 10))
+	}
+	return args
+}
+
+// refillTime returns the time that n tokens take, as the pair of lua/bucket.lua.
+// The product can pass 64 bits, and so is no job for the script.
+func (l Limit) refillTime(n int) []uint64 {
+	high, low := bits.Mul64(uint64(n), uint64(l.Period.Microseconds()))
+	whole, over := bits.Div64(high, low, uint64(l.Rate))
+	if over == 0 {
+		return []uint64{whole, 0}
+	}
+	return []uint64{whole + 1, uint64(l.Rate) - over}
+}
+
+// remaining reads the two numbers that the script gives for what is used.
+func (l Limit) remaining(algorithm Algorithm, a, b uint64) int {
+	used := a
+	if algorithm == TokenBucket {
+		period := uint64(l.Period.Microseconds())
+		high, low := bits.Mul64(a, uint64(l.Rate))
+		low, borrow := bits.Sub64(low, b, 0)
+		if high -= borrow; high >= period {
+			return 0
+		}
+		var part uint64
+		used, part = bits.Div64(high, low, period)
+		used += min(part, 1)
+	}
+	return l.capacity() - int(min(used, uint64(l.capacity())))
+}
