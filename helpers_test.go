@@ -1,0 +1,347 @@
+package typedcache_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	// patient is a Timeout that no busy machine reaches.
+	patient = time.Minute
+	// slack covers the real time that passes on a real server during a test.
+	slack = float64(20 * time.Second)
+)
+
+var (
+	ctx       = context.Background()
+	errSource = errors.New("the source failed")
+)
+
+func withTestDefaults(o typedcache.Options) typedcache.Options {
+	o.Prefix, o.TTL, o.Timeout = cmp.Or(o.Prefix, "p:"), cmp.Or(o.TTL, time.Hour), cmp.Or(o.Timeout, patient)
+	o.Jitter = cmp.Or(o.Jitter, typedcache.NoJitter)
+	if o.OnError == nil {
+		o.OnError = func(context.Context, error) {}
+	}
+	return o
+}
+
+func newTyped[T any](t testing.TB, client redis.UniversalClient, o typedcache.Options) *typedcache.Typed[T] {
+	t.Helper()
+	c, err := typedcache.New[T](client, withTestDefaults(o))
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, c.Close()) })
+	return c
+}
+
+func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.HashMode, fieldPrefix string, o typedcache.Options) *typedcache.HashField[T] {
+	t.Helper()
+	o = withTestDefaults(o)
+	h, err := typedcache.NewHashField[T](client, typedcache.HashOptions{
+		Prefix: o.Prefix, TTL: o.TTL, Codec: o.Codec, Schema: o.Schema, NotFoundTTL: o.NotFoundTTL, Timeout: o.Timeout,
+		LoadTimeout: o.LoadTimeout, MaxValueSize: o.MaxValueSize, OnError: o.OnError, FieldPrefix: fieldPrefix, Mode: mode,
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, h.Close()) })
+	return h
+}
+
+// cache lets one suite cover Typed and both modes of HashField.
+type cache[T any] interface {
+	Get(ctx context.Context, key string) (T, error)
+	GetEx(ctx context.Context, key string, ttl time.Duration) (T, error)
+	GetDel(ctx context.Context, key string) (T, error)
+	Set(ctx context.Context, key string, value T, opts ...typedcache.Option) error
+	SetNX(ctx context.Context, key string, value T, opts ...typedcache.Option) (bool, error)
+	Update(ctx context.Context, key string, fn func(T, bool) (T, error), opts ...typedcache.Option) (T, error)
+	Delete(ctx context.Context, keys ...string) error
+	TTL(ctx context.Context, key string) (time.Duration, error)
+	Expire(ctx context.Context, key string, ttl time.Duration) error
+	Persist(ctx context.Context, key string) error
+	GetOrLoad(ctx context.Context, key string, load func(context.Context) (T, error), opts ...typedcache.Option) (T, error)
+	Stats() typedcache.Stats
+	Close() error
+}
+
+// inHash keeps each key as a field of the hash "h".
+type inHash[T any] struct{ *typedcache.HashField[T] }
+
+func (h inHash[T]) Get(ctx context.Context, k string) (T, error) { return h.HashField.Get(ctx, "h", k) }
+func (h inHash[T]) GetEx(ctx context.Context, k string, ttl time.Duration) (T, error) {
+	return h.HashField.GetEx(ctx, "h", k, ttl)
+}
+func (h inHash[T]) GetDel(ctx context.Context, k string) (T, error) {
+	return h.HashField.GetDel(ctx, "h", k)
+}
+func (h inHash[T]) Set(ctx context.Context, k string, v T, o ...typedcache.Option) error {
+	return h.HashField.Set(ctx, "h", k, v, o...)
+}
+func (h inHash[T]) SetNX(ctx context.Context, k string, v T, o ...typedcache.Option) (bool, error) {
+	return h.HashField.SetNX(ctx, "h", k, v, o...)
+}
+func (h inHash[T]) Update(ctx context.Context, k string, fn func(T, bool) (T, error), o ...typedcache.Option) (T, error) {
+	return h.HashField.Update(ctx, "h", k, fn, o...)
+}
+func (h inHash[T]) Delete(ctx context.Context, k ...string) error {
+	return h.HashField.Delete(ctx, "h", k...)
+}
+func (h inHash[T]) TTL(ctx context.Context, k string) (time.Duration, error) {
+	return h.HashField.TTL(ctx, "h", k)
+}
+func (h inHash[T]) Expire(ctx context.Context, k string, ttl time.Duration) error {
+	return h.HashField.Expire(ctx, "h", k, ttl)
+}
+func (h inHash[T]) Persist(ctx context.Context, k string) error {
+	return h.HashField.Persist(ctx, "h", k)
+}
+func (h inHash[T]) GetOrLoad(ctx context.Context, k string, load func(context.Context) (T, error), o ...typedcache.Option) (T, error) {
+	return h.HashField.GetOrLoad(ctx, "h", k, load, o...)
+}
+
+// place is a server, and where on it entries are kept.
+type place struct {
+	*redistest.Server
+	mode typedcache.HashMode // HashAuto stands for whole keys
+}
+
+func (p place) hashed() bool { return p.mode != typedcache.HashAuto }
+
+var placeNames = map[typedcache.HashMode]string{typedcache.HashAuto: "keys", typedcache.HashNative: "native", typedcache.HashFallback: "fallback"}
+
+func modesOf(s *redistest.Server) []typedcache.HashMode {
+	if s.FieldExpiry() {
+		return []typedcache.HashMode{typedcache.HashFallback, typedcache.HashNative}
+	}
+	return []typedcache.HashMode{typedcache.HashFallback}
+}
+
+func inPlaces(t *testing.T, s *redistest.Server, modes []typedcache.HashMode, test func(*testing.T, place)) {
+	for _, mode := range modes {
+		s.Do("flushall")
+		t.Run(placeNames[mode], func(t *testing.T) { test(t, place{s, mode}) })
+	}
+}
+
+// everywhere runs test on each server, with keys and with each mode of hash fields.
+func everywhere(t *testing.T, test func(*testing.T, place)) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) { inPlaces(t, s, append(modesOf(s), typedcache.HashAuto), test) })
+}
+
+func everywhereReal(t *testing.T, test func(*testing.T, place)) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) { inPlaces(t, s, append(modesOf(s), typedcache.HashAuto), test) })
+}
+
+func inEachMode(t *testing.T, test func(*testing.T, place)) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) { inPlaces(t, s, modesOf(s), test) })
+}
+
+// open returns a cache on a client of its own, as another process would have.
+func open[T any](t testing.TB, p place, o typedcache.Options) cache[T] {
+	t.Helper()
+	return openOn[T](t, p, p.Client(), o)
+}
+
+func openOn[T any](t testing.TB, p place, client redis.UniversalClient, o typedcache.Options) cache[T] {
+	t.Helper()
+	if p.hashed() {
+		return inHash[T]{newHash[T](t, client, p.mode, "", o)}
+	}
+	return newTyped[T](t, client, o)
+}
+
+// raw returns the stored bytes, or "".
+func (p place) raw(key string) string {
+	if p.hashed() {
+		return p.Admin.HGet(ctx, "p:h", key).Val()
+	}
+	return p.Admin.Get(ctx, "p:"+key).Val()
+}
+
+// plant and remove act as another program would.
+func (p place) plant(key, raw string) {
+	if p.hashed() {
+		p.Do("hset", "p:h", key, raw)
+	} else {
+		p.Do("set", "p:"+key, raw)
+	}
+}
+
+func (p place) remove(key string) {
+	if p.hashed() {
+		p.Do("hdel", "p:h", key)
+	} else {
+		p.Do("del", "p:"+key)
+	}
+}
+
+type answer[T any] struct {
+	value T
+	err   error
+}
+
+func is[T any](value T, err error) answer[T] { return answer[T]{value, err} }
+
+func ok[T any](value T) answer[T] { return answer[T]{value: value} }
+
+func errOf[T any](_ T, err error) error { return err }
+
+func async[T any](fn func() (T, error)) <-chan answer[T] {
+	done := make(chan answer[T], 1)
+	go func() { done <- is(fn()) }()
+	return done
+}
+
+func returning[T any](value T) func(context.Context) (T, error) {
+	return func(context.Context) (T, error) { return value, nil }
+}
+
+func failing[T any](err error) func(context.Context) (T, error) {
+	return func(context.Context) (zero T, _ error) { return zero, err }
+}
+
+func forbidden[T any](t testing.TB) func(context.Context) (T, error) {
+	return func(context.Context) (zero T, _ error) {
+		t.Error("the loader was called")
+		return zero, errSource
+	}
+}
+
+// gate is a loader that waits to be told what to return.
+type gate[T any] struct {
+	entered chan context.Context
+	results chan answer[T]
+	calls   atomic.Int64
+}
+
+func newGate[T any]() *gate[T] {
+	return &gate[T]{entered: make(chan context.Context, 1000), results: make(chan answer[T], 1000)}
+}
+
+func (g *gate[T]) load(ctx context.Context) (zero T, _ error) {
+	g.calls.Add(1)
+	g.entered <- ctx
+	select {
+	case r := <-g.results:
+		return r.value, r.err
+	case <-ctx.Done():
+		return zero, ctx.Err()
+	}
+}
+
+// hold starts a load of key, and returns once its loader runs. finish lets it
+// return a result, and gives what its caller got.
+func hold[T any](t testing.TB, c cache[T], key string, opts ...typedcache.Option) (finish func(T, error) answer[T]) {
+	t.Helper()
+	g := newGate[T]()
+	done := async(func() (T, error) { return c.GetOrLoad(ctx, key, g.load, opts...) })
+	select {
+	case <-g.entered:
+	case r := <-done:
+		t.Fatalf("GetOrLoad returned %v without loading", r)
+	}
+	return func(value T, err error) answer[T] {
+		g.results <- is(value, err)
+		return <-done
+	}
+}
+
+// awaitMisses returns once n reads of c have found no value.
+func awaitMisses[T any](t testing.TB, c cache[T], n int) {
+	t.Helper()
+	redistest.Eventually(t, "the callers have missed", func() bool { return c.Stats().Misses >= uint64(n) })
+}
+
+// parked is a context that tells when its caller has started to wait for a load,
+// which is when Done is first called after the cache counted a miss or an error.
+type parked struct {
+	context.Context
+	seen func() bool
+	once sync.Once
+	now  chan struct{}
+}
+
+func (p *parked) Done() <-chan struct{} {
+	if p.seen() {
+		p.once.Do(func() { close(p.now) })
+	}
+	return p.Context.Done()
+}
+
+// join calls GetOrLoad, and returns once that waits for the load that is running.
+func join[T any](ctx context.Context, c cache[T], key string, load func(context.Context) (T, error)) <-chan answer[T] {
+	count := func() uint64 { s := c.Stats(); return s.Misses + s.RedisErrors }
+	before := count()
+	waiting := &parked{Context: ctx, seen: func() bool { return count() > before }, now: make(chan struct{})}
+	done := async(func() (T, error) { return c.GetOrLoad(waiting, key, load) })
+	<-waiting.now
+	return done
+}
+
+func together(n int, fn func(i int)) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { fn(i) })
+	}
+	wg.Wait()
+}
+
+func names(n int) []string {
+	keys := make([]string, n)
+	for i := range keys {
+		keys[i] = fmt.Sprint("k", i)
+	}
+	return keys
+}
+
+func assertTTL[T any](t testing.TB, c cache[T], key string, want time.Duration) {
+	t.Helper()
+	got, err := c.TTL(ctx, key)
+	if assert.NoError(t, err) {
+		assert.InDelta(t, want, got, slack, "the TTL is %v, not %v", got, want)
+		assert.LessOrEqual(t, got, want)
+	}
+}
+
+// reports collects what OnError is told.
+type reports struct {
+	mu   sync.Mutex
+	errs []error
+}
+
+func (r *reports) add(_ context.Context, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.errs = append(r.errs, err)
+}
+
+func (r *reports) count() int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return len(r.errs)
+}
+
+func (r *reports) all() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return errors.Join(r.errs...)
+}
+
+func add(n int) func(int, bool) (int, error) {
+	return func(old int, _ bool) (int, error) { return old + n, nil }
+}
