@@ -1,0 +1,41 @@
+package codectest
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/typedcache/typedcache/codec"
+)
+
+// Benchmark runs the sub-benchmarks NAME/encode and NAME/decode for each codec,
+// which report time, allocations and, as "bytes", the encoded size.
+//
+// A codec that does not return value whole fails. That check looks at what
+// codecs can see: it skips unexported fields and those tagged "-", takes nil and
+// empty for the same, and uses a type's Equal method, as that of time.Time.
+func Benchmark[T any](b *testing.B, value T, codecs map[string]codec.Codec) {
+	b.Helper()
+	for _, name := range slices.Sorted(maps.Keys(codecs)) {
+		b.Run(name, func(b *testing.B) {
+			c := codecs[name]
+			var data []byte
+			if err := guard(func() (err error) { data, _, err = roundTrip(c, &value); return err }); err != nil {
+				b.Fatal(err)
+			}
+			measure := func(name string, op func() error) {
+				b.Run(name, func(b *testing.B) {
+					b.ReportAllocs()
+					for b.Loop() {
+						if err := op(); err != nil {
+							b.Fatal(err)
+						}
+					}
+					b.ReportMetric(float64(len(data)), "bytes")
+				})
+			}
+			measure("encode", func() error { _, err := c.Marshal(&value); return err })
+			measure("decode", func() error { return c.Unmarshal(data, new(T)) })
+		})
+	}
+}
