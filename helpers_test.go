@@ -19,7 +19,10 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	seedRapid()
+	goleak.VerifyTestMain(m)
+}
 
 const (
 	// patient is a Timeout that no busy machine reaches.

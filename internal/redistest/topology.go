@@ -38,13 +38,29 @@ func StartCluster(t testing.TB) *Cluster {
 		}
 		c.Nodes = append(c.Nodes, node)
 	}
-	for _, node := range c.Nodes {
-		Eventually(t, "the Cluster is up", func() bool {
-			info := node.Admin.ClusterInfo(context.Background()).Val()
-			return strings.Contains(info, "cluster_state:ok") && strings.Contains(info, fmt.Sprint("cluster_slots_ok:", slots))
-		})
-	}
+	c.settle()
 	return c
+}
+
+// settle waits until the nodes agree on each one's epoch, without which a move
+// could lose to an older claim on its slot.
+func (c *Cluster) settle() {
+	c.t.Helper()
+	ctx := context.Background()
+	Eventually(c.t, "the nodes agree", func() bool {
+		epochs := map[string]bool{}
+		for _, node := range c.Nodes {
+			info := node.Admin.ClusterInfo(ctx).Val()
+			if !strings.Contains(info, "cluster_state:ok") || !strings.Contains(info, fmt.Sprint("cluster_slots_ok:", slots)) {
+				return false
+			}
+			for line := range strings.Lines(node.Admin.ClusterNodes(ctx).Val()) {
+				fields := strings.Fields(line)
+				epochs[fields[0]+" "+fields[6]] = true
+			}
+		}
+		return len(epochs) == len(c.Nodes)
+	})
 }
 
 // Client returns a new client with default options.
@@ -83,6 +99,7 @@ func (c *Cluster) Move(key string) {
 	for _, node := range []*Server{to, from, third} {
 		node.Do("cluster", "setslot", slot, "node", id)
 	}
+	c.settle()
 }
 
 // Sentinel is a master, a replica and three sentinels.

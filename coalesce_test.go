@@ -1,0 +1,141 @@
+package typedcache_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// queued counts the calls that have started to wait for a shared exchange.
+type queued struct {
+	context.Context
+	count *atomic.Int64
+	seen  atomic.Bool
+}
+
+func (q *queued) Done() <-chan struct{} {
+	if !q.seen.Swap(true) {
+		q.count.Add(1)
+	}
+	return q.Context.Done()
+}
+
+// jammed occupies every lane of c with reads of "jam" that have their replies
+// already, lets n calls queue behind them, and then frees the lanes.
+func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(ctx context.Context, i int), beforeRelease func()) {
+	t.Helper()
+	type jam struct{}
+	const lanes = 16
+	entered, release := make(chan struct{}), make(chan struct{})
+	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+		err := send()
+		if ctx.Value(jam{}) != nil {
+			entered <- struct{}{}
+			<-release
+		}
+		return err
+	}))
+	var jams []<-chan answer[int]
+	for range lanes {
+		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{}, true), "jam") }))
+		<-entered
+	}
+	var count atomic.Int64
+	done := async(func() (int, error) {
+		together(n, func(i int) { call(&queued{Context: ctx, count: &count}, i) })
+		return 0, nil
+	})
+	redistest.Eventually(t, "all calls wait", func() bool { return count.Load() == int64(n) })
+	beforeRelease()
+	close(release)
+	<-done
+	for _, jam := range jams {
+		<-jam
+	}
+}
+
+func TestWaitingReadsShareAnMGET(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		client := s.Client()
+		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
+		for i := range 600 {
+			s.Do("set", fmt.Sprint("p:", i), i)
+		}
+		jammed(t, client, c, 600, func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }, func() { tap.Take() })
+		assert.Equal(t, [][]string{{"mget"}, {"mget"}, {"mget"}}, tap.Take(), "batches are bounded, and hooks see them")
+	})
+}
+
+func TestNoCallerGetsAnEarlierCommandsReply(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		client := s.Client()
+		c := newTyped[int](t, client, opts{})
+		s.Do("set", "p:jam", 1)
+		jammed(t, client, c, 5, func(ctx context.Context, _ int) {
+			s.Admin.Set(context.Background(), "p:jam", 2, 0)
+			assert.Equal(t, ok(2), is(c.Get(ctx, "jam")))
+		}, func() {})
+	})
+}
+
+func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		client := s.Client()
+		if s.Real() {
+			s.Do("acl", "setuser", "app", "on", ">pw", "~p:[^f]*", "+@all")
+			client = s.ClientWith(redis.Options{Username: "app", Password: "pw"})
+		}
+		c := newTyped[int](t, client, opts{})
+		s.Do("mset", "p:a", 1, "p:taken", 2)
+		s.Do("rpush", "p:list", 1)
+		require.NoError(t, c.Expire(ctx, "a", time.Hour))
+		leaving, leave := context.WithCancel(ctx)
+		calls := []func(context.Context){
+			func(ctx context.Context) { assert.Equal(t, ok(1), is(c.Get(ctx, "a"))) },
+			func(ctx context.Context) { assert.Same(t, miss, errOf(c.Get(ctx, "none"))) },
+			func(ctx context.Context) { assert.ErrorContains(t, errOf(c.Get(ctx, "list")), "WRONGTYPE") },
+			func(ctx context.Context) { assert.ErrorContains(t, errOf(c.TTL(ctx, "list")), "WRONGTYPE") },
+			func(ctx context.Context) { assert.Equal(t, ok(2), is(c.GetDel(ctx, "taken"))) },
+			func(ctx context.Context) { assert.NoError(t, c.Expire(ctx, "a", time.Hour)) },
+			func(ctx context.Context) {
+				ctx.(*queued).Context = leaving
+				assert.Equal(t, context.Canceled, c.Set(ctx, "abandoned", 1))
+			},
+		}
+		if s.Real() {
+			calls = append(calls, func(ctx context.Context) { assert.ErrorContains(t, errOf(c.Get(ctx, "forbidden")), "NOPERM") })
+		}
+		jammed(t, client, c, len(calls), func(ctx context.Context, i int) { calls[i](ctx) }, func() {
+			s.Do("script", "flush")
+			leave()
+		})
+		assert.Zero(t, s.Admin.Exists(ctx, "p:abandoned").Val(), "nothing is sent for a caller who has left")
+	})
+}
+
+func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		proxy, client := s.Proxy()
+		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
+		s.Do("mset", "p:a", 1, "p:code", 2)
+		jammed(t, client, c, 2, func(ctx context.Context, i int) {
+			if i == 0 {
+				assert.Equal(t, ok(1), is(c.Get(ctx, "a")))
+			} else {
+				assert.ErrorIs(t, errOf(c.GetDel(ctx, "code")), typedcache.ErrUnavailable)
+			}
+		}, func() { proxy.LoseReplies(1, "p:code") })
+		sent := slices.Concat(tap.Take()...)
+		assert.Len(t, slices.DeleteFunc(sent, func(name string) bool { return name != "eval" && name != "evalsha" }), 1)
+	})
+}

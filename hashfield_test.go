@@ -1,0 +1,269 @@
+package typedcache_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+type fields = map[string]int
+
+func hashIn(t testing.TB, p place, o opts) *typedcache.HashField[int] {
+	t.Helper()
+	return newHash[int](t, p.Client(), p.mode, "", o)
+}
+
+func TestShortFieldExpiresBesideALongOne(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		h := hashIn(t, p, opts{})
+		ttls := map[string]time.Duration{"short": time.Minute, "long": time.Hour}
+		for _, order := range [][]string{{"short", "long"}, {"long", "short"}} {
+			for _, field := range order {
+				require.NoError(t, h.Set(ctx, "h", field, 1, typedcache.WithTTL(ttls[field])))
+			}
+			assert.Equal(t, []string{"p:h"}, p.Admin.Keys(ctx, "*").Val())
+			p.Advance(time.Minute)
+			for i, err := range []error{
+				errOf(h.GetEx(ctx, "h", "short", time.Hour)), h.Expire(ctx, "h", "short", time.Hour), h.Persist(ctx, "h", "short"),
+				h.Set(ctx, "h", "short", 1, typedcache.IfExists()), errOf(h.Update(ctx, "h", "short", add(1), typedcache.IfExists())),
+				errOf(h.TTL(ctx, "h", "short")), errOf(h.GetDel(ctx, "h", "short")), errOf(h.Get(ctx, "h", "short")),
+			} {
+				assert.Same(t, miss, err, i)
+			}
+			assert.Equal(t, ok(fields{"long": 1}), is(h.GetAll(ctx, "h")))
+			assert.Equal(t, ok(fields{"long": 1}), is(h.GetMany(ctx, "h", []string{"short", "long", "long"})))
+			p.Advance(59 * time.Minute)
+			assert.Zero(t, p.Admin.DBSize(ctx).Val())
+		}
+	})
+}
+
+func TestFieldsExpireByARealClock(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		c, start := open[int](t, p, opts{}), time.Now()
+		require.NoError(t, c.Set(ctx, "long", 1))
+		require.NoError(t, c.Set(ctx, "short", 1, typedcache.WithTTL(50*time.Millisecond)))
+		redistest.Eventually(t, "it expires", func() bool { return errOf(c.Get(ctx, "short")) != nil })
+		assert.GreaterOrEqual(t, time.Since(start), 49*time.Millisecond)
+		assert.Equal(t, ok(1), is(c.GetDel(ctx, "long")))
+
+		p.Do("flushall")
+		require.NoError(t, c.Set(ctx, "short", 1, typedcache.WithTTL(20*time.Millisecond)))
+		redistest.Eventually(t, "Redis removes the key", func() bool { return p.Admin.DBSize(ctx).Val() == 0 })
+	})
+}
+
+func TestKeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		h := hashIn(t, p, opts{})
+		for i, end := range []func() error{
+			func() error { return h.Delete(ctx, "h", "forever") },
+			func() error { return errOf(h.GetDel(ctx, "h", "forever")) },
+			func() error { return h.Expire(ctx, "h", "forever", time.Minute) },
+			func() error { return h.Set(ctx, "h", "forever", 1) },
+		} {
+			require.NoError(t, h.Set(ctx, "h", "timed", 1))
+			require.NoError(t, h.Set(ctx, "h", "forever", 1, typedcache.WithTTL(typedcache.NoExpiry)))
+			p.Advance(2 * time.Hour)
+			assert.Equal(t, ok(fields{"forever": 1}), is(h.GetAll(ctx, "h")))
+			require.NoError(t, h.Set(ctx, "h", "later", 1))
+			require.NoError(t, end())
+			assertTTL(t, inHash[int]{h}, "later", time.Hour)
+			p.Advance(time.Hour)
+			assert.Zero(t, p.Admin.DBSize(ctx).Val(), i)
+		}
+	})
+}
+
+func TestTypedPartsShareOneHash(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		var told reports
+		counts := newHash[int](t, p.Client(), p.mode, "n*:", opts{OnError: told.add, NotFoundTTL: time.Hour})
+		users := newHash[user](t, p.Client(), p.mode, "user", opts{})
+		require.NoError(t, users.Set(ctx, "h", "", user{"x", 1}))
+		want := fields{}
+		for i, name := range names(32) {
+			want[name] = i
+		}
+		together(32, func(i int) { assert.NoError(t, errOf(counts.Update(ctx, "h", fmt.Sprint("k", i), add(i)))) })
+
+		p.plant("n*:bad", "{")
+		require.NoError(t, newHash[int](t, p.Client(), p.mode, "n*:", opts{Schema: "2"}).Set(ctx, "h", "stamped", 1))
+		require.Error(t, errOf(counts.GetOrLoad(ctx, "h", "gone", failing[int](typedcache.ErrNotFound))))
+		defer hold(t, inHash[int]{counts}, "leased")(1, nil)
+
+		assert.Equal(t, ok(want), is(counts.GetAll(ctx, "h")))
+		assert.Equal(t, ok(fields{"k3": 3}), is(counts.GetMany(ctx, "h", []string{"bad", "stamped", "k3", "gone", "leased", "none"})))
+		require.ErrorIs(t, told.all(), typedcache.ErrCorrupt)
+		assert.Equal(t, 2, told.count())
+		assert.Equal(t, ok(map[string]user{"": {"x", 1}}), is(users.GetAll(ctx, "h")))
+		assert.Equal(t, ok(fields{}), is(counts.GetAll(ctx, "none")))
+		assert.Equal(t, ok(fields{}), is(counts.GetMany(ctx, "h", nil)))
+	})
+}
+
+func TestLogoutCannotBeUndone(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		h, live := hashIn(t, p, opts{NotFoundTTL: time.Hour}), typedcache.IfKeyExists()
+		refused := func() {
+			t.Helper()
+			for i, err := range []error{
+				h.Set(ctx, "h", "f", 1, live), h.SetMany(ctx, "h", fields{"f": 1}, live), errOf(h.SetNX(ctx, "h", "f", 1, live)),
+				errOf(h.Update(ctx, "h", "f", add(1), live)), errOf(h.GetOrLoad(ctx, "h", "f", forbidden[int](t), live)),
+			} {
+				assert.Same(t, miss, err, i)
+			}
+		}
+		require.NoError(t, h.Set(ctx, "h", "user", 1))
+		require.NoError(t, h.Set(ctx, "h", "cart", 1, live))
+		assert.Equal(t, ok(2), is(h.GetOrLoad(ctx, "h", "loaded", returning(2), live)))
+		plain, guarded := hold(t, inHash[int]{h}, "a"), hold(t, inHash[int]{h}, "b", live)
+		_, err := h.Update(ctx, "h", "cart", func(int, bool) (int, error) { return 2, h.DeleteKey(ctx, "h") }, live)
+		assert.Same(t, miss, err)
+		assert.Equal(t, ok(1), plain(1, nil))
+		assert.Same(t, miss, guarded(1, nil).err)
+		refused()
+		assert.Zero(t, p.Admin.DBSize(ctx).Val())
+
+		// Expired values, not-founds and leases do not make a hash live.
+		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(time.Minute)))
+		require.Error(t, errOf(h.GetOrLoad(ctx, "h", "gone", failing[int](typedcache.ErrNotFound))))
+		p.Advance(time.Minute)
+		defer hold(t, inHash[int]{h}, "leased")(1, nil)
+		refused()
+
+		proxy, client := p.Proxy()
+		proxy.Close()
+		away := newHash[int](t, client, p.mode, "", opts{Timeout: 20 * time.Millisecond})
+		assert.ErrorIs(t, errOf(away.GetOrLoad(ctx, "h", "f", forbidden[int](t), live)), typedcache.ErrUnavailable)
+	})
+}
+
+func TestSetManyOfFieldsIsAtomic(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		h := hashIn(t, p, opts{MaxValueSize: 3})
+		require.NoError(t, h.Set(ctx, "h", "a", 1, typedcache.WithTTL(5*time.Hour)))
+		assert.Same(t, miss, h.SetMany(ctx, "h", fields{"a": 2, "b": 2}, typedcache.IfExists()))
+		require.ErrorIs(t, h.SetMany(ctx, "h", fields{"a": 2, "b": 2000}), typedcache.ErrTooLarge)
+		assert.Equal(t, ok(fields{"a": 1}), is(h.GetAll(ctx, "h")))
+		require.NoError(t, h.SetMany(ctx, "h", fields{"a": 3, "b": 3}, typedcache.KeepTTL()))
+		assertTTL(t, inHash[int]{h}, "a", 5*time.Hour)
+		assertTTL(t, inHash[int]{h}, "b", time.Hour)
+	})
+}
+
+func TestTwentyThousandFields(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		h, all, want := hashIn(t, p, opts{}), names(20_000), fields{}
+		for i, name := range all {
+			want[name] = i
+		}
+		require.NoError(t, h.SetMany(ctx, "h", want))
+		assert.Equal(t, ok(want), is(h.GetAll(ctx, "h")))
+		assert.Equal(t, ok(want), is(h.GetMany(ctx, "h", all)))
+		assertTTL(t, inHash[int]{h}, "k19999", time.Hour)
+		require.NoError(t, h.Delete(ctx, "h", all...))
+		assert.Zero(t, p.Admin.DBSize(ctx).Val())
+	})
+}
+
+func TestFallbackPrunesExpiredFields(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		h := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute})
+		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(24*time.Hour)))
+		for i, name := range names(5000) {
+			require.NoError(t, h.Set(ctx, "h", name, i))
+			if i%250 == 249 {
+				require.Less(t, s.Admin.HLen(ctx, "p:h").Val(), int64(500))
+				s.Advance(time.Minute)
+			}
+		}
+		assert.Equal(t, ok(fields{"user": 1}), is(h.GetAll(ctx, "h")))
+	})
+}
+
+func TestModeFollowsTheServer(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		auto, native := hashIn(t, place{s, typedcache.HashAuto}, opts{}), hashIn(t, place{s, typedcache.HashNative}, opts{})
+		assert.Equal(t, ok(typedcache.HashFallback), is(hashIn(t, place{s, typedcache.HashFallback}, opts{}).Mode(ctx)))
+		require.NoError(t, auto.Set(ctx, "h", "f", 1))
+		if s.FieldExpiry() {
+			assert.Equal(t, ok(typedcache.HashNative), is(auto.Mode(ctx)))
+			assert.Equal(t, "1", s.Admin.HGet(ctx, "p:h", "f").Val())
+			return
+		}
+		assert.Equal(t, ok(typedcache.HashFallback), is(auto.Mode(ctx)))
+		for _, err := range []error{
+			native.Set(ctx, "h", "secret", 1), errOf(native.Get(ctx, "h", "f")), errOf(native.Mode(ctx)),
+			errOf(native.GetOrLoad(ctx, "h", "secret", forbidden[int](t))),
+		} {
+			require.ErrorContains(t, err, "Redis 7.4")
+			assert.NotContains(t, err.Error(), "secret")
+		}
+		assert.Equal(t, []string{"f"}, s.Admin.HKeys(ctx, "p:h").Val())
+	})
+}
+
+func TestUpgradeAndFailoverToAnOlderServer(t *testing.T) {
+	older, newer := redistest.Binary(t, "redis-7.2"), redistest.Binary(t, "redis-7.4")
+	s := redistest.Start(t, older)
+	h := hashIn(t, place{s, typedcache.HashAuto}, opts{})
+	require.NoError(t, h.Set(ctx, "h", "user", 1))
+	require.NoError(t, h.Set(ctx, "h", "code", 2, typedcache.WithTTL(time.Minute)))
+	s.Do("save")
+
+	s.Restart(newer)
+	assert.Equal(t, ok(fields{"user": 1, "code": 2}), is(h.GetAll(ctx, "h")))
+	require.NoError(t, h.Set(ctx, "h", "cart", 3, typedcache.WithTTL(5*time.Hour)))
+	assert.Equal(t, "3", s.Admin.HGet(ctx, "p:h", "cart").Val(), "a native field")
+	s.Advance(time.Minute)
+	assert.Same(t, miss, errOf(h.Get(ctx, "h", "code")))
+	assert.Equal(t, ok(1), is(h.Get(ctx, "h", "user")))
+	s.Advance(time.Hour)
+	assert.Equal(t, ok(fields{"cart": 3}), is(h.GetAll(ctx, "h")))
+
+	s.Restart(older, "dbfilename none.rdb")
+	require.NoError(t, h.Set(ctx, "h", "user", 4))
+	assert.Equal(t, ok(4), is(h.Get(ctx, "h", "user")))
+	assert.InDelta(t, time.Hour, s.Admin.PTTL(ctx, "p:h").Val(), slack)
+}
+
+// The rights are those of docs/operations.md.
+func TestDocumentedACLRightsAreEnough(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		p.Do("acl", "setuser", "app", "reset", "on", ">pw", "~p:*", "+@read", "+@write", "+@scripting", "+time")
+		var told reports
+		c := openOn[int](t, p, p.ClientWith(redis.Options{Username: "app", Password: "pw"}), opts{OnError: told.add, StaleIfError: time.Hour})
+		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1))))
+		assert.Equal(t, ok(2), is(c.Update(ctx, "k", add(1))))
+		require.NoError(t, c.Persist(ctx, "k"))
+		require.NoError(t, c.Delete(ctx, "k"))
+		require.NoError(t, told.all())
+
+		if p.hashed() && p.Name != "redis-6.2" {
+			p.Do("acl", "setuser", "app", "-pexpire")
+			require.Error(t, c.Set(ctx, "k", 1))
+			assert.Zero(t, p.Admin.DBSize(ctx).Val(), "a field was left without expiry")
+		}
+	})
+}
+
+func TestDeleteKeyEndsALoadWithoutALease(t *testing.T) {
+	inEachMode(t, func(t *testing.T, p place) {
+		client := p.Client()
+		client.AddHook(redistest.Hook(func(context.Context, []redis.Cmder, func() error) error { return errSource }))
+		h := newHash[int](t, client, p.mode, "", opts{})
+		finish := hold(t, inHash[int]{h}, "f")
+		require.Error(t, h.DeleteKey(ctx, "h"))
+		assert.Equal(t, ok(2), is(h.GetOrLoad(ctx, "h", "f", returning(2))))
+		assert.Equal(t, ok(1), finish(1, nil))
+	})
+}

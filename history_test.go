@@ -1,0 +1,248 @@
+package typedcache_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/anishathalye/porcupine"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// event is a step in the history of one key. Values are unique, and 0 is a miss.
+type event struct {
+	op         string
+	read, sets int
+	outwaited  bool // the call met three other loads, and so may have loaded without a lease
+}
+
+// register is the state of a key. A load is two steps: it takes the lease at some
+// point before its loader starts, and stores after that only if it still has it.
+type register struct{ value, lease int }
+
+var promises = porcupine.Model{
+	Init: func() any { return register{} },
+	Step: func(state, input, _ any) (bool, any) {
+		r, e := state.(register), input.(event)
+		switch e.op {
+		case "get":
+			return r.value == e.read, r
+		case "set":
+			return true, register{value: e.sets}
+		case "update":
+			return r.value == e.read, register{value: e.sets}
+		case "revoke": // the read of an Update
+			return true, register{value: r.value}
+		case "lease":
+			if r.lease != 0 {
+				return e.outwaited, r
+			}
+			return r.value == 0, register{lease: e.sets}
+		case "store":
+			if r.lease == e.sets {
+				return true, register{value: e.sets}
+			}
+			return true, r
+		default: // GetOrLoad may return the value, or the result of a load that nothing had revoked
+			return r.value == e.read || r.lease == e.read, r
+		}
+	},
+}
+
+type history struct {
+	clock atomic.Int64
+	mu    sync.Mutex
+	steps []porcupine.Operation
+}
+
+func (h *history) now() int64 { return h.clock.Add(1) }
+
+func (h *history) add(from, to int64, e event) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.steps = append(h.steps, porcupine.Operation{Call: from, Return: to, Input: e})
+}
+
+func (h *history) call(c cache[int], key string, op int) error {
+	start := h.now()
+	unique := int(start)
+	var e event
+	var err error
+	switch op {
+	case 0:
+		e.op = "get"
+		if e.read, err = c.Get(ctx, key); errors.Is(err, miss) {
+			err = nil
+		}
+	case 1:
+		e, err = event{op: "set", sets: unique}, c.Set(ctx, key, unique)
+	case 2, 3:
+		e, err = event{op: "set"}, c.Delete(ctx, key)
+	case 4:
+		e = event{op: "update", sets: unique}
+		since := start
+		_, err = c.Update(ctx, key, func(old int, _ bool) (int, error) {
+			h.add(since, h.now(), event{op: "revoke"})
+			e.read, since = old, h.now()
+			return unique, nil
+		})
+	default:
+		var loadedAt int64
+		e.op = "load"
+		e.read, err = c.GetOrLoad(ctx, key, func(context.Context) (int, error) {
+			loadedAt = h.now()
+			return unique, nil
+		})
+		if loadedAt != 0 {
+			h.add(start, loadedAt, event{op: "lease", sets: unique})
+			h.add(loadedAt, h.now(), event{op: "store", sets: unique})
+		}
+	}
+	h.add(start, h.now(), e)
+	return err
+}
+
+// linearizable first drops the loads that returned what was read from the source
+// after they began, which is always fresh enough.
+func (h *history) linearizable() bool {
+	loads := map[int][]porcupine.Operation{} // the lease and the store, by value
+	for _, step := range h.steps {
+		if e := step.Input.(event); e.op == "lease" || e.op == "store" {
+			loads[e.sets] = append(loads[e.sets], step)
+		}
+	}
+	var steps []porcupine.Operation
+	for _, step := range h.steps {
+		e, met := step.Input.(event), 0
+		for _, load := range loads {
+			if load[0].Call < step.Return && load[1].Return > step.Call {
+				met++
+			}
+		}
+		e.outwaited = met > 3
+		if step.Input = e; e.op != "load" || loads[e.read] == nil || loads[e.read][0].Return < step.Call {
+			steps = append(steps, step)
+		}
+	}
+	return porcupine.CheckOperations(promises, steps)
+}
+
+func TestHistoriesAreLinearizable(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		caches := openMany[int](t, p, 2, opts{})
+		for round, key := range names(12) {
+			var h history
+			together(4, func(i int) {
+				random := rand.New(rand.NewPCG(uint64(round), uint64(i)))
+				for range 25 {
+					assert.NoError(t, h.call(caches[i%2], key, random.IntN(8)))
+				}
+			})
+			require.True(t, h.linearizable(), "%v", h.steps)
+		}
+	})
+}
+
+func TestTheModelRefusesAStaleStore(t *testing.T) {
+	var h history
+	for i, e := range []event{{op: "lease", sets: 1}, {op: "set"}, {op: "store", sets: 1}, {op: "get", read: 1}} {
+		h.add(int64(2*i), int64(2*i+1), e)
+	}
+	assert.False(t, h.linearizable())
+	h.steps = slices.Delete(h.steps, 1, 2)
+	assert.True(t, h.linearizable())
+}
+
+// TestMain then checks that no goroutine is left.
+func TestChaos(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		proxy, client := s.Proxy()
+		o := opts{Timeout: 100 * time.Millisecond, NotFoundTTL: time.Minute, StaleWhileRevalidate: time.Minute}
+		typed := []*typedcache.Typed[string]{newTyped[string](t, client, o), newTyped[string](t, client, withLocal(o))}
+		o.Prefix = "hash:"
+		caches := []cache[string]{typed[0], typed[1], inHash[string]{newHash[string](t, client, typedcache.HashFallback, "", o)}}
+		keys := names(8)
+		var calls atomic.Int64
+		var stop atomic.Bool
+		together(7, func(i int) {
+			random := rand.New(rand.NewPCG(7, uint64(i)))
+			for i > 0 && !stop.Load() {
+				key, c := keys[random.IntN(len(keys))], caches[random.IntN(len(caches))]
+				value := fmt.Sprint(key, "=", calls.Add(1))
+				var err error
+				switch random.IntN(6) {
+				case 0:
+					err = c.Set(ctx, key, value, typedcache.KeepTTL())
+				case 1:
+					err = c.Delete(ctx, key)
+				case 2:
+					_, err = c.Update(ctx, key, func(string, bool) (string, error) { return value, nil })
+				case 3:
+					values, err := typed[i%2].GetManyOrLoad(ctx, keys, echo)
+					assert.NoError(t, err)
+					for _, key := range keys {
+						assert.Equal(t, key, strings.Split(values[key], "=")[0])
+					}
+				default:
+					got, err := c.GetOrLoad(ctx, key, returning(value))
+					assert.NoError(t, err)
+					assert.Equal(t, key, strings.Split(got, "=")[0])
+				}
+				if err != nil && !errors.Is(err, typedcache.ErrOutOfMemory) {
+					assert.ErrorIs(t, err, typedcache.ErrUnavailable)
+				}
+			}
+			if i == 0 {
+				defer stop.Store(true)
+				wreak(t, s, proxy, random, &calls)
+			}
+		})
+		for _, c := range caches {
+			require.NoError(t, c.Close())
+		}
+		for _, key := range s.Admin.Keys(ctx, "*").Val() {
+			assert.NotEqualValues(t, -1, s.Admin.PTTL(ctx, key).Val(), key)
+		}
+	})
+}
+
+func wreak(t *testing.T, s *redistest.Server, proxy *redistest.Proxy, random *rand.Rand, calls *atomic.Int64) {
+	progress := func() {
+		target := calls.Load() + 20
+		redistest.Eventually(t, "calls go on", func() bool {
+			s.Advance(100 * time.Millisecond) // a lease whose release was lost would hold callers for 3 s
+			return calls.Load() > target
+		})
+	}
+	s.Do("config", "set", "maxmemory-policy", "allkeys-random")
+	for range 3 {
+		for _, fault := range random.Perm(5) {
+			switch fault {
+			case 0:
+				proxy.Cut()
+			case 1:
+				proxy.LoseReplies(3, "eval")
+			case 2:
+				s.Do("script", "flush")
+			case 3:
+				s.Do("client", "pause", 150)
+			default:
+				s.Do("config", "set", "maxmemory", 1)
+				s.Admin.Set(ctx, "evicts", 1, time.Minute)
+				s.Do("config", "set", "maxmemory", 0)
+			}
+			progress()
+		}
+	}
+}

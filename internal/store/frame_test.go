@@ -1,0 +1,54 @@
+package store_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// The format is read and written in two languages, which must agree on damaged frames too.
+func TestLuaAndGoAgreeOnFrames(t *testing.T) {
+	source, err := os.ReadFile("lua/frame.lua")
+	require.NoError(t, err)
+	script := string(source) + `
+		local reply = {}
+		for i, raw in ipairs(ARGV) do
+			local e = parse(raw)
+			e.changed = e.kind ~= '?' and e.kind ~= '!'
+			reply[i] = {e.kind, e.d or 0, e.r or 0, e.s or '', e.t or '', e.w or 0, string.sub(raw, e.at), bytes(e)}
+		end
+		return reply`
+
+	random := rand.New(rand.NewPCG(1, 1))
+	pick := func(options ...string) string { return options[random.IntN(len(options))] }
+	raws := make([]any, 900)
+	for i := range raws {
+		raw := []byte(entry.Entry{
+			Kind: entry.Kind(pick("v", "l", "n")[0]), Deadline: random.Int64N(2) * 999_999_999_999_999, Refresh: random.Int64N(3),
+			Schema: pick("", "s", strings.Repeat("s", 300)), Token: pick("", "t\x00"), Window: random.Int64N(20), Payload: pick("", "p", "\xc1"),
+		}.Encode())
+		if at := random.IntN(len(raw) + 1); at < len(raw) && i%3 == 0 {
+			raw = raw[:at]
+		} else if at < len(raw) && i%3 == 1 {
+			raw[at] = pick("\x00", "\x01", "\x02", "d", "s", "t", "x", "0", "-", "+", " ", ".", "\xff")[0]
+		}
+		raws[i] = string(raw)
+	}
+
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		replies, err := s.Admin.Eval(context.Background(), script, nil, raws...).Slice()
+		require.NoError(t, err)
+		for i, raw := range raws {
+			e, lua := entry.Parse(raw.(string)), replies[i].([]any)
+			require.Equal(t, []any{string(e.Kind), e.Deadline, e.Refresh, e.Schema, e.Token, e.Window, e.Payload}, lua[:7], "%q", raw)
+			require.Equal(t, e, entry.Parse(lua[7].(string)), "%q", raw)
+		}
+	})
+}

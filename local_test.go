@@ -1,0 +1,261 @@
+package typedcache_test
+
+import (
+	"context"
+	"net"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// withLocal keeps entries for longer than a test waits, so only an invalidation removes them.
+func withLocal(o opts) opts {
+	o.Local.MaxBytes, o.Local.TTL = max(o.Local.MaxBytes, 1<<20), time.Hour
+	return o
+}
+
+// awaitLocal returns once the local tier answers for key, with want.
+func awaitLocal[T any](t *testing.T, c *typedcache.Typed[T], key string, want T) T {
+	t.Helper()
+	var got T
+	redistest.Eventually(t, key+" is a local hit", func() bool {
+		before := c.Stats().LocalHits
+		got, _ = c.Get(ctx, key)
+		return c.Stats().LocalHits > before && assert.ObjectsAreEqual(want, got)
+	})
+	return got
+}
+
+func awaitMiss[T any](t *testing.T, c *typedcache.Typed[T], key string) {
+	t.Helper()
+	redistest.Eventually(t, key+" is a miss", func() bool { return errOf(c.Get(ctx, key)) == miss }) //nolint:errorlint // It is never wrapped.
+}
+
+func TestLocalTierHearsOfAnyClientsWrites(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		for db, prefix := range map[int]string{0: "p:", 3: ""} {
+			var told reports
+			o := withTestDefaults(withLocal(opts{OnError: told.add}))
+			o.Prefix = prefix
+			client, other := s.ClientWith(redis.Options{DB: db}), s.ClientWith(redis.Options{DB: db})
+			c, err := typedcache.New[int](client, o)
+			require.NoError(t, err)
+			for i, remove := range [][]any{{"del", prefix + "k"}, {"flushall"}, {"flushdb"}, {"pexpire", prefix + "k", 1}} {
+				for _, n := range []int{i, i + 10} {
+					require.NoError(t, other.Set(ctx, prefix+"k", n, 0).Err())
+					awaitLocal(t, c, "k", n)
+				}
+				require.NoError(t, other.Do(ctx, remove...).Err())
+				awaitMiss(t, c, "k")
+			}
+			require.NoError(t, c.Close())
+			require.NoError(t, told.all())
+		}
+	})
+}
+
+func TestLocalTierOnEachTopology(t *testing.T) {
+	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
+		var told reports
+		c, other := newTyped[string](t, top.Client(), withLocal(opts{OnError: told.add})), top.Client()
+		keys := names(12)
+		require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
+		if top.Wrapped {
+			assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys)))
+			assert.Equal(t, 1, told.count())
+			assert.ErrorContains(t, told.all(), "not a wrapper")
+			return
+		}
+		for _, key := range keys {
+			awaitLocal(t, c, key, key)
+			require.NoError(t, other.Set(ctx, "p:"+key, `"changed"`, 0).Err())
+			awaitLocal(t, c, key, "changed")
+		}
+		require.NoError(t, c.Clear(ctx))
+		assert.Equal(t, echoed(), is(c.GetMany(ctx, keys)))
+		assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
+		redistest.Eventually(t, "a batch is all local hits", func() bool {
+			before := c.Stats().LocalHits
+			return assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys))) && c.Stats().LocalHits == before+12
+		})
+		assert.NoError(t, told.all())
+	})
+}
+
+// lagging returns a cache whose tracking link, and nothing else, goes through a proxy.
+func lagging(t *testing.T, s *redistest.Server, o opts) (*typedcache.Typed[int], *redistest.Proxy, *redis.Client) {
+	t.Helper()
+	proxy, _ := s.Proxy()
+	var viaProxy atomic.Bool
+	dial, linked := redis.NewDialer(&redis.Options{}), make(chan struct{})
+	client := s.ClientWith(redis.Options{Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if viaProxy.CompareAndSwap(true, false) {
+			defer close(linked)
+			addr = proxy.Addr
+		}
+		return dial(ctx, network, addr)
+	}})
+	viaProxy.Store(true)
+	c := newTyped[int](t, client, withLocal(o))
+	<-linked
+	require.NoError(t, c.Set(ctx, "k", 0))
+	// Announcements come in order, so after this one the link is quiet.
+	for n := range 2 {
+		s.Do("set", "p:marker", n)
+		awaitLocal(t, c, "marker", n)
+	}
+	awaitLocal(t, c, "k", 0)
+	return c, proxy, client
+}
+
+func TestLocalTierReadsItsOwnWritesWithoutTheLink(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		c, link, _ := lagging(t, s, opts{})
+		link.Silence(true)
+		var stop atomic.Bool
+		together(4, func(i int) {
+			for i > 0 && !stop.Load() {
+				_, _ = c.Get(ctx, "k")
+				runtime.Gosched()
+			}
+			for n := 1; i == 0 && n < 50; n++ {
+				assert.NoError(t, c.Set(ctx, "k", n))
+				assert.Equal(t, ok(n), is(c.Get(ctx, "k")))
+				assert.Equal(t, ok(-n), is(c.Update(ctx, "k", add(-2*n))))
+				assert.Equal(t, ok(-n), is(c.Get(ctx, "k")))
+				assert.NoError(t, []func() error{
+					func() error { return c.Delete(ctx, "k") }, func() error { return errOf(c.GetDel(ctx, "k")) }, func() error { return c.Clear(ctx) },
+				}[n%3]())
+				assert.Same(t, miss, errOf(c.Get(ctx, "k")))
+			}
+			stop.Store(true)
+		})
+	})
+}
+
+func TestFillThatRacesAnInvalidationIsDropped(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		c, _, client := lagging(t, s, opts{})
+		type slow struct{}
+		read, resume := make(chan struct{}), make(chan struct{})
+		client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+			err := send()
+			if ctx.Value(slow{}) != nil {
+				read <- struct{}{}
+				<-resume
+			}
+			return err
+		}))
+		s.Do("set", "p:raced", 1)
+		done := async(func() (int, error) { return c.Get(context.WithValue(ctx, slow{}, true), "raced") })
+		<-read
+		s.Do("set", "p:raced", 2)
+		s.Do("set", "p:marker", 2)
+		awaitLocal(t, c, "marker", 2)
+		close(resume)
+		assert.Equal(t, ok(1), <-done)
+		assert.Equal(t, ok(2), is(c.Get(ctx, "raced")))
+	})
+}
+
+func TestBrokenLinkServesNothingOld(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		for _, cut := range []bool{true, false} {
+			var told reports
+			c, link, _ := lagging(t, s, opts{OnError: told.add})
+			link.Silence(true)
+			s.Do("set", "p:k", 1)
+			if cut {
+				link.Cut()
+			}
+			start := time.Now()
+			redistest.Eventually(t, "the loss is reported", func() bool { return told.count() > 0 })
+			assert.Less(t, time.Since(start), hung)
+			assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
+			awaitLocal(t, c, "k", 1)
+			assert.Equal(t, 1, told.count())
+		}
+	})
+}
+
+func TestLocalEntryEndsWithItsTTL(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		c, link, _ := lagging(t, s, opts{})
+		link.Silence(true)
+		require.NoError(t, c.Set(ctx, "k", 1, typedcache.WithTTL(300*time.Millisecond)))
+		redistest.Eventually(t, "it has expired in Redis", func() bool {
+			_, _ = c.Get(ctx, "k")
+			return s.Admin.Exists(ctx, "p:k").Val() == 0
+		})
+		assert.Same(t, miss, errOf(c.Get(ctx, "k")))
+	})
+}
+
+func TestLocalTierIsBypassedWithoutTracking(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		var login redis.Options
+		if s.Real() {
+			s.Do("acl", "setuser", "app", "on", ">pw", "~*", "+@all", "-client")
+			login = redis.Options{Username: "app", Password: "pw"}
+		}
+		var told reports
+		c := newTyped[int](t, s.ClientWith(login), withLocal(opts{OnError: told.add}))
+		redistest.Eventually(t, "it says so", func() bool { return told.count() > 0 })
+		for n := range 20 {
+			s.Do("set", "p:k", n)
+			assert.Equal(t, ok(n), is(c.Get(ctx, "k")))
+		}
+		assert.Zero(t, c.Stats().LocalHits)
+		assert.Equal(t, 1, told.count())
+		assert.ErrorContains(t, told.all(), "CLIENT TRACKING")
+	})
+}
+
+func TestLocalValuesAreSharedOnlyOnRequest(t *testing.T) {
+	s := redistest.Start(t, redistest.Newest(t))
+	s.Do("set", "p:k", `{"n":1}`)
+	own := newTyped[fields](t, s.Client(), withLocal(opts{NotFoundTTL: time.Hour}))
+	awaitLocal(t, own, "k", fields{"n": 1})["n"] = 2
+	assert.Equal(t, ok(fields{"n": 1}), is(own.Get(ctx, "k")))
+	require.Error(t, errOf(own.GetOrLoad(ctx, "gone", failing[fields](typedcache.ErrNotFound))))
+	awaitLocal(t, own, "gone", nil)
+	assert.Same(t, typedcache.ErrNotFound, errOf(own.GetOrLoad(ctx, "gone", forbidden[fields](t))))
+
+	shared := newTyped[*fields](t, s.Client(), withLocal(opts{Local: typedcache.LocalOptions{Shared: true}}))
+	first, load := awaitLocal(t, shared, "k", &fields{"n": 1}), forbidden[*fields](t)
+	var again *fields
+	assert.Zero(t, testing.AllocsPerRun(1000, func() { again, _ = shared.GetOrLoad(ctx, "k", load) }))
+	assert.Same(t, first, again)
+}
+
+func TestLocalTierStaysNearMaxBytes(t *testing.T) {
+	const maxBytes = 4 << 20
+	s := redistest.Start(t, redistest.Newest(t))
+	keys, value := names(10*maxBytes/4096), strings.Repeat("x", 4096)
+	for _, key := range keys {
+		s.Do("set", "p:"+key, value)
+	}
+	c := newTyped[[]byte](t, s.Client(), withLocal(opts{Codec: codec.Raw{}, Local: typedcache.LocalOptions{MaxBytes: maxBytes}}))
+	awaitLocal(t, c, keys[0], []byte(value))
+	heap := func() int64 {
+		runtime.GC()
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		return int64(memory.HeapAlloc)
+	}
+	before := heap()
+	for _, key := range keys {
+		require.NoError(t, errOf(c.Get(ctx, key)))
+	}
+	assert.InDelta(t, maxBytes, heap()-before, maxBytes/2)
+}

@@ -1,0 +1,206 @@
+package typedcache_test
+
+import (
+	"flag"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// seedRapid makes the model tests repeatable and quick. Flags such as
+// -rapid.seed and -rapid.checks are parsed later, and so still win.
+func seedRapid() {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "25", "rapid.nofailfile": "true"} {
+		if flag.Set(name, value) != nil {
+			os.Exit(2)
+		}
+	}
+}
+
+// model is what every layout and server must do.
+type model struct {
+	now     time.Duration
+	latest  time.Duration // the latest finite deadline ever set
+	entries map[string]modelEntry
+}
+
+type modelEntry struct {
+	value    int
+	notFound bool
+	deadline time.Duration
+}
+
+// Clock moves are whole hours and TTLs end on the half hour, so that the seconds
+// that pass on a real server decide nothing.
+const modelTTL, modelNotFoundTTL = 150 * time.Minute, 90 * time.Minute
+
+func (m *model) put(key string, e modelEntry, ttl time.Duration) {
+	if e.deadline = ttl; ttl != typedcache.NoExpiry {
+		e.deadline += m.now
+		m.latest = max(m.latest, e.deadline)
+	}
+	m.entries[key] = e
+}
+
+// get returns the value, or the errors of Get and of the other methods.
+func (m *model) get(key string) (value int, readErr, err error) {
+	switch e, found := m.entries[key]; {
+	case !found || e.deadline <= m.now:
+		return 0, miss, miss
+	case e.notFound:
+		return 0, typedcache.ErrNotFound, miss
+	default:
+		return e.value, nil, nil
+	}
+}
+
+func (m *model) life(key string) time.Duration {
+	if _, _, err := m.get(key); err != nil {
+		return modelTTL
+	} else if m.entries[key].deadline == typedcache.NoExpiry {
+		return typedcache.NoExpiry
+	}
+	return m.entries[key].deadline - m.now
+}
+
+func (m *model) step(t *rapid.T, c cache[int]) {
+	key, n := rapid.SampledFrom(names(3)).Draw(t, "key"), rapid.IntRange(1, 99).Draw(t, "n")
+	ttl := rapid.SampledFrom([]time.Duration{30 * time.Minute, 90 * time.Minute, 330 * time.Minute, typedcache.NoExpiry}).Draw(t, "ttl")
+	old, readErr, err := m.get(key)
+	storeIf := func(condition bool, value int, ttl time.Duration) {
+		if condition {
+			m.put(key, modelEntry{value: value}, ttl)
+		}
+	}
+	switch op := rapid.SampledFrom([]string{
+		"Set", "KeepTTL", "IfExists", "SetNX", "Update", "GetEx", "Expire", "Persist", "GetDel", "Delete", "load", "not found", "failed load", "revoked load",
+	}).Draw(t, "op"); op {
+	case "Set":
+		require.NoError(t, c.Set(ctx, key, n, typedcache.WithTTL(ttl)))
+		storeIf(true, n, ttl)
+	case "KeepTTL":
+		require.NoError(t, c.Set(ctx, key, n, typedcache.KeepTTL()))
+		storeIf(true, n, m.life(key))
+	case "IfExists":
+		require.Equal(t, err, c.Set(ctx, key, n, typedcache.IfExists()))
+		storeIf(err == nil, n, modelTTL)
+	case "SetNX":
+		require.Equal(t, ok(err != nil), is(c.SetNX(ctx, key, n, typedcache.WithTTL(ttl))))
+		storeIf(err != nil, n, ttl)
+	case "Update":
+		require.Equal(t, ok(old+n), is(c.Update(ctx, key, add(n))))
+		storeIf(true, old+n, m.life(key))
+	case "GetEx":
+		require.Equal(t, is(old, readErr), is(c.GetEx(ctx, key, ttl)))
+		storeIf(err == nil, old, ttl)
+	case "Expire":
+		require.Equal(t, err, c.Expire(ctx, key, ttl))
+		storeIf(err == nil, old, ttl)
+	case "Persist":
+		require.Equal(t, err, c.Persist(ctx, key))
+		storeIf(err == nil, old, typedcache.NoExpiry)
+	case "GetDel":
+		if require.Equal(t, is(old, err), is(c.GetDel(ctx, key))); err == nil {
+			delete(m.entries, key)
+		}
+	case "Delete":
+		require.NoError(t, c.Delete(ctx, key))
+		delete(m.entries, key)
+	default:
+		m.load(t, c, op, key, n, ttl)
+	}
+}
+
+func (m *model) load(t *rapid.T, c cache[int], op, key string, n int, ttl time.Duration) {
+	if old, readErr, _ := m.get(key); readErr != miss { //nolint:errorlint // It is never wrapped.
+		require.Equal(t, is(old, readErr), is(c.GetOrLoad(ctx, key, returning(n))))
+		return
+	}
+	m.latest = max(m.latest, m.now+time.Minute) // for the lease
+	switch op {
+	case "load":
+		require.Equal(t, ok(n), is(c.GetOrLoad(ctx, key, returning(n), typedcache.WithTTL(ttl))))
+		m.put(key, modelEntry{value: n}, ttl)
+	case "not found":
+		require.Equal(t, typedcache.ErrNotFound, errOf(c.GetOrLoad(ctx, key, failing[int](typedcache.ErrNotFound))))
+		m.put(key, modelEntry{notFound: true}, modelNotFoundTTL)
+	case "failed load":
+		require.Equal(t, errSource, errOf(c.GetOrLoad(ctx, key, failing[int](errSource))))
+	default:
+		g := newGate[int]()
+		done := async(func() (int, error) { return c.GetOrLoad(ctx, key, g.load) })
+		<-g.entered
+		require.Equal(t, miss, c.Persist(ctx, key))
+		require.NoError(t, c.Set(ctx, key, n+1, typedcache.KeepTTL()))
+		m.put(key, modelEntry{value: n + 1}, modelTTL)
+		g.results <- ok(n)
+		<-done
+	}
+}
+
+// checkModel runs random calls, each through any of the caches.
+func checkModel(t *testing.T, s *redistest.Server, window time.Duration, caches ...cache[int]) {
+	rapid.Check(t, func(t *rapid.T) {
+		s.Do("flushall")
+		m, anyCache := &model{entries: map[string]modelEntry{}}, rapid.IntRange(0, len(caches)-1)
+		call := func(t *rapid.T) { m.step(t, caches[anyCache.Draw(t, "cache")]) }
+		t.Repeat(map[string]func(*rapid.T){
+			"call": call, "call again": call, "and again": call,
+			"wait": func(t *rapid.T) {
+				d := time.Duration(rapid.IntRange(1, 3).Draw(t, "hours")) * time.Hour
+				s.Advance(d)
+				m.now += d
+			},
+			"": func(t *rapid.T) {
+				c := caches[anyCache.Draw(t, "reader")]
+				for _, key := range names(3) {
+					value, readErr, err := m.get(key)
+					require.Equal(t, is(value, readErr), is(c.Get(ctx, key)), key)
+					if err == nil {
+						ttl, err := c.TTL(ctx, key)
+						require.NoError(t, err)
+						require.InDelta(t, m.life(key), ttl, slack, key)
+					}
+				}
+			},
+		})
+		// Only what asked to stay outlives the latest deadline.
+		for key := range m.entries {
+			if m.life(key) == typedcache.NoExpiry {
+				require.NoError(t, caches[anyCache.Draw(t, "deleter")].Delete(ctx, key))
+			}
+		}
+		s.Advance(max(m.latest-m.now, 0) + window + time.Minute)
+		require.Empty(t, s.Admin.Keys(ctx, "*").Val())
+	})
+}
+
+func TestKeysFollowTheModel(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		o := opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}
+		plain := open[int](t, place{Server: s}, o)
+		checkModel(t, s, 0, plain)
+		// A window too short to be seen by a load still has to be kept out of every TTL.
+		o.StaleIfError = 10 * time.Minute
+		checkModel(t, s, o.StaleIfError, plain, open[int](t, place{Server: s}, o))
+	})
+}
+
+func TestFieldsFollowTheModelInEachModeAndMixed(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		var all []cache[int]
+		for _, mode := range modesOf(s) {
+			all = append(all, open[int](t, place{s, mode}, opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}))
+			checkModel(t, s, 0, all[len(all)-1])
+		}
+		if len(all) > 1 {
+			checkModel(t, s, 0, all...)
+		}
+	})
+}

@@ -1,0 +1,172 @@
+package typedcache_test
+
+import (
+	"bytes"
+	"context"
+	"log/slog"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+const (
+	// hasty is the Timeout of the tests that wait for it.
+	hasty = 250 * time.Millisecond
+	// hung is less than the 5 s for which go-redis alone holds a call, and more than any call here needs.
+	hung = 4 * time.Second
+)
+
+// answersThroughOutage makes 1,000 calls, of which only the first few may try Redis.
+func answersThroughOutage(t *testing.T, c cache[int], tap *redistest.Tap) {
+	t.Helper()
+	tap.Take()
+	for i := range 1000 {
+		start := time.Now()
+		require.Equal(t, ok(i), is(c.GetOrLoad(ctx, "k", returning(i))))
+		require.Less(t, time.Since(start), hung)
+	}
+	tries := 0
+	for _, trip := range tap.Take() {
+		if trip[0] != "exists" { // the probe
+			tries++
+		}
+	}
+	assert.LessOrEqual(t, tries, 3)
+	require.ErrorIs(t, errOf(c.Get(ctx, "k")), typedcache.ErrUnavailable)
+	for _, err := range []error{c.Set(ctx, "other", 1), c.Delete(ctx, "other")} {
+		require.ErrorIs(t, err, typedcache.ErrUnavailable)
+		assert.NotContains(t, err.Error(), "skipped", "writes still try")
+	}
+}
+
+func awaitHits(t *testing.T, c cache[int], key string) {
+	t.Helper()
+	hits := c.Stats().Hits
+	redistest.Eventually(t, "hits resume", func() bool { return errOf(c.GetOrLoad(ctx, key, returning(-1))) == nil && c.Stats().Hits > hits })
+}
+
+func TestFrozenServer(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		client := p.Client()
+		c, tap := openOn[int](t, p, client, opts{Timeout: hasty}), redistest.NewTap(client)
+		require.NoError(t, open[int](t, p, opts{}).Set(ctx, "k", -1))
+		thaw := p.Freeze()
+		answersThroughOutage(t, c, tap)
+		thaw()
+		awaitHits(t, c, "k")
+		assert.Equal(t, ok(-1), is(open[int](t, p, opts{}).Get(ctx, "k")), "loads without a lease store nothing")
+	})
+}
+
+func TestRefusingServer(t *testing.T) {
+	binary := redistest.Newest(t)
+	s := redistest.Start(t, binary)
+	client := s.Client()
+	c, tap := newTyped[int](t, client, opts{Timeout: time.Second}), redistest.NewTap(client)
+	s.Stop()
+	answersThroughOutage(t, c, tap)
+	s.Restart(binary)
+	awaitHits(t, c, "k")
+}
+
+func TestDeadlinesHoldOnASilentServer(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		proxy, client := s.Proxy()
+		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
+		require.NoError(t, c.Set(ctx, "k", 0))
+		proxy.Silence(true)
+		within := func(d time.Duration, call func(context.Context) error) error {
+			limited, cancel := context.WithTimeout(ctx, d)
+			defer cancel()
+			start := time.Now()
+			defer func() { assert.Less(t, time.Since(start), hung) }()
+			return call(limited)
+		}
+		for i := range 10 {
+			require.NoError(t, within(time.Second, func(ctx context.Context) error { return errOf(c.GetOrLoad(ctx, "k", returning(i))) }))
+		}
+		assert.LessOrEqual(t, len(tap.Take()), 5, "deadlines shorter than Timeout open the breaker too")
+		err := within(20*time.Millisecond, func(ctx context.Context) error { return c.Set(ctx, "k", 1) })
+		require.ErrorIs(t, err, typedcache.ErrUnavailable)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		proxy.Silence(false)
+		awaitHits(t, c, "k")
+	})
+}
+
+func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
+	client := redistest.Start(t, "").Client()
+	type canceller struct{}
+	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+		if cancel, ok := ctx.Value(canceller{}).(context.CancelFunc); ok {
+			cancel()
+			return ctx.Err()
+		}
+		return send()
+	}))
+	c := newTyped[int](t, client, opts{})
+	for range 10 {
+		cancelled, cancel := context.WithCancel(ctx)
+		assert.Equal(t, context.Canceled, errOf(c.Get(context.WithValue(cancelled, canceller{}, cancel), "k")))
+	}
+	assert.Same(t, miss, errOf(c.Get(ctx, "k")))
+	assert.Zero(t, c.Stats().RedisErrors)
+}
+
+func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
+	everywhere(t, func(t *testing.T, p place) {
+		proxy, client := p.Proxy()
+		proxy.Close()
+		c := openOn[int](t, p, client, opts{Timeout: 20 * time.Millisecond})
+		for _, write := range []func() error{func() error { return c.Delete(ctx, "k") }, func() error { return c.Set(ctx, "k", 2) }} {
+			finish := hold(t, c, "k")
+			waiter, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+			require.ErrorIs(t, errOf(c.GetOrLoad(waiter, "k", forbidden[int](t))), context.DeadlineExceeded)
+			cancel()
+
+			require.ErrorIs(t, write(), typedcache.ErrUnavailable)
+			assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2))), "even a failed write keeps later callers out of the old load")
+			assert.Equal(t, ok(1), finish(1, nil))
+		}
+	})
+}
+
+func TestLongOutageStaysBoundedAndQuiet(t *testing.T) {
+	var log bytes.Buffer
+	defer slog.SetDefault(slog.Default())
+	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+
+	proxy, client := redistest.Start(t, "").Proxy()
+	proxy.Silence(true)
+	c, err := typedcache.New[int](client, opts{TTL: time.Hour, Timeout: 20 * time.Millisecond})
+	require.NoError(t, err)
+	round := func() (goroutines int, heap uint64) {
+		together(50, func(i int) {
+			for _, key := range names(200) {
+				assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, strings.Repeat(key, i+1)+string(rune(i)), returning(i))))
+			}
+			assert.Error(t, c.Set(ctx, "k", 1))
+		})
+		runtime.GC()
+		var memory runtime.MemStats
+		runtime.ReadMemStats(&memory)
+		return runtime.NumGoroutine(), memory.HeapAlloc
+	}
+	goroutines, heap := round()
+	for range 3 {
+		nowGoroutines, nowHeap := round()
+		assert.Less(t, nowGoroutines, goroutines+250)
+		assert.Less(t, nowHeap, heap+8<<20)
+	}
+	require.NoError(t, c.Close())
+	assert.LessOrEqual(t, strings.Count(log.String(), "\n"), 3, log.String())
+	assert.Contains(t, log.String(), "unavailable")
+}

@@ -1,0 +1,198 @@
+package typedcache_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+func keysOn(top redistest.Topology) (keys []string) {
+	for _, s := range top.Servers {
+		keys = append(keys, s.Admin.Keys(ctx, "*").Val()...)
+	}
+	return keys
+}
+
+func TestEverythingOnEachTopology(t *testing.T) {
+	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
+		var told reports
+		client, keys := top.Client(), names(50)
+		c := newTyped[string](t, client, opts{Prefix: "a[1]*:", OnError: told.add})
+		together(len(keys), func(i int) {
+			key := keys[i]
+			assert.Equal(t, ok("x"), is(c.GetOrLoad(ctx, key, returning("x"))))
+			assert.Equal(t, ok(key), is(c.Update(ctx, key, func(string, bool) (string, error) { return key, nil })))
+			assert.Equal(t, ok(key), is(c.GetEx(ctx, key, time.Hour)))
+			assert.Equal(t, ok(key), is(c.Get(ctx, key)))
+		})
+		for _, s := range top.Servers {
+			assert.NotZero(t, s.Admin.DBSize(ctx).Val())
+			s.Do("script", "flush")
+		}
+		require.NoError(t, c.Delete(ctx, keys[10:]...))
+		assert.Equal(t, echoed(keys[:10]...), is(c.GetMany(ctx, keys)))
+		assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
+		require.NoError(t, c.SetMany(ctx, echoed(names(3000)...).value))
+		assert.Len(t, keysOn(top), 3000)
+
+		others := []string{"a1:k", "a1x:k", "a[1]x:k", "a[1]*", "ba[1]*:k"}
+		for _, key := range others {
+			require.NoError(t, client.Set(ctx, key, 1, 0).Err())
+		}
+		h := newHash[int](t, client, typedcache.HashAuto, "", opts{Prefix: "a[1]*:"})
+		together(len(keys), func(i int) {
+			key := "hash" + keys[i]
+			assert.NoError(t, h.SetMany(ctx, key, fields{"a": i}))
+			assert.Equal(t, ok(1), is(h.GetOrLoad(ctx, key, "b", returning(1), typedcache.IfKeyExists())))
+			assert.Equal(t, ok(fields{"a": i, "b": 1}), is(h.GetAll(ctx, key)))
+			assert.Equal(t, ok(i), is(h.Get(ctx, key, "a")))
+		})
+		require.NoError(t, errOf(h.Mode(ctx)))
+		require.NoError(t, c.Clear(ctx))
+		assert.ElementsMatch(t, others, keysOn(top))
+		require.NoError(t, told.all())
+
+		top.Servers[len(top.Servers)-1].Do("config", "set", "maxmemory", 1<<30)
+		info, err := typedcache.Inspect(ctx, client)
+		require.NoError(t, err)
+		assert.EqualValues(t, 1<<30, info.MaxMemory)
+		assert.Equal(t, top.Servers[0].FieldExpiry(), info.FieldExpiry)
+	})
+}
+
+func TestBatchRoundTripsForEachNode(t *testing.T) {
+	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
+		client := top.Client()
+		tap := redistest.NewTap(client)
+		c, keys := newTyped[string](t, client, opts{}), names(50)
+		require.NoError(t, c.Delete(ctx, keys...)) // a Cluster client learns the slots
+		tap.Take()
+		assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
+		assert.LessOrEqual(t, len(tap.Take()), 3*len(top.Servers))
+		assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
+		assert.LessOrEqual(t, len(tap.Take()), len(top.Servers))
+		assert.EqualValues(t, 1, c.Stats().Loads)
+	})
+}
+
+func TestFrozenClusterNodeSparesTheOthers(t *testing.T) {
+	cluster := redistest.StartCluster(t)
+	c, keys := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second}), names(30)
+	require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
+	var frozen, healthy []string
+	for _, key := range keys {
+		if cluster.Owner("p:"+key) == 0 {
+			frozen = append(frozen, key)
+		} else {
+			healthy = append(healthy, key)
+		}
+	}
+	thaw := cluster.Nodes[0].Freeze()
+	stuck := async(func() (int, error) {
+		together(200, func(i int) {
+			assert.Equal(t, ok("loaded"), is(c.GetOrLoad(ctx, frozen[i%len(frozen)], returning("loaded"))))
+		})
+		return 0, nil
+	})
+	rounds := 0
+	for ; len(stuck) == 0; rounds++ {
+		for _, key := range healthy {
+			require.Equal(t, ok(key), is(c.GetOrLoad(ctx, key, forbidden[string](t))))
+		}
+	}
+	assert.Greater(t, rounds, 2, "reads of other nodes queued behind the frozen one")
+	assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, func(ctx context.Context, missing []string) (texts, error) {
+		assert.ElementsMatch(t, frozen, missing)
+		return echo(ctx, missing)
+	})))
+	thaw()
+	awaitValue(t, c, frozen[0], frozen[0])
+}
+
+// underLoad keeps GetOrLoad and Delete busy on keys while change runs.
+func underLoad(t *testing.T, c *typedcache.Typed[string], keys []string, change func()) {
+	var stop atomic.Bool
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stop.Store(true)
+	for g := range 4 {
+		wg.Go(func() {
+			for i := g; !stop.Load(); i++ {
+				key := keys[i%len(keys)]
+				assert.Equal(t, ok(key), is(c.GetOrLoad(ctx, key, returning(key))))
+				if i%7 == 0 {
+					_ = c.Delete(ctx, key) // may fail while the change is under way
+					assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
+				}
+			}
+		})
+	}
+	change()
+}
+
+func TestSlotsMoveUnderLoad(t *testing.T) {
+	cluster, keys := redistest.StartCluster(t), names(10)
+	c := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second})
+	local := newTyped[string](t, cluster.Client(), withLocal(opts{Timeout: time.Second}))
+	underLoad(t, c, keys, func() {
+		underLoad(t, local, keys, func() {
+			for i := range 30 {
+				cluster.Move("p:" + keys[i%len(keys)])
+			}
+		})
+	})
+	for _, key := range keys {
+		require.NoError(t, c.Set(ctx, key, "before"))
+		awaitLocal(t, local, key, "before")
+		cluster.Move("p:" + key)
+		require.NoError(t, c.Set(ctx, key, "after"))
+		awaitValue(t, local, key, "after")
+	}
+}
+
+func TestSentinelFailsOverUnderLoad(t *testing.T) {
+	set := redistest.StartSentinel(t)
+	c, local := newTyped[string](t, set.Client(), opts{Timeout: time.Second}), newTyped[string](t, set.Client(), withLocal(opts{}))
+	require.NoError(t, c.Set(ctx, "watched", "before"))
+	awaitLocal(t, local, "watched", "before")
+	underLoad(t, c, names(10), func() {
+		set.Failover()
+		redistest.Eventually(t, "writes reach the new master", func() bool {
+			return c.Set(ctx, "probe", "x") == nil && set.Master.Admin.Exists(ctx, "p:probe").Val() == 1
+		})
+	})
+	set.Master.Do("set", "p:watched", `"after"`)
+	awaitLocal(t, local, "watched", "after")
+}
+
+// counting overrides Process, as a user's wrapper might.
+type counting struct {
+	redis.UniversalClient
+	calls atomic.Int64
+}
+
+func (c *counting) Process(ctx context.Context, cmd redis.Cmder) error {
+	c.calls.Add(1)
+	return c.UniversalClient.Process(ctx, cmd)
+}
+
+func TestWrapperSeesEachCallAndKeepsTheTimeLimit(t *testing.T) {
+	proxy, client := redistest.Start(t, "").Proxy()
+	wrapper := &counting{UniversalClient: client}
+	c := newTyped[int](t, wrapper, opts{})
+	together(50, func(i int) { assert.NoError(t, c.Set(ctx, fmt.Sprint(i), i)) })
+	assert.EqualValues(t, 50, wrapper.calls.Load())
+
+	proxy.Silence(true)
+	answersThroughOutage(t, newTyped[int](t, wrapper, opts{Timeout: 20 * time.Millisecond}), redistest.NewTap(client))
+}
