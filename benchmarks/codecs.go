@@ -1,0 +1,99 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+
+	goccy "github.com/goccy/go-json"
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/codec/compress"
+)
+
+type namedCodec struct {
+	name string
+	codec.Codec
+}
+
+// The compressors have no minimum size here, to show what they do to small values.
+var codecs = []namedCodec{
+	{"JSON", codec.JSON{}},
+	{"goccy JSON", codec.Funcs(goccy.Marshal, goccy.Unmarshal)},
+	{"Msgpack", codec.Msgpack{}},
+	{"Msgpack arrays", codec.Msgpack{ArrayStructs: true}},
+	{"Msgpack + S2", compress.S2(codec.Msgpack{}, 0)},
+	{"Msgpack + Zstd", compress.Zstd(codec.Msgpack{}, 0)},
+	{"JSON + S2", compress.S2(codec.JSON{}, 0)},
+	{"JSON + Zstd", compress.Zstd(codec.JSON{}, 0)},
+}
+
+// The steps for which each codec is measured.
+const (
+	encoding = "encode"
+	decoding = "decode"
+	setting  = "Set"
+	getting  = "Get"
+)
+
+// trial is one codec on one value.
+type trial struct {
+	codec        string
+	size, memory int // encoded, and by MEMORY USAGE
+	steps        []contender
+}
+
+func step(codec, step string) string { return codec + " " + step }
+
+// shape is one kind of value, with its type erased.
+type shape struct {
+	name      string
+	trials    func(*lab) []trial
+	overheads []experiment
+}
+
+func shapes() []shape {
+	s := newSource()
+	return []shape{shapeOf("login", s.login(), true), shapeOf("product", s.product(), true), shapeOf("list", s.list(), false), shapeOf("document", s.document(), false)}
+}
+
+func shapeOf[T any](name string, value T, tuned bool) shape {
+	s := shape{name: name, trials: func(l *lab) (trials []trial) {
+		for i, c := range codecs {
+			prefix := fmt.Sprint("codec", i, ":")
+			cache := newCache[T](l, l.addr, typedcache.Options{Prefix: prefix, Codec: c.Codec})
+			check(cache.Set(ctx, name, value))
+			trials = append(trials, trial{
+				codec:  c.name,
+				size:   len(must(c.Marshal(&value))),
+				memory: int(must(l.client(l.addr).MemoryUsage(ctx, l.prefix+prefix+name).Result())),
+				steps: append(coding(c, value),
+					contender{name: step(c.name, setting), op: func(int) error { return cache.Set(ctx, name, value) }},
+					contender{name: step(c.name, getting), op: func(int) error { return errOf(cache.Get(ctx, name)) }}),
+			})
+		}
+		return trials
+	}}
+	versus := func(own, bare namedCodec, encodes, decodes float64) experiment {
+		return experiment{
+			fmt.Sprintf("%s of a %s", own.name, name), 1, func() []contender { return append(coding(own, value), coding(bare, value)...) },
+			[]target{faster(step(own.name, encoding), step(bare.name, encoding), encodes), faster(step(own.name, decoding), step(bare.name, decoding), decodes)},
+		}
+	}
+	if tuned {
+		s.overheads = []experiment{
+			versus(namedCodec{"codec.Msgpack", codec.Msgpack{}}, namedCodec{"msgpack", codec.Funcs(msgpack.Marshal, msgpack.Unmarshal)}, 1, 0.85),
+			versus(namedCodec{"codec.JSON", codec.JSON{}}, namedCodec{"encoding/json", codec.Funcs(json.Marshal, json.Unmarshal)}, 0.95, 0.95),
+		}
+	}
+	return s
+}
+
+func coding[T any](c namedCodec, value T) []contender {
+	data := must(c.Marshal(&value))
+	return []contender{
+		{name: step(c.name, encoding), op: func(int) error { return errOf(c.Marshal(&value)) }},
+		{name: step(c.name, decoding), op: func(int) error { return c.Unmarshal(data, new(T)) }},
+	}
+}
