@@ -7,8 +7,10 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/maypok86/otter/v2/stats"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/typedcache/typedcache/internal/clone"
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/local"
@@ -26,8 +28,8 @@ type cache[T any] struct {
 	flights *flights
 	log     errs.Log
 
-	local       *local.Tier[localEntry[T]] // nil if off
-	keepDecoded bool
+	local  *local.Tier[localEntry[T]] // nil if off
+	copier *clone.Copier[T]           // nil if the tier holds bytes
 
 	stats counters
 }
@@ -40,7 +42,7 @@ func newCache[T any](client redis.UniversalClient, opts Options, layout store.La
 	if err := checkStorable(reflect.TypeFor[T](), opts.Codec); err != nil {
 		return nil, err
 	}
-	c := &cache[T]{opts: opts, tasks: tasks.New(), flights: newFlights()}
+	c := &cache[T]{opts: opts, tasks: tasks.New(), flights: newFlights(), stats: counters{localHits: stats.NewCounter()}}
 	if c.conn, err = conn.New(client, opts.Timeout); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 const (
@@ -64,6 +65,7 @@ func (c *cache[T]) fly(caller context.Context, token string, j job, r *request[T
 	if !c.tasks.Enter() {
 		return land
 	}
+	tasks.GrowStack()
 	f := &flight[T]{cache: c, request: r, job: j, caller: caller, ctx: context.WithoutCancel(caller), land: land}
 	f.outer, f.owner, f.token, f.outcomes = loadingOf(caller), c.flights, token, land.outcomes
 	f.leaseLife = leaseLife + (time.Duration(len(j.leases)) * leasePerKey).Truncate(10*time.Millisecond)
@@ -149,6 +151,7 @@ func (f *flight[T]) run() {
 }
 
 func (f *flight[T]) callLoader(ctx context.Context, end func([]outcome, error)) {
+	tasks.GrowStack() // for settle
 	var outcomes []outcome
 	var err error
 	returned := false

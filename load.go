@@ -230,7 +230,7 @@ func (p *plan) join(token string, w *want) {
 }
 
 func (p *plan) withLease(w *want) {
-	claim := store.Claim{Ref: w.Ref}
+	claim := store.Claim{Ref: w.Ref, Vacant: w.seen.State == store.Absent}
 	// A stale value that is held here is in its pause after a failed refresh, and too old to serve.
 	if w.seen.State == store.Corrupt || w.seen.Held {
 		claim.Replace = w.seen.Digest()

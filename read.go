@@ -2,9 +2,9 @@ package typedcache
 
 import (
 	"context"
-	"reflect"
-	"time"
 
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/clone"
 	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store"
 )
@@ -20,7 +20,11 @@ func (c *cache[T]) startLocal() (err error) {
 	if c.opts.Local.MaxBytes == 0 {
 		return nil
 	}
-	c.keepDecoded = c.opts.Local.Shared || copiesWhole(reflect.TypeFor[T]())
+	if c.opts.Local.Shared {
+		c.copier = &clone.Copier[T]{}
+	} else if c.copier = clone.For[T](); c.copier != nil && !c.copier.Assigns() && !buildsTrees(c.opts.Codec) {
+		c.copier = nil
+	}
 	c.local, err = local.New[localEntry[T]](c.conn, local.Config{
 		Prefix:   c.opts.Prefix,
 		MaxBytes: c.opts.Local.MaxBytes,
@@ -33,40 +37,35 @@ func (c *cache[T]) startLocal() (err error) {
 	return err
 }
 
-// copiesWhole reports whether assigning a t shares nothing that can be changed.
-func copiesWhole(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return copiesWhole(t.Elem())
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if t != reflect.TypeFor[time.Time]() && !copiesWhole(f.Type) {
-				return false
-			}
-		}
+// buildsTrees reports whether c is known to decode into values without pointers
+// to anything shared, so that nobody can tell a copy from another decoding.
+func buildsTrees(c codec.Codec) bool {
+	switch c.(type) {
+	case codec.JSON, codec.Msgpack, codec.Raw:
 		return true
-	default:
-		return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
 	}
+	return false
 }
 
 // getLocal answers from the local tier if ok.
 func (c *cache[T]) getLocal(ref store.Ref) (value T, notFound error, ok bool) { //nolint:staticcheck // notFound is an answer.
-	e := c.local.Get(ref.Key)
-	switch {
-	case e == nil:
+	if c.local == nil {
+		return value, nil, false
+	}
+	switch e, ok := c.local.Get(ref.Key); {
+	case !ok:
 		return value, nil, false
 	case e.notFound:
 		notFound = ErrNotFound
-	case c.keepDecoded:
-		value = e.value
+	case c.copier != nil:
+		value, _ = c.copier.Copy(e.value)
 	default:
 		var err error
 		if value, err = c.decode(e.payload); err != nil {
 			return value, nil, false
 		}
 	}
-	c.stats.localHits.Add(1)
+	c.stats.localHits.RecordHits(1)
 	return value, notFound, true
 }
 
@@ -131,10 +130,13 @@ func (c *cache[T]) fill(ticket local.Ticket, key string, e *store.Entry, value T
 		return
 	}
 	entry := localEntry[T]{notFound: e.State == store.NotFound}
-	if c.keepDecoded {
-		entry.value = value
-	} else {
+	size := len(e.Payload)
+	if c.copier == nil {
 		entry.payload = e.Payload
+	} else {
+		var copied int
+		entry.value, copied = c.copier.Copy(value)
+		size += copied
 	}
-	c.local.Fill(ticket, key, entry, len(e.Payload), e.Life)
+	c.local.Fill(ticket, key, entry, size, e.Life)
 }

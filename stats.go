@@ -3,6 +3,8 @@ package typedcache
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/maypok86/otter/v2/stats"
 )
 
 // Stats counts what a cache has done since it was made. Reads count once for
@@ -20,13 +22,15 @@ type Stats struct {
 }
 
 type counters struct {
-	redisHits, localHits, staleHits, misses      atomic.Uint64
+	localHits *stats.Counter // striped, since cores would queue for a single word
+
+	redisHits, staleHits, misses                 atomic.Uint64
 	loads, loadErrors, redisErrors, decodeErrors atomic.Uint64
 	loadTime                                     atomic.Int64
 }
 
 func (c *counters) snapshot() Stats {
-	local := c.localHits.Load()
+	local := c.localHits.Snapshot().Hits
 	return Stats{
 		Hits:         c.redisHits.Load() + local,
 		LocalHits:    local,

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -34,7 +35,15 @@ func (c *cache[T]) encode(value T) (string, error) {
 // decode returns a value that shares nothing with any other.
 func (c *cache[T]) decode(payload string) (T, error) {
 	var value T
-	if err := unmarshal(c.opts.Codec, []byte(payload), &value); err != nil {
+	var data []byte
+	switch c.opts.Codec.(type) {
+	case codec.Msgpack, codec.Raw:
+		// These only ever copy out of their input. Other codecs are not trusted with shared bytes.
+		data = unsafe.Slice(unsafe.StringData(payload), len(payload))
+	default:
+		data = []byte(payload)
+	}
+	if err := unmarshal(c.opts.Codec, data, &value); err != nil {
 		var zero T
 		return zero, fmt.Errorf("%w as a %v: %w", ErrCorrupt, reflect.TypeFor[T](), errs.Redact(err))
 	}

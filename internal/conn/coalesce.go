@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 const (
@@ -157,6 +159,7 @@ func (n *node) handOver() {
 }
 
 func (n *node) drain(b *batch) {
+	tasks.GrowStack()
 	for ; b != nil; b = n.queue.next() {
 		n.serve(b)
 		close(b.done)

@@ -54,6 +54,7 @@ type Reply struct {
 // Conn sends commands through a client that it does not own.
 type Conn struct {
 	client  redis.UniversalClient
+	views   *views // nil unless client is a *redis.Client
 	timeout time.Duration
 	probes  *tasks.Group
 
@@ -73,6 +74,9 @@ func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
 		timeout = defaultTimeout
 	}
 	c := &Conn{client: client, timeout: timeout, probes: tasks.New()}
+	if single, ok := client.(*redis.Client); ok {
+		c.views = newViews(single)
+	}
 	c.root = newNode(c)
 	return c, nil
 }

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 // alone sends one command on the caller's goroutine.
@@ -33,18 +33,16 @@ func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]
 
 // send returns by the deadline, whatever the client's own time limits are.
 func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
+	if own, ok := ctx.Deadline(); !ok || own.After(deadline) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, deadline)
+		defer cancel()
+	}
 	var replies []Reply
-	if client := n.conn.punctual(); client != nil {
-		replies = n.run(ctx, client, cmds)
+	if n.conn.views != nil {
+		replies = n.run(ctx, n.conn.views.get(), cmds)
 	} else {
-		own := slices.Clone(cmds)
-		var err error
-		replies, err = handOff(ctx, func() ([]Reply, error) { return n.run(ctx, n.conn.client, own), nil })
-		if err != nil {
-			replies = slices.Repeat([]Reply{{Err: err}}, len(cmds))
-		}
+		replies = n.runAside(ctx, append([]Cmd(nil), cmds...))
 	}
 	for i := range replies {
 		if !silent(replies[i].Err) {
@@ -54,24 +52,13 @@ func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Repl
 	return replies, replies[0].Err
 }
 
-// punctual returns a client whose reads end at a context's deadline, or nil if
-// there is none to be had. By default those of go-redis do not.
-func (c *Conn) punctual() redis.UniversalClient {
-	switch client := c.client.(type) {
-	case *redis.Client:
-		opts := client.Options()
-		if opts.ContextTimeoutEnabled && opts.ReadTimeout >= 0 && opts.WriteTimeout >= 0 {
-			return client
-		}
-		// The copy shares the pool and has options of its own. It is made anew each
-		// time because a copy does not see hooks that are added later.
-		view := client.WithTimeout(max(opts.ReadTimeout, 0))
-		view.Options().WriteTimeout = max(opts.WriteTimeout, 0)
-		view.Options().ContextTimeoutEnabled = true
-		return view
-	default:
-		return nil
+// runAside is for the clients whose reads cannot be made to end on time.
+func (n *node) runAside(ctx context.Context, cmds []Cmd) []Reply {
+	replies, err := handOff(ctx, func() ([]Reply, error) { return n.run(ctx, n.conn.client, cmds), nil })
+	if err != nil {
+		return slices.Repeat([]Reply{{Err: err}}, len(cmds))
 	}
+	return replies
 }
 
 // handOff runs fn on another goroutine and abandons it when ctx ends. The
@@ -83,6 +70,7 @@ func handOff[T any](ctx context.Context, fn func() (T, error)) (T, error) {
 	}
 	done := make(chan result, 1)
 	go func() {
+		tasks.GrowStack()
 		value, err := fn()
 		done <- result{value, err}
 	}()

@@ -60,10 +60,7 @@ func (c *Conn) Owner(key string) *redis.Client {
 func (c *Conn) Wrapped() bool { return !c.root.coalesces }
 
 // Single reports whether all keys have the same Owner, for good.
-func (c *Conn) Single() bool {
-	_, ok := c.client.(*redis.Client)
-	return ok
-}
+func (c *Conn) Single() bool { return c.views != nil }
 
 func (c *Conn) nodeFor(key string) *node {
 	if c.Single() {

@@ -33,11 +33,12 @@ type Config struct {
 	Report   func(error) // told once each time that a link is lost or refused
 }
 
-// Tier holds values of type V by key, without the prefix. A nil Tier holds nothing.
+// Tier holds values of type V by key, without the prefix. A nil Tier holds nothing,
+// and has every method but Get.
 type Tier[V any] struct {
 	Config
 	conn  *conn.Conn
-	items *otter.Cache[string, *item[V]]
+	items *otter.Cache[string, item[V]]
 	tasks *tasks.Group
 	links sync.Map // *redis.Client to *link
 
@@ -64,10 +65,10 @@ type stripe struct {
 
 // New returns a Tier, and starts its link if the server is known already.
 func New[V any](c *conn.Conn, config Config) (*Tier[V], error) {
-	items, err := otter.New(&otter.Options[string, *item[V]]{
+	items, err := otter.New(&otter.Options[string, item[V]]{
 		MaximumWeight: uint64(config.MaxBytes),
-		Weigher:       func(_ string, it *item[V]) uint32 { return it.weight },
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, *item[V]]) time.Duration {
+		Weigher:       func(_ string, it item[V]) uint32 { return it.weight },
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, item[V]]) time.Duration {
 			return max(time.Until(e.Value.expires), 1) // otter takes 0 or less for never
 		}),
 	})
@@ -90,15 +91,10 @@ func (t *Tier[V]) Close() {
 	}
 }
 
-// Get returns the value under key, which must not be changed, or nil.
-func (t *Tier[V]) Get(key string) *V {
-	if t == nil {
-		return nil
-	}
-	if it, ok := t.items.GetIfPresent(key); ok && t.watches(it.session, key) {
-		return &it.value
-	}
-	return nil
+// Get returns the value under key.
+func (t *Tier[V]) Get(key string) (V, bool) {
+	it, ok := t.items.GetIfPresent(key)
+	return it.value, ok && t.watches(it.session, key)
 }
 
 // watches reports whether s still hears of changes to key, which a failover or a
@@ -147,7 +143,7 @@ func (t *Tier[V]) linkTo(server *redis.Client) *link {
 // Fill keeps value, unless the key may have changed since the ticket was issued.
 // size is that of its encoding, and life what it had left in Redis.
 func (t *Tier[V]) Fill(ticket Ticket, key string, value V, size int, life time.Duration) {
-	it := &item[V]{
+	it := item[V]{
 		value:   value,
 		session: ticket.session,
 		weight:  uint32(min(int64(size+len(key)+overhead)+int64(reflect.TypeFor[V]().Size()), math.MaxUint32)),

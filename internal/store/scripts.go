@@ -20,6 +20,7 @@ var (
 	keyScripts   = family("clock", "frame", "key")
 	fieldScripts = family(fieldParts...)
 	deleteScript = script(fieldParts, "delete")
+	swapScript   = script(nil, "swap")
 	fetchScript  = script([]string{"clock", "native"}, "fetch")
 )
 
