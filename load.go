@@ -106,8 +106,11 @@ func (c *cache[T]) halfTime(ctx, caller context.Context) (context.Context, conte
 			return context.WithTimeout(ctx, half)
 		}
 	}
-	return ctx, func() {}
+	return ctx, noCancel
 }
+
+// noCancel spares every hit the closure that a literal in a generic method would be.
+func noCancel() {}
 
 // resolve is the load protocol. Each round looks at what was last seen of each
 // entry, sets off or joins the flights that this calls for, and takes in what

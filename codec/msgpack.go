@@ -30,7 +30,8 @@ type encoder struct {
 
 type decoder struct {
 	*msgpack.Decoder
-	in reader
+	in    reader
+	sound reflect.Type // the last type that passed shapeOf
 }
 
 var (
@@ -78,10 +79,13 @@ func (Msgpack) Unmarshal(data []byte, v any) (err error) {
 	if err != nil {
 		return err
 	}
-	if t := reflect.TypeOf(v); t != nil && shapeOf(t).err != nil {
-		return shapeOf(t).err
-	}
 	d := decoders.Get().(*decoder)
+	if t := reflect.TypeOf(v); t != d.sound {
+		if t != nil && shapeOf(t).err != nil {
+			return shapeOf(t).err
+		}
+		d.sound = t
+	}
 	d.in = reader{data: data, traps: traps}
 	d.Reset(&d.in)
 	d.SetCustomStructTag("json")

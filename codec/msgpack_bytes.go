@@ -66,7 +66,13 @@ func checkBytes(data []byte) (traps []int, err error) {
 		if at == len(data) {
 			return nil, errCutShort
 		}
-		if data[at] == neverUsed {
+		if code := data[at]; code&^msgpcode.FixedStrMask == msgpcode.FixedStrLow {
+			// Most values are short strings, field names above all.
+			if at += 1 + int(code&msgpcode.FixedStrMask); at > len(data) {
+				return nil, errCutShort
+			}
+			continue
+		} else if code == neverUsed {
 			return nil, errs.Safef(nil, "invalid MessagePack at byte %d", at)
 		}
 		l := layouts[data[at]]

@@ -28,7 +28,6 @@ type queue struct {
 	mu      sync.Mutex
 	busy    int      // lanes in use
 	waiting []*batch // oldest first; only the last takes more calls
-	size    int      // of the last batch taken, as a hint for the next
 
 	watch   *time.Timer
 	watched bool // watch is set
@@ -38,14 +37,21 @@ type queue struct {
 // batch is the calls of one exchange. It takes no call once it has left the
 // queue, so no caller sees the reply to a command sent before its call began.
 type batch struct {
-	cmds     []Cmd
-	callers  []context.Context
+	*calls
 	deadline time.Time
 	sealed   bool
 
 	done    chan struct{}
 	replies []Reply
 }
+
+// calls is the part of a batch that can be used again once it is served.
+type calls struct {
+	cmds    []Cmd
+	callers []context.Context
+}
+
+var spareCalls = sync.Pool{New: func() any { return new(calls) }}
 
 func (n *node) do(ctx context.Context, cmd Cmd) Reply {
 	q := &n.queue
@@ -90,13 +96,7 @@ func (n *node) openBatch() *batch {
 	if len(q.waiting) == maxWaiting {
 		return nil
 	}
-	room := min(q.size+q.size/4+4, maxBatch)
-	b := &batch{
-		cmds:     make([]Cmd, 0, room),
-		callers:  make([]context.Context, 0, room),
-		deadline: time.Now().Add(n.conn.timeout),
-		done:     make(chan struct{}),
-	}
+	b := &batch{calls: spareCalls.Get().(*calls), deadline: time.Now().Add(n.conn.timeout), done: make(chan struct{})}
 	q.waiting = append(q.waiting, b)
 	n.watchQueue()
 	return b
@@ -135,7 +135,7 @@ func (n *node) checkStall() {
 func (q *queue) take() *batch {
 	b := q.waiting[0]
 	q.waiting = slices.Delete(q.waiting, 0, 1)
-	q.size, q.moved = len(b.cmds), true
+	q.moved = true
 	return b
 }
 
@@ -163,6 +163,10 @@ func (n *node) drain(b *batch) {
 	for ; b != nil; b = n.queue.next() {
 		n.serve(b)
 		close(b.done)
+		clear(b.cmds)
+		clear(b.callers)
+		b.cmds, b.callers = b.cmds[:0], b.callers[:0]
+		spareCalls.Put(b.calls)
 		// The callers just woken often come straight back; let them fill the next batch.
 		runtime.Gosched()
 	}
