@@ -145,7 +145,7 @@ func (c *cache[T]) get(ctx context.Context, ref store.Ref) (value T, err error) 
 	if err := c.ready(ctx, "Get"); err != nil {
 		return value, err
 	}
-	if value, err, ok := c.getLocal(ref); ok {
+	if ok, err := c.getLocal(ref.Key, &value); ok {
 		return value, err
 	}
 	value, e := c.read(ctx, ref, store.Exact, false)

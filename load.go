@@ -55,7 +55,7 @@ func (c *cache[T]) getOrLoad(ctx context.Context, ref store.Ref, load func(conte
 	if err != nil {
 		return value, err
 	}
-	if value, err, ok := c.getLocal(ref); ok {
+	if ok, err := c.getLocal(ref.Key, &value); ok {
 		return value, err
 	}
 	readCtx, cancel := c.halfTime(ctx, ctx)

@@ -11,9 +11,9 @@ import (
 
 // localEntry is a value, as bytes or decoded, or a remembered not-found.
 type localEntry[T any] struct {
-	payload  string
-	value    T
 	notFound bool
+	value    T
+	payload  string
 }
 
 func (c *cache[T]) startLocal() (err error) {
@@ -47,26 +47,22 @@ func buildsTrees(c codec.Codec) bool {
 	return false
 }
 
-// getLocal answers from the local tier if ok.
-func (c *cache[T]) getLocal(ref store.Ref) (value T, notFound error, ok bool) { //nolint:staticcheck // notFound is an answer.
-	if c.local == nil {
-		return value, nil, false
-	}
-	switch e, ok := c.local.Get(ref.Key); {
-	case !ok:
-		return value, nil, false
+// getLocal reports whether the local tier has an answer: *value, or ErrNotFound.
+func (c *cache[T]) getLocal(key string, value *T) (ok bool, err error) {
+	switch e := c.local.Get(key); {
+	case e == nil:
+		return false, nil
 	case e.notFound:
-		notFound = ErrNotFound
+		err = ErrNotFound
 	case c.copier != nil:
-		value, _ = c.copier.Copy(e.value)
+		c.copier.Copy(value, &e.value)
 	default:
-		var err error
-		if value, err = c.decode(e.payload); err != nil {
-			return value, nil, false
+		if *value, err = c.decode(e.payload); err != nil {
+			return false, nil //nolint:nilerr // Redis's copy gives the same error, and reports it.
 		}
 	}
 	c.stats.localHits.RecordHits(1)
-	return value, notFound, true
+	return true, err
 }
 
 // read asks Redis for one entry, and fills the local tier.
@@ -94,8 +90,9 @@ func (c *cache[T]) readMany(ctx context.Context, keys []string, serveStale bool)
 		}
 		seen[key] = struct{}{}
 		ref := store.Ref{Key: key}
-		if value, notFound, ok := c.getLocal(ref); ok {
-			if notFound == nil {
+		var value T
+		if ok, err := c.getLocal(key, &value); ok {
+			if err == nil {
 				values[key] = value
 			}
 			continue
@@ -134,9 +131,7 @@ func (c *cache[T]) fill(ticket local.Ticket, key string, e *store.Entry, value T
 	if c.copier == nil {
 		entry.payload = e.Payload
 	} else {
-		var copied int
-		entry.value, copied = c.copier.Copy(value)
-		size += copied
+		size += c.copier.Copy(&entry.value, &value)
 	}
 	c.local.Fill(ticket, key, entry, size, e.Life)
 }

@@ -29,14 +29,16 @@ func For[T any]() *Copier[T] {
 // Assigns reports whether Copy is a plain assignment.
 func (c *Copier[T]) Assigns() bool { return c.detach == nil }
 
-// Copy returns a copy of value, and the bytes that it allocated.
-func (c *Copier[T]) Copy(value T) (T, int) {
+// Copy sets *to to a copy of *from, and returns the bytes that it allocated.
+func (c *Copier[T]) Copy(to, from *T) (size int) {
 	if c.detach == nil {
-		return value, 0
+		*to = *from
+		return 0
 	}
-	own := value // escapes, which the case above must not
-	size := c.detach(reflect.ValueOf(&own).Elem())
-	return own, size
+	own := new(*from) // reflection on to would move every caller's value to the heap
+	size = c.detach(reflect.ValueOf(own).Elem())
+	*to = *own
+	return size
 }
 
 func plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {

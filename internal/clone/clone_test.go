@@ -40,7 +40,8 @@ func newTree() *tree {
 
 func TestCopySharesNothing(t *testing.T) {
 	original := newTree()
-	got, size := clone.For[*tree]().Copy(original)
+	var got *tree
+	size := clone.For[*tree]().Copy(&got, &original)
 	require.Equal(t, original, got)
 	assert.Greater(t, size, 300)
 	for _, l := range []leaf{got.Leaves[0], *got.Pair[0], got.ByName["x"]} {

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/redis/go-redis/v9"
@@ -22,7 +23,7 @@ import (
 const (
 	stripes = 1024
 	// overhead is about what otter and an item's own fields take for each entry.
-	overhead = 160
+	overhead = 200
 )
 
 // Config describes a Tier.
@@ -33,12 +34,11 @@ type Config struct {
 	Report   func(error) // told once each time that a link is lost or refused
 }
 
-// Tier holds values of type V by key, without the prefix. A nil Tier holds nothing,
-// and has every method but Get.
+// Tier holds values of type V by key, without the prefix. A nil Tier holds nothing.
 type Tier[V any] struct {
 	Config
 	conn  *conn.Conn
-	items *otter.Cache[string, item[V]]
+	items *otter.Cache[string, *item[V]]
 	tasks *tasks.Group
 	links sync.Map // *redis.Client to *link
 
@@ -48,10 +48,20 @@ type Tier[V any] struct {
 }
 
 type item[V any] struct {
-	value   V
+	key     [40]byte
 	session *session
+	value   V
 	weight  uint32
 	expires time.Time
+}
+
+// own returns a copy of key, inside the item if it fits. A hit is mostly a wait
+// for memory, and comparing the key then fetches the value too.
+func (it *item[V]) own(key string) string {
+	if len(key) > len(it.key) {
+		return strings.Clone(key)
+	}
+	return unsafe.String(&it.key[0], copy(it.key[:], key))
 }
 
 // stripe orders the fills and drops of some keys. Without it:
@@ -65,10 +75,10 @@ type stripe struct {
 
 // New returns a Tier, and starts its link if the server is known already.
 func New[V any](c *conn.Conn, config Config) (*Tier[V], error) {
-	items, err := otter.New(&otter.Options[string, item[V]]{
+	items, err := otter.New(&otter.Options[string, *item[V]]{
 		MaximumWeight: uint64(config.MaxBytes),
-		Weigher:       func(_ string, it item[V]) uint32 { return it.weight },
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, item[V]]) time.Duration {
+		Weigher:       func(_ string, it *item[V]) uint32 { return it.weight },
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, *item[V]]) time.Duration {
 			return max(time.Until(e.Value.expires), 1) // otter takes 0 or less for never
 		}),
 	})
@@ -91,10 +101,15 @@ func (t *Tier[V]) Close() {
 	}
 }
 
-// Get returns the value under key.
-func (t *Tier[V]) Get(key string) (V, bool) {
-	it, ok := t.items.GetIfPresent(key)
-	return it.value, ok && t.watches(it.session, key)
+// Get returns the value under key, which must not be changed, or nil.
+func (t *Tier[V]) Get(key string) *V {
+	if t == nil {
+		return nil
+	}
+	if it, ok := t.items.GetIfPresent(key); ok && t.watches(it.session, key) {
+		return &it.value
+	}
+	return nil
 }
 
 // watches reports whether s still hears of changes to key, which a failover or a
@@ -143,7 +158,7 @@ func (t *Tier[V]) linkTo(server *redis.Client) *link {
 // Fill keeps value, unless the key may have changed since the ticket was issued.
 // size is that of its encoding, and life what it had left in Redis.
 func (t *Tier[V]) Fill(ticket Ticket, key string, value V, size int, life time.Duration) {
-	it := item[V]{
+	it := &item[V]{
 		value:   value,
 		session: ticket.session,
 		weight:  uint32(min(int64(size+len(key)+overhead)+int64(reflect.TypeFor[V]().Size()), math.MaxUint32)),
@@ -154,7 +169,7 @@ func (t *Tier[V]) Fill(ticket Ticket, key string, value V, size int, life time.D
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.drops.Load() == ticket.drops && t.watches(ticket.session, key) && time.Until(it.expires) > 0 {
-		t.items.Set(strings.Clone(key), it)
+		t.items.Set(it.own(key), it)
 	}
 }
 
