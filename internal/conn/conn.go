@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -56,6 +57,7 @@ type Conn struct {
 	client  redis.UniversalClient
 	views   *views // nil unless client is a *redis.Client
 	timeout time.Duration
+	alarm   atomic.Pointer[alarm]
 	probes  *tasks.Group
 
 	root  *node    // the only node, or the stand-in while a key's node is unknown

@@ -33,11 +33,8 @@ func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]
 
 // send returns by the deadline, whatever the client's own time limits are.
 func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
-	if own, ok := ctx.Deadline(); !ok || own.After(deadline) {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
+	ctx, cancel := n.conn.limit(ctx, deadline)
+	defer cancel()
 	var replies []Reply
 	if n.conn.views != nil {
 		replies = n.run(ctx, n.conn.views.get(), cmds)

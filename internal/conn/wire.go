@@ -10,7 +10,7 @@ import (
 
 // wire is a command as go-redis sees it.
 type wire struct {
-	*redis.Cmd
+	redis.Cmd
 	once       bool
 	redirected bool
 }
@@ -49,7 +49,7 @@ func newWire(ctx context.Context, cmd *Cmd, withSource bool) *wire {
 		keyPos = len(args)
 		args = append(args, cmd.Key)
 	}
-	w := &wire{Cmd: redis.NewCmd(ctx, append(args, cmd.Args...)...), once: cmd.Flags&Once != 0}
+	w := &wire{Cmd: *redis.NewCmd(ctx, append(args, cmd.Args...)...), once: cmd.Flags&Once != 0}
 	w.SetFirstKeyPos(int8(keyPos))
 	return w
 }

@@ -94,9 +94,9 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 	return ok
 }
 
-func number(digits string) (int64, bool) {
-	n, err := strconv.ParseUint(digits, 10, 63)
-	return int64(n), err == nil && n > 0 && len(digits) <= maxDigits
+func number(text string) (int64, bool) {
+	n, err := strconv.ParseUint(text, 10, 63)
+	return int64(n), err == nil && n > 0 && len(text) <= maxDigits
 }
 
 // Encode returns the bytes to store: the payload alone where nothing calls for
@@ -105,23 +105,27 @@ func (e Entry) Encode() string {
 	if e == (Entry{Kind: Value, Payload: e.Payload}) && !strings.HasPrefix(e.Payload, marker) {
 		return e.Payload
 	}
-	head := append(make([]byte, 0, 64), marker[0], version, byte(e.Kind))
-	text := func(tag byte, data string) {
-		if data != "" {
-			head = append(append(head, tag, byte(len(data)>>8), byte(len(data))), data...)
-		}
-	}
-	digits := func(tag byte, n int64) {
-		if n != 0 {
-			text(tag, strconv.FormatInt(n, 10))
-		}
-	}
-	digits('d', e.Deadline)
-	digits('r', e.Refresh)
-	text('s', e.Schema)
-	text('t', e.Token)
-	digits('w', e.Window)
+	head := append(make([]byte, 0, 96), marker[0], version, byte(e.Kind))
+	head = appendAttribute(head, 'd', digits(e.Deadline))
+	head = appendAttribute(head, 'r', digits(e.Refresh))
+	head = appendAttribute(head, 's', e.Schema)
+	head = appendAttribute(head, 't', e.Token)
+	head = appendAttribute(head, 'w', digits(e.Window))
 	return string(append(head, endTag)) + e.Payload
+}
+
+func appendAttribute(head []byte, tag byte, data string) []byte {
+	if data == "" {
+		return head
+	}
+	return append(append(head, tag, byte(len(data)>>8), byte(len(data))), data...)
+}
+
+func digits(n int64) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.FormatInt(n, 10)
 }
 
 // Digest lets a script check that an entry is still the one that was read,

@@ -81,6 +81,9 @@ type Settlement struct {
 
 // Settle returns Done for each lease that token still held, else Absent or Dead.
 func (s *Store) Settle(ctx context.Context, token string, ifLive bool, settlements []Settlement) []Entry {
+	if len(settlements) == 0 {
+		return nil
+	}
 	var boxed, frame any = token, leaseFrame(token)
 	return s.briskly(ctx, len(settlements),
 		func(i int) (conn.Cmd, bool) {
