@@ -89,13 +89,13 @@ func (l Limit) refillTime(n int) []uint64 {
 	return []uint64{whole + 1, uint64(l.Rate) - over}
 }
 
-// remaining reads the two numbers that the script gives for what is used.
-func (l Limit) remaining(algorithm Algorithm, a, b uint64) int {
-	used := a
+// remaining reads a record that is whole again after reset microseconds.
+func (l Limit) remaining(algorithm Algorithm, reset, number uint64) int {
+	used := number
 	if algorithm == TokenBucket {
 		period := uint64(l.Period.Microseconds())
-		high, low := bits.Mul64(a, uint64(l.Rate))
-		low, borrow := bits.Sub64(low, b, 0)
+		high, low := bits.Mul64(reset, uint64(l.Rate))
+		low, borrow := bits.Sub64(low, number, 0)
 		if high -= borrow; high >= period {
 			return 0
 		}

@@ -13,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -161,35 +163,38 @@ func (l *Limiter) args(n int, spend bool) []any {
 	return args
 }
 
-func (l *Limiter) send(ctx context.Context, op string, cmd conn.Cmd) ([]any, error) {
+func (l *Limiter) send(ctx context.Context, op string, cmd conn.Cmd) (string, error) {
 	if ctx == nil {
-		return nil, wrap(op, errors.New("the context is nil"))
+		return "", wrap(op, errors.New("the context is nil"))
 	}
 	reply := l.conn.Do(ctx, cmd)
-	values, _ := reply.Val.([]any)
-	return values, wrap(op, reply.Err)
+	text, _ := reply.Val.(string)
+	return text, wrap(op, reply.Err)
 }
 
 func (l *Limiter) decide(ctx context.Context, op, key string, args []any) (Result, error) {
-	values, err := l.send(ctx, op, conn.Cmd{Script: l.script, Key: l.prefix + key, Args: args, Flags: conn.Once})
+	text, err := l.send(ctx, op, conn.Cmd{Script: l.script, Key: l.prefix + key, Args: args, Flags: conn.Once})
 	if err != nil {
 		return Result{}, err
 	}
-	if len(values) != 4*len(l.limits) {
-		return Result{}, wrap(op, fmt.Errorf("unexpected reply of %d values", len(values)))
-	}
 	var tightest Result
 	for i, limit := range l.limits {
-		var v [4]int64
-		for j := range v {
-			v[j], _ = values[4*i+j].(int64)
+		var wait, reset, number, behind uint64
+		for _, n := range []*uint64{&wait, &reset, &number, &behind} {
+			var word string
+			word, text, _ = strings.Cut(text, " ")
+			if *n, err = strconv.ParseUint(word, 10, 53); err != nil {
+				return Result{}, wrap(op, fmt.Errorf("unexpected reply: %w", err))
+			}
 		}
 		r := Result{
-			Allowed:    v[0] == 0,
+			Allowed:    wait == 0,
 			Limit:      limit,
-			Remaining:  limit.remaining(l.algorithm, uint64(v[2]), uint64(v[3])),
-			RetryAfter: time.Duration(v[0]) * time.Microsecond,
-			ResetAfter: time.Duration(v[1]) * time.Microsecond,
+			Remaining:  limit.remaining(l.algorithm, reset, number),
+			ResetAfter: time.Duration(behind+reset) * time.Microsecond,
+		}
+		if !r.Allowed {
+			r.RetryAfter = time.Duration(behind+wait) * time.Microsecond
 		}
 		if i == 0 || r.RetryAfter > tightest.RetryAfter || tightest.Allowed && r.Remaining < tightest.Remaining {
 			tightest = r

@@ -308,7 +308,7 @@ func TestStateIsKeptByPeriod(t *testing.T) {
 func TestGoldenState(t *testing.T) {
 	golden := map[string]string{
 		"tb": "1|3600000000,%[2]d,%[1]d,%[6]s|86400000000,%[3]d,%[1]d,0,100",
-		"fw": "1|3600000000,%[4]d,%[1]d,3|86400000000,%[5]d,%[1]d,3",
+		"fw": "1|3600000000,%[4]d,%[1]d,3,|86400000000,%[5]d,%[1]d,3,",
 		"sw": "1|3600000000,%[7]d,%[1]d,3,2,2,%[8]d,1|86400000000,%[9]d,%[1]d,3,2,2,%[8]d,1",
 	}
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -333,7 +333,7 @@ func TestForeignKeyIsAnErrorAndIsKept(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for name, algorithm := range algorithms {
 			l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1))
-			for _, stored := range []string{"", "hello", "2|3600000000,1,1,1", "1|3600000000,x", "1|3600000000,9000000000000000,1,x"} {
+			for _, stored := range []string{"", "1", "hello", "2|3600000000,1,1,1", "1|3600000000,x", "1|3600000000,9000000000000000,1,x"} {
 				s.Do("set", "rl:"+name+":k", stored)
 				_, err := l.Allow(ctx, "k")
 				require.ErrorContains(t, err, "other than the state of a rate limiter", "%s %q", name, stored)

@@ -1,23 +1,23 @@
 -- The sliding window, for decide.lua: a log of grants, oldest first.
 -- Arguments  period, rate, n
--- Record     ends a period after the last grant; then the sum, the number of grants,
---            the count of the last, and ',time,count' for each earlier one
--- Numbers    the sum, 0
+-- Record     ends a period after the last grant; the number is the sum of the grants;
+--            the rest is how many they are, the count of the last, and ',time,count'
+--            for each earlier one
 
 local STRIDE = 3
 -- A log this long takes one more grant for each SLOTS-th of the period. Others
 -- join the last grant and move it to their time, which errs towards denying.
 local SLOTS = 128
 
-local function judge(at, now, spend, ends, last, rest)
-  local period, rate, n = tonumber(ARGV[at]), tonumber(ARGV[at + 1]), tonumber(ARGV[at + 2])
-  local used, grants, newest, from = 0, 0, 0, 1
-  if rest and ends > now then
-    used, grants, newest, from = string.match(rest, '^(%d+),(%d+),(%d+)()')
-    if not used then return end
-    used, grants, newest = tonumber(used), tonumber(grants), tonumber(newest)
+local function judge(at, now, spend, ends, last, used, rest)
+  local period, rate, n = ARGV[at] + 0, ARGV[at + 1] + 0, ARGV[at + 2] + 0
+  local grants, newest, from = 0, 0, 1
+  if ends > now then
+    grants, newest, from = string.match(rest, '^(%d+),(%d+)()')
+    if not grants then return end
+    grants, newest = grants + 0, newest + 0
   else
-    ends, rest = now, ''
+    ends, used, rest = now, 0, ''
   end
 
   -- Forget the grants that have left the window, then look ahead until n fits.
@@ -32,12 +32,12 @@ local function judge(at, now, spend, ends, last, rest)
       break
     else
       freed = freed + count
-      if used - freed + n <= rate then return wait, ends, used, 0 end
+      if used - freed + n <= rate then return wait, ends, used end
     end
     cursor = after
   end
-  if used + n > rate then return ends - now, ends, used, 0 end
-  if not spend then return 0, ends, used, 0 end
+  if used + n > rate then return ends - now, ends, used end
+  if not spend then return 0, ends, used end
 
   local log, slot = string.sub(rest, from), math.ceil(period / SLOTS)
   if grants == 0 then
@@ -45,5 +45,5 @@ local function judge(at, now, spend, ends, last, rest)
   elseif now ~= last and (grants < SLOTS or math.floor(now / slot) ~= math.floor(last / slot)) then
     log, grants, newest = string.format('%s,%d,%d', log, last, newest), grants + 1, 0
   end
-  return 0, now + period, used + n, 0, string.format('%d,%d,%d%s', used + n, grants, newest + n, log)
+  return 0, now + period, used + n, string.format('%d,%d%s', grants, newest + n, log)
 end
