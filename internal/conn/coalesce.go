@@ -11,13 +11,16 @@ import (
 )
 
 const (
-	// lanes is how many exchanges run at once on a quick node: with two, the
-	// server works on one batch while the callers of the other decode theirs.
-	lanes = 2
-	// When waiting calls have not moved for a stallCheck, another lane opens,
-	// up to maxLanes. A distant server or one slow command then delays nobody for long.
+	// A lane is one exchange in flight. With two, the server works on one batch
+	// while the callers of the other decode theirs.
+	minLanes = 2
+	maxLanes = 16
+	// A distant server gets a lane for each laneGap of its round trip, which is
+	// then about how long a call waits for one.
+	laneGap = 100 * time.Microsecond
+	// When waiting calls have not moved for a stallCheck, one more lane opens, so
+	// that a slow command delays nobody for long.
 	stallCheck = 500 * time.Microsecond
-	maxLanes   = 16
 
 	maxBatch   = 256
 	maxWaiting = 64 // batches
@@ -25,9 +28,10 @@ const (
 
 // queue holds the calls that arrived while a node's lanes were busy.
 type queue struct {
-	mu      sync.Mutex
-	busy    int      // lanes in use
-	waiting []*batch // oldest first; only the last takes more calls
+	mu        sync.Mutex
+	roundTrip time.Duration // about the shortest of late; 0 until one is measured
+	busy      int           // lanes in use
+	waiting   []*batch      // oldest first; only the last takes more calls
 
 	watch   *time.Timer
 	watched bool // watch is set
@@ -56,16 +60,17 @@ var spareCalls = sync.Pool{New: func() any { return new(calls) }}
 func (n *node) do(ctx context.Context, cmd Cmd) Reply {
 	q := &n.queue
 	q.mu.Lock()
-	if q.busy < lanes && len(q.waiting) == 0 {
+	if q.busy < min(max(int(q.roundTrip/laneGap), minLanes), maxLanes) && len(q.waiting) == 0 {
 		q.busy++
 		q.mu.Unlock()
-		defer n.handOver()
-		return n.alone(ctx, cmd)
+		start := time.Now()
+		defer n.handOver(start)
+		return n.alone(ctx, start, cmd)
 	}
 	b := n.openBatch()
 	if b == nil {
 		q.mu.Unlock()
-		return n.alone(ctx, cmd) // and wait for the client's pool
+		return n.alone(ctx, time.Now(), cmd) // and wait for the client's pool
 	}
 	i := len(b.cmds)
 	b.cmds, b.callers = append(b.cmds, cmd), append(b.callers, ctx)
@@ -139,10 +144,16 @@ func (q *queue) take() *batch {
 	return b
 }
 
-// next returns the lane's next batch, or gives up the lane.
-func (q *queue) next() *batch {
+// next returns the next batch for a lane whose exchange took that long, or gives up the lane.
+func (q *queue) next(took time.Duration) *batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.roundTrip == 0 || took < q.roundTrip {
+		q.roundTrip = took
+	} else if len(q.waiting) == 0 {
+		// Under load a longer time is more likely a wait for a core than for the network.
+		q.roundTrip += min(took-q.roundTrip, q.roundTrip) / 64
+	}
 	if len(q.waiting) == 0 {
 		q.busy--
 		return nil
@@ -152,16 +163,18 @@ func (q *queue) next() *batch {
 
 // handOver lets a caller leave with its reply while its lane serves those who
 // queued behind it.
-func (n *node) handOver() {
-	if b := n.queue.next(); b != nil {
+func (n *node) handOver(start time.Time) {
+	if b := n.queue.next(time.Since(start)); b != nil {
 		go n.drain(b)
 	}
 }
 
 func (n *node) drain(b *batch) {
 	tasks.GrowStack()
-	for ; b != nil; b = n.queue.next() {
+	for b != nil {
+		start := time.Now()
 		n.serve(b)
+		took := time.Since(start)
 		close(b.done)
 		clear(b.cmds)
 		clear(b.callers)
@@ -169,6 +182,7 @@ func (n *node) drain(b *batch) {
 		spareCalls.Put(b.calls)
 		// The callers just woken often come straight back; let them fill the next batch.
 		runtime.Gosched()
+		b = n.queue.next(took)
 	}
 }
 

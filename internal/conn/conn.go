@@ -100,7 +100,7 @@ func (c *Conn) Do(ctx context.Context, cmd Cmd) Reply {
 		return Reply{Err: err}
 	}
 	if !n.coalesces {
-		return n.alone(ctx, cmd)
+		return n.alone(ctx, time.Now(), cmd)
 	}
 	return n.do(ctx, cmd)
 }

@@ -9,8 +9,8 @@ import (
 )
 
 // alone sends one command on the caller's goroutine.
-func (n *node) alone(ctx context.Context, cmd Cmd) Reply {
-	replies, _ := n.exchange(ctx, time.Now().Add(n.conn.timeout), []Cmd{cmd})
+func (n *node) alone(ctx context.Context, now time.Time, cmd Cmd) Reply {
+	replies, _ := n.exchange(ctx, now.Add(n.conn.timeout), []Cmd{cmd})
 	return replies[0]
 }
 
