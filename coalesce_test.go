@@ -139,3 +139,13 @@ func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
 		assert.Len(t, slices.DeleteFunc(sent, func(name string) bool { return name != "eval" && name != "evalsha" }), 1)
 	})
 }
+
+func TestHooksThatAreAddedLaterSeeEveryCommand(t *testing.T) {
+	client := redistest.Start(t, "").Client()
+	c := newTyped[int](t, client, opts{})
+	for range 3 {
+		tap := redistest.NewTap(client)
+		require.NoError(t, c.Set(ctx, "k", 1))
+		assert.Equal(t, [][]string{{"set"}}, tap.Take())
+	}
+}

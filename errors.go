@@ -21,12 +21,12 @@ var (
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
 	ErrCorrupt = errors.New("stored value cannot be decoded")
 	// ErrTooLarge means that an encoded value is over MaxValueSize.
-	ErrTooLarge = errs.TooLarge
+	ErrTooLarge = errs.ErrTooLarge
 	// ErrUnavailable means that Redis did not answer, and wraps the cause. A write
 	// may or may not have happened.
-	ErrUnavailable = errs.Unavailable
+	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutOfMemory means that Redis refused a write because it is full.
-	ErrOutOfMemory = errs.OutOfMemory
+	ErrOutOfMemory = errs.ErrOutOfMemory
 	// ErrClosed means that Close has been called.
 	ErrClosed = errors.New("cache is closed")
 )

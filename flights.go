@@ -117,8 +117,8 @@ func (f *flights) isLoading(ctx context.Context, ref store.Ref, token string) bo
 	return false
 }
 
-// OverrideTTL, called with a loader's context, sets the exact TTL of what that
-// loader returns; if d <= 0, nothing is stored. It can shorten the life of a
+// OverrideTTL sets the exact TTL of the result of the loader whose context it is
+// given; if d <= 0, nothing is stored. It can shorten the life of a
 // not-found but not lengthen it. With any other context it does nothing.
 func OverrideTTL(ctx context.Context, d time.Duration) {
 	if ctx == nil {

@@ -16,7 +16,7 @@ import (
 // NoExpiry is the TTL of an entry that stays until it is deleted or evicted.
 const NoExpiry time.Duration = math.MaxInt64
 
-// NoJitter, as Options.Jitter, keeps TTLs exact.
+// NoJitter is the Options.Jitter that keeps TTLs exact.
 const NoJitter = -1
 
 const maxTTL = 100 * 365 * 24 * time.Hour
@@ -160,7 +160,7 @@ func KeepTTL() Option { return func(s *settings) { s.given |= keepTTL } }
 // IfExists writes only over a live value, and else gives ErrMiss.
 func IfExists() Option { return func(s *settings) { s.given |= ifExists } }
 
-// IfKeyExists, for a HashField, writes or loads only into a hash that holds an
+// IfKeyExists makes a HashField write or load only into a hash that holds an
 // unexpired value, and else gives ErrMiss. It keeps a slow request from undoing
 // a logout.
 func IfKeyExists() Option { return func(s *settings) { s.given |= ifKeyExists } }

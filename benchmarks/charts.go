@@ -73,7 +73,7 @@ func save(path string, panels []panel) error {
 	canvas := draw.New(svg)
 	// A page with a dark theme would otherwise show through.
 	canvas.SetColor(color.White)
-	canvas.Fill(canvas.Rectangle.Path())
+	canvas.Fill(canvas.Path())
 	cells := plot.Align(rows, draw.Tiles{Rows: len(rows), Cols: 2, PadX: 20, PadY: 16, PadTop: 8, PadBottom: 8, PadLeft: 8, PadRight: 8}, canvas)
 	for y, row := range rows {
 		for x, p := range row {

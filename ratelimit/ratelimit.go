@@ -28,7 +28,7 @@ var (
 	ErrExceedsLimit = errors.New("more than the limit can ever grant")
 	// ErrUnavailable means that Redis did not answer, and wraps the cause. The
 	// call was charged once or not at all.
-	ErrUnavailable = errs.Unavailable
+	ErrUnavailable = errs.ErrUnavailable
 )
 
 var (

@@ -224,13 +224,14 @@ func TestSlidingWindowNeverAdmitsMoreThanRate(t *testing.T) {
 				s.Advance(d)
 				now += d
 				n := 1 + random.IntN(4)
-				if allowN(t, l, key, n).Allowed {
+				switch {
+				case allowN(t, l, key, n).Allowed:
 					grants[now] += n
 					admitted += n
 					require.LessOrEqual(t, usedSince(now-time.Hour), rate)
-				} else if rate <= 128 {
+				case rate <= 128:
 					require.Greater(t, usedSince(now-time.Hour)+n, rate, "a short log is exact")
-				} else {
+				default:
 					require.Greater(t, usedSince(now-time.Hour-time.Hour/128)+n, rate, "a long log errs by one slot at most")
 				}
 				require.Less(t, s.Admin.StrLen(ctx, "rl:sw:"+key).Val(), int64(257*22+100))

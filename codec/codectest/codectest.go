@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -85,7 +86,7 @@ func verify(c codec.Codec, check func(codec.Codec, sample) error) error {
 	return guard(func() error {
 		samples := texts
 		if _, err := c.Marshal(records(1)); err == nil {
-			samples = append(general[:len(general):len(general)], texts...)
+			samples = slices.Concat(general, texts)
 		}
 		for _, s := range samples {
 			if err := check(c, s); err != nil {

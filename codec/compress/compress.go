@@ -29,7 +29,7 @@ const (
 )
 
 var (
-	errTooLarge = errs.Safef(errs.TooLarge, "the value is over 64 MiB uncompressed")
+	errTooLarge = errs.Safef(errs.ErrTooLarge, "the value is over 64 MiB uncompressed")
 	errNoInner  = errs.Safef(nil, "compress was given a nil inner codec")
 )
 
@@ -85,7 +85,7 @@ func (w *wrapper) Unmarshal(data []byte, v any) error {
 	}
 	if bytes.HasPrefix(data, []byte(magic)) {
 		var err error
-		if data, err = unpack(data); errors.Is(err, errs.TooLarge) {
+		if data, err = unpack(data); errors.Is(err, errs.ErrTooLarge) {
 			return err
 		} else if err != nil {
 			return errs.Safef(err, "the compressed bytes are damaged")
@@ -101,6 +101,7 @@ func header(method byte, room int) []byte {
 func pack(method byte, data []byte) ([]byte, error) {
 	if method == methodS2 {
 		out := header(method, s2.MaxEncodedLen(len(data)))
+		//nolint:staticcheck // Its successor has another format.
 		return out[:headerSize+len(s2.Encode(out[headerSize:cap(out)], data))], nil
 	}
 	encoder, err := zstdEncoder()

@@ -18,7 +18,7 @@ var (
 	// ErrUnknownCommand is the server's answer to a command that it lacks.
 	ErrUnknownCommand = errors.New("the server does not know a command")
 
-	errSkipped   = fmt.Errorf("%w: skipped until the server answers again", errs.Unavailable)
+	errSkipped   = fmt.Errorf("%w: skipped until the server answers again", errs.ErrUnavailable)
 	errNoServers = errors.New("no server is up")
 )
 
@@ -51,17 +51,17 @@ func (c *Conn) explain(caller context.Context, err error) error {
 		name, _, _ := strings.Cut(err.Error(), ", with args")
 		return fmt.Errorf("%w: %s", ErrUnknownCommand, name)
 	case Said(err, "OOM"):
-		return fmt.Errorf("%w: %w", errs.OutOfMemory, err)
+		return fmt.Errorf("%w: %w", errs.ErrOutOfMemory, err)
 	case errors.Is(err, context.Canceled) && caller.Err() != nil:
 		return caller.Err()
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		if expired(caller) {
-			return fmt.Errorf("%w: %w", errs.Unavailable, context.DeadlineExceeded)
+			return fmt.Errorf("%w: %w", errs.ErrUnavailable, context.DeadlineExceeded)
 		}
 		// Not context.DeadlineExceeded, which would tell callers that their own time is up.
-		return fmt.Errorf("%w: no answer in time (Timeout is %v): %w", errs.Unavailable, c.timeout, os.ErrDeadlineExceeded)
+		return fmt.Errorf("%w: no answer in time (Timeout is %v): %w", errs.ErrUnavailable, c.timeout, os.ErrDeadlineExceeded)
 	case silent(err), Said(err, "READONLY", "TRYAGAIN"):
-		return fmt.Errorf("%w: %w", errs.Unavailable, err)
+		return fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
 	}
 	return err
 }

@@ -8,11 +8,11 @@ import (
 	"fmt"
 )
 
-// The public packages export these under their own names.
+// The public packages export these.
 var (
-	Unavailable = errors.New("redis is unavailable")
-	OutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
-	TooLarge    = errors.New("value is too large")
+	ErrUnavailable = errors.New("redis is unavailable")
+	ErrOutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
+	ErrTooLarge    = errors.New("value is too large")
 )
 
 // Bare reports whether err goes to the caller as it is: nil, or the error of the
@@ -45,7 +45,7 @@ func Redact(err error) error {
 	return Safef(err, "the codec returned a %T (unwrap it for the message, which may quote the value)", err)
 }
 
-// Recover, when deferred, turns a codec's panic into an error in *err.
+// Recover turns a codec's panic into an error in *err. It must be deferred.
 func Recover(err *error) {
 	if p := recover(); p != nil {
 		cause, _ := p.(error)

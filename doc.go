@@ -1,0 +1,37 @@
+// Package typedcache caches typed values in Redis, on the go-redis client that a
+// program already has.
+//
+// # Caching
+//
+// A [Typed] holds values of one type under one key prefix. Make it once, and
+// call [Typed.GetOrLoad] wherever the value is needed:
+//
+//	users, err := typedcache.New[User](client, typedcache.Options{Prefix: "user:", TTL: time.Hour})
+//	...
+//	user, err := users.GetOrLoad(ctx, id, func(ctx context.Context) (User, error) {
+//		return db.FindUser(ctx, id)
+//	})
+//
+// Of all the callers in all processes, one runs the loader while the others
+// wait. After changing the source, call [Typed.Delete]: a load that began before
+// can then no longer store its result. When Redis is down, frozen or full,
+// GetOrLoad answers from the loader, and soon stops waiting for Redis.
+//
+// # Sessions
+//
+// A [HashField] keeps values in the fields of a hash, each with its own TTL, on
+// every server from Redis 6.2 on. Several of them, of different types, can share
+// one hash, which one call deletes: a login session.
+//
+// # Errors
+//
+// Not cached ([ErrMiss]), not in the source ([ErrNotFound]), unreadable
+// ([ErrCorrupt]) and no answer from Redis ([ErrUnavailable]) are four different
+// errors. What no caller is told of goes to Options.OnError, or else to slog.
+//
+// # Other packages
+//
+// Package codec has the encodings, ratelimit a rate limiter with HTTP middleware,
+// and cachetest an in-process Redis for unit tests. The manual is in the docs
+// folder of the repository.
+package typedcache

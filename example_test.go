@@ -1,0 +1,153 @@
+package typedcache_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+)
+
+type Product struct {
+	Name  string
+	Cents int
+}
+
+// connect stands for redis.NewClient with the address of your server.
+func connect() (client *redis.Client, done func()) {
+	server, err := miniredis.Run()
+	if err != nil {
+		log.Fatal(err)
+	}
+	client = redis.NewClient(&redis.Options{Addr: server.Addr()})
+	return client, func() { _ = client.Close(); server.Close() }
+}
+
+func Example() {
+	client, done := connect()
+	defer done()
+
+	products, err := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
+	if err != nil {
+		panic(err) // an option is wrong; Redis need not be up
+	}
+	defer products.Close()
+
+	product, err := products.GetOrLoad(ctx, "42", func(ctx context.Context) (Product, error) {
+		return Product{Name: "Teapot", Cents: 2400}, nil // your query; one caller in all processes runs it
+	})
+	fmt.Println(product.Name, err)
+
+	err = products.Delete(ctx, "42") // after a change; a load that is still running will not store
+	fmt.Println(err)
+	// Output:
+	// Teapot <nil>
+	// <nil>
+}
+
+func TestReadmeShowsTheFirstExample(t *testing.T) {
+	readme, err := os.ReadFile("README.md")
+	require.NoError(t, err)
+	source, err := os.ReadFile("example_test.go")
+	require.NoError(t, err)
+	_, code, _ := strings.Cut(string(readme), "```go\n")
+	code, _, _ = strings.Cut(code, "```")
+	require.Contains(t, code, "GetOrLoad")
+	assert.Contains(t, strings.Join(strings.Fields(string(source)), " "), strings.Join(strings.Fields(code), " "))
+}
+
+func ExampleTyped_GetOrLoad() {
+	client, done := connect()
+	defer done()
+	products, _ := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour, NotFoundTTL: time.Minute})
+	defer products.Close()
+
+	for range 2 {
+		_, err := products.GetOrLoad(ctx, "404", func(context.Context) (Product, error) {
+			fmt.Println("asking the database")
+			return Product{}, typedcache.ErrNotFound
+		})
+		fmt.Println(errors.Is(err, typedcache.ErrNotFound))
+	}
+	// Output:
+	// asking the database
+	// true
+	// true
+}
+
+func ExampleTyped_GetManyOrLoad() {
+	client, done := connect()
+	defer done()
+	prices, _ := typedcache.New[int](client, typedcache.Options{Prefix: "price:", TTL: time.Hour})
+	defer prices.Close()
+	_ = prices.Set(ctx, "teapot", 2400)
+
+	fmt.Println(prices.GetManyOrLoad(ctx, []string{"teapot", "kettle", "samovar"},
+		func(_ context.Context, missing []string) (map[string]int, error) {
+			fmt.Println("loading", missing)
+			return map[string]int{"kettle": 3900}, nil
+		}))
+	// Output:
+	// loading [kettle samovar]
+	// map[kettle:3900 teapot:2400] <nil>
+}
+
+func ExampleTyped_Update() {
+	client, done := connect()
+	defer done()
+	viewed, _ := typedcache.New[[]string](client, typedcache.Options{Prefix: "viewed:", TTL: 24 * time.Hour})
+	defer viewed.Close()
+
+	for _, product := range []string{"teapot", "kettle"} {
+		fmt.Println(viewed.Update(ctx, "user-7", func(old []string, _ bool) ([]string, error) {
+			return append(old, product), nil
+		}))
+	}
+	// Output:
+	// [teapot] <nil>
+	// [teapot kettle] <nil>
+}
+
+func ExampleOverrideTTL() {
+	client, done := connect()
+	defer done()
+	tokens, _ := typedcache.New[string](client, typedcache.Options{Prefix: "token:", TTL: time.Hour})
+	defer tokens.Close()
+
+	_, _ = tokens.GetOrLoad(ctx, "billing", func(ctx context.Context) (string, error) {
+		token, expiresIn := "abc", 5*time.Minute // as its issuer says
+		typedcache.OverrideTTL(ctx, expiresIn-10*time.Second)
+		return token, nil
+	})
+	fmt.Println(tokens.TTL(ctx, "billing"))
+	// Output: 4m50s <nil>
+}
+
+func ExampleHashField() {
+	client, done := connect()
+	defer done()
+	users, _ := typedcache.NewHashField[int](client, typedcache.HashOptions{Prefix: "session:", FieldPrefix: "user", TTL: 24 * time.Hour})
+	defer users.Close()
+	codes, _ := typedcache.NewHashField[string](client, typedcache.HashOptions{Prefix: "session:", FieldPrefix: "code:", TTL: time.Minute})
+	defer codes.Close()
+
+	_ = users.Set(ctx, "s1", "", 7)
+	_ = codes.Set(ctx, "s1", "sms", "492817", typedcache.IfKeyExists())
+	fmt.Println(codes.GetDel(ctx, "s1", "sms"))
+
+	_ = users.DeleteKey(ctx, "s1") // a logout, which a slow request cannot undo
+	fmt.Println(codes.Set(ctx, "s1", "sms", "110293", typedcache.IfKeyExists()))
+	// Output:
+	// 492817 <nil>
+	// typedcache: miss
+}

@@ -1,0 +1,111 @@
+// Command shop is a small product service over a slow source, with logins and a
+// rate limit. By default it makes some requests to itself, on an embedded Redis,
+// and prints what happened.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache"
+)
+
+func main() {
+	url := flag.String("redis", "", "`URL` of a server, such as redis://localhost:6379; by default one is embedded")
+	listen := flag.String("listen", "", "keep serving HTTP on this `address`, such as localhost:8080")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, *url, *listen, os.Stdout)
+	stop()
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, url, listen string, out io.Writer) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	client, err := connect(ctx, url)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	shop, err := newShop(client)
+	if err != nil {
+		return err
+	}
+	defer shop.close()
+
+	if listen == "" {
+		return demo(ctx, shop, out)
+	}
+	listener, err := net.Listen("tcp", listen)
+	if err != nil {
+		return err
+	}
+	fmt.Fprintf(out, "Try: curl -i http://%s/products/1\n", listener.Addr())
+	server := &http.Server{Handler: shop.routes(), ReadHeaderTimeout: 10 * time.Second}
+	context.AfterFunc(ctx, func() { _ = server.Close() })
+	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func connect(ctx context.Context, url string) (*redis.Client, error) {
+	if url == "" {
+		addr, err := embedRedis(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return redis.NewClient(&redis.Options{Addr: addr}), nil
+	}
+	opts, err := redis.ParseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("-redis: %w", err)
+	}
+	client := redis.NewClient(opts)
+	// The shop can start without Redis, so this is only news.
+	info, err := typedcache.Inspect(ctx, client)
+	if err != nil {
+		log.Print(err)
+	}
+	for _, warning := range info.Warnings {
+		log.Print("note: ", warning)
+	}
+	return client, nil
+}
+
+// embedRedis runs miniredis until ctx ends. Its TTLs stand still unless they are moved.
+func embedRedis(ctx context.Context) (addr string, err error) {
+	server, err := miniredis.Run()
+	if err != nil {
+		return "", err
+	}
+	go func() {
+		defer server.Close()
+		ticks := time.Tick(20 * time.Millisecond)
+		for last := time.Now(); ; {
+			select {
+			case now := <-ticks:
+				server.FastForward(now.Sub(last))
+				last = now
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return server.Addr(), nil
+}
