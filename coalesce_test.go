@@ -93,7 +93,7 @@ func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
 		client := s.Client()
 		if s.Real() {
 			s.Do("acl", "setuser", "app", "on", ">pw", "~p:[^f]*", "+@all")
-			client = s.ClientWith(redis.Options{Username: "app", Password: "pw"})
+			client = s.ClientWith(app)
 		}
 		c := newTyped[int](t, client, opts{})
 		s.Do("mset", "p:a", 1, "p:taken", 2)

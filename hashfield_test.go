@@ -236,26 +236,6 @@ func TestUpgradeAndFailoverToAnOlderServer(t *testing.T) {
 	assert.InDelta(t, time.Hour, s.Admin.PTTL(ctx, "p:h").Val(), slack)
 }
 
-// The rights are those of docs/operations.md.
-func TestDocumentedACLRightsAreEnough(t *testing.T) {
-	everywhereReal(t, func(t *testing.T, p place) {
-		p.Do("acl", "setuser", "app", "reset", "on", ">pw", "~p:*", "+@read", "+@write", "+@scripting", "+time")
-		var told reports
-		c := openOn[int](t, p, p.ClientWith(redis.Options{Username: "app", Password: "pw"}), opts{OnError: told.add, StaleIfError: time.Hour})
-		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1))))
-		assert.Equal(t, ok(2), is(c.Update(ctx, "k", add(1))))
-		require.NoError(t, c.Persist(ctx, "k"))
-		require.NoError(t, c.Delete(ctx, "k"))
-		require.NoError(t, told.all())
-
-		if p.hashed() && p.Name != "redis-6.2" {
-			p.Do("acl", "setuser", "app", "-pexpire")
-			require.Error(t, c.Set(ctx, "k", 1))
-			assert.Zero(t, p.Admin.DBSize(ctx).Val(), "a field was left without expiry")
-		}
-	})
-}
-
 func TestDeleteKeyEndsALoadWithoutALease(t *testing.T) {
 	inEachMode(t, func(t *testing.T, p place) {
 		client := p.Client()

@@ -30,7 +30,6 @@ func TestInspect(t *testing.T) {
 		assert.Contains(t, warnings, "writes fail when memory is full")
 		assert.Contains(t, warnings, "maxmemory is not set")
 
-		app := redis.Options{Username: "app", Password: "pw"}
 		s.Do("acl", "setuser", "app", "on", ">pw", "~*", "+@all", "-config")
 		s.Do("config", "set", "maxmemory", 1<<30)
 		s.Do("config", "set", "maxmemory-policy", "volatile-lru")

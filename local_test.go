@@ -206,7 +206,7 @@ func TestLocalTierIsBypassedWithoutTracking(t *testing.T) {
 		var login redis.Options
 		if s.Real() {
 			s.Do("acl", "setuser", "app", "on", ">pw", "~*", "+@all", "-client")
-			login = redis.Options{Username: "app", Password: "pw"}
+			login = app
 		}
 		var told reports
 		c := newTyped[int](t, s.ClientWith(login), withLocal(opts{OnError: told.add}))

@@ -98,8 +98,9 @@ func TestInvalidationWinsOverARefresh(t *testing.T) {
 		<-g.entered
 		require.NoError(t, newTyped[string](t, s.Client(), o).Delete(ctx, "k"))
 		assert.Same(t, errSource, errOf(c.GetOrLoad(ctx, "k", failing[string](errSource))))
+		before := c.Stats().LoadTime
 		g.results <- ok("refreshed too early")
-		redistest.Eventually(t, "the refresh ends", func() bool { return len(g.results) == 0 && c.Stats().LoadTime > 0 })
+		redistest.Eventually(t, "the refresh ends", func() bool { return c.Stats().LoadTime > before })
 		require.NoError(t, c.Close())
 		assert.Zero(t, s.Admin.DBSize(ctx).Val())
 	})

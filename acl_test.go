@@ -1,0 +1,63 @@
+package typedcache_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+var app = redis.Options{Username: "app", Password: "pw"}
+
+// grant gives app the rights that docs/operations.md names.
+func grant(s *redistest.Server, more ...any) {
+	s.Do(append([]any{"acl", "setuser", "app", "reset", "resetchannels", "on", ">pw", "~p:*", "+@read", "+@write", "+@scripting", "+time"}, more...)...)
+}
+
+func TestDocumentedACLRightsAreEnough(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		grant(p.Server)
+		var told reports
+		c := openOn[int](t, p, p.ClientWith(app), opts{OnError: told.add, StaleIfError: time.Hour})
+		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1))))
+		assert.Equal(t, ok(2), is(c.Update(ctx, "k", add(1))))
+		require.NoError(t, c.Persist(ctx, "k"))
+		require.NoError(t, c.Delete(ctx, "k"))
+		require.NoError(t, told.all())
+
+		if p.hashed() && p.Name != "redis-6.2" {
+			p.Do("acl", "setuser", "app", "-pexpire")
+			require.Error(t, c.Set(ctx, "k", 1))
+			assert.Zero(t, p.Admin.DBSize(ctx).Val(), "a field was left without expiry")
+		}
+	})
+}
+
+func TestDocumentedACLRightsOfTheLocalTier(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		grant(s, "+client|id", "+client|tracking", "+subscribe", "+ping", "&__redis__:invalidate")
+		c := newTyped[int](t, s.ClientWith(app), withLocal(opts{}))
+		for n := range 2 {
+			s.Do("set", "p:k", n)
+			awaitLocal(t, c, "k", n)
+		}
+	})
+}
+
+func TestDocumentedACLRightsOfACluster(t *testing.T) {
+	cluster := redistest.StartCluster(t)
+	for _, node := range cluster.Nodes {
+		grant(node, "+cluster|slots", "+command", "+asking")
+	}
+	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{cluster.Nodes[0].Addr}, Username: app.Username, Password: app.Password})
+	defer client.Close()
+	var told reports
+	c := newTyped[string](t, client, opts{OnError: told.add})
+	assert.Equal(t, echoed(names(20)...), is(c.GetManyOrLoad(ctx, names(20), echo)))
+	require.NoError(t, c.Clear(ctx))
+	assert.NoError(t, told.all())
+}
