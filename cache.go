@@ -28,8 +28,8 @@ type cache[T any] struct {
 	flights *flights
 	log     errs.Log
 
-	local  *local.Tier[localEntry[T]] // nil if off
-	copier *clone.Copier[T]           // nil if the tier holds bytes
+	local  *local.Tier      // nil if off
+	copier *clone.Copier[T] // nil if the tier holds bytes
 
 	stats counters
 }

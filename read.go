@@ -2,6 +2,7 @@ package typedcache
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/clone"
@@ -11,6 +12,7 @@ import (
 
 // localEntry is a value, as bytes or decoded, or a remembered not-found.
 type localEntry[T any] struct {
+	local.Item
 	notFound bool
 	value    T
 	payload  string
@@ -25,7 +27,7 @@ func (c *cache[T]) startLocal() (err error) {
 	} else if c.copier = clone.For[T](); c.copier != nil && !c.copier.Assigns() && !buildsTrees(c.opts.Codec) {
 		c.copier = nil
 	}
-	c.local, err = local.New[localEntry[T]](c.conn, local.Config{
+	c.local, err = local.New(c.conn, local.Config{
 		Prefix:   c.opts.Prefix,
 		MaxBytes: c.opts.Local.MaxBytes,
 		TTL:      c.opts.Local.TTL,
@@ -49,8 +51,8 @@ func buildsTrees(c codec.Codec) bool {
 
 // getLocal reports whether the local tier has an answer: *value, or ErrNotFound.
 func (c *cache[T]) getLocal(key string, value *T) (ok bool, err error) {
-	switch e := c.local.Get(key); {
-	case e == nil:
+	switch e, ok := c.local.Get(key).(*localEntry[T]); {
+	case !ok:
 		return false, nil
 	case e.notFound:
 		err = ErrNotFound
@@ -126,8 +128,8 @@ func (c *cache[T]) fill(ticket local.Ticket, key string, e *store.Entry, value T
 	if !ticket.Valid() || e.Redirected || e.State != store.Value && e.State != store.NotFound {
 		return
 	}
-	entry := localEntry[T]{notFound: e.State == store.NotFound}
-	size := len(e.Payload)
+	entry := &localEntry[T]{notFound: e.State == store.NotFound}
+	size := len(e.Payload) + int(reflect.TypeFor[localEntry[T]]().Size())
 	if c.copier == nil {
 		entry.payload = e.Payload
 	} else {

@@ -3,10 +3,13 @@
 package clone
 
 import (
+	"encoding"
+	"encoding/json"
 	"reflect"
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
 )
 
 // Copier copies values of type T. The zero Copier assigns them.
@@ -61,11 +64,12 @@ func plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {
 	return s, ok && (s == nil || !decodesItself(t))
 }
 
+// decodesItself does not list t's methods, which would keep the linker from
+// dropping the unused ones of the whole program.
 func decodesItself(t reflect.Type) bool {
-	for m := range reflect.PointerTo(t).Methods() {
-		if strings.HasPrefix(m.Name, "Unmarshal") || m.Name == "DecodeMsgpack" {
-			return true
-		}
+	switch reflect.Zero(reflect.PointerTo(t)).Interface().(type) {
+	case json.Unmarshaler, msgpack.Unmarshaler, msgpack.CustomDecoder, encoding.TextUnmarshaler, encoding.BinaryUnmarshaler:
+		return true
 	}
 	return false
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"hash/maphash"
 	"math"
-	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,8 +21,8 @@ import (
 
 const (
 	stripes = 1024
-	// overhead is about what otter and an item's own fields take for each entry.
-	overhead = 200
+	// overhead is about what otter takes for each entry.
+	overhead = 120
 )
 
 // Config describes a Tier.
@@ -34,11 +33,11 @@ type Config struct {
 	Report   func(error) // told once each time that a link is lost or refused
 }
 
-// Tier holds values of type V by key, without the prefix. A nil Tier holds nothing.
-type Tier[V any] struct {
+// Tier holds entries by key, without the prefix. A nil Tier holds nothing.
+type Tier struct {
 	Config
 	conn  *conn.Conn
-	items *otter.Cache[string, *item[V]]
+	items *otter.Cache[string, Entry]
 	tasks *tasks.Group
 	links sync.Map // *redis.Client to *link
 
@@ -47,17 +46,23 @@ type Tier[V any] struct {
 	warned  sync.Once
 }
 
-type item[V any] struct {
-	key     [40]byte
-	session *session
-	value   V
-	weight  uint32
+// Entry is a pointer to a struct that embeds an Item. A type parameter in its
+// place would compile all of otter again for each cached type.
+type Entry interface{ item() *Item }
+
+// Item is the Tier's own part of an Entry.
+type Item struct {
 	expires time.Time
+	weight  uint32
+	session *session
+	key     [40]byte
 }
+
+func (it *Item) item() *Item { return it }
 
 // own returns a copy of key, inside the item if it fits. A hit is mostly a wait
 // for memory, and comparing the key then fetches the value too.
-func (it *item[V]) own(key string) string {
+func (it *Item) own(key string) string {
 	if len(key) > len(it.key) {
 		return strings.Clone(key)
 	}
@@ -74,18 +79,18 @@ type stripe struct {
 }
 
 // New returns a Tier, and starts its link if the server is known already.
-func New[V any](c *conn.Conn, config Config) (*Tier[V], error) {
-	items, err := otter.New(&otter.Options[string, *item[V]]{
+func New(c *conn.Conn, config Config) (*Tier, error) {
+	items, err := otter.New(&otter.Options[string, Entry]{
 		MaximumWeight: uint64(config.MaxBytes),
-		Weigher:       func(_ string, it *item[V]) uint32 { return it.weight },
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, *item[V]]) time.Duration {
-			return max(time.Until(e.Value.expires), 1) // otter takes 0 or less for never
+		Weigher:       func(_ string, e Entry) uint32 { return e.item().weight },
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, Entry]) time.Duration {
+			return max(time.Until(e.Value.item().expires), 1) // otter takes 0 or less for never
 		}),
 	})
 	if err != nil {
 		return nil, err
 	}
-	t := &Tier[V]{Config: config, conn: c, items: items, tasks: tasks.New(), seed: maphash.MakeSeed()}
+	t := &Tier{Config: config, conn: c, items: items, tasks: tasks.New(), seed: maphash.MakeSeed()}
 	if c.Single() {
 		t.Begin("")
 	}
@@ -93,7 +98,7 @@ func New[V any](c *conn.Conn, config Config) (*Tier[V], error) {
 }
 
 // Close ends the links and empties the tier.
-func (t *Tier[V]) Close() {
+func (t *Tier) Close() {
 	if t != nil {
 		t.tasks.Close()
 		t.items.InvalidateAll()
@@ -101,20 +106,20 @@ func (t *Tier[V]) Close() {
 	}
 }
 
-// Get returns the value under key, which must not be changed, or nil.
-func (t *Tier[V]) Get(key string) *V {
+// Get returns the entry under key, which must not be changed, or nil.
+func (t *Tier) Get(key string) Entry {
 	if t == nil {
 		return nil
 	}
-	if it, ok := t.items.GetIfPresent(key); ok && t.watches(it.session, key) {
-		return &it.value
+	if e, ok := t.items.GetIfPresent(key); ok && t.watches(e.item().session, key) {
+		return e
 	}
 	return nil
 }
 
 // watches reports whether s still hears of changes to key, which a failover or a
 // change of shards may have moved.
-func (t *Tier[V]) watches(s *session, key string) bool {
+func (t *Tier) watches(s *session, key string) bool {
 	return !s.over.Load() && (t.conn.Single() || t.conn.Owner(t.Prefix+key) == s.server)
 }
 
@@ -129,7 +134,7 @@ type Ticket struct {
 func (t Ticket) Valid() bool { return t.session != nil }
 
 // Begin must come before the read whose result goes to Fill.
-func (t *Tier[V]) Begin(key string) Ticket {
+func (t *Tier) Begin(key string) Ticket {
 	if t == nil {
 		return Ticket{}
 	}
@@ -145,7 +150,7 @@ func (t *Tier[V]) Begin(key string) Ticket {
 
 var errWrapped = errors.New("off: it needs a *redis.Client, *redis.ClusterClient or *redis.Ring, not a wrapper")
 
-func (t *Tier[V]) linkTo(server *redis.Client) *link {
+func (t *Tier) linkTo(server *redis.Client) *link {
 	l, ok := t.links.Load(server)
 	if !ok {
 		l, _ = t.links.LoadOrStore(server, &link{
@@ -155,26 +160,22 @@ func (t *Tier[V]) linkTo(server *redis.Client) *link {
 	return l.(*link)
 }
 
-// Fill keeps value, unless the key may have changed since the ticket was issued.
-// size is that of its encoding, and life what it had left in Redis.
-func (t *Tier[V]) Fill(ticket Ticket, key string, value V, size int, life time.Duration) {
-	it := &item[V]{
-		value:   value,
-		session: ticket.session,
-		weight:  uint32(min(int64(size+len(key)+overhead)+int64(reflect.TypeFor[V]().Size()), math.MaxUint32)),
-		// Redis rounds a life to the millisecond.
-		expires: ticket.start.Add(min(life-time.Millisecond, t.TTL)),
-	}
+// Fill keeps e, which takes size bytes, unless the key may have changed since the
+// ticket was issued. life is what it had left in Redis.
+func (t *Tier) Fill(ticket Ticket, key string, e Entry, size int, life time.Duration) {
+	it := e.item()
+	it.session, it.weight = ticket.session, uint32(min(int64(size+len(key)+overhead), math.MaxUint32))
+	it.expires = ticket.start.Add(min(life-time.Millisecond, t.TTL)) // Redis rounds a life to the millisecond
 	s := t.stripe(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.drops.Load() == ticket.drops && t.watches(ticket.session, key) && time.Until(it.expires) > 0 {
-		t.items.Set(it.own(key), it)
+		t.items.Set(it.own(key), e)
 	}
 }
 
 // Drop removes key, and voids the tickets issued for it.
-func (t *Tier[V]) Drop(key string) {
+func (t *Tier) Drop(key string) {
 	if t == nil {
 		return
 	}
@@ -186,7 +187,7 @@ func (t *Tier[V]) Drop(key string) {
 }
 
 // DropAll is Drop for every key.
-func (t *Tier[V]) DropAll() {
+func (t *Tier) DropAll() {
 	if t == nil {
 		return
 	}
@@ -197,14 +198,14 @@ func (t *Tier[V]) DropAll() {
 }
 
 // sweep frees the entries of ended sessions, which Get already hides.
-func (t *Tier[V]) sweep() {
-	for key, it := range t.items.All() {
-		if it.session.over.Load() {
+func (t *Tier) sweep() {
+	for key, e := range t.items.All() {
+		if e.item().session.over.Load() {
 			t.items.Invalidate(key)
 		}
 	}
 }
 
-func (t *Tier[V]) stripe(key string) *stripe {
+func (t *Tier) stripe(key string) *stripe {
 	return &t.stripes[maphash.String(t.seed, key)%stripes]
 }
