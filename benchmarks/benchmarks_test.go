@@ -101,11 +101,11 @@ func TestRunRewritesThePageAndLeavesOtherKeysAlone(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "benchmarks.md"), page, 0o600))
 
-	require.NoError(t, withLab(server.Addr, settings{docs: dir, rounds: 1, turn: 4 * time.Millisecond}.run))
+	require.NoError(t, withLab(server.Addr, settings{docs: dir, rounds: 1, turn: 8 * time.Millisecond}.run))
 	assert.Equal(t, []string{"bench:theirs"}, server.Admin.Keys(ctx, "*").Val())
 	rewritten, err := os.ReadFile(filepath.Join(dir, "benchmarks.md"))
 	require.NoError(t, err)
-	assert.Contains(t, string(rewritten), "Rounds: 1, with turns of 4ms")
+	assert.Contains(t, string(rewritten), "Rounds: 1, with turns of 8ms")
 	assert.Equal(t, strings.Count(string(page), "\n"), strings.Count(string(rewritten), "\n"), "the page is not of this program's making")
 	charts, err := filepath.Glob(filepath.Join(dir, "charts", "*.svg"))
 	require.NoError(t, err)

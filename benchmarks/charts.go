@@ -86,7 +86,8 @@ func save(path string, panels []panel) error {
 	if _, err := svg.WriteTo(&out); err != nil {
 		return err
 	}
-	return os.WriteFile(path, out.Bytes(), 0o644)
+	// Few readers have that font. Arial has its widths, and the padding allows for others.
+	return os.WriteFile(path, bytes.ReplaceAll(out.Bytes(), []byte("Liberation Sans"), []byte("Liberation Sans,Arial,sans-serif")), 0o644)
 }
 
 func (p panel) plot() (*plot.Plot, error) {
@@ -118,6 +119,7 @@ func (p panel) plot() (*plot.Plot, error) {
 	chart.Add(values)
 	chart.NominalY(names...)
 	chart.HideX()
+	chart.Y.Padding = 18
 	chart.X.Min, chart.X.Max = 0, 1.05*slices.Max(p.values)
 	return chart, nil
 }

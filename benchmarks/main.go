@@ -26,8 +26,8 @@ func main() {
 	flag.StringVar(&s.docs, "docs", "../docs", "the `folder` of benchmarks.md")
 	flag.StringVar(&s.only, "only", "", "run only the work that matches this `pattern`, and print it rather than rewrite the page")
 	flag.StringVar(&s.profile, "cpuprofile", "", "write a CPU profile to this `file`")
-	flag.IntVar(&s.rounds, "rounds", 9, "turns of each contender")
-	flag.DurationVar(&s.turn, "turn", 300*time.Millisecond, "length of a turn; a quarter of it for the codecs")
+	flag.IntVar(&s.rounds, "rounds", 21, "turns of each contender")
+	flag.DurationVar(&s.turn, "turn", 160*time.Millisecond, "length of a turn; an eighth of it for the codecs")
 	flag.Parse()
 	if s.rounds < 1 || s.turn <= 0 {
 		log.Fatal("-rounds and -turn must be positive")
@@ -48,28 +48,29 @@ func (s settings) run(l *lab) {
 		defer pprof.StopCPUProfile()
 	}
 	start := time.Now()
-	measure := func(sc scenario, turn time.Duration) result {
+	measure := func(sc scenario, rounds int, turn time.Duration) result {
 		log.Printf("%6s  %s", time.Since(start).Round(time.Second), sc.name)
-		return must(sc.run(s.rounds, turn))
+		return must(sc.run(rounds, turn))
 	}
-	conduct := func(plan []experiment, turn time.Duration) (findings []finding) {
+	conduct := func(plan []experiment, rounds int, turn time.Duration) (findings []finding) {
 		for _, e := range plan {
 			if only.MatchString(e.name) {
-				findings = append(findings, finding{measure(scenario{e.name, e.goroutines, e.setUp()}, turn), e.targets})
+				findings = append(findings, finding{measure(scenario{e.name, e.goroutines, e.setUp()}, rounds, turn), e.targets})
 			}
 		}
 		return findings
 	}
 
-	r := report{setup: describe(l, s), speed: conduct(speedPlan(l), s.turn)}
+	r := report{setup: describe(l, s), speed: conduct(speedPlan(l), s.rounds, s.turn)}
 	for _, shape := range shapes() {
-		r.overheads = append(r.overheads, conduct(shape.overheads, s.turn/4)...)
+		// These ratios are close to 1, and need more rounds to rise above the noise.
+		r.overheads = append(r.overheads, conduct(shape.overheads, 5*s.rounds, s.turn/8)...)
 		if name := "codecs on the " + shape.name; only.MatchString(name) {
 			c, all := comparison{shape: shape.name, trials: shape.trials(l)}, scenario{name: name, goroutines: 1}
 			for _, t := range c.trials {
 				all.contenders = append(all.contenders, t.steps...)
 			}
-			c.result = measure(all, s.turn/4)
+			c.result = measure(all, s.rounds, s.turn/8)
 			r.codecs = append(r.codecs, c)
 		}
 	}

@@ -71,7 +71,7 @@ func newTable(labels int, heads ...string) *table {
 func (t *table) row(cells ...string) { t.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
 
 func targetTable(findings []finding) string {
-	t := newTable(3, "Work", "Of", "Against", "Ratio", "Range", "Target")
+	t := newTable(3, "Work", "Of", "Against", "Ratio", "Middle half", "Target")
 	for _, f := range findings {
 		for _, g := range f.targets {
 			ratios := f.ratios(g.a, g.b, g.metric)
@@ -83,7 +83,7 @@ func targetTable(findings []finding) string {
 			if !met {
 				goal += ", **missed**"
 			}
-			t.row(f.name, g.a, g.b, fmt.Sprintf("**%.2f**", ratio), fmt.Sprintf("%.2f–%.2f", ratios[0], ratios[len(ratios)-1]), goal)
+			t.row(f.name, g.a, g.b, fmt.Sprintf("**%.2f**", ratio), fmt.Sprintf("%.2f–%.2f", ratios[len(ratios)/4], ratios[3*len(ratios)/4]), goal)
 		}
 	}
 	return t.String()
@@ -162,12 +162,12 @@ func describe(l *lab, s settings) string {
 	var modules []string
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range build.Deps {
-			if name := find(`^github.com/(.*(?:redis|rueidis|msgpack|go-json|compress|otter).*?)(?:/v\d+)?$`, m.Path); name != "" {
+			if name := find(`^github.com/(.*(?:\bredis|rueidis|msgpack|go-json|compress|otter).*?)(?:/v\d+)?$`, m.Path); name != "" {
 				modules = append(modules, name+" "+m.Version)
 			}
 		}
 	}
 	return fmt.Sprintf("- Machine: %s, %d cores, %s/%s, %s.\n- Server: %s.\n- Libraries: %s.\n- Rounds: %d, with turns of %v (%v for codecs).\n",
 		cmp.Or(find(`model name\s*: (.*)`, string(cpu)), "unknown processor"), runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, runtime.Version(),
-		server, strings.Join(modules, ", "), s.rounds, s.turn, s.turn/4)
+		server, strings.Join(modules, ", "), s.rounds, s.turn, s.turn/8)
 }

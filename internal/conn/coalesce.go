@@ -60,7 +60,7 @@ var spareCalls = sync.Pool{New: func() any { return new(calls) }}
 func (n *node) do(ctx context.Context, cmd Cmd) Reply {
 	q := &n.queue
 	q.mu.Lock()
-	if q.busy < min(max(int(q.roundTrip/laneGap), minLanes), maxLanes) && len(q.waiting) == 0 {
+	if q.busy < minLanes && len(q.waiting) == 0 {
 		q.busy++
 		q.mu.Unlock()
 		start := time.Now()
@@ -74,6 +74,10 @@ func (n *node) do(ctx context.Context, cmd Cmd) Reply {
 	}
 	i := len(b.cmds)
 	b.cmds, b.callers = append(b.cmds, cmd), append(b.callers, ctx)
+	if i == 0 && q.busy < min(int(q.roundTrip/laneGap), maxLanes) {
+		q.busy++
+		go n.drain(nil)
+	}
 	q.mu.Unlock()
 
 	// The batch's deadline stands in for a timer in every call.
@@ -144,13 +148,14 @@ func (q *queue) take() *batch {
 	return b
 }
 
-// next returns the next batch for a lane whose exchange took that long, or gives up the lane.
+// next returns the next batch for a lane, or gives up the lane. took is the time
+// of its last exchange, or 0.
 func (q *queue) next(took time.Duration) *batch {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.roundTrip == 0 || took < q.roundTrip {
+	if took > 0 && (q.roundTrip == 0 || took < q.roundTrip) {
 		q.roundTrip = took
-	} else if len(q.waiting) == 0 {
+	} else if took > 0 && len(q.waiting) == 0 {
 		// Under load a longer time is more likely a wait for a core than for the network.
 		q.roundTrip += min(took-q.roundTrip, q.roundTrip) / 64
 	}
@@ -169,21 +174,31 @@ func (n *node) handOver(start time.Time) {
 	}
 }
 
+// drain serves b, if there is one, and then the queue.
 func (n *node) drain(b *batch) {
 	tasks.GrowStack()
-	for b != nil {
-		start := time.Now()
-		n.serve(b)
-		took := time.Since(start)
-		close(b.done)
-		clear(b.cmds)
-		clear(b.callers)
-		b.cmds, b.callers = b.cmds[:0], b.callers[:0]
-		spareCalls.Put(b.calls)
-		// The callers just woken often come straight back; let them fill the next batch.
+	for {
+		var took time.Duration
+		if b != nil {
+			start := time.Now()
+			n.serve(b)
+			took = time.Since(start)
+			b.finish()
+		}
+		// Callers come in bursts, and those just woken often come straight back: let them fill the next batch.
 		runtime.Gosched()
-		b = n.queue.next(took)
+		if b = n.queue.next(took); b == nil {
+			return
+		}
 	}
+}
+
+func (b *batch) finish() {
+	close(b.done)
+	clear(b.cmds)
+	clear(b.callers)
+	b.cmds, b.callers = b.cmds[:0], b.callers[:0]
+	spareCalls.Put(b.calls)
 }
 
 func (n *node) serve(b *batch) {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"strconv"
 	"strings"
 
 	"github.com/typedcache/typedcache/internal/conn"
@@ -96,32 +97,48 @@ func (s *Store) Life(ctx context.Context, ref Ref) Entry {
 }
 
 func (s *Store) readField(ctx context.Context, ref Ref) Entry {
-	layout := s.readLayout()
-	if s.Layout != HashFallback && s.support.Load() == 1 {
-		hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{s.FieldPrefix + ref.Field}}
+	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{s.FieldPrefix + ref.Field}}
+	if s.readLayout() != HashFallback {
+		if s.support.Load() != 1 {
+			// This read also finds out what the server can do.
+			entries, err := s.ReadFields(ctx, ref.Key, []string{ref.Field})
+			if err != nil {
+				return failed(err)
+			}
+			return entries[0]
+		}
 		if found, ok := s.plain(s.conn.Do(ctx, hget)); ok {
 			return found
 		}
 	}
-	now, raws, err := s.fetch(ctx, ref.Key, []any{layout, "named", s.FieldPrefix + ref.Field}, 1)
-	if err != nil {
-		return failed(err)
+	hget.Script = hgetScript
+	reply := s.conn.Do(ctx, hget)
+	text, ok := reply.Val.(string)
+	if !ok {
+		found, _ := s.plain(reply)
+		return found
 	}
-	return s.field(raws[0], now)
+	var time [2]int64
+	for i := range time {
+		var word string
+		word, text, _ = strings.Cut(text, " ")
+		time[i], _ = strconv.ParseInt(word, 10, 64)
+	}
+	return s.field(text, time[0]*1000+time[1]/1000)
 }
 
 // readLayout spares a server that is known to be old the question, which it
 // would count as an error.
-func (s *Store) readLayout() any {
+func (s *Store) readLayout() Layout {
 	if s.Layout == HashAuto && s.support.Load() == -1 {
-		return string(HashFallback)
+		return HashFallback
 	}
-	return string(s.Layout)
+	return s.Layout
 }
 
 // ReadFields returns an entry for each field of one hash.
 func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
-	now, raws, err := s.fetch(ctx, key, s.withFields(fields, s.readLayout(), "named"), len(fields))
+	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), len(fields))
 	entries := make([]Entry, len(raws))
 	for i, raw := range raws {
 		entries[i] = s.field(raw, now)
@@ -131,7 +148,7 @@ func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]
 
 // ReadAll returns the fields of one hash that have the FieldPrefix, and their entries.
 func (s *Store) ReadAll(ctx context.Context, key string) ([]string, []Entry, error) {
-	now, pairs, err := s.fetch(ctx, key, []any{s.readLayout(), "all", s.FieldPrefix}, 0)
+	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
 	fields, entries := make([]string, len(pairs)/2), make([]Entry, len(pairs)/2)
 	for i := range fields {
 		name, _ := pairs[2*i].(string)

@@ -21,6 +21,7 @@ var (
 	fieldScripts = family(fieldParts...)
 	deleteScript = script(fieldParts, "delete")
 	swapScript   = script(nil, "swap")
+	hgetScript   = script(nil, "hget")
 	fetchScript  = script([]string{"clock", "native"}, "fetch")
 )
 

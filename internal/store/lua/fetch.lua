@@ -1,5 +1,4 @@
 -- Reads fields of a hash with the time, so that the caller can hide the expired.
--- It stands apart from read.lua because it is the fallback's hit path.
 -- ARGV[2]   'named', or 'all' that begin with ARGV[3]
 -- ARGV[3…]  the names, or the prefix
 -- Reply     {support, time or 0 if no field has a frame, bytes…}; for 'all', each name precedes its bytes
