@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -347,4 +348,12 @@ func (r *reports) all() error {
 
 func add(n int) func(int, bool) (int, error) {
 	return func(old int, _ bool) (int, error) { return old + n, nil }
+}
+
+func heapSize() int64 {
+	runtime.GC()
+	runtime.GC() // pools let go at the second
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	return int64(memory.HeapAlloc)
 }

@@ -247,15 +247,11 @@ func TestLocalTierStaysNearMaxBytes(t *testing.T) {
 	}
 	c := newTyped[[]byte](t, s.Client(), withLocal(opts{Codec: codec.Raw{}, Local: typedcache.LocalOptions{MaxBytes: maxBytes}}))
 	awaitLocal(t, c, keys[0], []byte(value))
-	heap := func() int64 {
-		runtime.GC()
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		return int64(memory.HeapAlloc)
-	}
-	before := heap()
 	for _, key := range keys {
 		require.NoError(t, errOf(c.Get(ctx, key)))
 	}
-	assert.InDelta(t, maxBytes, heap()-before, maxBytes/2)
+	// What Close frees is the tier's, whatever earlier tests have left to be collected.
+	full := heapSize()
+	require.NoError(t, c.Close())
+	assert.InDelta(t, maxBytes, full-heapSize(), maxBytes/2)
 }

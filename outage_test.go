@@ -148,17 +148,14 @@ func TestLongOutageStaysBoundedAndQuiet(t *testing.T) {
 	proxy.Silence(true)
 	c, err := typedcache.New[int](client, opts{TTL: time.Hour, Timeout: 20 * time.Millisecond})
 	require.NoError(t, err)
-	round := func() (goroutines int, heap uint64) {
+	round := func() (goroutines int, heap int64) {
 		together(50, func(i int) {
 			for _, key := range names(200) {
 				assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, strings.Repeat(key, i+1)+string(rune(i)), returning(i))))
 			}
 			assert.Error(t, c.Set(ctx, "k", 1))
 		})
-		runtime.GC()
-		var memory runtime.MemStats
-		runtime.ReadMemStats(&memory)
-		return runtime.NumGoroutine(), memory.HeapAlloc
+		return runtime.NumGoroutine(), heapSize()
 	}
 	goroutines, heap := round()
 	for range 3 {
