@@ -79,7 +79,7 @@ func BenchmarkCodecThroughRedis(b *testing.B) {
 
 func BenchmarkSpeed(b *testing.B) {
 	inLab(b, func(l *lab) {
-		for _, e := range speedPlan(l) {
+		for _, e := range speedPlan(l, smallBatch) {
 			b.Run(e.name, func(b *testing.B) {
 				var contenders []contender
 				require.NoError(b, catch(func() { contenders = e.setUp() }))
@@ -101,7 +101,7 @@ func TestRunRewritesThePageAndLeavesOtherKeysAlone(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "benchmarks.md"), page, 0o600))
 
-	require.NoError(t, withLab(server.Addr, settings{docs: dir, rounds: 1, turn: 8 * time.Millisecond}.run))
+	require.NoError(t, withLab(server.Addr, settings{docs: dir, rounds: 1, batch: 100, turn: 8 * time.Millisecond}.run))
 	assert.Equal(t, []string{"bench:theirs"}, server.Admin.Keys(ctx, "*").Val())
 	rewritten, err := os.ReadFile(filepath.Join(dir, "benchmarks.md"))
 	require.NoError(t, err)

@@ -15,13 +15,13 @@ import (
 
 type settings struct {
 	addr, docs, only, profile string
-	rounds                    int
+	rounds, batch             int
 	turn                      time.Duration
 }
 
 func main() {
 	log.SetFlags(0)
-	var s settings
+	s := settings{batch: smallBatch}
 	flag.StringVar(&s.addr, "redis", "", "`host:port` of a server to use; by default one is started")
 	flag.StringVar(&s.docs, "docs", "../docs", "the `folder` of benchmarks.md")
 	flag.StringVar(&s.only, "only", "", "run only the work that matches this `pattern`, and print it rather than rewrite the page")
@@ -61,7 +61,7 @@ func (s settings) run(l *lab) {
 		return findings
 	}
 
-	r := report{setup: describe(l, s), speed: conduct(speedPlan(l), s.rounds, s.turn)}
+	r := report{setup: describe(l, s), speed: conduct(speedPlan(l, s.batch), s.rounds, s.turn)}
 	for _, shape := range shapes() {
 		// These ratios are close to 1, and need more rounds to rise above the noise.
 		r.overheads = append(r.overheads, conduct(shape.overheads, 5*s.rounds, s.turn/8)...)

@@ -20,12 +20,15 @@ type target struct {
 
 func faster(a, b string, atLeast float64) target { return target{a, b, speed, "", atLeast} }
 
-func speedPlan(l *lab) []experiment {
+// smallBatch is compared with a batch of ten times its size.
+const smallBatch = 10_000
+
+func speedPlan(l *lab, batch int) []experiment {
 	stored := sync.OnceValue(func() reads { return newReads(l) })
 	near := sync.OnceValue(func() []contender { return stored().remote(l.addr) })
 	far := sync.OnceValue(func() []contender { return stored().remote(l.distant()) })
 	pipelined := []target{faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)}
-	scales := []target{{"100,000 keys", "10,000 keys", nanos, "time", 1.5}, {"100,000 keys", "10,000 keys", memory, "memory", 1.5}}
+	scales := []target{{batchName(10 * batch), batchName(batch), nanos, "time", 1.5}, {batchName(10 * batch), batchName(batch), memory, "memory", 1.5}}
 	return []experiment{
 		{"hit, 1 goroutine", 1, near, []target{faster(ours, plain, 0.9)}},
 		{"hit, 8 goroutines", 8, near, nil},
@@ -38,7 +41,7 @@ func speedPlan(l *lab) []experiment {
 		{"token bucket, 64 goroutines", 64, func() []contender { return limiters(l) }, []target{faster(ours, peerRate, 1.5)}},
 		{"hash field Get", 1, func() []contender { return fieldReads(l) }, []target{faster("native", plain, 0.85), faster("fallback", plain, 0.6)}},
 		{"hash field Set", 1, func() []contender { return fieldWrites(l) }, []target{{"fallback, 20,000 fields", "fallback, 200 fields", nanos, "time", 1.2}}},
-		{"warm batch, for each key", 1, func() []contender { return batches(l, false) }, scales},
-		{"cold batch, for each key", 1, func() []contender { return batches(l, true) }, scales},
+		{"warm batch, for each key", 1, func() []contender { return batches(l, batch, false) }, scales},
+		{"cold batch, for each key", 1, func() []contender { return batches(l, batch, true) }, scales},
 	}
 }

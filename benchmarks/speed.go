@@ -201,7 +201,7 @@ func fieldWrites(l *lab) []contender {
 	}
 }
 
-func batches(l *lab, cold bool) []contender {
+func batches(l *lab, small int, cold bool) []contender {
 	c, value := newCache[login](l, l.addr, typedcache.Options{Prefix: fmt.Sprint("batch-", cold, ":")}), newSource().login()
 	load := func(_ context.Context, missing []string) (map[string]login, error) {
 		values := make(map[string]login, len(missing))
@@ -211,9 +211,9 @@ func batches(l *lab, cold bool) []contender {
 		return values, nil
 	}
 	count := 0
-	batch := func(name string, size int) contender {
+	batch := func(size int) contender {
 		keys := numbered("", size)
-		b := contender{name: name, units: size, op: func(int) error {
+		b := contender{name: batchName(size), units: size, op: func(int) error {
 			if count++; cold {
 				keys = numbered(fmt.Sprint(count, "-"), size)
 			}
@@ -224,5 +224,7 @@ func batches(l *lab, cold bool) []contender {
 		}
 		return b
 	}
-	return []contender{batch("10,000 keys", 10_000), batch("100,000 keys", 100_000)}
+	return []contender{batch(small), batch(10 * small)}
 }
+
+func batchName(size int) string { return whole(size) + " keys" }
