@@ -27,7 +27,7 @@ func unmarshal(c codec.Codec, data []byte, pointer any) (err error) {
 func (c *cache[T]) encode(value T) (string, error) {
 	data, err := marshal(c.opts.Codec, &value)
 	if err != nil {
-		return "", fmt.Errorf("encoding a %v: %w", reflect.TypeFor[T](), errs.Redact(err))
+		return "", fmt.Errorf("encoding %v: %w", reflect.TypeFor[T](), errs.Redact(err))
 	}
 	return string(data), nil
 }
@@ -45,7 +45,7 @@ func (c *cache[T]) decode(payload string) (T, error) {
 	}
 	if err := unmarshal(c.opts.Codec, data, &value); err != nil {
 		var zero T
-		return zero, fmt.Errorf("%w as a %v: %w", ErrCorrupt, reflect.TypeFor[T](), errs.Redact(err))
+		return zero, fmt.Errorf("%w as %v: %w", ErrCorrupt, reflect.TypeFor[T](), errs.Redact(err))
 	}
 	return value, nil
 }
