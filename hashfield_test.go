@@ -141,7 +141,7 @@ func TestLogoutCannotBeUndone(t *testing.T) {
 		refused()
 
 		proxy, client := p.Proxy()
-		proxy.Close()
+		proxy.HangUp()
 		away := newHash[int](t, client, p.mode, "", opts{Timeout: 20 * time.Millisecond})
 		assert.ErrorIs(t, errOf(away.GetOrLoad(ctx, "h", "f", forbidden[int](t), live)), typedcache.ErrUnavailable)
 	})

@@ -85,7 +85,7 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
 		finish := hold(t, openOn[int](t, p, client, opts{}), "k")
-		proxy.Close()
+		proxy.HangUp()
 		c := open[int](t, p, opts{})
 		waiter := join(ctx, c, "k", returning(2))
 		assert.Zero(t, c.Stats().Loads)

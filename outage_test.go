@@ -124,7 +124,7 @@ func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
 func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
-		proxy.Close()
+		proxy.HangUp()
 		c := openOn[int](t, p, client, opts{Timeout: 20 * time.Millisecond})
 		for _, write := range []func() error{func() error { return c.Delete(ctx, "k") }, func() error { return c.Set(ctx, "k", 2) }} {
 			finish := hold(t, c, "k")

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -36,7 +37,7 @@ func Version(binary string) (string, error) {
 	out, err := exec.Command(binary, "--version").Output()
 	fields := strings.Fields(string(out))
 	if err != nil || len(fields) < 3 {
-		return "", fmt.Errorf("%s --version printed %q: %w", binary, out, errors.Join(err, errors.ErrUnsupported))
+		return "", errors.Join(fmt.Errorf("%s --version printed %q", binary, out), err)
 	}
 	version := strings.TrimPrefix(fields[2], "v=")
 	return strings.ToLower(fields[0]) + "-" + strings.TrimSuffix(version, filepath.Ext(version)), nil
@@ -125,10 +126,15 @@ func (p *Process) Stop() {
 	<-p.exited
 }
 
-func freePort() (string, error) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
+// freePort stays below the range that the system hands out, so that the port of a
+// server that a test has stopped does not go to the next listener or connection.
+func freePort() (port string, err error) {
+	for range 100 {
+		var l net.Listener
+		port = strconv.Itoa(10_000 + rand.IntN(22_000))
+		if l, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			return port, l.Close()
+		}
 	}
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port), l.Close()
+	return "", err
 }

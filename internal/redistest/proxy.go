@@ -22,7 +22,7 @@ type Proxy struct {
 	silent   atomic.Bool
 
 	mu     sync.Mutex
-	conns  map[net.Conn]struct{} // nil once closed
+	conns  map[net.Conn]struct{} // nil after HangUp
 	lose   []byte
 	toLose int
 }
@@ -75,15 +75,21 @@ func (p *Proxy) Cut() {
 	}
 }
 
-// Close stops the proxy, after which its port refuses connections.
-func (p *Proxy) Close() {
-	_ = p.listener.Close()
+// HangUp closes all connections, and every later one. The port stays taken, so
+// that no other test's server comes to answer on it.
+func (p *Proxy) HangUp() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	for c := range p.conns {
 		_ = c.Close()
 	}
 	p.conns = nil
-	p.mu.Unlock()
+}
+
+// Close stops the proxy.
+func (p *Proxy) Close() {
+	_ = p.listener.Close()
+	p.HangUp()
 	p.wg.Wait()
 }
 
