@@ -35,6 +35,8 @@ return 1`
 // Server's clients send.
 func (s *Server) Advance(d time.Duration) {
 	s.t.Helper()
+	s.clock.moving.Lock()
+	defer s.clock.moving.Unlock()
 	if !s.Real() {
 		s.mini.Advance(d)
 		return
@@ -56,6 +58,8 @@ func (s *Server) HoldClock() {
 }
 
 type clock struct {
+	moving sync.RWMutex // so that no command sees half of an Advance
+
 	mu      sync.Mutex
 	offset  time.Duration
 	held    time.Time
@@ -64,6 +68,8 @@ type clock struct {
 
 func (c *clock) hook() Hook {
 	return func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+		c.moving.RLock()
+		defer c.moving.RUnlock()
 		for _, cmd := range cmds {
 			if name := cmd.Name(); name == "eval" || name == "evalsha" {
 				c.rewrite(cmd.Args())
