@@ -77,6 +77,26 @@ func TestRefusingServer(t *testing.T) {
 	awaitHits(t, c, "k")
 }
 
+func TestReplicaAndRefusedLogin(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		c := open[int](t, p, opts{})
+		require.NoError(t, c.Set(ctx, "k", 1))
+		master, _ := p.Proxy()
+		master.HangUp()
+		host, port, _ := strings.Cut(master.Addr, ":")
+		p.Do("replicaof", host, port)
+		defer p.Do("replicaof", "no", "one")
+		assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
+		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "new", returning(2))))
+		require.ErrorIs(t, c.Set(ctx, "k", 2), typedcache.ErrUnavailable)
+		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
+
+		stranger := openOn[int](t, p, p.ClientWith(app), opts{})
+		assert.Equal(t, ok(3), is(stranger.GetOrLoad(ctx, "k", returning(3))))
+		assert.ErrorContains(t, errOf(stranger.Get(ctx, "k")), "WRONGPASS")
+	})
+}
+
 func TestDeadlinesHoldOnASilentServer(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()

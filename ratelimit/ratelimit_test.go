@@ -344,6 +344,14 @@ func TestForeignKeyIsAnErrorAndIsKept(t *testing.T) {
 	})
 }
 
+func TestFullServerIsAnError(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		s.Do("config", "set", "maxmemory", 1)
+		_, err := newLimiter(t, s.Client(), ratelimit.TokenBucket, ratelimit.PerHour(1)).Allow(ctx, "k")
+		assert.ErrorContains(t, err, "maxmemory-policy")
+	})
+}
+
 func TestAnyKeyWorksOnEachTopology(t *testing.T) {
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		for _, algorithm := range algorithms {
