@@ -62,6 +62,7 @@ func TestGetManyAndSetMany(t *testing.T) {
 		s.Do("rpush", "p:list", "x")
 		assert.Equal(t, echoed("k1"), is(c.GetMany(ctx, []string{"k1", "bad", "list", "none", "k1"})))
 		require.ErrorIs(t, told.all(), typedcache.ErrCorrupt)
+		assert.Equal(t, echoed(), is(c.GetMany(ctx, []string{"list"})))
 
 		require.ErrorIs(t, c.SetMany(ctx, texts{"k1": "new", "k2": "far too long"}), typedcache.ErrTooLarge)
 		assert.Same(t, miss, c.SetMany(ctx, texts{"k2": "new", "none": "new"}, typedcache.IfExists()))

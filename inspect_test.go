@@ -47,6 +47,12 @@ func TestInspect(t *testing.T) {
 		assert.Empty(t, info.Version+info.MaxMemoryPolicy)
 		assert.Equal(t, 3, strings.Count(warnings, "could not learn"), warnings)
 
+		s.Do("acl", "setuser", "app", "+config|get")
+		for _, protocol := range []int{2, 3} {
+			info, _ = inspect(redis.Options{Username: app.Username, Password: app.Password, Protocol: protocol})
+			assert.Equal(t, "allkeys-lru", info.MaxMemoryPolicy)
+		}
+
 		require.Error(t, errOf(typedcache.Inspect(ctx, s.ClientWith(redis.Options{Username: "app", Password: "wrong"}))))
 		s.Stop()
 		assert.ErrorIs(t, errOf(typedcache.Inspect(ctx, s.Client())), typedcache.ErrUnavailable)

@@ -244,6 +244,7 @@ func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 				var panicked *typedcache.PanicError
 				require.ErrorAs(t, (<-caller).err, &panicked)
 				assert.Equal(t, value, panicked.Value)
+				assert.Regexp(t, "panicked: boom|Goexit", panicked.Error())
 				assert.Contains(t, string(panicked.Stack), "load_test.go")
 			}
 			assert.Empty(t, p.raw("k"))

@@ -68,7 +68,7 @@ func TestLocalTierOnEachTopology(t *testing.T) {
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		var told reports
 		c, other := newTyped[string](t, top.Client(), withLocal(opts{OnError: told.add})), top.Client()
-		keys := names(12)
+		keys := append(names(9), "", strings.Repeat("k", 40), strings.Repeat("k", 41))
 		require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
 		if top.Wrapped {
 			assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys)))

@@ -3,6 +3,7 @@ package typedcache_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -83,6 +84,20 @@ func TestBatchRoundTripsForEachNode(t *testing.T) {
 		assert.LessOrEqual(t, len(tap.Take()), len(top.Servers))
 		assert.EqualValues(t, 1, c.Stats().Loads)
 	})
+}
+
+// One node of a Cluster stands for a proxy that looks like a single server.
+func TestServerThatRefusesMGETAcrossSlots(t *testing.T) {
+	cluster := redistest.StartCluster(t)
+	keys := slices.DeleteFunc(names(20), func(key string) bool { return cluster.Owner("p:"+key) != 0 })
+	client := cluster.Nodes[0].Client()
+	c, tap := newTyped[string](t, client, opts{}), redistest.NewTap(client)
+	require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
+	for _, trips := range []int{2, 1} {
+		tap.Take()
+		assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys)))
+		assert.Len(t, tap.Take(), trips)
+	}
 }
 
 func TestFrozenClusterNodeSparesTheOthers(t *testing.T) {
