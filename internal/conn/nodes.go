@@ -108,7 +108,7 @@ func (c *Conn) EachServer(ctx context.Context, fn func(*Conn) error) []error {
 type forEach func(context.Context, func(context.Context, *redis.Client) error) error
 
 func (c *Conn) servers(caller context.Context, each forEach) ([]*redis.Client, error) {
-	ctx, cancel := context.WithDeadline(caller, time.Now().Add(c.timeout))
+	ctx, cancel := c.limit(caller, time.Now().Add(c.timeout))
 	defer cancel()
 	servers, err := handOff(ctx, func() ([]*redis.Client, error) {
 		var mu sync.Mutex

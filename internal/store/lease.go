@@ -31,8 +31,8 @@ func (s *Store) Acquire(ctx context.Context, token string, life time.Duration, i
 func leaseFrame(token string) string { return entry.Entry{Kind: entry.Lease, Token: token}.Encode() }
 
 // briskly spares n entries their full script where a brief command will do: on a
-// key with nothing in the way, at a third of the cost. One that answers nil
-// instead of OK has changed nothing, and leaves the decision to the full script.
+// key with nothing in the way. One that answers nil instead of
+// OK has changed nothing, and leaves the decision to the full script.
 func (s *Store) briskly(ctx context.Context, n int, brief func(i int) (conn.Cmd, bool), full func(i int) conn.Cmd) []Entry {
 	entries, cmds, indexes := make([]Entry, n), make([]conn.Cmd, 0, n), make([]int, 0, n)
 	for i := 0; i < n && s.Layout == Keys; i++ {

@@ -24,10 +24,10 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Entry {
 	if s.Layout != Keys {
 		return s.readField(ctx, ref)
 	}
-	if detail == WithLife || s.Window > 0 {
+	if s.needsLife(detail) {
 		return s.report(s.conn.Do(ctx, s.readCmd(ref)))
 	}
-	get := conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge}
+	get := s.getCmd(ref)
 	reply := s.conn.Do(ctx, get)
 	if detail == Exact && reply.Merged && reply.Val == nil && reply.Err == nil {
 		get.Flags = 0
@@ -48,28 +48,36 @@ func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Entry
 		}
 		return entries
 	}
-	cmds := make([]conn.Cmd, len(refs))
-	if detail == WithLife || s.Window > 0 {
+	var plain []conn.Reply
+	if !s.needsLife(detail) {
+		gets := make([]conn.Cmd, len(refs))
 		for i, ref := range refs {
-			cmds[i] = s.readCmd(ref)
+			gets[i] = s.getCmd(ref)
 		}
-		return s.reports(s.conn.DoMany(ctx, cmds))
-	}
-	for i, ref := range refs {
-		cmds[i] = conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge}
+		plain = s.conn.DoMany(ctx, gets)
 	}
 	var timed []int
-	cmds, replies := nil, s.conn.DoMany(ctx, cmds)
-	for i, reply := range replies {
-		var ok bool
-		if entries[i], ok = s.plain(reply); !ok {
-			timed, cmds = append(timed, i), append(cmds, s.readCmd(refs[i]))
+	var cmds []conn.Cmd
+	for i, ref := range refs {
+		known := false
+		if plain != nil {
+			entries[i], known = s.plain(plain[i])
+		}
+		if !known {
+			timed, cmds = append(timed, i), append(cmds, s.readCmd(ref))
 		}
 	}
 	for j, reply := range s.conn.DoMany(ctx, cmds) {
 		entries[timed[j]] = s.report(reply)
 	}
 	return entries
+}
+
+// needsLife reports whether a GET is known beforehand to tell too little.
+func (s *Store) needsLife(detail Detail) bool { return detail == WithLife || s.Window > 0 }
+
+func (s *Store) getCmd(ref Ref) conn.Cmd {
+	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge}
 }
 
 func (s *Store) readCmd(ref Ref) conn.Cmd { return s.call(s.scripts.read, ref, false, 0) }

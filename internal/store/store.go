@@ -175,14 +175,6 @@ func (s *Store) report(reply conn.Reply) Entry {
 	return found
 }
 
-func (s *Store) reports(replies []conn.Reply) []Entry {
-	entries := make([]Entry, len(replies))
-	for i, reply := range replies {
-		entries[i] = s.report(reply)
-	}
-	return entries
-}
-
 func (s *Store) learn(support any) {
 	if answer := integer(support); answer != 0 && answer != s.support.Load() {
 		s.support.Store(answer)

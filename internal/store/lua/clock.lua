@@ -1,4 +1,4 @@
--- A part of every script: the server's clock, read once and only if needed.
+-- A part of the scripts that judge deadlines: the server's clock, read once and only if needed.
 
 local clock
 local function now()

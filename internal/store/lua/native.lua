@@ -1,4 +1,4 @@
--- A part of every hash script: whether the server expires fields itself.
+-- A part of every hash script but hget.lua: whether the server expires fields itself.
 -- ARGV[1]  'n' insists that it does, 'a' finds out, 'f' leaves it until it matters.
 --
 -- Asking inside the script makes the answer true for the very server that runs
