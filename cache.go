@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	"github.com/maypok86/otter/v2/stats"
@@ -14,6 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
@@ -22,6 +22,7 @@ import (
 // the store keeps an entry.
 type cache[T any] struct {
 	opts    Options
+	coder   *payload.Coder[T]
 	conn    *conn.Conn
 	store   *store.Store
 	tasks   *tasks.Group
@@ -39,10 +40,11 @@ func newCache[T any](client redis.UniversalClient, opts Options, layout store.La
 	if err != nil {
 		return nil, err
 	}
-	if err := checkStorable(reflect.TypeFor[T](), opts.Codec); err != nil {
+	coder, err := payload.New[T](payload.Config{Codec: opts.Codec, MaxSize: opts.MaxValueSize})
+	if err != nil {
 		return nil, err
 	}
-	c := &cache[T]{opts: opts, tasks: tasks.New(), flights: newFlights(), stats: counters{localHits: stats.NewCounter()}}
+	c := &cache[T]{opts: opts, coder: coder, tasks: tasks.New(), flights: newFlights(), stats: counters{localHits: stats.NewCounter()}}
 	if c.conn, err = conn.New(client, opts.Timeout); err != nil {
 		return nil, err
 	}
@@ -90,8 +92,8 @@ func (c *cache[T]) readyWith(ctx context.Context, op string, opts []Option, allo
 func (c *cache[T]) open(e *store.Entry) (value T) {
 	switch {
 	case e.State == store.Value:
-		if e.Err = c.checkSize(e.Payload); e.Err == nil {
-			value, e.Err = c.decode(e.Payload)
+		if e.Err = c.coder.CheckSize(e.Payload); e.Err == nil {
+			value, e.Err = c.coder.Decode(e.Payload)
 		}
 		if e.Err == nil {
 			return value

@@ -19,7 +19,7 @@ var (
 	// ErrInvalidTTL means that a TTL is zero, negative, or over 100 years and not NoExpiry.
 	ErrInvalidTTL = errors.New("invalid TTL")
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
-	ErrCorrupt = errors.New("stored value cannot be decoded")
+	ErrCorrupt = errs.ErrCorrupt
 	// ErrTooLarge means that an encoded value is over MaxValueSize.
 	ErrTooLarge = errs.ErrTooLarge
 	// ErrUnavailable means that Redis did not answer, and wraps the cause. A write

@@ -167,7 +167,7 @@ func (f *flight[T]) callLoader(ctx context.Context, end func([]outcome, error)) 
 		for i, r := range results {
 			o := &outcomes[i]
 			if o.err, o.notFound = r.notFound, r.notFound != nil; !o.notFound {
-				o.payload, o.err = f.encode(r.value)
+				o.payload, o.err = f.coder.Encode(r.value)
 				o.err = f.wrap(f.request.op, o.err)
 			}
 		}
@@ -248,7 +248,7 @@ func (f *flight[T]) settlement(ref store.Ref) (store.Settlement, error) {
 		if override != nil {
 			life = *override
 		}
-		if err := errors.Join(f.checkSize(o.payload), checkTTL("OverrideTTL", life)); err != nil {
+		if err := errors.Join(f.coder.CheckSize(o.payload), checkTTL("OverrideTTL", life)); err != nil {
 			return st, f.wrap(f.request.op+" did not store a value", err)
 		}
 		st.Action, st.Payload, st.Life = store.StoreValue, o.payload, life

@@ -333,7 +333,7 @@ func (c *cache[T]) deliver(ctx context.Context, land *landing, wants []*want, r 
 		case o.err != nil:
 			failed, failure = append(failed, w), o.err
 		default:
-			value, err := c.decode(o.payload)
+			value, err := c.coder.Decode(o.payload)
 			if err != nil {
 				return c.wrap(r.op, err)
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"reflect"
 
-	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/clone"
 	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store"
@@ -24,7 +23,7 @@ func (c *cache[T]) startLocal() (err error) {
 	}
 	if c.opts.Local.Shared {
 		c.copier = &clone.Copier[T]{}
-	} else if c.copier = clone.For[T](); c.copier != nil && !c.copier.Assigns() && !buildsTrees(c.opts.Codec) {
+	} else if c.copier = clone.For[T](); c.copier != nil && !c.copier.Assigns() && !c.coder.BuildsTrees() {
 		c.copier = nil
 	}
 	c.local, err = local.New(c.conn, local.Config{
@@ -39,16 +38,6 @@ func (c *cache[T]) startLocal() (err error) {
 	return err
 }
 
-// buildsTrees reports whether c is known to decode into values without pointers
-// to anything shared, so that nobody can tell a copy from another decoding.
-func buildsTrees(c codec.Codec) bool {
-	switch c.(type) {
-	case codec.JSON, codec.Msgpack, codec.Raw:
-		return true
-	}
-	return false
-}
-
 // getLocal reports whether the local tier has an answer: *value, or ErrNotFound.
 func (c *cache[T]) getLocal(key string, value *T) (ok bool, err error) {
 	switch e, ok := c.local.Get(key).(*localEntry[T]); {
@@ -59,7 +48,7 @@ func (c *cache[T]) getLocal(key string, value *T) (ok bool, err error) {
 	case c.copier != nil:
 		c.copier.Copy(value, &e.value)
 	default:
-		if *value, err = c.decode(e.payload); err != nil {
+		if *value, err = c.coder.Decode(e.payload); err != nil {
 			return false, nil //nolint:nilerr // Redis's copy gives the same error, and reports it.
 		}
 	}

@@ -22,9 +22,9 @@ func (s settings) write(condition string) store.Write {
 }
 
 func (c *cache[T]) item(op string, ref store.Ref, value T, s settings) (store.Item, error) {
-	payload, err := c.encode(value)
+	payload, err := c.coder.Encode(value)
 	if err == nil {
-		err = c.checkSize(payload)
+		err = c.coder.CheckSize(payload)
 	}
 	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts)}, c.wrap(op, err)
 }

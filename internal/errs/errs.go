@@ -12,6 +12,7 @@ import (
 var (
 	ErrUnavailable = errors.New("redis is unavailable")
 	ErrOutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
+	ErrCorrupt     = errors.New("stored value cannot be decoded")
 	ErrTooLarge    = errors.New("value is too large")
 )
 

@@ -1,61 +1,15 @@
-package typedcache
+package payload
 
 import (
 	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/codec"
-	"github.com/typedcache/typedcache/internal/errs"
 )
-
-func marshal(c codec.Codec, pointer any) (data []byte, err error) {
-	defer errs.Recover(&err)
-	return c.Marshal(pointer)
-}
-
-func unmarshal(c codec.Codec, data []byte, pointer any) (err error) {
-	defer errs.Recover(&err)
-	return c.Unmarshal(data, pointer)
-}
-
-// encode returns a value's payload, whatever its size.
-func (c *cache[T]) encode(value T) (string, error) {
-	data, err := marshal(c.opts.Codec, &value)
-	if err != nil {
-		return "", fmt.Errorf("encoding %v: %w", reflect.TypeFor[T](), errs.Redact(err))
-	}
-	return string(data), nil
-}
-
-// decode returns a value that shares nothing with any other.
-func (c *cache[T]) decode(payload string) (T, error) {
-	var value T
-	var data []byte
-	switch c.opts.Codec.(type) {
-	case codec.Msgpack, codec.Raw:
-		// These only ever copy out of their input. Other codecs are not trusted with shared bytes.
-		data = unsafe.Slice(unsafe.StringData(payload), len(payload))
-	default:
-		data = []byte(payload)
-	}
-	if err := unmarshal(c.opts.Codec, data, &value); err != nil {
-		var zero T
-		return zero, fmt.Errorf("%w as %v: %w", ErrCorrupt, reflect.TypeFor[T](), errs.Redact(err))
-	}
-	return value, nil
-}
-
-func (c *cache[T]) checkSize(payload string) error {
-	if len(payload) > c.opts.MaxValueSize {
-		return fmt.Errorf("%w: %d bytes, and MaxValueSize is %d", ErrTooLarge, len(payload), c.opts.MaxValueSize)
-	}
-	return nil
-}
 
 // checkStorable refuses a type whose values would all come back empty, or not at all.
 func checkStorable(t reflect.Type, c codec.Codec) error {
