@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 
 const (
 	// patient is a Timeout that no busy machine reaches.
-	patient = time.Minute
+	patient = redistest.Patience
 	// slack covers the real time that passes on a real server during a test.
 	slack = float64(20 * time.Second)
 )

@@ -2,7 +2,10 @@ package redistest
 
 import (
 	"bytes"
+	"crypto/tls"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,13 +28,22 @@ type Proxy struct {
 	conns  map[net.Conn]struct{} // nil after HangUp
 	lose   []byte
 	toLose int
+	pause  []byte
+	paused time.Duration
+	rate   int       // bytes a second, or 0
+	freeAt time.Time // when the bytes so far have passed at that rate
 }
 
 // NewProxy listens on a free port.
-func NewProxy(target string) (*Proxy, error) {
+func NewProxy(target string) (*Proxy, error) { return newProxy(target, nil) }
+
+func newProxy(target string, config *tls.Config) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
+	}
+	if config != nil {
+		listener = tls.NewListener(listener, config)
 	}
 	p := &Proxy{Addr: listener.Addr().String(), listener: listener, target: target, conns: map[net.Conn]struct{}{}}
 	p.wg.Go(p.accept)
@@ -45,6 +57,32 @@ func (s *Server) Proxy() (*Proxy, *redis.Client) {
 	require.NoError(s.t, err)
 	s.t.Cleanup(p.Close)
 	return p, s.ClientWith(redis.Options{Addr: p.Addr})
+}
+
+// TLSProxy returns a Proxy that speaks TLS to its clients, and their options.
+func (s *Server) TLSProxy() (*Proxy, redis.Options) {
+	s.t.Helper()
+	// httptest has a certificate for loopback, and a client that trusts it.
+	donor := httptest.NewTLSServer(nil)
+	defer donor.Close()
+	p, err := newProxy(s.Addr, &tls.Config{Certificates: donor.TLS.Certificates})
+	require.NoError(s.t, err)
+	s.t.Cleanup(p.Close)
+	return p, redis.Options{Addr: p.Addr, TLSConfig: donor.Client().Transport.(*http.Transport).TLSClientConfig}
+}
+
+// Throttle makes all connections share a link of so many bytes a second.
+func (p *Proxy) Throttle(rate int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.rate = rate
+}
+
+// PauseBefore stops the next reply that contains text for d, just before that text.
+func (p *Proxy) PauseBefore(text string, d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pause, p.paused = []byte(text), d
 }
 
 // Delay holds each reply back for d, as distance would: replies do not queue behind each other.
@@ -136,7 +174,12 @@ func (p *Proxy) serve(client net.Conn) {
 			if doomed.Load() {
 				return false
 			}
-			replies <- chunk{bytes.Clone(data), time.Now().Add(time.Duration(p.delay.Load()))}
+			due := time.Now().Add(time.Duration(p.delay.Load()))
+			at, pause := p.pauseIn(data)
+			replies <- chunk{bytes.Clone(data[:at]), due}
+			if at < len(data) {
+				replies <- chunk{bytes.Clone(data[at:]), due.Add(pause)}
+			}
 			return true
 		})
 	})
@@ -152,10 +195,35 @@ func (p *Proxy) read(from net.Conn, pass func([]byte) bool) {
 	buffer := make([]byte, 32<<10)
 	for {
 		n, err := from.Read(buffer)
+		time.Sleep(p.travelTime(n))
 		if err != nil || !p.silent.Load() && !pass(buffer[:n]) {
 			return
 		}
 	}
+}
+
+// travelTime books size bytes on the throttled link, and returns the time until they have passed.
+func (p *Proxy) travelTime(size int) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.rate == 0 {
+		return 0
+	}
+	wait := max(time.Until(p.freeAt), 0) + time.Duration(size)*time.Second/time.Duration(p.rate)
+	p.freeAt = time.Now().Add(wait)
+	return wait
+}
+
+// pauseIn returns where in a reply to pause, or its length.
+func (p *Proxy) pauseIn(reply []byte) (at int, d time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	at = bytes.Index(reply, p.pause)
+	if p.pause == nil || at < 0 {
+		return len(reply), 0
+	}
+	p.pause = nil
+	return at, p.paused
 }
 
 func (p *Proxy) loses(request []byte) bool {

@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/exec"
@@ -17,6 +18,10 @@ import (
 )
 
 func init() { logging.Disable() } // go-redis would print every fault that a test provokes
+
+// Patience is a time limit that no machine reaches, however slow. It is the
+// ReadTimeout of the clients here, since go-redis's own 5 s can be too short.
+const Patience = 5 * time.Minute
 
 // Server is miniredis or a real server, which lives as long as one test.
 type Server struct {
@@ -135,7 +140,7 @@ func Start(t testing.TB, binary string, config ...string) *Server {
 		s.Restart(binary, config...)
 		t.Cleanup(s.Stop)
 	}
-	s.Admin = closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: time.Minute}))
+	s.Admin = closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: Patience}))
 	return s
 }
 
@@ -147,7 +152,7 @@ func closing[C redis.UniversalClient](t testing.TB, client C) C {
 // Real is false for miniredis.
 func (s *Server) Real() bool { return s.mini == nil }
 
-// Client returns a new client with default options.
+// Client returns a new client with default options, but for its Patience.
 func (s *Server) Client() *redis.Client { return s.ClientWith(redis.Options{}) }
 
 // ClientWith returns a new client, of this server unless opts name another address.
@@ -155,6 +160,7 @@ func (s *Server) ClientWith(opts redis.Options) *redis.Client {
 	if opts.Addr == "" {
 		opts.Addr = s.Addr
 	}
+	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, Patience)
 	client := closing(s.t, redis.NewClient(&opts))
 	client.AddHook(s.clock.hook())
 	return client
@@ -200,7 +206,7 @@ func (s *Server) Freeze() (thaw func()) {
 // Eventually polls for what only a real server's own time brings about.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !condition(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("waited in vain until %s", what)
 		}

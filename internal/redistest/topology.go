@@ -63,13 +63,13 @@ func (c *Cluster) settle() {
 	})
 }
 
-// Client returns a new client with default options.
+// Client returns a new client.
 func (c *Cluster) Client() *redis.ClusterClient {
 	var addrs []string
 	for _, node := range c.Nodes {
 		addrs = append(addrs, node.Addr)
 	}
-	return closing(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+	return closing(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs, ReadTimeout: Patience}))
 }
 
 // Owner returns the index of the node that serves key.
@@ -122,16 +122,25 @@ func StartSentinel(t testing.TB) *Sentinel {
 	for range 3 {
 		s.sentinels = append(s.sentinels, Start(t, binary, "sentinel monitor main "+master+" 2"))
 	}
+	for _, sentinel := range s.sentinels {
+		Eventually(t, "the sentinel has reached the replica", func() bool {
+			known := fmt.Sprint(sentinel.Admin.Do(ctx, "sentinel", "replicas", "main").Val())
+			return strings.Contains(known, s.Replica.Addr) && !strings.Contains(known, "disconnected")
+		})
+	}
 	return s
 }
 
-// Client returns a new failover client with default options.
-func (s *Sentinel) Client() *redis.Client {
-	var addrs []string
+// Client returns a new failover client.
+func (s *Sentinel) Client() *redis.Client { return s.ClientWith(redis.FailoverOptions{}) }
+
+// ClientWith returns a new failover client with more options.
+func (s *Sentinel) ClientWith(opts redis.FailoverOptions) *redis.Client {
+	opts.MasterName, opts.ReadTimeout = "main", Patience
 	for _, sentinel := range s.sentinels {
-		addrs = append(addrs, sentinel.Addr)
+		opts.SentinelAddrs = append(opts.SentinelAddrs, sentinel.Addr)
 	}
-	return closing(s.t, redis.NewFailoverClient(&redis.FailoverOptions{MasterName: "main", SentinelAddrs: addrs}))
+	return closing(s.t, redis.NewFailoverClient(&opts))
 }
 
 // Failover promotes the replica, and returns once all sentinels name it.
@@ -186,7 +195,7 @@ func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
 			addrs[fmt.Sprint("shard", i)] = s.Addr
 		}
 		test(t, Topology{Servers: servers, Client: func() redis.UniversalClient {
-			return closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs}))
+			return closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs, ReadTimeout: Patience}))
 		}})
 	})
 }
