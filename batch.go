@@ -8,11 +8,11 @@ import (
 )
 
 // GetMany returns the values under keys, in one round trip to each node for
-// every 1,000 keys. It leaves out misses and not-founds, and leaves out and
-// reports what it cannot decode.
+// every 1,000 keys, or more if the values are large. It leaves out misses and
+// not-founds, and leaves out and reports what it cannot decode.
 func (c *Typed[T]) GetMany(ctx context.Context, keys []string) (map[string]T, error) {
 	const op = "GetMany"
-	if err := c.core.ready(ctx, op); err != nil {
+	if err := c.core.ready(ctx, op, keys...); err != nil {
 		return nil, err
 	}
 	values, rest := c.core.readMany(ctx, keys, false)
@@ -48,7 +48,7 @@ func (c *Typed[T]) GetManyOrLoad(
 	ctx context.Context, keys []string, load func(ctx context.Context, missing []string) (map[string]T, error), opts ...Option,
 ) (map[string]T, error) {
 	const op = "GetManyOrLoad"
-	s, err := c.core.readyToLoad(ctx, op, opts, load == nil)
+	s, err := c.core.readyToLoad(ctx, op, opts, load == nil, keys...)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,9 @@ import (
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
+// maxNameSize bounds a key or a field. One often comes from a request, and travels with every command.
+const maxNameSize = 1 << 20
+
 // cache is all that Typed and HashField have in common. They differ in where
 // the store keeps an entry.
 type cache[T any] struct {
@@ -31,6 +34,7 @@ type cache[T any] struct {
 
 	local  *local.Tier      // nil if off
 	copier *clone.Copier[T] // nil if the tier holds bytes
+	sizer  clone.Sizer[T]
 
 	stats counters
 }
@@ -65,8 +69,13 @@ func (c *cache[T]) close() error {
 	return nil
 }
 
-// ready makes the checks that begin every call.
-func (c *cache[T]) ready(ctx context.Context, op string) error {
+// ready makes the checks that begin every call. names are its keys and fields.
+func (c *cache[T]) ready(ctx context.Context, op string, names ...string) error {
+	for _, name := range names {
+		if len(name) > maxNameSize {
+			return c.wrap(op, errs.Safef(ErrTooLarge, "a key or field is too large: %d bytes, and the limit is %d", len(name), maxNameSize))
+		}
+	}
 	switch {
 	case ctx == nil:
 		return c.wrap(op, errors.New("the context is nil"))
@@ -77,8 +86,8 @@ func (c *cache[T]) ready(ctx context.Context, op string) error {
 }
 
 // readyWith is ready for the calls that take options.
-func (c *cache[T]) readyWith(ctx context.Context, op string, opts []Option, allowed optionSet) (settings, error) {
-	if err := c.ready(ctx, op); err != nil || len(opts) == 0 {
+func (c *cache[T]) readyWith(ctx context.Context, op string, opts []Option, allowed optionSet, names ...string) (settings, error) {
+	if err := c.ready(ctx, op, names...); err != nil || len(opts) == 0 {
 		return settings{}, err
 	}
 	if c.store.Layout != store.Keys {
@@ -144,7 +153,7 @@ func (c *cache[T]) explainRead(op string, e *store.Entry) error {
 }
 
 func (c *cache[T]) get(ctx context.Context, ref store.Ref) (value T, err error) {
-	if err := c.ready(ctx, "Get"); err != nil {
+	if err := c.ready(ctx, "Get", ref.Key, ref.Field); err != nil {
 		return value, err
 	}
 	if ok, err := c.getLocal(ref.Key, &value); ok {
@@ -165,7 +174,7 @@ func (c *cache[T]) getEx(ctx context.Context, ref store.Ref, ttl time.Duration) 
 
 func (c *cache[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error) {
 	defer c.changed(ref)
-	if err := c.ready(ctx, "GetDel"); err != nil {
+	if err := c.ready(ctx, "GetDel", ref.Key, ref.Field); err != nil {
 		return value, err
 	}
 	e := c.store.Take(ctx, ref)
@@ -177,7 +186,7 @@ func (c *cache[T]) getDel(ctx context.Context, ref store.Ref) (value T, err erro
 }
 
 func (c *cache[T]) ttl(ctx context.Context, ref store.Ref) (time.Duration, error) {
-	if err := c.ready(ctx, "TTL"); err != nil {
+	if err := c.ready(ctx, "TTL", ref.Key, ref.Field); err != nil {
 		return 0, err
 	}
 	e := c.store.Life(ctx, ref)
@@ -197,7 +206,7 @@ func (c *cache[T]) expire(ctx context.Context, op string, ref store.Ref, ttl tim
 }
 
 func (c *cache[T]) renew(ctx context.Context, op string, ref store.Ref, ttl time.Duration, also store.Also) (store.Entry, error) {
-	if err := c.ready(ctx, op); err != nil {
+	if err := c.ready(ctx, op, ref.Key, ref.Field); err != nil {
 		return store.Entry{}, err
 	}
 	if err := checkTTL("ttl", ttl); err != nil {

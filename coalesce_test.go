@@ -34,12 +34,12 @@ func (q *queued) Done() <-chan struct{} {
 // already, lets n calls queue behind them, and then frees the lanes.
 func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(ctx context.Context, i int), beforeRelease func()) {
 	t.Helper()
-	type jam struct{}
+	type jam struct{ release chan struct{} } // each jam has its own
 	const lanes = 16
 	entered, release := make(chan struct{}), make(chan struct{})
 	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
 		err := send()
-		if ctx.Value(jam{}) != nil {
+		if ctx.Value(jam{release}) != nil {
 			entered <- struct{}{}
 			<-release
 		}
@@ -47,7 +47,7 @@ func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(c
 	}))
 	var jams []<-chan answer[int]
 	for range lanes {
-		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{}, true), "jam") }))
+		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{release}, true), "jam") }))
 		<-entered
 	}
 	var count atomic.Int64
@@ -71,7 +71,10 @@ func TestWaitingReadsShareAnMGET(t *testing.T) {
 		for i := range 600 {
 			s.Do("set", fmt.Sprint("p:", i), i)
 		}
-		jammed(t, client, c, 600, func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }, func() { tap.Take() })
+		read := func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }
+		jammed(t, client, c, 600, read, func() { tap.Take() })
+		assert.Len(t, tap.Take(), 3, "reads of unknown size share pipelines")
+		jammed(t, client, c, 600, read, func() { tap.Take() })
 		assert.Equal(t, [][]string{{"mget"}, {"mget"}, {"mget"}}, tap.Take(), "batches are bounded, and hooks see them")
 	})
 }
@@ -132,7 +135,7 @@ func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
 			if i == 0 {
 				assert.Equal(t, ok(1), is(c.Get(ctx, "a")))
 			} else {
-				assert.ErrorIs(t, errOf(c.GetDel(ctx, "code")), typedcache.ErrUnavailable)
+				assert.ErrorIs(t, errOf(c.SetNX(ctx, "code", 3)), typedcache.ErrUnavailable)
 			}
 		}, func() { proxy.LoseReplies(1, "p:code") })
 		sent := slices.Concat(tap.Take()...)

@@ -20,7 +20,8 @@ var (
 	ErrInvalidTTL = errors.New("invalid TTL")
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
 	ErrCorrupt = errs.ErrCorrupt
-	// ErrTooLarge means that an encoded value is over MaxValueSize.
+	// ErrTooLarge means that an encoded value is over MaxValueSize, or a key or
+	// field over 1 MiB.
 	ErrTooLarge = errs.ErrTooLarge
 	// ErrUnavailable means that Redis did not answer, and wraps the cause. A write
 	// may or may not have happened.

@@ -99,7 +99,7 @@ func (h *HashField[T]) GetDel(ctx context.Context, key, field string) (T, error)
 // without it. It leaves out and reports those that it cannot decode. An absent
 // hash gives an empty map.
 func (h *HashField[T]) GetAll(ctx context.Context, key string) (map[string]T, error) {
-	if err := h.core.ready(ctx, "GetAll"); err != nil {
+	if err := h.core.ready(ctx, "GetAll", key); err != nil {
 		return nil, err
 	}
 	fields, entries, err := h.core.store.ReadAll(ctx, key)
@@ -111,7 +111,7 @@ func (h *HashField[T]) GetAll(ctx context.Context, key string) (map[string]T, er
 
 // GetMany is GetAll for the named fields.
 func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string) (map[string]T, error) {
-	if err := h.core.ready(ctx, "GetMany"); err != nil {
+	if err := h.core.ready(ctx, "GetMany", append([]string{key}, fields...)...); err != nil {
 		return nil, err
 	}
 	entries, err := h.core.store.ReadFields(ctx, key, fields)
@@ -190,7 +190,7 @@ func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string)
 			h.core.changed(store.Ref{Key: key, Field: field})
 		}
 	}()
-	if err := h.core.ready(ctx, "Delete"); err != nil || len(fields) == 0 {
+	if err := h.core.ready(ctx, "Delete", append([]string{key}, fields...)...); err != nil || len(fields) == 0 {
 		return err
 	}
 	return h.core.redisError("Delete", h.core.store.DeleteFields(ctx, key, fields))
@@ -199,7 +199,7 @@ func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string)
 // DeleteKey removes the whole hash, with the fields of every FieldPrefix: a logout.
 func (h *HashField[T]) DeleteKey(ctx context.Context, key string) error {
 	defer h.core.flights.forgetWhere(func(ref store.Ref) bool { return ref.Key == key })
-	if err := h.core.ready(ctx, "DeleteKey"); err != nil {
+	if err := h.core.ready(ctx, "DeleteKey", key); err != nil {
 		return err
 	}
 	return h.core.redisError("DeleteKey", h.core.store.DeleteKeys(ctx, []string{key}))

@@ -42,13 +42,13 @@ func Inspect(ctx context.Context, client redis.UniversalClient) (ServerInfo, err
 	defer c.Close()
 	var mu sync.Mutex
 	var nodes []ServerInfo
-	err = errors.Join(c.EachServer(ctx, func(server *conn.Conn) error {
+	err = c.EachServer(ctx, func(server *conn.Conn) error {
 		info, err := inspectOne(ctx, server)
 		mu.Lock()
 		defer mu.Unlock()
 		nodes = append(nodes, info)
 		return err
-	})...)
+	})
 	if err != nil {
 		return ServerInfo{}, fmt.Errorf("typedcache: Inspect: %w", err)
 	}

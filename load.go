@@ -51,7 +51,7 @@ type trip struct {
 
 func (c *cache[T]) getOrLoad(ctx context.Context, ref store.Ref, load func(context.Context) (T, error), opts []Option) (value T, err error) {
 	const op = "GetOrLoad"
-	s, err := c.readyToLoad(ctx, op, opts, load == nil)
+	s, err := c.readyToLoad(ctx, op, opts, load == nil, ref.Key, ref.Field)
 	if err != nil {
 		return value, err
 	}
@@ -91,11 +91,11 @@ func (c *cache[T]) loadOne(ctx context.Context, w *want, load func(context.Conte
 	return value, notFound
 }
 
-func (c *cache[T]) readyToLoad(ctx context.Context, op string, opts []Option, nilLoader bool) (settings, error) {
+func (c *cache[T]) readyToLoad(ctx context.Context, op string, opts []Option, nilLoader bool, names ...string) (settings, error) {
 	if nilLoader {
 		return settings{}, c.wrap(op, errors.New("the loader is nil"))
 	}
-	return c.readyWith(ctx, op, opts, withTTL)
+	return c.readyWith(ctx, op, opts, withTTL, names...)
 }
 
 // halfTime limits ctx to half of what remains of caller's time, so that a

@@ -26,6 +26,7 @@ func (c *cache[T]) startLocal() (err error) {
 	} else if c.copier = clone.For[T](); c.copier != nil && !c.copier.Assigns() && !c.coder.BuildsTrees() {
 		c.copier = nil
 	}
+	c.sizer = clone.SizerFor[T](c.coder.BuildsTrees())
 	c.local, err = local.New(c.conn, local.Config{
 		Prefix:   c.opts.Prefix,
 		MaxBytes: c.opts.Local.MaxBytes,
@@ -62,11 +63,20 @@ func (c *cache[T]) fill(ticket local.Ticket, key string, e *store.Entry, value T
 		return
 	}
 	entry := &localEntry[T]{notFound: e.State == store.NotFound}
-	size := len(e.Payload) + int(reflect.TypeFor[localEntry[T]]().Size())
+	size := len(e.Payload)
 	if c.copier == nil {
 		entry.payload = e.Payload
-	} else {
-		size += c.copier.Copy(&entry.value, &value)
+	} else if !entry.notFound {
+		if c.coder.BuildsTrees() {
+			c.copier.Copy(&entry.value, &value)
+		} else {
+			c.copier.Isolate(&entry.value, &value)
+		}
+		// A decoded value may be far larger than its payload, or keep all of it in memory.
+		size = max(size, c.sizer.Size(&entry.value, func() *T {
+			twin, _ := c.coder.Decode(e.Payload)
+			return &twin
+		}))
 	}
-	c.local.Fill(ticket, key, entry, size, e.Life)
+	c.local.Fill(ticket, key, entry, size+int(reflect.TypeFor[localEntry[T]]().Size()), e.Life)
 }

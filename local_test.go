@@ -3,6 +3,7 @@ package typedcache_test
 import (
 	"context"
 	"net"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/codec/compress"
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
@@ -254,4 +256,89 @@ func TestLocalTierStaysNearMaxBytes(t *testing.T) {
 	full := heapSize()
 	require.NoError(t, c.Close())
 	assert.InDelta(t, maxBytes, full-heapSize(), maxBytes/2)
+}
+
+// A compressed value takes far more memory than its bytes in Redis.
+func TestLocalTierWeighsDecodedValues(t *testing.T) {
+	const maxBytes = 4 << 20
+	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 200<<10)
+	for _, shared := range []bool{false, true} {
+		o := withLocal(opts{Codec: compress.Zstd(codec.JSON{}, 0), Local: typedcache.LocalOptions{MaxBytes: maxBytes, Shared: shared}})
+		for name, held := range map[string]int64{
+			"string":    heldLocally(t, s, o, text),
+			"slice":     heldLocally(t, s, o, []string{text}),
+			"interface": heldLocally(t, s, o, map[string]any{"text": text}),
+		} {
+			assert.Less(t, held, int64(2*maxBytes), "%s, Shared %v", name, shared)
+		}
+	}
+}
+
+func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int64 {
+	c := newTyped[T](t, s.Client(), o)
+	require.NoError(t, c.Set(ctx, "first", value))
+	awaitLocal(t, c, "first", value)
+	for _, key := range names(100) {
+		require.NoError(t, s.Admin.Copy(ctx, "p:first", "p:"+key, 0, true).Err())
+	}
+	s.Do("del", "p:first")
+	awaitMiss(t, c, "first") // and so the copies have been announced
+	require.NoError(t, errOf(c.GetMany(ctx, names(100))))
+	full := heapSize()
+	require.NoError(t, c.Close())
+	return full - heapSize()
+}
+
+func TestAnAnnouncementThatPausesIsNotLost(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		c, link, _ := lagging(t, s, opts{})
+		link.PauseBefore("$3\r\np:k", 1300*time.Millisecond)
+		s.Do("del", "p:k")
+		awaitMiss(t, c, "k")
+	})
+}
+
+func TestManyTiersHearOfLargeWrites(t *testing.T) {
+	s, keys := redistest.Start(t, redistest.Newest(t)), names(5000)
+	write := func(n int) {
+		args := []any{"mset"}
+		for _, key := range keys {
+			args = append(args, "p:"+key, n)
+		}
+		s.Do(args...)
+	}
+	var caches []*typedcache.Typed[int]
+	for range 30 {
+		caches = append(caches, newTyped[int](t, s.Client(), withLocal(opts{})))
+	}
+	for n := range 4 {
+		write(n)
+		together(len(caches), func(i int) {
+			for j := i; j < len(keys); j += 500 {
+				awaitLocal(t, caches[i], keys[j], n)
+			}
+		})
+	}
+}
+
+func TestReadingFromReplicasIsNoFailover(t *testing.T) {
+	set := redistest.StartSentinel(t)
+	set.Master.Do("set", "p:k", 1)
+	// The second address stands for another replica, which a dial may pick just as well.
+	other, _ := set.Replica.Proxy()
+	var dials atomic.Int64
+	client := set.ClientWith(redis.FailoverOptions{ReplicaOnly: true, Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if addr == set.Replica.Addr && dials.Add(1) > 1 {
+			addr = other.Addr
+		}
+		return new(net.Dialer).DialContext(ctx, network, addr)
+	}})
+	var told reports
+	c := newTyped[int](t, client, withLocal(opts{OnError: told.add}))
+	awaitLocal(t, c, "k", 1)
+	oldLink := regexp.MustCompile(`age=([3-9]|\d\d+) idle=\d+ flags=Pt`)
+	redistest.Eventually(t, "the link has outlived two heartbeats", func() bool {
+		return told.count() > 0 || oldLink.MatchString(set.Replica.Admin.ClientList(ctx).Val())
+	})
+	assert.NoError(t, told.all())
 }

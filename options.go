@@ -39,7 +39,8 @@ type Options struct {
 	Schema string
 	// NotFoundTTL is how long a loader's ErrNotFound is remembered; 0 means not at all.
 	NotFoundTTL time.Duration
-	// Timeout is the longest wait for one exchange with Redis; 0 means 1s.
+	// Timeout is the longest wait for one exchange with Redis; 0 means 1s. The
+	// client's own ReadTimeout and WriteTimeout apply too.
 	Timeout time.Duration
 	// LoadTimeout limits a loader; 0 means 30s.
 	LoadTimeout time.Duration
@@ -63,8 +64,8 @@ type Options struct {
 // LocalOptions configure the in-process tier, which Redis keeps up to date
 // through CLIENT TRACKING.
 type LocalOptions struct {
-	// MaxBytes bounds the tier, weighed by encoded size plus overhead. A positive
-	// value turns it on.
+	// MaxBytes bounds the tier, weighed by the memory that its entries hold. A
+	// positive value turns it on.
 	MaxBytes int64
 	// TTL is the longest life of a local entry, which never outlives the entry in
 	// Redis either; 0 means 1m.

@@ -69,7 +69,7 @@ func (c *Typed[T]) Delete(ctx context.Context, keys ...string) error {
 			c.core.changed(store.Ref{Key: key})
 		}
 	}()
-	if err := c.core.ready(ctx, "Delete"); err != nil {
+	if err := c.core.ready(ctx, "Delete", keys...); err != nil {
 		return err
 	}
 	return c.core.redisError("Delete", c.core.store.DeleteKeys(ctx, keys))

@@ -50,7 +50,7 @@ func (c *cache[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Opt
 func (c *cache[T]) setOne(
 	ctx context.Context, op string, ref store.Ref, value T, opts []Option, allowed optionSet, condition string,
 ) (store.Entry, error) {
-	s, err := c.readyWith(ctx, op, opts, allowed)
+	s, err := c.readyWith(ctx, op, opts, allowed, ref.Key, ref.Field)
 	if err != nil {
 		return store.Entry{}, err
 	}
@@ -75,7 +75,11 @@ func (c *cache[T]) setMany(ctx context.Context, values map[string]T, refOf func(
 	}
 	items := make([]store.Item, 0, len(values))
 	for name, value := range values {
-		item, err := c.item(op, refOf(name), value, s)
+		ref := refOf(name)
+		if err := c.ready(ctx, op, ref.Key, ref.Field); err != nil {
+			return err
+		}
+		item, err := c.item(op, ref, value, s)
 		if err != nil {
 			return err
 		}
@@ -88,7 +92,7 @@ func (c *cache[T]) setMany(ctx context.Context, values map[string]T, refOf func(
 func (c *cache[T]) update(ctx context.Context, ref store.Ref, fn func(T, bool) (T, error), opts []Option) (zero T, err error) {
 	const op = "Update"
 	defer c.changed(ref)
-	s, err := c.readyWith(ctx, op, opts, setOptions)
+	s, err := c.readyWith(ctx, op, opts, setOptions, ref.Key, ref.Field)
 	if err != nil {
 		return zero, err
 	}

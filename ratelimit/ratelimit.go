@@ -9,7 +9,9 @@ package ratelimit
 
 import (
 	"context"
+	"crypto/sha256"
 	_ "embed"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -51,9 +53,13 @@ var (
 	}
 )
 
+// maxPlainSubject is the longest subject that stands in its key as it is.
+const maxPlainSubject = 16 << 10
+
 // Options configure a Limiter. Prefix and Limits are required.
 type Options struct {
 	// Prefix begins each Redis key, before "tb:", "fw:" or "sw:" and the subject.
+	// A subject over 16 KiB is kept under its SHA-256.
 	Prefix string
 	// Algorithm is TokenBucket by default.
 	Algorithm Algorithm
@@ -151,8 +157,19 @@ func (l *Limiter) Peek(ctx context.Context, key string) (Result, error) {
 
 // Reset forgets what key has used.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
-	_, err := l.send(ctx, "Reset", conn.Cmd{Name: "del", Key: l.prefix + key, Flags: conn.Force})
+	_, err := l.send(ctx, "Reset", conn.Cmd{Name: "del", Key: l.keyOf(key), Flags: conn.IgnoreBreaker})
 	return err
+}
+
+// keyOf returns a subject's Redis key. A subject often comes from a request, and a
+// huge one must neither slow Redis down nor escape its limit by failing.
+func (l *Limiter) keyOf(subject string) string {
+	if len(subject) <= maxPlainSubject {
+		return l.prefix + subject
+	}
+	// In place of the colon, so that no short subject can have the same key.
+	sum := sha256.Sum256([]byte(subject))
+	return strings.TrimSuffix(l.prefix, ":") + "#" + hex.EncodeToString(sum[:])
 }
 
 func (l *Limiter) args(n int, spend bool) []any {
@@ -173,7 +190,7 @@ func (l *Limiter) send(ctx context.Context, op string, cmd conn.Cmd) (string, er
 }
 
 func (l *Limiter) decide(ctx context.Context, op, key string, args []any) (Result, error) {
-	text, err := l.send(ctx, op, conn.Cmd{Script: l.script, Key: l.prefix + key, Args: args, Flags: conn.Once})
+	text, err := l.send(ctx, op, conn.Cmd{Script: l.script, Key: l.keyOf(key), Args: args, Flags: conn.NoResend})
 	if err != nil {
 		return Result{}, err
 	}

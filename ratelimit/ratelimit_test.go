@@ -2,6 +2,7 @@ package ratelimit_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"math/big"
 	"math/rand/v2"
@@ -441,5 +442,20 @@ func TestWaitersDoNotSpin(t *testing.T) {
 			decisions += len(trip)
 		}
 		assert.LessOrEqual(t, decisions, 5*waiters)
+	})
+}
+
+func TestALongSubjectNeitherFailsNorEscapes(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
+		l, longest := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), strings.Repeat("x", 16<<10)
+		for _, subject := range []string{longest, longest + "a", longest + "b", strings.Repeat("x", 900_000)} {
+			assert.True(t, allowN(t, l, subject, 1).Allowed)
+			assert.False(t, allowN(t, l, subject, 1).Allowed)
+			require.NoError(t, l.Reset(ctx, subject))
+			assert.True(t, allowN(t, l, subject, 1).Allowed)
+		}
+		assert.Len(t, s.Admin.Keys(ctx, "rl:??:x*").Val(), 1)
+		assert.Len(t, s.Admin.Keys(ctx, "rl:??#*").Val(), 3)
+		assert.Len(t, s.Admin.Keys(ctx, fmt.Sprintf("rl:??#%x", sha256.Sum256([]byte(longest+"a")))).Val(), 1)
 	})
 }

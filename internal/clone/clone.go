@@ -1,5 +1,6 @@
 // Package clone copies decoded values, which is several times quicker than
 // decoding them again. It takes on only plain data, whose copies are exact.
+// It also estimates the memory that a decoded value takes.
 package clone
 
 import (
@@ -7,61 +8,77 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
 
 // Copier copies values of type T. The zero Copier assigns them.
-type Copier[T any] struct{ detach step }
+type Copier[T any] struct{ detach, isolate step }
 
-// step replaces all that v refers to with copies, and returns their size in
-// bytes. Strings cannot change, and stay shared. A nil step has nothing to do.
-type step func(v reflect.Value) int
+// step replaces all that v refers to with copies. A nil step has nothing to do.
+type step func(v reflect.Value)
 
 // For returns a Copier whose copies share nothing that can be changed, or nil if
 // T is recursive, holds an interface, or has references that are unexported or
 // set by a decoding method of its own.
 func For[T any]() *Copier[T] {
-	if detach, ok := plan(reflect.TypeFor[T](), nil); ok {
-		return &Copier[T]{detach}
+	detach, ok := planner{}.plan(reflect.TypeFor[T](), nil)
+	if !ok {
+		return nil
 	}
-	return nil
+	isolate, _ := planner{strings: true}.plan(reflect.TypeFor[T](), nil)
+	return &Copier[T]{detach, isolate}
 }
 
 // Assigns reports whether Copy is a plain assignment.
 func (c *Copier[T]) Assigns() bool { return c.detach == nil }
 
-// Copy sets *to to a copy of *from, and returns the bytes that it allocated.
-func (c *Copier[T]) Copy(to, from *T) (size int) {
-	if c.detach == nil {
+// Copy sets *to to a copy of *from. Strings cannot change, and stay shared.
+func (c *Copier[T]) Copy(to, from *T) { copyWith(c.detach, to, from) }
+
+// Isolate is Copy that copies exported strings too. A codec may cut them out of a
+// much larger buffer, all of which would stay in memory for as long as they do.
+func (c *Copier[T]) Isolate(to, from *T) { copyWith(c.isolate, to, from) }
+
+func copyWith[T any](s step, to, from *T) {
+	if s == nil {
 		*to = *from
-		return 0
+		return
 	}
 	own := new(*from) // reflection on to would move every caller's value to the heap
-	size = c.detach(reflect.ValueOf(own).Elem())
+	s(reflect.ValueOf(own).Elem())
 	*to = *own
-	return size
 }
 
-func plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {
+type planner struct{ strings bool }
+
+func (p planner) plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {
 	if slices.Contains(path, t) {
 		return nil, false
 	}
 	path = append(path, t)
 	switch kind := t.Kind(); kind {
 	case reflect.Struct:
-		s, ok = planStruct(t, path)
+		s, ok = p.planStruct(t, path)
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-		s, ok = plan(t.Elem(), path)
-		if s = around(t, s); kind == reflect.Map {
-			key, plain := plan(t.Key(), path)
+		s, ok = p.plan(t.Elem(), path)
+		s = around(t, s)
+		if kind == reflect.Map {
+			key, plain := planner{}.plan(t.Key(), path)
 			ok = ok && plain && key == nil
 		}
+	case reflect.String:
+		ok = true
+		if p.strings {
+			s = func(v reflect.Value) { v.SetString(strings.Clone(v.String())) }
+		}
 	default:
-		ok = kind <= reflect.Complex128 || kind == reflect.String
+		ok = kind <= reflect.Complex128
 	}
-	return s, ok && (s == nil || !decodesItself(t))
+	// The plan with strings is made only for a type whose plan without them is sound.
+	return s, ok && (s == nil || p.strings || !decodesItself(t))
 }
 
 // decodesItself does not list t's methods, which would keep the linker from
@@ -74,12 +91,13 @@ func decodesItself(t reflect.Type) bool {
 	return false
 }
 
-func planStruct(t reflect.Type, path []reflect.Type) (step, bool) {
+func (p planner) planStruct(t reflect.Type, path []reflect.Type) (step, bool) {
 	var indexes []int
 	var steps []step
 	for i := 0; i < t.NumField() && t != reflect.TypeFor[time.Time](); i++ {
-		s, ok := plan(t.Field(i).Type, path)
-		if !ok || s != nil && !t.Field(i).IsExported() {
+		field := t.Field(i)
+		s, ok := planner{p.strings && field.IsExported()}.plan(field.Type, path)
+		if !ok || s != nil && !field.IsExported() {
 			return nil, false
 		}
 		if s != nil {
@@ -89,51 +107,45 @@ func planStruct(t reflect.Type, path []reflect.Type) (step, bool) {
 	if steps == nil {
 		return nil, true
 	}
-	return func(v reflect.Value) (size int) {
+	return func(v reflect.Value) {
 		for j, i := range indexes {
-			size += steps[j](v.Field(i))
+			steps[j](v.Field(i))
 		}
-		return size
 	}, true
 }
 
 // around returns the step for a container whose elements need inner.
 func around(t reflect.Type, inner step) step {
-	elemSize := int(t.Elem().Size())
-	each := func(v reflect.Value) (size int) {
+	each := func(v reflect.Value) {
 		for i := 0; inner != nil && i < v.Len(); i++ {
-			size += inner(v.Index(i))
+			inner(v.Index(i))
 		}
-		return size
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
-		return unlessNil(func(v reflect.Value) int {
+		return unlessNil(func(v reflect.Value) {
 			own := reflect.New(t.Elem())
 			own.Elem().Set(v.Elem())
 			v.Set(own)
-			return elemSize + inner.run(own.Elem())
+			inner.run(own.Elem())
 		})
 	case reflect.Slice:
-		return unlessNil(func(v reflect.Value) int {
+		return unlessNil(func(v reflect.Value) {
 			// With no room to spare, Grow moves the elements to a new array.
-			n := v.Len()
-			v.SetCap(n)
+			v.SetCap(v.Len())
 			v.Grow(1)
-			return v.Cap()*elemSize + each(v)
+			each(v)
 		})
 	case reflect.Map:
-		return unlessNil(func(v reflect.Value) int {
+		return unlessNil(func(v reflect.Value) {
 			own, key, elem := reflect.MakeMapWithSize(t, v.Len()), reflect.New(t.Key()).Elem(), reflect.New(t.Elem()).Elem()
-			size := 48 + max(8, 2*v.Len())*(int(t.Key().Size())+elemSize) // a table is about half full
 			for iter := v.MapRange(); iter.Next(); {
 				key.SetIterKey(iter)
 				elem.SetIterValue(iter)
-				size += inner.run(elem)
+				inner.run(elem)
 				own.SetMapIndex(key, elem)
 			}
 			v.Set(own)
-			return size
 		})
 	}
 	if inner == nil {
@@ -142,18 +154,16 @@ func around(t reflect.Type, inner step) step {
 	return each
 }
 
-func (s step) run(v reflect.Value) int {
-	if s == nil {
-		return 0
+func (s step) run(v reflect.Value) {
+	if s != nil {
+		s(v)
 	}
-	return s(v)
 }
 
 func unlessNil(s step) step {
-	return func(v reflect.Value) int {
-		if v.IsNil() {
-			return 0
+	return func(v reflect.Value) {
+		if !v.IsNil() {
+			s(v)
 		}
-		return s(v)
 	}
 }

@@ -3,8 +3,10 @@ package clone_test
 import (
 	"encoding/json"
 	"math/big"
+	"strings"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,9 +43,8 @@ func newTree() *tree {
 func TestCopySharesNothing(t *testing.T) {
 	original := newTree()
 	var got *tree
-	size := clone.For[*tree]().Copy(&got, &original)
+	clone.For[*tree]().Copy(&got, &original)
 	require.Equal(t, original, got)
-	assert.Greater(t, size, 300)
 	for _, l := range []leaf{got.Leaves[0], *got.Pair[0], got.ByName["x"]} {
 		l.Tags[0], *l.N = "changed", 2
 	}
@@ -63,4 +64,47 @@ func TestOnlyPlainDataIsCopied(t *testing.T) {
 	assert.Nil(t, clone.For[json.RawMessage]())
 	assert.Nil(t, clone.For[struct{ F func() }]())
 	assert.True(t, clone.For[struct{ At [2]time.Time }]().Assigns())
+}
+
+func TestIsolatedStringsLeaveTheirBuffer(t *testing.T) {
+	type row struct {
+		Name   string
+		Tags   []string
+		hidden string
+	}
+	buffer := strings.Repeat("x", 1000)
+	original := row{buffer[:3], []string{buffer[:4]}, "kept"}
+	var got row
+	clone.For[row]().Isolate(&got, &original)
+	assert.Equal(t, original, got)
+	assert.NotSame(t, unsafe.StringData(buffer), unsafe.StringData(got.Name))
+	assert.NotSame(t, unsafe.StringData(buffer), unsafe.StringData(got.Tags[0]))
+}
+
+func sizeOf[T any](decode func() T) int {
+	return clone.SizerFor[T](true).Size(new(decode()), func() *T { return new(decode()) })
+}
+
+func TestSizeCountsWhatOnlyTheValueHolds(t *testing.T) {
+	const big = 100_000
+	text := func() string { return strings.Repeat("x", big) }
+	type node struct {
+		next   *node
+		set    map[string]bool
+		shared *[big]byte
+	}
+	global := new([big]byte)
+	for name, size := range map[string]int{
+		"string":         sizeOf(text),
+		"spare capacity": sizeOf(func() []int64 { return make([]int64, 1, big/8) }),
+		"map key":        sizeOf(func() map[string]int { return map[string]int{text(): 1} }),
+		"interface":      sizeOf(func() any { return map[string]any{"a": []any{text()}} }),
+		"a private cycle beside a global": sizeOf(func() *node {
+			n := &node{set: map[string]bool{text(): true}, shared: global}
+			n.next = n
+			return n
+		}),
+	} {
+		assert.InDelta(t, big, size, 1000, name)
+	}
 }

@@ -6,95 +6,94 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/redis/go-redis/v9"
-
-	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 const (
 	failuresToOpen = 3
-	// grace is how long the probe has to vouch for a server before callers'
-	// short deadlines count against it.
-	grace      = 50 * time.Millisecond
-	probeEvery = 100 * time.Millisecond
-	// probeIdle ends the probing of a node that nobody asks for any more.
-	probeIdle = time.Minute
+	// grace is the least time that the probe gets before its silence counts.
+	grace = 50 * time.Millisecond
 )
 
 // breaker decides when a node is not worth waiting for.
+//
+// A failed call proves nothing about the server: it may have been too large, or its
+// deadline too short. So a failure only starts the probe (see probe.go), and calls
+// are skipped for what the probe has met.
 type breaker struct {
-	failures atomic.Int64 // since the last answer
-	open     atomic.Bool
-	wanted   atomic.Bool // a call came since the probe last looked
+	failures   atomic.Int64 // calls, since the last answer
+	answeredAt atomic.Int64 // as a time since made, which keeps to the monotonic clock
+	made       time.Time
 
-	mu      sync.Mutex
-	since   time.Time // of the first of the failures
-	probing bool
+	mu          sync.Mutex
+	timeouts    int  // the failures that ran into Timeout while the node answered nobody
+	down        bool // the probe has failed, or the server has refused everybody
+	cut         bool // a connection was closed, so others in the pool may be dead too
+	probing     bool // a goroutine runs the probe
+	probedSince time.Time
+	wantedAt    time.Time // of the last call that was skipped
 }
 
-func (b *breaker) admit(flags Flag) error {
-	if flags&Force != 0 || !b.open.Load() {
+// admit gives errSkipped if the node has been silent for longer than this caller would wait.
+func (n *node) admit(caller context.Context, flags Flag) error {
+	b := &n.breaker
+	if flags&IgnoreBreaker != 0 || b.failures.Load() < failuresToOpen {
 		return nil
 	}
-	b.wanted.Store(true)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	patience := n.conn.timeout
+	if b.timeouts >= failuresToOpen {
+		// When calls have timed out together, the probe has been running for a while: see watchSilence.
+		patience /= 4
+	}
+	if deadline, ok := caller.Deadline(); ok {
+		patience = min(patience, max(time.Until(deadline), grace))
+	}
+	silence := min(time.Since(b.probedSince), b.sinceAnswer())
+	if !b.down && (!b.probing || silence < patience) {
+		return nil
+	}
+	b.wantedAt = time.Now()
 	return errSkipped
 }
 
-func (b *breaker) reset() {
+// answered records that the node is serving.
+func (b *breaker) answered() {
+	b.answeredAt.Store(int64(time.Since(b.made)))
 	if b.failures.Load() == 0 {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failures.Store(0)
-	b.open.Store(false)
+	b.reset()
 }
 
-// failed records that the node did not answer about key, and has it probed
-// until it does.
-func (n *node) failed(caller context.Context, key string) {
+func (b *breaker) reset() {
+	b.failures.Store(0)
+	b.timeouts, b.down = 0, false
+}
+
+func (b *breaker) sinceAnswer() time.Duration {
+	return time.Since(b.made) - time.Duration(b.answeredAt.Load())
+}
+
+func (b *breaker) answeredSince(t time.Time) bool {
+	return time.Duration(b.answeredAt.Load()) > t.Sub(b.made)
+}
+
+// failed records that a call about key got no answer, and has the node probed.
+func (n *node) failed(caller context.Context, key string, err error) {
 	if errors.Is(caller.Err(), context.Canceled) {
 		return
 	}
 	b := &n.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	failures := b.failures.Add(1)
-	if failures == 1 {
-		b.since = time.Now()
+	b.failures.Add(1)
+	if timedOut(err) && !expired(caller) && b.sinceAnswer() > n.conn.timeout/2 {
+		b.timeouts++
 	}
-	if !b.probing {
-		b.probing = n.conn.probes.Go(func() { n.probe(key) })
-	}
-	if failures >= failuresToOpen && (!expired(caller) || time.Since(b.since) >= grace) {
-		b.open.Store(true)
-	}
-}
-
-func (n *node) probe(key string) {
-	ctx := n.conn.probes.Context()
-	for lastWanted := time.Now(); ; {
-		// A command on a key follows that key to its new node after a failover.
-		_, err := n.send(ctx, time.Now().Add(n.conn.timeout), []Cmd{{Name: "exists", Key: key, Flags: Once}})
-		if n.breaker.wanted.Swap(false) {
-			lastWanted = time.Now()
-		}
-		if err == nil || errors.Is(err, redis.ErrClosed) || time.Since(lastWanted) > probeIdle {
-			break
-		}
-		if cluster, ok := n.conn.client.(*redis.ClusterClient); ok {
-			// A silent master sends no MOVED, so nothing else finds its successor soon.
-			cluster.ReloadState(ctx)
-		}
-		if tasks.Sleep(ctx, probeEvery) != nil {
-			break
-		}
-	}
-	b := &n.breaker
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.probing = false
-	b.failures.Store(0)
-	b.open.Store(false)
+	b.down = b.down || provesDown(err)
+	b.cut = b.cut || hungUp(err)
+	n.startProbe(key)
 }

@@ -1,6 +1,6 @@
-// Package conn is the one way to Redis. It bounds every exchange in time, skips
-// nodes that do not answer, keeps go-redis from resending what must run once,
-// and lets concurrent calls share round trips.
+// Package conn is the one way to Redis. It bounds every exchange in time and the
+// bytes in flight, skips nodes that do not answer, keeps go-redis from resending
+// what must run once, and lets concurrent calls share round trips.
 package conn
 
 import (
@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,38 +23,14 @@ const (
 	maxPipeline = 1000
 )
 
-// Cmd is a command or a script on one key.
-type Cmd struct {
-	Name   string  // the command, unless Script is set
-	Script *Script // run with Key as KEYS[1]
-	Key    string
-	Args   []any // what follows the key
-	Flags  Flag
-}
-
-// Flag changes how a Cmd is sent.
-type Flag uint8
-
-// The flags of a Cmd.
-const (
-	Once    Flag = 1 << iota // never resend
-	Force                    // try even while the breaker is open
-	Keyless                  // Key is not sent
-	Merge                    // a GET that may travel in an MGET, which takes a key of another type for a miss
-)
-
-// Reply is the answer to a Cmd. A nil reply has neither Val nor Err.
-type Reply struct {
-	Val        any
-	Err        error
-	Merged     bool // came from an MGET
-	Redirected bool // came from another Cluster node than the client expected
-}
-
 // Conn sends commands through a client that it does not own.
 type Conn struct {
 	client  redis.UniversalClient
-	views   *views // nil unless client is a *redis.Client
+	single  bool   // client is a *redis.Client
+	shares  bool   // false for a wrapper, which may override Process alone and so must get each command by itself
+	views   *views // nil unless client is a *redis.Client whose connections take deadlines
+	limits  clientLimits
+	sizes   *sizes
 	timeout time.Duration
 	alarm   atomic.Pointer[alarm]
 	probes  *tasks.Group
@@ -75,9 +50,12 @@ func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
 	if timeout == 0 {
 		timeout = defaultTimeout
 	}
-	c := &Conn{client: client, timeout: timeout, probes: tasks.New()}
-	if single, ok := client.(*redis.Client); ok {
-		c.views = newViews(single)
+	c := &Conn{client: client, timeout: timeout, probes: tasks.New(), limits: limitsOf(client), sizes: newSizes()}
+	switch client := client.(type) {
+	case *redis.Client:
+		c.single, c.shares, c.views = true, true, newViews(client)
+	case *redis.ClusterClient, *redis.Ring:
+		c.shares = true
 	}
 	c.root = newNode(c)
 	return c, nil
@@ -90,17 +68,18 @@ func (c *Conn) Timeout() time.Duration { return c.timeout }
 // closed, or a minute after the last call.
 func (c *Conn) Close() { c.probes.Close() }
 
+// Forget drops what is remembered of the size of cmd's reply. It is for a reply that
+// will soon give way to another, as a lease does to its value.
+func (c *Conn) Forget(cmd Cmd) { c.sizes.forget(&cmd) }
+
 // Do sends one command, which may share a round trip with those of other calls.
 func (c *Conn) Do(ctx context.Context, cmd Cmd) Reply {
 	if err := ctx.Err(); err != nil {
 		return Reply{Err: err}
 	}
 	n := c.nodeFor(cmd.Key)
-	if err := n.breaker.admit(cmd.Flags); err != nil {
+	if err := n.admit(ctx, cmd.Flags); err != nil {
 		return Reply{Err: err}
-	}
-	if !n.coalesces {
-		return n.alone(ctx, time.Now(), cmd)
 	}
 	return n.do(ctx, cmd)
 }
@@ -131,27 +110,44 @@ func (c *Conn) DoMany(ctx context.Context, cmds []Cmd) []Reply {
 	return replies
 }
 
-// pipelines fills in the replies at indexes. It gives up on a node that fails
-// once, so that a long list waits for one timeout and not for many.
+// pipelines fills in the replies at indexes. It gives up on a node that falls
+// silent, so that a long list waits for one timeout and not for many.
 func (n *node) pipelines(ctx context.Context, cmds []Cmd, indexes []int, replies []Reply) {
-	err := n.breaker.admit(cmds[indexes[0]].Flags)
+	err := n.admit(ctx, cmds[indexes[0]].Flags)
 	part := make([]Cmd, 0, min(len(indexes), maxPipeline))
-	for chunk := range slices.Chunk(indexes, maxPipeline) {
-		if err == nil {
-			err = ctx.Err()
+	for err == nil && len(indexes) > 0 {
+		var weight int
+		part, weight = n.nextPart(part[:0], cmds, indexes)
+		start := time.Now()
+		got, failure := n.doAll(ctx, part, weight)
+		for j := range part {
+			replies[indexes[j]] = got[j]
 		}
-		part = part[:0]
-		for _, i := range chunk {
-			replies[i].Err = err
-			part = append(part, cmds[i])
-		}
-		if err != nil {
-			continue
-		}
-		var got []Reply
-		got, err = n.exchange(ctx, time.Now().Add(n.conn.timeout), part)
-		for j, i := range chunk {
-			replies[i] = got[j]
+		indexes = indexes[len(part):]
+		err = n.conn.explain(ctx, ctx.Err())
+		// If the node answered others meanwhile, the fault was this part's own.
+		if failure != nil && !n.breaker.answeredSince(start) {
+			err = failure
 		}
 	}
+	for _, i := range indexes {
+		replies[i].Err = err
+	}
+}
+
+// nextPart appends to part as many of the commands at indexes as make one exchange, and at least one.
+func (n *node) nextPart(part, cmds []Cmd, indexes []int) (_ []Cmd, weight int) {
+	n.queue.mu.Lock()
+	limit := n.queue.heavy.maxExchange()
+	n.queue.mu.Unlock()
+	for _, i := range indexes[:min(len(indexes), maxPipeline)] {
+		cmd := cmds[i]
+		n.conn.sizes.estimate(&cmd)
+		more := cmd.weight()
+		if len(part) > 0 && weight+more > limit {
+			break
+		}
+		part, weight = append(part, cmd), weight+more
+	}
+	return part, weight
 }

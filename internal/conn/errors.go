@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -18,52 +22,112 @@ var (
 	// ErrUnknownCommand is the server's answer to a command that it lacks.
 	ErrUnknownCommand = errors.New("the server does not know a command")
 
-	errSkipped   = fmt.Errorf("%w: skipped until the server answers again", errs.ErrUnavailable)
-	errNoServers = errors.New("no server is up")
+	errSkipped    = fmt.Errorf("%w: skipped until the server answers again", errs.ErrUnavailable)
+	errOverloaded = fmt.Errorf("%w: calls arrive faster than the server answers, and this one has waited over %v", errs.ErrUnavailable, maxQueueTime)
 )
 
-// Said reports whether err is a reply from the server that carries one of the
-// codes. Redis 6.2 and miniredis wrap what a script's command raised, so a code
-// need not come first.
-func Said(err error, codes ...string) bool {
+const unknownCommand = "unknown command"
+
+var (
+	// notServing are the replies of a server that serves nobody.
+	notServing = []string{"LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "max number of clients"}
+	// notNow are the replies that refuse some commands for a while. The last two are
+	// a proxy's, about the server of one key.
+	notNow = []string{"READONLY", "TRYAGAIN", "NOREPLICAS", "MISCONF", "upstream failure", "no upstream host"}
+
+	// preamble is what servers put before the code of an error that a script raised.
+	preamble = regexp.MustCompile(`^(ERR |Error (running|compiling) script \([^)]*\): |(@?user_script|<string>): ?\d+: |-)*`)
+	// quotedKey is how some servers name the key that an ACL forbids.
+	quotedKey = regexp.MustCompile(`(?s)'.*' key`)
+)
+
+// HasCode reports whether err is a reply from the server that begins with one of
+// the codes. Later words do not count, since a reply may echo a key.
+func HasCode(err error, codes ...string) bool {
 	reply, ok := errors.AsType[redis.Error](err)
-	return ok && slices.ContainsFunc(codes, func(code string) bool {
-		return strings.Contains(reply.Error(), code+" ")
+	if !ok {
+		return false
+	}
+	text := reply.Error()
+	text = text[len(preamble.FindString(text)):]
+	return slices.ContainsFunc(codes, func(code string) bool {
+		rest, found := strings.CutPrefix(text, code)
+		return found && (rest == "" || rest[0] == ' ' || rest[0] == ':')
 	})
 }
 
-// silent reports whether err shows that the server is serving nobody.
+// silent reports whether a command that failed with err got no answer from a working server.
 func silent(err error) bool {
 	if err == nil {
 		return false
 	}
 	_, answered := errors.AsType[redis.Error](err)
-	return !answered || Said(err, "LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "max number of clients")
+	return !answered || HasCode(err, notServing...)
 }
+
+// provesDown reports whether err would have met any command, whatever its size or deadline.
+func provesDown(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op == "dial" && !timedOut(err) && !errors.Is(err, context.Canceled)
+	}
+	return HasCode(err, notServing...)
+}
+
+// hungUp reports whether the other end closed the connection. A server says
+// "Protocol error" as it does so.
+func hungUp(err error) bool {
+	return err != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || HasCode(err, "Protocol error"))
+}
+
+func timedOut(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+func unavailable(err error) bool { return err != nil && errors.Is(err, errs.ErrUnavailable) }
 
 // explain maps an error of go-redis to one of ours.
 func (c *Conn) explain(caller context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case Said(err, "unknown command"):
+	case HasCode(err, unknownCommand):
 		// The server's message goes on to quote the arguments.
 		name, _, _ := strings.Cut(err.Error(), ", with args")
 		return fmt.Errorf("%w: %s", ErrUnknownCommand, name)
-	case Said(err, "OOM"):
+	case HasCode(err, "OOM"):
 		return fmt.Errorf("%w: %w", errs.ErrOutOfMemory, err)
 	case errors.Is(err, context.Canceled) && caller.Err() != nil:
 		return caller.Err()
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
-		if expired(caller) {
-			return fmt.Errorf("%w: %w", errs.ErrUnavailable, context.DeadlineExceeded)
-		}
+	case timedOut(err) && expired(caller):
+		return fmt.Errorf("%w: %w", errs.ErrUnavailable, context.DeadlineExceeded)
+	case timedOut(err):
 		// Not context.DeadlineExceeded, which would tell callers that their own time is up.
-		return fmt.Errorf("%w: no answer in time (Timeout is %v): %w", errs.ErrUnavailable, c.timeout, os.ErrDeadlineExceeded)
-	case silent(err), Said(err, "READONLY", "TRYAGAIN"):
+		return fmt.Errorf("%w: no answer in time (%s): %w", errs.ErrUnavailable, c.limitBehind(err), os.ErrDeadlineExceeded)
+	case silent(err), HasCode(err, notNow...):
 		return fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
+	case quotedKey.MatchString(err.Error()):
+		return errs.Safef(err, "%s", quotedKey.ReplaceAllString(err.Error(), "given key"))
 	}
 	return err
+}
+
+// limitBehind names the limit that a timeout ran into. A shorter one of the client's
+// ends each try, so raising Timeout alone would not help.
+func (c *Conn) limitBehind(err error) string {
+	name, limit := "ReadTimeout", c.limits.read
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "write" {
+		name, limit = "WriteTimeout", c.limits.write
+	} else if ok && op.Op == "dial" {
+		name, limit = "DialTimeout", c.limits.dial
+	}
+	switch {
+	case !c.limits.visible:
+		return fmt.Sprintf("Timeout is %v, and the client may have shorter limits of its own", c.timeout)
+	case limit > 0 && limit < c.timeout:
+		return fmt.Sprintf("the client's %s is %v", name, limit)
+	}
+	return fmt.Sprintf("Timeout is %v", c.timeout)
 }
 
 // expired asks the clock, because a socket's deadline can fire before the

@@ -5,23 +5,23 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/typedcache/typedcache/internal/tasks"
 )
-
-// alone sends one command on the caller's goroutine.
-func (n *node) alone(ctx context.Context, now time.Time, cmd Cmd) Reply {
-	replies, _ := n.exchange(ctx, now.Add(n.conn.timeout), []Cmd{cmd})
-	return replies[0]
-}
 
 // exchange sends cmds, tells the breaker and maps the errors. Its own error
 // means that the node answered none of them.
 func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
 	replies, err := n.send(ctx, deadline, cmds)
+	if len(cmds) > 1 && slices.ContainsFunc(replies, func(r Reply) bool { return hungUp(r.Err) }) {
+		n.isolate(ctx, deadline, cmds, replies)
+		err = silence(replies)
+	}
 	if err == nil {
-		n.breaker.reset()
+		n.breaker.answered()
 	} else {
-		n.failed(ctx, cmds[0].Key)
+		n.failed(ctx, cmds[0].Key, err)
 	}
 	for i := range replies {
 		if replies[i].Err != nil {
@@ -31,22 +31,66 @@ func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]
 	return replies, n.conn.explain(ctx, err)
 }
 
+// isolate follows a hang-up on several commands. If the node still answers, one of
+// them was the cause, and the others get their replies by being sent without it.
+func (n *node) isolate(ctx context.Context, deadline time.Time, cmds []Cmd, replies []Reply) {
+	var suspects []int
+	for i := range cmds {
+		if hungUp(replies[i].Err) && cmds[i].Flags&NoResend == 0 {
+			suspects = append(suspects, i)
+		}
+	}
+	if len(suspects) > 0 && n.ask(ctx, deadline, cmds[0].Key, 1) == nil {
+		n.sendInHalves(ctx, deadline, cmds, suspects, replies)
+	}
+}
+
+func (n *node) sendInHalves(ctx context.Context, deadline time.Time, cmds []Cmd, suspects []int, replies []Reply) {
+	for half := range slices.Chunk(suspects, (len(suspects)+1)/2) {
+		part := make([]Cmd, len(half))
+		for j, i := range half {
+			part[j] = cmds[i]
+			part[j].Flags |= NoResend // go-redis's pauses between tries would use up the time
+		}
+		got, _ := n.send(ctx, deadline, part)
+		var again []int
+		for j, i := range half {
+			replies[i] = got[j]
+			if hungUp(got[j].Err) {
+				again = append(again, i)
+			}
+		}
+		if len(half) > 1 && len(again) > 0 {
+			n.sendInHalves(ctx, deadline, cmds, again, replies)
+		}
+	}
+}
+
 // send returns by the deadline, whatever the client's own time limits are.
 func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
 	ctx, cancel := n.conn.limit(ctx, deadline)
 	defer cancel()
+	if n.conn.limits.mayCache {
+		// That cache hears of a delete only some time after the delete has returned.
+		ctx = redis.WithoutCache(ctx)
+	}
 	var replies []Reply
 	if n.conn.views != nil {
 		replies = n.run(ctx, n.conn.views.get(), cmds)
 	} else {
 		replies = n.runAside(ctx, append([]Cmd(nil), cmds...))
 	}
+	return replies, silence(replies)
+}
+
+// silence returns an error if none of the replies came from a working server.
+func silence(replies []Reply) error {
 	for i := range replies {
 		if !silent(replies[i].Err) {
-			return replies, nil
+			return nil
 		}
 	}
-	return replies, replies[0].Err
+	return replies[0].Err
 }
 
 // runAside is for the clients whose reads cannot be made to end on time.

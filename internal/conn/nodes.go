@@ -1,9 +1,6 @@
 package conn
 
 import (
-	"context"
-	"reflect"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,29 +14,23 @@ type node struct {
 	breaker breaker
 	queue   queue
 	scripts atomic.Uint64 // the bits of the scripts that the server was sent
-
-	coalesces bool        // false for a wrapper, which may override Process alone
-	merges    atomic.Bool // whether MGET is correct here
+	merges  atomic.Bool   // whether MGET is correct here
 }
 
 func newNode(c *Conn) *node {
 	n := &node{conn: c}
-	switch c.client.(type) {
-	case *redis.Client:
-		n.coalesces = true
-		n.merges.Store(true)
-	case *redis.ClusterClient, *redis.Ring:
-		n.coalesces = true
+	n.breaker.made = time.Now()
+	n.merges.Store(c.single)
+	// Exchanges that are not shared get as many lanes as plain go-redis has connections.
+	lanes := max(c.limits.poolSize, minOwnLanes)
+	if !c.shares {
+		lanes = max(lanes, minWrapperLanes)
 	}
+	n.queue.shared = newLine(minSharedLanes, maxSharedLanes, c.timeout)
+	n.queue.own = newLine(lanes, lanes, c.timeout)
+	n.queue.heavy = newLine(lanes, lanes, c.timeout)
 	return n
 }
-
-// ended makes MasterForKey answer from the slots it knows, and never fetch them.
-var ended = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
 
 // Owner returns the client of the server that holds key, or nil if that is not
 // known. It never waits.
@@ -49,7 +40,7 @@ func (c *Conn) Owner(key string) *redis.Client {
 	case *redis.Client:
 		owner = client
 	case *redis.ClusterClient:
-		owner, _ = client.MasterForKey(ended, key)
+		owner = knownMaster(client, key)
 	case *redis.Ring:
 		owner, _ = client.GetShardClientForKey(key)
 	}
@@ -57,10 +48,10 @@ func (c *Conn) Owner(key string) *redis.Client {
 }
 
 // Wrapped reports whether the client is of a type whose servers Owner cannot see.
-func (c *Conn) Wrapped() bool { return !c.root.coalesces }
+func (c *Conn) Wrapped() bool { return !c.shares }
 
 // Single reports whether all keys have the same Owner, for good.
-func (c *Conn) Single() bool { return c.views != nil }
+func (c *Conn) Single() bool { return c.single }
 
 func (c *Conn) nodeFor(key string) *node {
 	if c.Single() {
@@ -76,80 +67,4 @@ func (c *Conn) nodeFor(key string) *node {
 		n, _ = c.nodes.LoadOrStore(addr, newNode(c))
 	}
 	return n.(*node)
-}
-
-// EachServer calls fn with a Conn for each master or shard, all at once, and
-// returns the errors in no order.
-func (c *Conn) EachServer(ctx context.Context, fn func(*Conn) error) []error {
-	each := sharded(c.client)
-	if each == nil {
-		return []error{fn(c)}
-	}
-	servers, err := c.servers(ctx, each)
-	if err != nil {
-		return []error{err}
-	}
-	failures := make([]error, len(servers))
-	var wg sync.WaitGroup
-	for i, client := range servers {
-		wg.Go(func() {
-			server, err := New(client, c.timeout)
-			if err == nil {
-				defer server.Close()
-				err = fn(server)
-			}
-			failures[i] = err
-		})
-	}
-	wg.Wait()
-	return failures
-}
-
-type forEach func(context.Context, func(context.Context, *redis.Client) error) error
-
-func (c *Conn) servers(caller context.Context, each forEach) ([]*redis.Client, error) {
-	ctx, cancel := c.limit(caller, time.Now().Add(c.timeout))
-	defer cancel()
-	servers, err := handOff(ctx, func() ([]*redis.Client, error) {
-		var mu sync.Mutex
-		var found []*redis.Client
-		err := each(ctx, func(_ context.Context, client *redis.Client) error {
-			mu.Lock()
-			defer mu.Unlock()
-			found = append(found, client)
-			return nil
-		})
-		if err == nil && len(found) == 0 {
-			err = errNoServers
-		}
-		return found, err
-	})
-	return servers, c.explain(caller, err)
-}
-
-// sharded finds the way to list a client's servers. It looks inside wrappers
-// that embed their client, because a SCAN through one would reach a single
-// server and look complete.
-func sharded(client redis.UniversalClient) forEach {
-	switch c := client.(type) {
-	case *redis.Client:
-		return nil
-	case *redis.ClusterClient:
-		return c.ForEachMaster
-	case *redis.Ring:
-		return c.ForEachShard
-	}
-	v := reflect.Indirect(reflect.ValueOf(client))
-	if v.Kind() != reflect.Struct {
-		return nil
-	}
-	for field, value := range v.Fields() {
-		if !field.Anonymous || !field.IsExported() || value.IsZero() {
-			continue
-		}
-		if inner, ok := reflect.TypeAssert[redis.UniversalClient](value); ok {
-			return sharded(inner)
-		}
-	}
-	return nil
 }

@@ -2,224 +2,172 @@ package conn
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/typedcache/typedcache/internal/tasks"
 )
 
-const (
-	// A lane is one exchange in flight. With two, the server works on one batch
-	// while the callers of the other decode theirs.
-	minLanes = 2
-	maxLanes = 16
-	// A distant server gets a lane for each laneGap of its round trip, which is
-	// then about how long a call waits for one.
-	laneGap = 100 * time.Microsecond
-	// When waiting calls have not moved for a stallCheck, one more lane opens, so
-	// that a slow command delays nobody for long.
-	stallCheck = 500 * time.Microsecond
+// maxQueueTime bounds the wait behind a server that answers, but more slowly than
+// calls arrive. go-redis waits about as long for its pool, retries included.
+const maxQueueTime = 30 * time.Second
 
-	maxBatch   = 256
-	maxWaiting = 64 // batches
-)
-
-// queue holds the calls that arrived while a node's lanes were busy.
+// queue decides when the calls for one node leave. A call that finds a free lane
+// is sent on its own goroutine. The others wait in batches, first come first served.
 type queue struct {
 	mu        sync.Mutex
 	roundTrip time.Duration // about the shortest of late; 0 until one is measured
-	busy      int           // lanes in use
-	waiting   []*batch      // oldest first; only the last takes more calls
 
-	watch   *time.Timer
-	watched bool // watch is set
-	moved   bool // a batch was taken since watch was set
+	// Each kind has its own line, so that light calls never wait behind heavy ones.
+	shared line // light commands, which travel with those of other callers
+	own    line // one caller's light pipeline, or any light command of a wrapper
+	heavy  line // one caller's exchange of bulky weight or more
+
+	stallTimer     *time.Timer
+	stallsWatched  bool // stallTimer is set
+	silenceWatched bool
 }
 
-// batch is the calls of one exchange. It takes no call once it has left the
-// queue, so no caller sees the reply to a command sent before its call began.
-type batch struct {
-	*calls
-	deadline time.Time
-	sealed   bool
-
-	done    chan struct{}
-	replies []Reply
-}
-
-// calls is the part of a batch that can be used again once it is served.
-type calls struct {
-	cmds    []Cmd
-	callers []context.Context
-}
-
-var spareCalls = sync.Pool{New: func() any { return new(calls) }}
-
+// do sends one command, after its stand-ins if it needs any.
 func (n *node) do(ctx context.Context, cmd Cmd) Reply {
-	q := &n.queue
-	q.mu.Lock()
-	if q.busy < minLanes && len(q.waiting) == 0 {
-		q.busy++
-		q.mu.Unlock()
-		start := time.Now()
-		defer n.handOver(start)
-		return n.alone(ctx, start, cmd)
+	n.conn.sizes.estimate(&cmd)
+	preferPeek(&cmd)
+	// STRLEN and GETRANGE refuse a key of another type, so after them an MGET's nil is a true miss.
+	typeChecked := false
+	for {
+		reply := n.doOnce(ctx, &cmd)
+		if !reply.measured {
+			reply.Merged = reply.Merged && !typeChecked
+			return reply
+		}
+		measure(&cmd, &reply)
+		typeChecked = reply.Err == nil
 	}
-	b := n.openBatch()
-	if b == nil {
-		q.mu.Unlock()
-		return n.alone(ctx, time.Now(), cmd) // and wait for the client's pool
-	}
-	i := len(b.cmds)
-	b.cmds, b.callers = append(b.cmds, cmd), append(b.callers, ctx)
-	if i == 0 && q.busy < min(int(q.roundTrip/laneGap), maxLanes) {
-		q.busy++
-		go n.drain(nil)
-	}
-	q.mu.Unlock()
+}
 
-	// The batch's deadline stands in for a timer in every call.
+func (n *node) doOnce(ctx context.Context, cmd *Cmd) Reply {
+	q, weight := &n.queue, cmd.weight()
+	l := q.lineFor(weight, n.conn.shares)
+	q.mu.Lock()
+	if q.isFree(ctx, l, weight) {
+		replies, _ := n.sendNow(ctx, l, weight, []Cmd{*cmd})
+		return replies[0]
+	}
+	b, i := n.place(ctx, l, cmd, weight)
+	q.mu.Unlock()
+	if err := n.await(ctx, b, i, 1, cmd.Key); err != nil {
+		return Reply{Err: err}
+	}
+	return b.replies[i]
+}
+
+// doAll sends one caller's commands in one exchange. Its error means that the node answered none of them.
+func (n *node) doAll(ctx context.Context, cmds []Cmd, weight int) ([]Reply, error) {
+	q := &n.queue
+	l := q.lineFor(weight, false)
+	q.mu.Lock()
+	if q.isFree(ctx, l, weight) {
+		return n.sendNow(ctx, l, weight, cmds)
+	}
+	b := newBatch(false)
+	b.sealed = true
+	for i := range cmds {
+		b.add(ctx, &cmds[i])
+	}
+	n.enqueue(l, b)
+	q.mu.Unlock()
+	if err := n.await(ctx, b, 0, len(cmds), cmds[0].Key); err != nil {
+		return slices.Repeat([]Reply{{Err: err}}, len(cmds)), err
+	}
+	return b.replies, b.err
+}
+
+func (q *queue) lineFor(weight int, mayShare bool) *line {
+	switch {
+	case weight >= bulky:
+		return &q.heavy
+	case mayShare:
+		return &q.shared
+	}
+	return &q.own
+}
+
+// isFree reports whether an exchange can leave at once, on its caller's goroutine.
+func (q *queue) isFree(ctx context.Context, l *line, weight int) bool {
+	if l.lanes >= l.minLanes || l.first != nil || !l.fits(weight) {
+		return false
+	}
+	// go-redis closes a connection whose read was cut short, and the next caller
+	// then pays for a handshake. From a batch, the exchange ends without the caller.
+	deadline, ok := ctx.Deadline()
+	return !ok || time.Until(deadline) > 2*q.roundTrip
+}
+
+// sendNow takes a lane, releases the queue's lock, and sends cmds.
+func (n *node) sendNow(ctx context.Context, l *line, weight int, cmds []Cmd) (replies []Reply, err error) {
+	l.lanes++
+	charge := l.charge(weight)
+	if l.lanes >= failuresToOpen || l == &n.queue.heavy {
+		n.watchSilence(cmds[0].Key)
+	}
+	n.queue.mu.Unlock()
+
+	start := time.Now()
+	defer func() {
+		// The caller leaves with its reply, while its lane serves those who queued behind it.
+		if b := n.next(l, ending{charge, time.Since(start), err != nil}); b != nil {
+			go n.drain(l, b, err != nil)
+		}
+	}()
+	return n.exchangeOwn(ctx, start.Add(n.conn.timeout), cmds)
+}
+
+// place puts cmd in the line's last batch, or in a new one.
+func (n *node) place(ctx context.Context, l *line, cmd *Cmd, weight int) (b *batch, index int) {
+	if b = l.last; b != nil && !b.sealed {
+		if i := b.join(ctx, cmd); i >= 0 {
+			return b, i
+		}
+		if b.shared && len(b.cmds) < maxBatch && b.weight+weight <= l.maxExchange() {
+			return b, b.add(ctx, cmd)
+		}
+	}
+	b = newBatch(l == &n.queue.shared)
+	index = b.add(ctx, cmd)
+	n.enqueue(l, b)
+	return b, index
+}
+
+func (n *node) enqueue(l *line, b *batch) {
+	q := &n.queue
+	l.push(b)
+	forDistance := int(q.roundTrip / laneGap)
+	if l.lanes < min(max(l.minLanes, forDistance), l.maxLanes) && l.fits(l.first.weight) {
+		l.lanes++
+		go n.drain(l, nil, false)
+	}
+	n.watchStalls()
+	n.watchSilence(b.cmds[0].Key)
+}
+
+// await waits for the replies to count commands of b. The batch's deadline stands
+// in for a timer in every call.
+func (n *node) await(ctx context.Context, b *batch, first, count int, key string) error {
 	if ctx.Done() == nil {
 		<-b.done
-		return b.replies[i]
+		return nil
 	}
 	select {
 	case <-b.done:
-		return b.replies[i]
+		return nil
 	case <-ctx.Done():
-		n.failed(ctx, cmd.Key)
-		return Reply{Err: n.conn.explain(ctx, ctx.Err())}
 	}
+	n.queue.mu.Lock()
+	if !b.left {
+		b.dropLeft(first, count)
+	}
+	n.queue.mu.Unlock()
+	n.failed(ctx, key, ctx.Err())
+	return n.conn.explain(ctx, ctx.Err())
 }
 
-// openBatch returns a batch with room, or nil if the queue is full.
-func (n *node) openBatch() *batch {
-	q := &n.queue
-	if len(q.waiting) > 0 {
-		if last := q.waiting[len(q.waiting)-1]; len(last.cmds) < maxBatch && !last.sealed {
-			return last
-		}
-	}
-	if len(q.waiting) == maxWaiting {
-		return nil
-	}
-	b := &batch{calls: spareCalls.Get().(*calls), deadline: time.Now().Add(n.conn.timeout), done: make(chan struct{})}
-	q.waiting = append(q.waiting, b)
-	n.watchQueue()
-	return b
-}
-
-func (n *node) watchQueue() {
-	q := &n.queue
-	if q.watched {
-		return
-	}
-	q.watched, q.moved = true, false
-	if q.watch == nil {
-		q.watch = time.AfterFunc(stallCheck, n.checkStall)
-	} else {
-		q.watch.Reset(stallCheck)
-	}
-}
-
-func (n *node) checkStall() {
-	q := &n.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.watched = false
-	if len(q.waiting) == 0 {
-		return
-	}
-	if !q.moved && q.busy < maxLanes {
-		q.busy++
-		go n.drain(q.take())
-	} else if last := q.waiting[len(q.waiting)-1]; time.Until(last.deadline) < n.conn.timeout*7/8 {
-		last.sealed = true // a later call deserves a later deadline
-	}
-	n.watchQueue()
-}
-
-func (q *queue) take() *batch {
-	b := q.waiting[0]
-	q.waiting = slices.Delete(q.waiting, 0, 1)
-	q.moved = true
-	return b
-}
-
-// next returns the next batch for a lane, or gives up the lane. took is the time
-// of its last exchange, or 0.
-func (q *queue) next(took time.Duration) *batch {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if took > 0 && (q.roundTrip == 0 || took < q.roundTrip) {
-		q.roundTrip = took
-	} else if took > 0 && len(q.waiting) == 0 {
-		// Under load a longer time is more likely a wait for a core than for the network.
-		q.roundTrip += min(took-q.roundTrip, q.roundTrip) / 64
-	}
-	if len(q.waiting) == 0 {
-		q.busy--
-		return nil
-	}
-	return q.take()
-}
-
-// handOver lets a caller leave with its reply while its lane serves those who
-// queued behind it.
-func (n *node) handOver(start time.Time) {
-	if b := n.queue.next(time.Since(start)); b != nil {
-		go n.drain(b)
-	}
-}
-
-// drain serves b, if there is one, and then the queue.
-func (n *node) drain(b *batch) {
-	tasks.GrowStack()
-	for {
-		var took time.Duration
-		if b != nil {
-			start := time.Now()
-			n.serve(b)
-			took = time.Since(start)
-			b.finish()
-		}
-		// Callers come in bursts, and those just woken often come straight back: let them fill the next batch.
-		runtime.Gosched()
-		if b = n.queue.next(took); b == nil {
-			return
-		}
-	}
-}
-
-func (b *batch) finish() {
-	close(b.done)
-	clear(b.cmds)
-	clear(b.callers)
-	b.cmds, b.callers = b.cmds[:0], b.callers[:0]
-	spareCalls.Put(b.calls)
-}
-
-func (n *node) serve(b *batch) {
-	// Nothing is sent for a caller who has left.
-	var left []int
-	var first context.Context
-	cmds := b.cmds[:0]
-	for i, ctx := range b.callers {
-		if ctx.Err() != nil {
-			left = append(left, i)
-			continue
-		}
-		if cmds = append(cmds, b.cmds[i]); first == nil {
-			first = ctx
-		}
-	}
-	if first != nil {
-		// Hooks see the first caller's values; nobody's cancellation ends a shared exchange.
-		b.replies, _ = n.exchange(context.WithoutCancel(first), b.deadline, cmds)
-	}
-	for _, i := range left {
-		b.replies = slices.Insert(b.replies, i, Reply{Err: n.conn.explain(b.callers[i], b.callers[i].Err())})
-	}
-}
+func (q *queue) lines() [3]*line { return [3]*line{&q.shared, &q.own, &q.heavy} }

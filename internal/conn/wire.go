@@ -8,35 +8,11 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// wire is a command as go-redis sees it.
-type wire struct {
-	redis.Cmd
-	once       bool
-	redirected bool
-}
-
-// NoRetry tells go-redis whether it may resend the command.
-func (w *wire) NoRetry() bool { return w.once }
-
-// SetErr notices a Cluster redirect, which go-redis follows without telling.
-func (w *wire) SetErr(err error) {
-	if err != nil && !errors.Is(err, redis.Nil) && Said(err, "MOVED", "ASK") {
-		w.redirected = true
-	}
-	w.Cmd.SetErr(err)
-}
-
-func (w *wire) reply() Reply {
-	val, err := w.Result()
-	if errors.Is(err, redis.Nil) {
-		val, err = nil, nil
-	}
-	return Reply{Val: val, Err: err, Redirected: w.redirected}
-}
-
 func newWire(ctx context.Context, cmd *Cmd, withSource bool) *wire {
 	args := make([]any, 0, 4+len(cmd.Args))
 	switch {
+	case cmd.Flags&usageFirst != 0:
+		args = append(args, cmd.Name, "usage")
 	case cmd.Script == nil:
 		args = append(args, cmd.Name)
 	case withSource:
@@ -49,7 +25,7 @@ func newWire(ctx context.Context, cmd *Cmd, withSource bool) *wire {
 		keyPos = len(args)
 		args = append(args, cmd.Key)
 	}
-	w := &wire{Cmd: *redis.NewCmd(ctx, append(args, cmd.Args...)...), once: cmd.Flags&Once != 0}
+	w := &wire{Cmd: *redis.NewCmd(ctx, append(args, cmd.Args...)...), noResend: cmd.Flags&NoResend != 0}
 	w.SetFirstKeyPos(int8(keyPos))
 	return w
 }
@@ -80,11 +56,11 @@ func (n *node) run(ctx context.Context, client redis.UniversalClient, cmds []Cmd
 func deservesAnother(cmds []Cmd, i int, failed Reply) bool {
 	if silent(failed.Err) {
 		// One command that must run once keeps go-redis from retrying its whole pipeline.
-		once := func(cmd Cmd) bool { return cmd.Flags&Once != 0 }
+		once := func(cmd Cmd) bool { return cmd.Flags&NoResend != 0 }
 		return !once(cmds[i]) && slices.ContainsFunc(cmds, once)
 	}
 	// One forbidden key fails a whole MGET.
-	return failed.Merged || Said(failed.Err, "NOSCRIPT")
+	return failed.Merged || HasCode(failed.Err, "NOSCRIPT")
 }
 
 // roundTrip sends cmds once. With plain set it merges nothing and sends every
@@ -132,10 +108,18 @@ func (n *node) roundTrip(ctx context.Context, client redis.UniversalClient, cmds
 		case failure != nil:
 			replies[i] = Reply{Err: failure, Merged: true}
 		default:
-			replies[i], values = Reply{Val: values[0], Merged: true}, values[1:]
+			replies[i], values = mergedReply(values[0]), values[1:]
 		}
 	}
 	return replies
+}
+
+// mergedReply reads one element of an MGET's reply, where a proxy puts the error of that key's server.
+func mergedReply(value any) Reply {
+	if err, ok := value.(error); ok {
+		return Reply{Err: err}
+	}
+	return Reply{Val: value, Merged: true}
 }
 
 func (n *node) mgetValues(mget *redis.SliceCmd, want int) ([]any, error) {
@@ -143,7 +127,7 @@ func (n *node) mgetValues(mget *redis.SliceCmd, want int) ([]any, error) {
 	if err == nil && len(values) != want {
 		err = errors.New("MGET returned the wrong number of values")
 	}
-	if Said(err, "CROSSSLOT", "unknown command") {
+	if HasCode(err, "CROSSSLOT", unknownCommand) {
 		n.merges.Store(false) // a proxy in front of several servers
 	}
 	return values, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
@@ -17,9 +18,9 @@ const (
 	retryAfterRefusal = 10 * time.Second
 )
 
-// session is a stretch of time in which no announcement of a server was missed.
+// epoch is a stretch of time in which no announcement of a server was missed.
 // Ending it hides all the entries that were filled in it, at once.
-type session struct {
+type epoch struct {
 	server *redis.Client
 	over   atomic.Bool
 }
@@ -31,30 +32,35 @@ type link struct {
 	tasks  *tasks.Group
 	report func(error)
 	drop   func(key string)
-	sweep  func()
+	sweep  func() // frees the entries of ended epochs
+	tidy   func() // frees expired entries
+	gone   func() // the server's client is closed, so the link will not come back
 
 	mu      sync.Mutex
-	session *session // nil while down
+	epoch   *epoch // nil while down
 	running bool
 	retryAt time.Time
 	told    bool // that it is down
 }
 
-// current returns the session, or nil after seeing to it that one is on its way.
-func (l *link) current() *session {
+// current returns the epoch, or nil after seeing to it that one is on its way.
+func (l *link) current() *epoch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !l.running && !time.Now().Before(l.retryAt) {
+	if !l.running && !time.Now().Before(l.retryAt) && !conn.IsClosed(l.server) {
 		l.running = l.tasks.Go(l.run)
 	}
-	return l.session
+	return l.epoch
 }
 
 func (l *link) run() {
 	err := l.listen(l.tasks.Context())
+	closed := conn.IsClosed(l.server)
+	if closed {
+		l.gone()
+	}
 	l.mu.Lock()
-	l.replace(nil)
-	tell := !l.told && l.tasks.Context().Err() == nil
+	tell := !l.told && !closed && l.tasks.Context().Err() == nil
 	l.running, l.told, l.retryAt = false, true, time.Now().Add(retryAfterLoss)
 	if errors.Is(err, errRefused) {
 		l.retryAt = time.Now().Add(retryAfterRefusal)
@@ -69,22 +75,28 @@ func (l *link) run() {
 func (l *link) up() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.replace(&session{server: l.server})
+	l.replace(&epoch{server: l.server})
 	l.told = false
 }
 
-// restart begins a new session if the link is up.
+func (l *link) down() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.replace(nil)
+}
+
+// restart begins a new epoch if the link is up.
 func (l *link) restart() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.session != nil {
-		l.replace(&session{server: l.server})
+	if l.epoch != nil {
+		l.replace(&epoch{server: l.server})
 	}
 }
 
-func (l *link) replace(next *session) {
-	if l.session != nil {
-		l.session.over.Store(true)
+func (l *link) replace(next *epoch) {
+	if l.epoch != nil {
+		l.epoch.over.Store(true)
 	}
-	l.session = next
+	l.epoch = next
 }

@@ -54,7 +54,7 @@ type Entry interface{ item() *Item }
 type Item struct {
 	expires time.Time
 	weight  uint32
-	session *session
+	epoch   *epoch
 	key     [40]byte
 }
 
@@ -90,6 +90,9 @@ func New(c *conn.Conn, config Config) (*Tier, error) {
 	if err != nil {
 		return nil, err
 	}
+	// The links' heartbeats do the work of otter's own goroutine, so that a tier
+	// without links has none, and nothing is left running after its client is closed.
+	items.StopAllGoroutines()
 	t := &Tier{Config: config, conn: c, items: items, tasks: tasks.New(), seed: maphash.MakeSeed()}
 	if c.Single() {
 		t.Begin("")
@@ -102,7 +105,6 @@ func (t *Tier) Close() {
 	if t != nil {
 		t.tasks.Close()
 		t.items.InvalidateAll()
-		t.items.StopAllGoroutines()
 	}
 }
 
@@ -111,27 +113,27 @@ func (t *Tier) Get(key string) Entry {
 	if t == nil {
 		return nil
 	}
-	if e, ok := t.items.GetIfPresent(key); ok && t.watches(e.item().session, key) {
+	if e, ok := t.items.GetIfPresent(key); ok && t.watches(e.item().epoch, key) {
 		return e
 	}
 	return nil
 }
 
-// watches reports whether s still hears of changes to key, which a failover or a
+// watches reports whether e still hears of changes to key, which a failover or a
 // change of shards may have moved.
-func (t *Tier) watches(s *session, key string) bool {
-	return !s.over.Load() && (t.conn.Single() || t.conn.Owner(t.Prefix+key) == s.server)
+func (t *Tier) watches(e *epoch, key string) bool {
+	return !e.over.Load() && (t.conn.Single() || t.conn.Owner(t.Prefix+key) == e.server)
 }
 
 // Ticket is the right to fill a key with what a read finds.
 type Ticket struct {
-	session *session
-	drops   uint64
-	start   time.Time
+	epoch *epoch
+	drops uint64
+	start time.Time
 }
 
 // Valid is false while the key's link is down.
-func (t Ticket) Valid() bool { return t.session != nil }
+func (t Ticket) Valid() bool { return t.epoch != nil }
 
 // Begin must come before the read whose result goes to Fill.
 func (t *Tier) Begin(key string) Ticket {
@@ -145,7 +147,7 @@ func (t *Tier) Begin(key string) Ticket {
 		}
 		return Ticket{}
 	}
-	return Ticket{session: t.linkTo(server).current(), drops: t.stripe(key).drops.Load(), start: time.Now()}
+	return Ticket{epoch: t.linkTo(server).current(), drops: t.stripe(key).drops.Load(), start: time.Now()}
 }
 
 var errWrapped = errors.New("off: it needs a *redis.Client, *redis.ClusterClient or *redis.Ring, not a wrapper")
@@ -154,7 +156,8 @@ func (t *Tier) linkTo(server *redis.Client) *link {
 	l, ok := t.links.Load(server)
 	if !ok {
 		l, _ = t.links.LoadOrStore(server, &link{
-			server: server, prefix: t.Prefix, tasks: t.tasks, report: t.Report, drop: t.Drop, sweep: t.sweep,
+			server: server, prefix: t.Prefix, tasks: t.tasks, report: t.Report,
+			drop: t.Drop, sweep: t.sweep, tidy: t.items.CleanUp, gone: func() { t.links.Delete(server) },
 		})
 	}
 	return l.(*link)
@@ -164,12 +167,12 @@ func (t *Tier) linkTo(server *redis.Client) *link {
 // ticket was issued. life is what it had left in Redis.
 func (t *Tier) Fill(ticket Ticket, key string, e Entry, size int, life time.Duration) {
 	it := e.item()
-	it.session, it.weight = ticket.session, uint32(min(int64(size+len(key)+overhead), math.MaxUint32))
+	it.epoch, it.weight = ticket.epoch, uint32(min(int64(size+len(key)+overhead), math.MaxUint32))
 	it.expires = ticket.start.Add(min(life-time.Millisecond, t.TTL)) // Redis rounds a life to the millisecond
 	s := t.stripe(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.drops.Load() == ticket.drops && t.watches(ticket.session, key) && time.Until(it.expires) > 0 {
+	if s.drops.Load() == ticket.drops && t.watches(ticket.epoch, key) && time.Until(it.expires) > 0 {
 		t.items.Set(it.own(key), e)
 	}
 }
@@ -197,13 +200,14 @@ func (t *Tier) DropAll() {
 	t.sweep()
 }
 
-// sweep frees the entries of ended sessions, which Get already hides.
+// sweep frees the entries of ended epochs, which Get already hides.
 func (t *Tier) sweep() {
 	for key, e := range t.items.All() {
-		if e.item().session.over.Load() {
+		if e.item().epoch.over.Load() {
 			t.items.Invalidate(key)
 		}
 	}
+	t.items.CleanUp()
 }
 
 func (t *Tier) stripe(key string) *stripe {

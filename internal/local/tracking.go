@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
-	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
+	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
@@ -21,122 +23,180 @@ const (
 	// A ping goes out every heartbeat, and a link that is then silent for another is dead.
 	heartbeat      = time.Second
 	connectTimeout = 5 * time.Second
+	// noDeadline makes go-redis leave a connection's deadlines alone.
+	noDeadline = -2
 )
 
 var (
-	errRefused  = errors.New("the server refuses CLIENT TRACKING")
-	errLost     = errors.New("the connection was lost")
-	errSilent   = errors.New("the server does not answer pings")
-	errFailover = errors.New("the master has changed")
+	errRefused      = errors.New("the server refuses CLIENT TRACKING")
+	errSlowStart    = fmt.Errorf("the server did not accept the link within %v", connectTimeout)
+	errLost         = errors.New("the connection was lost")
+	errUnreadable   = errors.New("the server sent something other than an announcement")
+	errSilent       = errors.New("the server does not answer pings")
+	errFailover     = errors.New("another server has taken its place, says Sentinel")
+	errClientClosed = errors.New("the client is closed")
 )
+
+// subscription is one connection of a link.
+//
+// No read on it has a deadline. One that timed out in mid-message would drop the
+// half that it had read, and the rest would pass for other messages. Whoever finds
+// fault with the connection calls end instead, which closes it for good.
+type subscription struct {
+	*link
+	ctx context.Context
+	end context.CancelCauseFunc
+
+	socket   atomic.Pointer[net.Conn]
+	onMaster bool // set while connecting, and only behind Sentinel
+	answered atomic.Bool
+}
 
 // listen passes on the server's announcements until it can no longer be sure to get them all.
 func (l *link) listen(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var socket atomic.Pointer[net.Conn]
-	client := redis.NewClient(l.options(ctx, &socket))
+	s := &subscription{link: l}
+	s.ctx, s.end = context.WithCancelCause(ctx)
+	client := redis.NewClient(s.options())
 	defer func() { _ = client.Close() }()
-	sub := client.Subscribe(ctx)
+	sub := client.Subscribe(s.ctx)
 	defer func() { _ = sub.Close() }()
 
-	connectCtx, stop := context.WithTimeout(ctx, connectTimeout)
-	defer stop()
-	err := sub.Subscribe(connectCtx, channel)
-	if err == nil {
-		_, err = sub.Receive(connectCtx)
-	}
-	if _, refused := errors.AsType[redis.Error](err); refused && !redis.IsLoadingError(err) {
-		return fmt.Errorf("%w: %w", errRefused, err)
-	} else if err != nil {
-		return err
+	if err := s.subscribe(sub); err != nil {
+		s.end(err)
+		return context.Cause(s.ctx)
 	}
 	l.up()
-
-	var moved atomic.Bool
-	if l.server.Options().Addr == "FailoverClient" {
-		addr := (*socket.Load()).RemoteAddr().String()
-		l.tasks.Go(func() { moved.Store(l.masterLeaves(ctx, addr)); cancel() })
+	var watchers sync.WaitGroup
+	watchers.Go(func() { s.end(s.beat(sub)) })
+	if s.onMaster {
+		watchers.Go(func() { s.end(s.watchMaster()) })
 	}
-	if err = l.receive(ctx, sub); moved.Load() {
-		return errFailover
-	}
-	return err
+	s.end(s.receive(sub))
+	l.down()
+	watchers.Wait()
+	return context.Cause(s.ctx)
 }
 
-func (l *link) receive(ctx context.Context, sub *redis.PubSub) error {
-	nextBeat, answered := time.Now().Add(heartbeat), true
-	for {
-		// Announcements do not count as answers: a link that is far behind is as bad as a dead one.
-		if !time.Now().Before(nextBeat) {
-			if !answered {
-				return errSilent
-			}
-			if err := sub.Ping(ctx); err != nil {
-				return err
-			}
-			nextBeat, answered = time.Now().Add(heartbeat), false
+func (s *subscription) subscribe(sub *redis.PubSub) error {
+	limit := time.AfterFunc(connectTimeout, func() { s.end(errSlowStart) })
+	defer limit.Stop()
+	err := sub.Subscribe(s.ctx, channel)
+	if err == nil {
+		_, err = sub.ReceiveTimeout(s.ctx, noDeadline)
+	}
+	_, refused := errors.AsType[redis.Error](err)
+	switch {
+	case refused && !conn.HasCode(err, "LOADING", "BUSY", "max number of clients"):
+		return fmt.Errorf("%w: %w", errRefused, err)
+	case refused, s.socket.Load() == nil:
+		return err
+	}
+	return withoutKeys(err)
+}
+
+// receive returns after the first read that fails.
+func (s *subscription) receive(sub *redis.PubSub) error {
+	for s.ctx.Err() == nil {
+		received, err := sub.ReceiveTimeout(s.ctx, noDeadline)
+		if conn.IsFlushNotice(err) {
+			s.restart()
+			s.sweep()
+			continue
 		}
-		received, err := sub.ReceiveTimeout(ctx, max(time.Until(nextBeat), time.Millisecond))
+		if err != nil {
+			return withoutKeys(err)
+		}
 		switch message := received.(type) {
 		case *redis.Pong:
-			answered = true
+			s.answered.Store(true)
 		case *redis.Message:
 			for _, key := range message.PayloadSlice {
-				l.drop(strings.TrimPrefix(key, l.prefix))
+				s.drop(strings.TrimPrefix(key, s.prefix))
 			}
 		}
-		switch {
-		case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
-		case strings.Contains(err.Error(), "unsupported pubsub message payload"):
-			// This is how go-redis passes on a FLUSHALL or FLUSHDB.
-			l.restart()
-			l.sweep()
-		default:
-			return err
-		}
 	}
+	return s.ctx.Err()
 }
 
-// masterLeaves reports true once Sentinel names another master than addr. The old
-// one keeps its connections for some seconds, and has nothing to announce.
-func (l *link) masterLeaves(ctx context.Context, addr string) bool {
-	opts := l.server.Options()
-	for tasks.Sleep(ctx, heartbeat) == nil {
-		dialCtx, cancel := context.WithTimeout(ctx, heartbeat)
+// withoutKeys keeps only the network's own errors. The others of go-redis quote
+// what they could not parse, which here is keys.
+func withoutKeys(err error) error {
+	if err == nil {
+		return nil
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op
+	}
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, errLost) {
+		return errLost
+	}
+	return errUnreadable
+}
+
+// beat pings the server until it finds a reason to end the link.
+func (s *subscription) beat(sub *redis.PubSub) error {
+	s.answered.Store(true)
+	for tasks.Sleep(s.ctx, heartbeat) == nil {
+		if conn.IsClosed(s.server) {
+			return errClientClosed
+		}
+		// Announcements do not count as answers: a link that is far behind is as bad as a dead one.
+		if !s.answered.Swap(false) {
+			return errSilent
+		}
+		// Writes have no deadline either, and one to a dead tunnel may never return.
+		limit := time.AfterFunc(heartbeat, func() { s.end(errSilent) })
+		err := sub.Ping(s.ctx)
+		limit.Stop()
+		if err != nil {
+			return withoutKeys(err)
+		}
+		s.tidy()
+	}
+	return s.ctx.Err()
+}
+
+// watchMaster returns once Sentinel names another master. The old one keeps its
+// connections for some seconds, and has nothing to announce.
+func (s *subscription) watchMaster() error {
+	opts, linked := s.server.Options(), (*s.socket.Load()).RemoteAddr().String()
+	for tasks.Sleep(s.ctx, heartbeat) == nil && !conn.IsClosed(s.server) {
+		dialCtx, cancel := context.WithTimeout(s.ctx, heartbeat)
 		socket, err := opts.Dialer(dialCtx, opts.Network, opts.Addr)
 		cancel()
-		if err == nil {
-			_ = socket.Close()
-			if socket.RemoteAddr().String() != addr {
-				return true
-			}
+		if err != nil {
+			continue
+		}
+		_ = socket.Close()
+		if socket.RemoteAddr().String() != linked {
+			return errFailover
 		}
 	}
-	return false
+	return errClientClosed
 }
 
 // options are those of the user's client, changed to make a single connection
-// that receives announcements as messages and is closed when ctx ends.
-func (l *link) options(ctx context.Context, socket *atomic.Pointer[net.Conn]) *redis.Options {
-	opts := *l.server.WithTimeout(heartbeat).Options() // a copy made under the client's lock
-	opts.Protocol, opts.ContextTimeoutEnabled = 2, true
+// that receives announcements as messages and is closed when the subscription ends.
+func (s *subscription) options() *redis.Options {
+	opts := conn.CopyOptions(s.server)
+	opts.Protocol, opts.ReadTimeout, opts.WriteTimeout = 2, noDeadline, noDeadline
 	opts.MinIdleConns, opts.PipelinePoolSize, opts.MaxRetries = 0, -1, -1
 	opts.ClientSideCache, opts.ClientSideCacheConfig, opts.PushNotificationProcessor, opts.Limiter = nil, nil, nil, nil
+	opts.ClientSideCacheTrackingMode, opts.ClientSideCacheable = redis.TrackingModePlain, nil
 	opts.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 
 	dial, onConnect := opts.Dialer, opts.OnConnect
-	opts.Dialer = func(dialCtx context.Context, network, addr string) (net.Conn, error) {
+	opts.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
 		// go-redis would reconnect before it told us, and hide the gap.
-		if socket.Load() != nil {
+		if s.socket.Load() != nil {
 			return nil, errLost
 		}
-		c, err := dial(dialCtx, network, addr)
+		socket, err := dial(ctx, network, addr)
 		if err == nil {
-			socket.Store(&c)
-			context.AfterFunc(ctx, func() { _ = c.Close() })
+			s.socket.Store(&socket)
+			context.AfterFunc(s.ctx, func() { _ = socket.Close() })
 		}
-		return c, err
+		return socket, err
 	}
 	opts.OnConnect = func(ctx context.Context, c *redis.Conn) error {
 		if onConnect != nil {
@@ -144,11 +204,20 @@ func (l *link) options(ctx context.Context, socket *atomic.Pointer[net.Conn]) *r
 				return err
 			}
 		}
-		id, err := c.ClientID(ctx).Result()
-		if err != nil {
-			return err
-		}
-		return c.Do(ctx, "client", "tracking", "on", "redirect", id, "bcast", "prefix", l.prefix).Err()
+		return s.startTracking(ctx, c)
 	}
 	return &opts
+}
+
+func (s *subscription) startTracking(ctx context.Context, c *redis.Conn) error {
+	if conn.FollowsSentinel(s.server) {
+		// With ReplicaOnly each dial picks any replica, so another address is no sign
+		// of a failover. A replica goes on announcing its new master's writes.
+		s.onMaster = c.Hello(ctx, 2, "", "", "").Val()["role"] != "replica"
+	}
+	id, err := c.ClientID(ctx).Result()
+	if err != nil {
+		return err
+	}
+	return c.Do(ctx, "client", "tracking", "on", "redirect", id, "bcast", "prefix", s.prefix).Err()
 }

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -30,7 +31,7 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Entry {
 	get := s.getCmd(ref)
 	reply := s.conn.Do(ctx, get)
 	if detail == Exact && reply.Merged && reply.Val == nil && reply.Err == nil {
-		get.Flags = 0
+		get.Flags, get.Returns = conn.ReadOnly, conn.Little // it was absent a moment ago
 		reply = s.conn.Do(ctx, get)
 	}
 	if found, ok := s.plain(reply); ok {
@@ -77,10 +78,12 @@ func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Entry
 func (s *Store) needsLife(detail Detail) bool { return detail == WithLife || s.Window > 0 }
 
 func (s *Store) getCmd(ref Ref) conn.Cmd {
-	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge}
+	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge | conn.ReadOnly, Returns: conn.KeyValue}
 }
 
-func (s *Store) readCmd(ref Ref) conn.Cmd { return s.call(s.scripts.read, ref, false, 0) }
+func (s *Store) readCmd(ref Ref) conn.Cmd {
+	return s.returningValue(s.call(s.scripts.read, ref, false, conn.ReadOnly))
+}
 
 // plain reads the reply to a GET or an HGET. It reports false for an entry that
 // only the server's clock can judge.
@@ -101,11 +104,12 @@ func (s *Store) plain(reply conn.Reply) (Entry, bool) {
 
 // Life returns an entry's state and life, without its payload.
 func (s *Store) Life(ctx context.Context, ref Ref) Entry {
-	return s.report(s.conn.Do(ctx, s.call(s.scripts.read, ref, false, 0, "brief")))
+	return s.report(s.conn.Do(ctx, s.call(s.scripts.read, ref, false, conn.ReadOnly, "brief")))
 }
 
 func (s *Store) readField(ctx context.Context, ref Ref) Entry {
-	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{s.FieldPrefix + ref.Field}}
+	field := s.FieldPrefix + ref.Field
+	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Field: field, Flags: conn.ReadOnly, Returns: conn.FieldValue}
 	if s.readLayout() != HashFallback {
 		if s.support.Load() != 1 {
 			// This read also finds out what the server can do.
@@ -173,7 +177,9 @@ func (s *Store) withFields(fields []string, args ...any) []any {
 }
 
 func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
-	reply := s.conn.Do(ctx, conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args})
+	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly, Returns: conn.HashValues}
+	cmd.Field = fmt.Sprint(args[1:]...) // each choice of fields has a size of its own
+	reply := s.conn.Do(ctx, cmd)
 	if reply.Err != nil {
 		return 0, nil, failed(reply.Err).Err
 	}

@@ -13,10 +13,10 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 // Clear deletes every key that has the Prefix, on every server.
 func (s *Store) Clear(ctx context.Context) error {
 	pattern := globEscaper.Replace(s.Prefix) + "*"
-	return errors.Join(s.conn.EachServer(ctx, func(server *conn.Conn) error {
+	return s.conn.EachServer(ctx, func(server *conn.Conn) error {
 		for cursor := "0"; ; {
 			reply := server.Do(ctx, conn.Cmd{
-				Name: "scan", Args: []any{cursor, "match", pattern, "count", 1000}, Flags: conn.Keyless | conn.Force,
+				Name: "scan", Args: []any{cursor, "match", pattern, "count", 1000}, Flags: conn.Keyless | conn.IgnoreBreaker,
 			})
 			if reply.Err != nil {
 				return reply.Err
@@ -34,14 +34,14 @@ func (s *Store) Clear(ctx context.Context) error {
 			}
 			// A Ring's shard may hold keys that the Ring now looks for elsewhere.
 			err := deleteKeys(ctx, server, "", keys)
-			if conn.Said(err, "MOVED", "ASK") {
+			if conn.HasCode(err, "MOVED", "ASK") {
 				err = deleteKeys(ctx, s.conn, "", keys)
 			}
 			if cursor, _ = page[0].(string); err != nil || cursor == "0" {
 				return err
 			}
 		}
-	})...)
+	})
 }
 
 // FieldExpiry reports whether the server that holds key expires hash fields.
@@ -49,7 +49,7 @@ func (s *Store) Clear(ctx context.Context) error {
 func FieldExpiry(ctx context.Context, c *conn.Conn, key string) (bool, error) {
 	err := c.Do(ctx, conn.Cmd{Name: "hpttl", Key: key, Args: []any{"fields", 1, "f"}}).Err
 	switch {
-	case err == nil, conn.Said(err, "WRONGTYPE", "MOVED", "ASK"):
+	case err == nil, conn.HasCode(err, "WRONGTYPE", "MOVED", "ASK"):
 		return true, nil
 	case errors.Is(err, conn.ErrUnknownCommand):
 		return false, nil

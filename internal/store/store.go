@@ -93,7 +93,7 @@ func (e *Entry) Digest() string { return entry.Digest(e.Token, e.Payload) }
 var ErrNoFieldExpiry = errors.New("HashNative needs a server with field expiry (Redis 7.4, Valkey 9 or later): use HashAuto")
 
 func failed(err error) Entry {
-	if conn.Said(err, "NOFIELDEXPIRY") {
+	if conn.HasCode(err, "NOFIELDEXPIRY") {
 		err = ErrNoFieldExpiry
 	}
 	return Entry{State: Failed, Err: err}
@@ -146,7 +146,16 @@ func (s *Store) classify(e *entry.Entry) Entry {
 // call builds a call of one of the scripts that include lua/state.lua.
 func (s *Store) call(script *conn.Script, ref Ref, ifLive bool, flags conn.Flag, args ...any) conn.Cmd {
 	all := append(make([]any, 0, 4+len(args)), string(s.Layout), s.Schema, ifLive, s.FieldPrefix+ref.Field)
-	return conn.Cmd{Script: script, Key: s.Prefix + ref.Key, Args: append(all, args...), Flags: flags}
+	return conn.Cmd{Script: script, Key: s.Prefix + ref.Key, Args: append(all, args...), Field: s.FieldPrefix + ref.Field, Flags: flags}
+}
+
+// returningValue marks a command whose reply can hold the entry's bytes.
+func (s *Store) returningValue(cmd conn.Cmd) conn.Cmd {
+	cmd.Returns = conn.FieldValue
+	if s.Layout == Keys {
+		cmd.Returns = conn.KeyValue
+	}
+	return cmd
 }
 
 // report reads the reply of such a script.
@@ -187,4 +196,4 @@ func integer(v any) int64 {
 }
 
 // WrongType reports whether err says that the key is of another Redis type.
-func WrongType(err error) bool { return conn.Said(err, "WRONGTYPE") }
+func WrongType(err error) bool { return conn.HasCode(err, "WRONGTYPE") }

@@ -63,13 +63,13 @@ func (s *Store) setCmd(item *Item) conn.Cmd {
 	if item.Life == Forever {
 		args = args[:1]
 	}
-	return conn.Cmd{Name: "set", Key: s.Prefix + item.Key, Args: args, Flags: conn.Force}
+	return conn.Cmd{Name: "set", Key: s.Prefix + item.Key, Args: args, Flags: conn.IgnoreBreaker}
 }
 
 func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
-	flags := conn.Force
+	flags := conn.IgnoreBreaker
 	if w.If != Always && w.If != IfPresent {
-		flags |= conn.Once
+		flags |= conn.NoResend
 	}
 	life := items[0].Life
 	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, w.If, millis(life), w.KeepLife)
@@ -88,12 +88,12 @@ func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 
 // ReadForUpdate returns an entry, and revokes a lease on it.
 func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Entry {
-	return s.report(s.conn.Do(ctx, s.call(s.scripts.read, ref, ifLive, conn.Force, "revoke")))
+	return s.report(s.conn.Do(ctx, s.returningValue(s.call(s.scripts.read, ref, ifLive, conn.IgnoreBreaker, "revoke"))))
 }
 
 // Take returns a value and deletes it.
 func (s *Store) Take(ctx context.Context, ref Ref) Entry {
-	return s.report(s.conn.Do(ctx, s.call(s.scripts.take, ref, false, conn.Force|conn.Once)))
+	return s.report(s.conn.Do(ctx, s.returningValue(s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend))))
 }
 
 // Also is what Expire does besides.
@@ -108,11 +108,12 @@ const (
 
 // Expire gives a value a new life.
 func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration, also Also) Entry {
-	flags := conn.Force
+	cmd := s.call(s.scripts.expire, ref, false, conn.IgnoreBreaker, millis(life), millis(s.Window), string(also))
 	if also == AlsoRead {
-		flags = 0
+		cmd = s.returningValue(cmd)
+		cmd.Flags = 0
 	}
-	return s.report(s.conn.Do(ctx, s.call(s.scripts.expire, ref, false, flags, millis(life), millis(s.Window), string(also))))
+	return s.report(s.conn.Do(ctx, cmd))
 }
 
 // DeleteKeys deletes whole keys.
@@ -125,7 +126,7 @@ func (s *Store) DeleteKeys(ctx context.Context, keys []string) error {
 func deleteKeys(ctx context.Context, c *conn.Conn, prefix string, keys []string) error {
 	cmds := make([]conn.Cmd, len(keys))
 	for i, key := range keys {
-		cmds[i] = conn.Cmd{Name: "del", Key: prefix + key, Flags: conn.Force}
+		cmds[i] = conn.Cmd{Name: "del", Key: prefix + key, Flags: conn.IgnoreBreaker}
 	}
 	for _, reply := range c.DoMany(ctx, cmds) {
 		if reply.Err != nil {
@@ -137,6 +138,6 @@ func deleteKeys(ctx context.Context, c *conn.Conn, prefix string, keys []string)
 
 // DeleteFields deletes fields of one hash.
 func (s *Store) DeleteFields(ctx context.Context, key string, fields []string) error {
-	cmd := conn.Cmd{Script: deleteScript, Key: s.Prefix + key, Args: s.withFields(fields, string(s.Layout)), Flags: conn.Force}
+	cmd := conn.Cmd{Script: deleteScript, Key: s.Prefix + key, Args: s.withFields(fields, string(s.Layout)), Flags: conn.IgnoreBreaker}
 	return s.report(s.conn.Do(ctx, cmd)).Err
 }

@@ -24,25 +24,42 @@ local function chunks(list, fn)
   end
 end
 
--- Calls fn with the names in the hash, some at a time, until it returns true.
+-- Calls fn with the names in the hash and their bytes, some at a time, until it returns true.
 local function walk(fn)
   local cursor = '0'
   repeat
-    local page, names = redis.call('HSCAN', KEYS[1], cursor, 'COUNT', 32), {}
-    for i = 1, #page[2], 2 do names[#names + 1] = page[2][i] end
-    if chunks(names, fn) then return true end
+    local page = redis.call('HSCAN', KEYS[1], cursor, 'COUNT', 32)
+    local found, names, raws = page[2], {}, {}
+    for i = 1, #found, 2 do
+      local n = #names + 1
+      names[n], raws[n] = found[i], found[i + 1]
+      if n == CHUNK or i + 1 == #found then
+        if fn(names, raws) then return true end
+        names, raws = {}, {}
+      end
+    end
     cursor = page[1]
   until cursor == '0'
   return false
 end
 
+-- Whether any field holds an unexpired value. The expired fields on the way are
+-- deleted, so that the next call need not walk past them again. That waits for the
+-- end of the walk, because miniredis's cursor is a position, which a delete would shift.
 local function live()
-  return walk(function(names)
-    for _, name in ipairs(names) do
-      local e = get(name)
-      if e and e.kind ~= 'l' and e.kind ~= 'n' then return true end
+  local expired = {}
+  local found = walk(function(names, raws)
+    for i, raw in ipairs(raws) do
+      local e = parse(raw)
+      if e.d and e.d <= now() then
+        expired[#expired + 1] = names[i]
+      elseif e.kind ~= 'l' and e.kind ~= 'n' then
+        return true
+      end
     end
   end)
+  chunks(expired, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
+  return found
 end
 
 local function fallback() return ARGV[1] == 'f' or not native() end

@@ -1,0 +1,118 @@
+package conn
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/errs"
+)
+
+func TestAFrozenServerOpensTheBreakerAfterThreeFailures(t *testing.T) {
+	for name, fail := range map[string]func(f *fake){
+		"in turn": func(f *fake) {
+			for range 3 {
+				f.Do(ctx, get("k"))
+			}
+		},
+		"at once":    func(f *fake) { together(3, func(int) { f.Do(ctx, set("k", 1)) }) },
+		"in a crowd": func(f *fake) { together(500, func(int) { f.Do(ctx, get("k")) }) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFake(t, time.Second, func(t *testing.T, f *fake) {
+				require.NoError(t, f.Do(ctx, get("k")).Err)
+				f.set(func() { f.frozen = true })
+				fail(f)
+				assert.Equal(t, errSkipped, f.Do(ctx, get("k")).Err)
+				assert.NotEqual(t, errSkipped, f.Do(ctx, set("k", 1)).Err, "writes still try")
+
+				f.set(func() { f.frozen = false })
+				time.Sleep(f.Timeout() + 2*probeEvery)
+				assert.NoError(t, f.Do(ctx, get("k")).Err)
+			})
+		})
+	}
+}
+
+func TestShortDeadlinesSoonStopWaitingForAFrozenServer(t *testing.T) {
+	withFake(t, time.Minute, func(t *testing.T, f *fake) {
+		f.frozen = true
+		for range 4 {
+			require.ErrorIs(t, within(20*time.Millisecond, f, get("k")), errs.ErrUnavailable)
+		}
+		assert.Equal(t, errSkipped, within(20*time.Millisecond, f, get("k")))
+	})
+}
+
+func TestShortDeadlinesDoNotOpenTheBreakerForPatientCallers(t *testing.T) {
+	for _, timeout := range []time.Duration{100 * time.Millisecond, time.Second} {
+		withFake(t, timeout, func(t *testing.T, f *fake) {
+			require.NoError(t, f.Do(ctx, get("k")).Err)
+			f.set(func() { f.latency = 70 * time.Millisecond })
+			together(11, func(i int) {
+				for round := range 50 {
+					if i > 0 {
+						assert.Error(t, within(10*time.Millisecond, f, set("k", 1)))
+						continue
+					}
+					time.Sleep(time.Duration(60+round) * time.Millisecond)
+					assert.NoError(t, f.Do(ctx, get("k")).Err)
+				}
+			})
+		})
+	}
+}
+
+func TestHugeKeysDoNotOpenTheBreaker(t *testing.T) {
+	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
+		f.rate = 5 << 20
+		huge := get(strings.Repeat("k", 900_000))
+		for _, atOnce := range []int{1, 1, 1, 3, 50} {
+			together(atOnce, func(int) { assert.Error(t, f.Do(ctx, huge).Err) })
+			require.NoError(t, f.Do(ctx, get("k")).Err)
+		}
+		assert.Contains(t, slices.Concat(f.takeTrips()...), "exists typedcache:probe:0")
+	})
+}
+
+func TestTheProbeOfAnAbandonedNodeEnds(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		f.frozen = true
+		require.Error(t, f.Do(ctx, get("k")).Err)
+		time.Sleep(probeIdle + 2*f.Timeout())
+		f.takeTrips()
+		time.Sleep(time.Minute)
+		assert.Empty(t, f.takeTrips())
+	})
+}
+
+func TestOnlyTheStartOfAReplyIsItsCode(t *testing.T) {
+	const old = "ERR Error running script (call to f_4cb9): @user_script:1: "
+	var c Conn
+	for text, want := range map[string]error{
+		"NOREPLICAS Not enough good replicas to write.":                  errs.ErrUnavailable,
+		"MISCONF Redis is configured to save RDB snapshots":              errs.ErrUnavailable,
+		old + "@user_script: 1: -MISCONF Errors writing to the AOF file": errs.ErrUnavailable,
+		"upstream failure":                                                      errs.ErrUnavailable,
+		"no upstream host":                                                      errs.ErrUnavailable,
+		"ERR max number of clients reached":                                     errs.ErrUnavailable,
+		"BUSY Redis is busy running a script.":                                  errs.ErrUnavailable,
+		old + "@user_script: 1: -OOM command not allowed":                       errs.ErrOutOfMemory,
+		"ERR OOM command not allowed script: 4cb9, on @user_script:1.":          errs.ErrOutOfMemory,
+		"ERR unknown command 'hpttl', with args beginning with: 'BUSY secret' ": ErrUnknownCommand,
+		"NOPERM User app has no permissions to access the 'BUSY secret' key":    nil,
+		"NOPERM User app has no permissions to access the 'OOM secret' key":     nil,
+		"BUSYKEY Target key name already exists.":                               nil,
+	} {
+		err := c.explain(ctx, refusal(text))
+		for _, kind := range []error{errs.ErrUnavailable, errs.ErrOutOfMemory, ErrUnknownCommand} {
+			assert.Equal(t, errors.Is(want, kind), errors.Is(err, kind), "%s as %v", text, kind)
+		}
+		assert.NotContains(t, err.Error(), "secret")
+	}
+}

@@ -1,0 +1,233 @@
+package conn
+
+// Each test here pins something that goredis.go, or the code around it, assumes of
+// go-redis. If one fails after an upgrade, the assumption needs a new mechanism.
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/alicebob/miniredis/v2/server"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+func open(t *testing.T, client redis.UniversalClient, timeout time.Duration) *Conn {
+	t.Helper()
+	c, err := New(client, timeout)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		c.Close()
+		_ = client.Close()
+	})
+	return c
+}
+
+func TestGoRedisResendsNothingThatSaysNoRetry(t *testing.T) {
+	s := redistest.Start(t, "")
+	proxy, client := s.Proxy()
+	c, incr := open(t, client, redistest.Patience), Cmd{Name: "incr", Key: "count", Flags: NoResend}
+	proxy.LoseReplies(2, "incr")
+	require.ErrorIs(t, c.Do(ctx, incr).Err, errs.ErrUnavailable)
+	require.ErrorIs(t, c.DoMany(ctx, []Cmd{incr, incr})[0].Err, errs.ErrUnavailable)
+	redistest.Eventually(t, "each has run once", func() bool { return s.Admin.Get(ctx, "count").Val() == "3" })
+}
+
+func TestGoRedisSetsARedirectAsTheError(t *testing.T) {
+	from, to := miniredis.RunT(t), miniredis.RunT(t)
+	require.NoError(t, to.Set("k", "moved"))
+	from.Server().SetPreHook(func(peer *server.Peer, name string, _ ...string) bool {
+		if name == "GET" {
+			peer.WriteError("MOVED 7629 " + to.Addr())
+		}
+		return name == "GET"
+	})
+	c := open(t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{from.Addr()}}), redistest.Patience)
+	assert.Equal(t, Reply{Val: "moved", Redirected: true}, c.Do(ctx, get("k")))
+}
+
+func TestGoRedisKeepsItsHooksWhereViewsLook(t *testing.T) {
+	client := redistest.Start(t, "").Client()
+	v := newViews(client)
+	before := v.get()
+	assert.Same(t, before, v.get(), "the view is reused")
+	tap := redistest.NewTap(client)
+	require.NoError(t, v.get().Ping(ctx).Err())
+	assert.Len(t, tap.Take(), 1)
+	assert.False(t, client.Options().ContextTimeoutEnabled, "the user's client is as it was")
+}
+
+func TestGoRedisEndsAViewsReadAtTheDeadline(t *testing.T) {
+	proxy, client := redistest.Start(t, "").Proxy()
+	proxy.Silence(true)
+	start := time.Now()
+	require.ErrorContains(t, open(t, client, 20*time.Millisecond).Do(ctx, get("k")).Err, "Timeout is 20ms")
+	assert.Less(t, time.Since(start), redistest.Patience/2)
+}
+
+func TestTheErrorNamesTheClientsLimitIfThatCameFirst(t *testing.T) {
+	proxy, _ := redistest.Start(t, "").Proxy()
+	proxy.Silence(true)
+	const limit = 20 * time.Millisecond
+	for _, client := range []redis.UniversalClient{
+		redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: limit, MaxRetries: -1}),
+		redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": proxy.Addr}, ReadTimeout: limit, MaxRetries: -1}),
+	} {
+		assert.ErrorContains(t, open(t, client, redistest.Patience).Do(ctx, get("k")).Err, "the client's ReadTimeout is 20ms")
+	}
+	assert.Equal(t, goRedisTimeout, open(t, redis.NewClient(&redis.Options{}), 0).limits.read)
+	assert.Equal(t, goRedisTimeout, open(t, redis.NewClient(&redis.Options{}), 0).limits.dial)
+}
+
+func TestGoRedisSetsNoDeadlineWithMinusTwo(t *testing.T) {
+	proxy, _ := redistest.Start(t, "").Proxy()
+	options := redis.Options{Addr: proxy.Addr, ReadTimeout: -2, Dialer: redistest.DialTunnel}
+	require.NoError(t, open(t, redis.NewClient(&options), redistest.Patience).Do(ctx, set("k", 1)).Err)
+	proxy.Silence(true)
+	assert.ErrorIs(t, open(t, redis.NewClient(&options), 20*time.Millisecond).Do(ctx, get("k")).Err, errs.ErrUnavailable)
+}
+
+func TestGoRedisKeepsItsClosedFlagWhereIsClosedLooks(t *testing.T) {
+	for _, client := range []*redis.Client{redis.NewClient(&redis.Options{}), redis.NewFailoverClient(&redis.FailoverOptions{})} {
+		view := client.WithTimeout(time.Second)
+		assert.False(t, IsClosed(client))
+		require.NoError(t, client.Close())
+		assert.True(t, IsClosed(client))
+		assert.True(t, IsClosed(view))
+	}
+}
+
+func TestGoRedisMarksAFailoverClientByItsAddress(t *testing.T) {
+	failover, plain := redis.NewFailoverClient(&redis.FailoverOptions{}), redis.NewClient(&redis.Options{})
+	defer failover.Close()
+	defer plain.Close()
+	assert.True(t, FollowsSentinel(failover))
+	assert.False(t, FollowsSentinel(plain))
+}
+
+func TestGoRedisCopiesOptionsForWithTimeout(t *testing.T) {
+	client := redis.NewClient(&redis.Options{DB: 3, ReadTimeout: time.Hour})
+	defer client.Close()
+	assert.Equal(t, 3, CopyOptions(client).DB)
+	assert.Equal(t, time.Hour, client.Options().ReadTimeout)
+}
+
+func TestGoRedisPassesOnAFlushAsThisError(t *testing.T) {
+	mini := miniredis.RunT(t)
+	mini.Server().SetPreHook(func(peer *server.Peer, name string, _ ...string) bool {
+		if name == "SUBSCRIBE" {
+			peer.WriteRaw("*3\r\n$7\r\nmessage\r\n$1\r\nc\r\n$-1\r\n*2\r\n$4\r\npong\r\n$0\r\n\r\n")
+		}
+		return name == "SUBSCRIBE"
+	})
+	client := redis.NewClient(&redis.Options{Addr: mini.Addr(), Protocol: 2})
+	defer client.Close()
+	sub := client.Subscribe(ctx, "c")
+	defer sub.Close()
+	_, err := sub.Receive(ctx)
+	assert.True(t, IsFlushNotice(err), "%v", err)
+	next, err := sub.Receive(ctx)
+	require.NoError(t, err)
+	assert.IsType(t, &redis.Pong{}, next, "the connection is still in step")
+}
+
+func TestGoRedisFetchesNoSlotsForACancelledContext(t *testing.T) {
+	var dials atomic.Int64
+	cluster := redis.NewClusterClient(&redis.ClusterOptions{
+		Addrs: []string{miniredis.RunT(t).Addr()},
+		Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			dials.Add(1)
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		},
+	})
+	c := open(t, cluster, redistest.Patience)
+	assert.Nil(t, knownMaster(cluster, "k"))
+	assert.Zero(t, dials.Load())
+	require.NoError(t, c.Do(ctx, set("k", 1)).Err)
+	assert.NotNil(t, knownMaster(cluster, "k"))
+}
+
+type (
+	embedding struct{ redis.UniversalClient }
+	hidden    = redis.UniversalClient
+	private   struct{ hidden }
+)
+
+func TestGoRedisKeepsAnAutoPipelinersClientInAField(t *testing.T) {
+	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{miniredis.RunT(t).Addr()}})
+	defer cluster.Close()
+	auto, err := cluster.AutoPipeline()
+	require.NoError(t, err)
+	for _, wrapper := range []redis.UniversalClient{auto, embedding{auto}, &embedding{private{cluster}}} {
+		assert.Same(t, cluster, unwrap(wrapper), "%T", wrapper)
+	}
+	loop := &embedding{}
+	loop.UniversalClient = loop
+	assert.Same(t, loop, unwrap(loop))
+}
+
+func TestOneFailureUsesUpThePoolsDeadTLSConnections(t *testing.T) {
+	const pooled = 40
+	s := redistest.Start(t, "")
+	proxy, options := s.TLSProxy()
+	options.PoolSize = pooled
+	client := s.ClientWith(options)
+	var held []*redis.Conn
+	for range pooled {
+		held = append(held, client.Conn())
+		require.NoError(t, held[len(held)-1].Ping(ctx).Err())
+	}
+	for _, one := range held {
+		require.NoError(t, one.Close())
+	}
+	c, incr := open(t, client, redistest.Patience), Cmd{Name: "incr", Key: "count", Flags: NoResend}
+	require.NoError(t, c.DoMany(ctx, []Cmd{incr, incr})[1].Err)
+	require.EqualValues(t, pooled+1, c.idleConns("count"))
+
+	proxy.Cut()
+	require.ErrorIs(t, c.Do(ctx, incr).Err, errs.ErrUnavailable)
+	redistest.Eventually(t, "the probe is over", func() bool {
+		c.root.breaker.mu.Lock()
+		defer c.root.breaker.mu.Unlock()
+		require.False(t, c.root.breaker.down, "the probe paused between dead connections")
+		return !c.root.breaker.probing
+	})
+	assert.Equal(t, Reply{Val: int64(3)}, c.Do(ctx, incr))
+	assert.Equal(t, Reply{Val: int64(5)}, c.DoMany(ctx, []Cmd{incr, incr})[1])
+}
+
+func TestTheProbeOfALongKeyGoesToThatKeysShard(t *testing.T) {
+	shards := map[string]string{}
+	for _, name := range []string{"a", "b", "c"} {
+		shards[name] = miniredis.RunT(t).Addr()
+	}
+	c := open(t, redis.NewRing(&redis.RingOptions{Addrs: shards}), 0)
+	for i := range 20 {
+		long := strings.Repeat("k", 1000+i)
+		small := c.smallKeyBeside(long)
+		assert.Less(t, len(small), 30)
+		assert.Same(t, c.Owner(long), c.Owner(small))
+	}
+}
+
+func TestARefusedDialIsEvidenceAboutTheServer(t *testing.T) {
+	mini := miniredis.RunT(t)
+	client := redis.NewClient(&redis.Options{Addr: mini.Addr(), DialerRetries: 1, MaxRetries: -1, Dialer: func(context.Context, string, string) (net.Conn, error) {
+		return nil, &net.OpError{Op: "dial", Err: errors.New("connection refused")}
+	}})
+	c := open(t, client, redistest.Patience)
+	for range failuresToOpen {
+		require.ErrorContains(t, c.Do(ctx, get("k")).Err, "refused")
+	}
+	assert.Equal(t, errSkipped, c.Do(ctx, get("k")).Err)
+}

@@ -1,0 +1,272 @@
+package typedcache_test
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+func infoNumber(t *testing.T, s *redistest.Server, section, name string) int {
+	t.Helper()
+	n, err := strconv.Atoi(s.Admin.InfoMap(ctx, strings.ToLower(section)).Item(section, name))
+	require.NoError(t, err)
+	return n
+}
+
+// Up to Redis 7.4, replies that wait to be sent count towards maxmemory.
+func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
+	const callers, keys = 1000, 80
+	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
+	large := strings.Repeat("x", 500<<10)
+	plain := s.ClientWith(redis.Options{PoolSize: 20})
+	typed := func(o opts) func() func(string) (string, error) {
+		return func() func(string) (string, error) {
+			o.Codec = codec.Raw{}
+			c := newTyped[string](t, s.ClientWith(redis.Options{PoolSize: 20}), o)
+			return func(key string) (string, error) { return c.Get(ctx, key) }
+		}
+	}
+	hashed := func(read func(h *typedcache.HashField[string], key string) (string, error)) func() func(string) (string, error) {
+		return func() func(string) (string, error) {
+			h := newHash[string](t, s.ClientWith(redis.Options{PoolSize: 20}), typedcache.HashAuto, "", opts{Codec: codec.Raw{}})
+			return func(key string) (string, error) { return read(h, key) }
+		}
+	}
+	for _, load := range []struct {
+		name   string
+		store  []any
+		reader func() func(key string) (string, error)
+	}{
+		{"plain go-redis", []any{"set"}, func() func(string) (string, error) {
+			return func(key string) (string, error) { return plain.Get(ctx, "p:"+key).Result() }
+		}},
+		{"Get", []any{"set"}, typed(opts{})},
+		{"Get with a stale window", []any{"set"}, typed(opts{StaleIfError: time.Hour})},
+		{"a field", []any{"hset", "f"}, hashed(func(h *typedcache.HashField[string], key string) (string, error) { return h.Get(ctx, key, "f") })},
+		{"GetAll", []any{"hset", "f"}, hashed(func(h *typedcache.HashField[string], key string) (string, error) {
+			all, err := h.GetAll(ctx, key)
+			return all["f"], err
+		})},
+	} {
+		s.Do("flushall")
+		for i := range keys {
+			for key, value := range map[string]string{fmt.Sprint("p:large", i): large, fmt.Sprint("p:small", i): "x"} {
+				s.Do(append(append([]any{load.store[0], key}, load.store[1:]...), value)...)
+			}
+		}
+		burst := func(read func(string) (string, error), prefix string, distinct, size int) {
+			together(callers, func(i int) {
+				value, err := read(fmt.Sprint(prefix, i%distinct))
+				assert.NoError(t, err, load.name)
+				assert.Equal(t, size, len(value), load.name)
+			})
+		}
+		burst(load.reader(), "large", 1, len(large))
+		read := load.reader()
+		burst(read, "small", keys, 1) // what it learns here must not mislead it
+		burst(read, "large", keys, len(large))
+		require.Zero(t, infoNumber(t, s, "Stats", "evicted_keys"), load.name)
+	}
+}
+
+func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
+	const callers = 50_000
+	s := redistest.Start(t, redistest.Newest(t))
+	s.Do("set", "p:k", 1)
+	plain := s.Client()
+	together(callers, func(int) { assert.NoError(t, plain.Get(ctx, "p:k").Err()) })
+
+	c, load := newTyped[int](t, s.Client(), opts{}), forbidden[int](t)
+	s.Do("config", "resetstat")
+	thaw := s.Freeze() // so that all of them are waiting at once
+	var started atomic.Int64
+	done := async(func() (int, error) {
+		together(callers, func(int) {
+			started.Add(1)
+			assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", load)))
+		})
+		return 0, nil
+	})
+	redistest.Eventually(t, "all have started", func() bool { return started.Load() == callers })
+	thaw()
+	<-done
+	assert.Less(t, infoNumber(t, s, "Stats", "keyspace_hits"), callers/10, "they share their reads")
+}
+
+func TestAValueThatTheServerHangsUpOnFailsAlone(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		s.Do("config", "set", "proto-max-bulk-len", "1mb")
+		c, huge := newTyped[string](t, s.Client(), opts{Codec: codec.Raw{}}), strings.Repeat("x", 2<<20)
+		together(200, func(i int) {
+			if i%50 == 0 {
+				assert.Error(t, c.Set(ctx, "huge", huge))
+				return
+			}
+			key := fmt.Sprint(i)
+			for range 5 {
+				assert.Equal(t, ok(true), is(c.SetNX(ctx, key, key)))
+				assert.Equal(t, ok(key), is(c.GetDel(ctx, key)))
+			}
+		})
+	})
+}
+
+func TestAKeyOrFieldOverOneMiBIsRefusedAtOnce(t *testing.T) {
+	client := redistest.Start(t, "").Client()
+	c, h := newTyped[string](t, client, opts{}), newHash[string](t, client, typedcache.HashAuto, "", opts{})
+	longest := strings.Repeat("k", 1<<20)
+	require.NoError(t, c.Set(ctx, longest, "x"))
+	require.NoError(t, h.Set(ctx, "h", longest, "x"))
+
+	tap, long, keep := redistest.NewTap(client), longest+"k", func(old string, _ bool) (string, error) { return old, nil }
+	failures := []error{
+		errOf(c.GetMany(ctx, []string{"k", long})), errOf(c.GetManyOrLoad(ctx, []string{long}, echo)), c.SetMany(ctx, texts{long: "x"}),
+		errOf(h.Get(ctx, long, "f")), errOf(h.GetAll(ctx, long)), errOf(h.GetMany(ctx, "h", []string{long})), h.DeleteKey(ctx, long),
+		h.SetMany(ctx, "h", texts{long: "x"}), h.SetMany(ctx, long, texts{"f": "x"}),
+	}
+	for _, c := range []cache[string]{c, inHash[string]{h}} {
+		failures = append(failures,
+			errOf(c.Get(ctx, long)), errOf(c.GetEx(ctx, long, time.Hour)), errOf(c.GetDel(ctx, long)), errOf(c.TTL(ctx, long)),
+			c.Set(ctx, long, "x"), errOf(c.SetNX(ctx, long, "x")), errOf(c.Update(ctx, long, keep)), c.Delete(ctx, "k", long),
+			c.Expire(ctx, long, time.Hour), c.Persist(ctx, long), errOf(c.GetOrLoad(ctx, long, forbidden[string](t))))
+	}
+	for i, err := range failures {
+		require.ErrorIs(t, err, typedcache.ErrTooLarge, i)
+		assert.Less(t, len(err.Error()), 200)
+	}
+	assert.Empty(t, tap.Take())
+}
+
+func TestShortDeadlinesTakeNothingFromPatientCallers(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		proxy, client := s.Proxy()
+		c := newTyped[int](t, client, opts{})
+		require.NoError(t, c.Set(ctx, "k", 1))
+		proxy.Delay(70 * time.Millisecond)
+		for range 3 {
+			together(8, func(int) {
+				for range 8 {
+					hurried, cancel := context.WithTimeout(ctx, 10*time.Millisecond)
+					_, _ = c.Get(hurried, "k")
+					cancel()
+				}
+			})
+			assert.NoError(t, client.Get(ctx, "p:k").Err())
+			assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
+		}
+	})
+}
+
+func TestGoRedisOwnCacheIsBypassed(t *testing.T) {
+	s := redistest.Start(t, redistest.Newest(t))
+	client := s.ClientWith(redis.Options{ClientSideCacheConfig: &redis.ClientSideCacheConfig{}})
+	for _, client := range []redis.UniversalClient{client, &counting{UniversalClient: client}} {
+		c, h := newTyped[int](t, client, opts{}), newHash[int](t, client, typedcache.HashAuto, "", opts{})
+		for n := range 200 {
+			require.NoError(t, c.Set(ctx, "k", n))
+			require.NoError(t, h.Set(ctx, "h", "f", n))
+			require.Equal(t, ok(n), is(c.Get(ctx, "k")))
+			require.Equal(t, ok(fields{"k": n}), is(c.GetMany(ctx, []string{"k", "none"})))
+			require.Equal(t, ok(n), is(h.Get(ctx, "h", "f")))
+			require.NoError(t, c.Delete(ctx, "k"))
+			require.Same(t, miss, errOf(c.Get(ctx, "k")))
+			require.NoError(t, h.DeleteKey(ctx, "h"))
+			require.Same(t, miss, errOf(h.Get(ctx, "h", "f")))
+		}
+	}
+	local := newTyped[int](t, client, withLocal(opts{}))
+	for n := range 2 {
+		s.Do("set", "p:k", n)
+		awaitLocal(t, local, "k", n)
+	}
+}
+
+func TestATunnelThatRefusesDeadlines(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		c := newTyped[int](t, s.ClientWith(redis.Options{ReadTimeout: -2, Dialer: redistest.DialTunnel}), withLocal(opts{}))
+		together(20, func(int) { assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1)))) })
+		assert.Zero(t, c.Stats().RedisErrors)
+		if s.Real() {
+			awaitLocal(t, c, "k", 1)
+			s.Do("del", "p:k")
+			awaitMiss(t, c, "k")
+		}
+	})
+}
+
+func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
+	cluster, single := redistest.StartCluster(t), redistest.Start(t, redistest.Newest(t))
+	multi := func(config redis.MultiDBClientConfig) redis.UniversalClient {
+		client, err := redis.NewMultiDBClient(ctx, &redis.MultiDBOptions{Clients: []redis.MultiDBClientConfig{config}})
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = client.Close() })
+		return client
+	}
+	auto, err := cluster.Client().AutoPipeline()
+	require.NoError(t, err)
+	cluster.Nodes[2].Do("config", "set", "maxmemory", 1<<30)
+	single.Do("config", "set", "maxmemory", 1<<30)
+
+	for _, client := range []redis.UniversalClient{auto, multi(redis.MultiDBClientConfig{Options: &redis.Options{Addr: single.Addr}})} {
+		c := newTyped[string](t, client, opts{})
+		require.NoError(t, c.SetMany(ctx, echoed(names(100)...).value))
+		require.NoError(t, c.Clear(ctx))
+		assert.Equal(t, echoed(), is(c.GetMany(ctx, names(100))))
+		info, err := typedcache.Inspect(ctx, client)
+		require.NoError(t, err)
+		assert.EqualValues(t, 1<<30, info.MaxMemory)
+	}
+	hiding := multi(redis.MultiDBClientConfig{ClusterOptions: &redis.ClusterOptions{Addrs: []string{cluster.Nodes[0].Addr}}})
+	assert.ErrorContains(t, newTyped[string](t, hiding, opts{}).Clear(ctx), "hides the 3 masters")
+	assert.ErrorContains(t, errOf(typedcache.Inspect(ctx, hiding)), "hides the 3 masters")
+}
+
+func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
+	everywhereReal(t, func(t *testing.T, p place) {
+		c := open[int](t, p, opts{})
+		require.NoError(t, c.Set(ctx, "BUSY x", 1))
+		p.Do("config", "set", "min-replicas-to-write", 1)
+		defer p.Do("config", "set", "min-replicas-to-write", 0)
+		if p.hashed() && p.Name == "redis-6.2" {
+			return // there a script is not held to min-replicas-to-write
+		}
+		for range 4 {
+			require.ErrorIs(t, c.Set(ctx, "k", 1), typedcache.ErrUnavailable)
+		}
+		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2))))
+		assert.Equal(t, ok(1), is(c.Get(ctx, "BUSY x")))
+	})
+}
+
+func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		h, expired := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute, NotFoundTTL: time.Hour}), fields{}
+		for _, name := range names(1200) {
+			expired[name] = 1
+		}
+		// The not-found keeps the key alive, and does not make the hash live.
+		require.Error(t, errOf(h.GetOrLoad(ctx, "h", "gone", failing[int](typedcache.ErrNotFound))))
+		require.NoError(t, h.SetMany(ctx, "h", expired))
+		s.Advance(time.Minute)
+		assert.Same(t, miss, h.Set(ctx, "h", "f", 1, typedcache.IfKeyExists()))
+		assert.Equal(t, []string{"gone"}, s.Admin.HKeys(ctx, "p:h").Val())
+
+		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(time.Hour)))
+		require.NoError(t, h.SetMany(ctx, "h", expired))
+		s.Advance(time.Minute)
+		require.NoError(t, h.Set(ctx, "h", "f", 1, typedcache.IfKeyExists()))
+		assert.Equal(t, ok(fields{"user": 1, "f": 1}), is(h.GetAll(ctx, "h")))
+	})
+}
