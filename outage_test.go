@@ -20,8 +20,8 @@ import (
 const (
 	// hasty is the Timeout of the tests that wait for it.
 	hasty = 250 * time.Millisecond
-	// hung is less than the 5 s for which go-redis alone holds a call, and more than any call here needs.
-	hung = 4 * time.Second
+	// hung is less than the ReadTimeout for which go-redis alone would hold a call, and more than any machine needs.
+	hung = redistest.Patience / 10
 )
 
 // answersThroughOutage makes 1,000 calls, of which only the first few may try Redis.
