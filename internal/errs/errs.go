@@ -14,6 +14,7 @@ var (
 	ErrOutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
 	ErrCorrupt     = errors.New("stored value cannot be decoded")
 	ErrTooLarge    = errors.New("value is too large")
+	ErrLossy       = errors.New("value would not come back as it was given")
 )
 
 // Bare reports whether err goes to the caller as it is: nil, or the error of the
@@ -46,10 +47,38 @@ func Redact(err error) error {
 	return Safef(err, "the codec returned a %T (unwrap it for the message, which may quote the value)", err)
 }
 
-// Recover turns a codec's panic into an error in *err. It must be deferred.
-func Recover(err *error) {
-	if p := recover(); p != nil {
-		cause, _ := p.(error)
-		*err = Safef(cause, "the codec panicked with a %T", p)
+// Explain is Safef for a cause that may have a safe message of its own, which
+// says more and is then kept.
+func Explain(cause error, format string, args ...any) error {
+	if _, ok := errors.AsType[*safe](cause); ok {
+		return Redact(cause)
 	}
+	return Safef(cause, format, args...)
+}
+
+// marked is an error that also matches a sentinel.
+type marked struct {
+	error
+	sentinel error
+}
+
+func (e *marked) Is(target error) bool { return target == e.sentinel }
+func (e *marked) Unwrap() error        { return e.error }
+
+// Mark makes err match sentinel too, and leaves its message as it is. Two %w in
+// one fmt.Errorf would do that as well, but errors.Unwrap stops at such an error.
+func Mark(sentinel, err error) error { return &marked{err, sentinel} }
+
+// Recover turns a codec's panic into an error in *err, which unwraps to the
+// panic's value. It must be deferred.
+func Recover(err *error) {
+	p := recover()
+	if p == nil {
+		return
+	}
+	cause, ok := p.(error)
+	if !ok {
+		cause = fmt.Errorf("%v", p)
+	}
+	*err = Safef(cause, "the codec panicked with a %T", p)
 }
