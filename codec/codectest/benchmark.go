@@ -11,9 +11,8 @@ import (
 // Benchmark runs the sub-benchmarks NAME/encode and NAME/decode for each codec,
 // which report time, allocations and, as "bytes", the encoded size.
 //
-// A codec that does not return value whole fails. That check looks at what
-// codecs can see: it skips unexported fields and those tagged "-", takes nil and
-// empty for the same, and uses a type's Equal method, as that of time.Time.
+// A codec that does not return value whole fails. The comparison is the one by
+// which a cache reports typedcache.ErrLossy.
 func Benchmark[T any](b *testing.B, value T, codecs map[string]codec.Codec) {
 	b.Helper()
 	for _, name := range slices.Sorted(maps.Keys(codecs)) {

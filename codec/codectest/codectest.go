@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/compare"
 )
 
 // record has only what any general codec can hold.
@@ -107,6 +108,15 @@ func guard(fn func() error) (err error) {
 }
 
 func blank(like any) any { return reflect.New(reflect.TypeOf(like).Elem()).Interface() }
+
+// difference returns the path to the first part of *want that *got has lost.
+func difference(want, got any) (where string, differs bool) {
+	losses := compare.Losses(reflect.ValueOf(want), reflect.ValueOf(got))
+	if len(losses) == 0 {
+		return "", false
+	}
+	return losses[0], true
+}
 
 // roundTrip returns the encoding of *want, and what that decodes to.
 func roundTrip(c codec.Codec, want any) (data []byte, got any, err error) {

@@ -1,0 +1,149 @@
+package typeinfo
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/vmihailenco/tagparser/v2"
+)
+
+// Field is a part of a struct that Msgpack stores, which may lie in an embedded struct.
+type Field struct {
+	Name      string
+	Index     []int // as for reflect.Value.FieldByIndex
+	Type      reflect.Type
+	OmitEmpty bool
+	Intern    bool // tagged for the msgpack package's dictionary of strings
+	Optional  bool // it lies behind an embedded pointer, which may be nil
+	Shadowed  bool // a later field has its name, so only an array stores it
+	Blank     bool // unexported: it has a place in an array, and is never stored
+}
+
+// Layout is how Msgpack stores a struct. The names and the order of Fields are
+// those of the msgpack package, which wrote the first release's entries, and so
+// are part of the stored format.
+type Layout struct {
+	Fields   []Field
+	AlsoRead []Field // further names that are understood, the strongest first
+	AsArray  bool    // the struct asks to be stored without names
+	// Incomplete is set if encoding/json may keep something that Fields cannot.
+	Incomplete bool
+}
+
+// LayoutOf returns the layout of the struct t. An embedded struct for which
+// ownFormat is true is one field, rather than giving its fields to t.
+func LayoutOf(t reflect.Type, ownFormat func(reflect.Type) bool) Layout {
+	return layoutWithin(nil, t, ownFormat)
+}
+
+// layoutBuilder collects the layout of one struct.
+type layoutBuilder struct {
+	Layout
+	ownFormat func(reflect.Type) bool
+	enclosing []reflect.Type // this struct, and those that embed it
+	taken     map[string]bool
+	omitAll   bool
+}
+
+func layoutWithin(outer []reflect.Type, t reflect.Type, ownFormat func(reflect.Type) bool) Layout {
+	b := layoutBuilder{ownFormat: ownFormat, enclosing: append(slices.Clip(outer), t), taken: map[string]bool{}}
+	for f := range t.Fields() {
+		b.add(f)
+	}
+	last := map[string]int{}
+	for i, f := range b.Fields {
+		if earlier, ok := last[f.Name]; ok {
+			b.Fields[earlier].Shadowed = true
+			b.Incomplete = true
+		}
+		last[f.Name] = i
+	}
+	return b.Layout
+}
+
+func (b *layoutBuilder) add(f reflect.StructField) {
+	jsonTag, ownTag := f.Tag.Get("json"), f.Tag.Get("msgpack")
+	tag := tagparser.Parse(cmp.Or(ownTag, jsonTag))
+	if tag.Name == "-" {
+		// To encoding/json, "-," is a name like any other.
+		b.Incomplete = b.Incomplete || ownTag == "" && jsonTag != "-"
+		return
+	}
+	if f.Name == "_msgpack" {
+		b.AsArray = tag.HasOption("as_array") || tag.HasOption("asArray")
+		b.omitAll = tag.HasOption("omitempty")
+	}
+	if !f.IsExported() && !f.Anonymous {
+		return
+	}
+	field := Field{
+		Name:      cmp.Or(tag.Name, f.Name),
+		Index:     f.Index,
+		Type:      f.Type,
+		OmitEmpty: b.omitAll || tag.HasOption("omitempty"),
+		Intern:    tag.HasOption("intern"),
+		Blank:     !f.IsExported() && !EmbedsStruct(f),
+	}
+	inlined := false
+	if EmbedsStruct(f) {
+		inlined = b.inline(field, tag)
+	}
+	b.taken[field.Name] = true
+	if inlined {
+		b.readAs(field.Name, field)
+		return
+	}
+	b.Fields = append(b.Fields, field)
+	if alias, ok := tag.Options["alias"]; ok {
+		b.taken[alias] = true
+		b.readAs(alias, field)
+	}
+	// The two packages parse a name with a colon or a space in it differently.
+	if jsonName, _, _ := strings.Cut(jsonTag, ","); ownTag == "" && jsonName != "" && jsonName != field.Name {
+		b.readAs(jsonName, field)
+	}
+}
+
+func (b *layoutBuilder) readAs(name string, field Field) {
+	field.Name = name
+	b.AlsoRead = append(b.AlsoRead, field)
+}
+
+// inline adds the fields of an embedded struct, unless it is to be one field.
+func (b *layoutBuilder) inline(embedded Field, tag *tagparser.Tag) (inlined bool) {
+	t, forced := Pointee(embedded.Type), tag.HasOption("inline")
+	// Whether encoding/json calls an embedded struct's marshaler depends on its neighbours and its tag.
+	b.Incomplete = b.Incomplete || MarshalsItself(t)
+	if tag.HasOption("noinline") || slices.Contains(b.enclosing, t) || b.ownFormat(t) && !forced {
+		return false
+	}
+	inner := layoutWithin(b.enclosing, t, b.ownFormat)
+	behindPointer := embedded.Type.Kind() == reflect.Pointer
+	alwaysWritten := func(f Field) bool { return !f.OmitEmpty && !f.Optional && !f.Blank }
+	// A pointer of which no field is written would come back nil.
+	mayVanish := behindPointer && !slices.ContainsFunc(inner.Fields, alwaysWritten)
+	for _, fields := range [][]Field{inner.Fields, inner.AlsoRead} {
+		for i := range fields {
+			fields[i].Index = slices.Concat(embedded.Index, fields[i].Index)
+			fields[i].Optional = fields[i].Optional || behindPointer
+		}
+	}
+	clashes := slices.ContainsFunc(inner.Fields, func(f Field) bool { return b.taken[f.Name] })
+	if clashes && !forced {
+		// Other programs write these fields side by side all the same, as encoding/json does.
+		b.AlsoRead = slices.Concat(b.AlsoRead, inner.Fields)
+		return false
+	}
+	for _, f := range inner.Fields {
+		if !forced || !b.taken[f.Name] {
+			f.Shadowed = false // decided again, among this struct's fields
+			b.Fields = append(b.Fields, f)
+			b.taken[f.Name] = true
+		}
+	}
+	b.AlsoRead = slices.Concat(b.AlsoRead, inner.AlsoRead)
+	b.Incomplete = b.Incomplete || inner.Incomplete || clashes || mayVanish
+	return true
+}

@@ -1,0 +1,164 @@
+// Package typeinfo answers the questions about Go types that the codecs, the
+// comparison of values and SchemaOf have in common.
+package typeinfo
+
+import (
+	"encoding"
+	"encoding/gob"
+	"encoding/json"
+	"reflect"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// Has reports whether a variable of type t has the methods of I, on a value or a
+// pointer receiver. It is false for every pointer and interface type.
+func Has[I any](t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
+}
+
+// HasJSONMethod reports whether t has MarshalJSON or UnmarshalJSON.
+func HasJSONMethod(t reflect.Type) bool { return Has[json.Marshaler](t) || Has[json.Unmarshaler](t) }
+
+// HasMsgpackMethod reports whether t has a method that the msgpack package
+// writes or reads it with.
+func HasMsgpackMethod(t reflect.Type) bool {
+	return Has[msgpack.CustomEncoder](t) || Has[msgpack.CustomDecoder](t) ||
+		Has[msgpack.Marshaler](t) || Has[msgpack.Unmarshaler](t) ||
+		Has[encoding.BinaryMarshaler](t) || Has[encoding.BinaryUnmarshaler](t) ||
+		Has[encoding.TextMarshaler](t) || Has[encoding.TextUnmarshaler](t)
+}
+
+// MarshalsItself reports whether t has a method that some codec writes or reads
+// it with. SchemaOf rests on this, so the list of methods must not change.
+func MarshalsItself(t reflect.Type) bool {
+	return HasJSONMethod(t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
+}
+
+// IsScalar reports whether t is a boolean, a string, or a number that is not complex.
+func IsScalar(t reflect.Type) bool {
+	kind := t.Kind()
+	return reflect.Bool <= kind && kind <= reflect.Float64 || kind == reflect.String
+}
+
+// IsBytes reports whether t is a slice or an array of bytes.
+func IsBytes(t reflect.Type) bool {
+	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8
+}
+
+// IsLock reports whether t is, or points to, a type of package sync that holds no
+// data, such as a Mutex or a Once.
+func IsLock(t reflect.Type) bool {
+	t = Pointee(t)
+	return t.PkgPath() == "sync" && t != reflect.TypeFor[sync.Map]()
+}
+
+// IsGuarded reports whether a value of type t contains a lock or an atomic.
+// Other goroutines may then be changing its unexported fields at any time.
+func IsGuarded(t reflect.Type) bool {
+	if path := Pointee(t).PkgPath(); path == "sync" || path == "sync/atomic" {
+		return true
+	}
+	switch t.Kind() {
+	case reflect.Array:
+		return IsGuarded(t.Elem())
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if IsGuarded(f.Type) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// Pointee returns what t points to, or t if it is no pointer.
+func Pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// EmbedsStruct reports whether f is an embedded struct, or a pointer to one.
+func EmbedsStruct(f reflect.StructField) bool {
+	return f.Anonymous && Pointee(f.Type).Kind() == reflect.Struct
+}
+
+// Addressable returns v, or a copy of it if v has no address.
+func Addressable(v reflect.Value) reflect.Value {
+	if v.CanAddr() {
+		return v
+	}
+	copied := reflect.New(v.Type()).Elem()
+	copied.Set(v)
+	return copied
+}
+
+// FieldOf returns a field of an addressable struct. Unlike with v.Field, an
+// unexported one can be set and have its methods called.
+func FieldOf(v reflect.Value, i int) reflect.Value {
+	field := v.Field(i)
+	if field.CanSet() {
+		return field
+	}
+	return reflect.NewAt(field.Type(), field.Addr().UnsafePointer()).Elem()
+}
+
+// AppendFolded appends a form of name that is the same for all names that
+// bytes.EqualFold calls equal, which is how encoding/json matches keys.
+func AppendFolded(out, name []byte) []byte {
+	for _, r := range string(name) {
+		least := r
+		for other := unicode.SimpleFold(r); other != r; other = unicode.SimpleFold(other) {
+			least = min(least, other)
+		}
+		out = utf8.AppendRune(out, least)
+	}
+	return out
+}
+
+// Memo returns a function that calls compute once for each type, or a few times
+// if goroutines race to be first.
+func Memo[V any](compute func(reflect.Type) V) func(reflect.Type) V {
+	var results sync.Map
+	return func(t reflect.Type) V {
+		result, ok := results.Load(t)
+		if !ok {
+			result, _ = results.LoadOrStore(t, compute(t))
+		}
+		return result.(V)
+	}
+}
+
+// Reaches reports whether match is true of t, or of a type that a value of type t
+// can hold by way of pointers, containers and the fields that follow accepts.
+func Reaches(t reflect.Type, follow func(reflect.StructField) bool, match func(reflect.Type) bool) bool {
+	seen := map[reflect.Type]bool{}
+	for queue := []reflect.Type{t}; len(queue) > 0; queue = queue[1:] {
+		t := queue[0]
+		if seen[t] {
+			continue
+		}
+		seen[t] = true
+		if match(t) {
+			return true
+		}
+		switch t.Kind() {
+		case reflect.Map:
+			queue = append(queue, t.Key(), t.Elem())
+		case reflect.Pointer, reflect.Slice, reflect.Array:
+			queue = append(queue, t.Elem())
+		case reflect.Struct:
+			for f := range t.Fields() {
+				if follow(f) {
+					queue = append(queue, f.Type)
+				}
+			}
+		}
+	}
+	return false
+}
