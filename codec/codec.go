@@ -10,11 +10,6 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// maxDepth is the deepest nesting written or read. It is encoding/json's limit too.
-const maxDepth = 10_000
-
-var errTooDeep = errs.Safef(nil, "the value is cyclic or nested more than %d deep", maxDepth)
-
 // Codec encodes and decodes values. In both methods v is a *T, where T is the
 // cache's type, and both must be safe for concurrent use.
 type Codec interface {
@@ -25,7 +20,8 @@ type Codec interface {
 }
 
 // Funcs makes a Codec of a pair of functions, such as another JSON package's
-// Marshal and Unmarshal. It adds no checks to them.
+// Marshal and Unmarshal. It adds no checks to them. They are given a *T, so for a
+// cache of pointers, such as protobuf messages, use [For].
 func Funcs(marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) Codec {
 	return &funcs{marshal, unmarshal}
 }

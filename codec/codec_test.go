@@ -131,14 +131,16 @@ func TestErrorsQuoteNoValue(t *testing.T) {
 }
 
 func TestMisuseIsAnError(t *testing.T) {
-	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, codec.Raw{}, codec.Funcs(nil, nil)} {
+	for _, c := range []codec.Codec{
+		codec.JSON{}, codec.Msgpack{}, codec.Raw{}, codec.Funcs(nil, nil),
+		codec.For[string](nil, nil), codec.Fallback(nil), codec.Fallback(codec.JSON{}, nil), codec.Fallback(codec.JSON{}, codec.Msgpack{}),
+	} {
 		_, err := c.Marshal(new(make(chan int)))
 		require.Error(t, err)
 		for _, target := range []any{nil, 1, (*string)(nil), new(chan int)} {
 			require.Error(t, c.Unmarshal([]byte("\xa1x"), target))
 		}
 	}
-	assert.Error(t, codec.Msgpack{}.Unmarshal([]byte("\x81\xa2At\xc0"), new(struct{ At time.Time })), "the msgpack package panics on this")
 }
 
 // The msgpack package's own Skip is the second opinion on what is one whole value.

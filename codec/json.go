@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strings"
 
+	"github.com/typedcache/typedcache/internal/budget"
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/pack"
 )
 
 // JSON is encoding/json. Any language reads what it stores.
@@ -19,14 +22,19 @@ func (JSON) Marshal(v any) ([]byte, error) {
 		return nil, explainJSON(err)
 	}
 	// encoding/json writes nesting that it then refuses to read.
-	if len(data) > 2*maxDepth && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > maxDepth && !json.Valid(data) {
-		return nil, errTooDeep
+	if len(data) > 2*pack.MaxDepth && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > pack.MaxDepth && !json.Valid(data) {
+		return nil, pack.ErrTooDeep
 	}
 	return data, nil
 }
 
 // Unmarshal decodes JSON into *v.
 func (JSON) Unmarshal(data []byte, v any) error {
+	if t := reflect.TypeOf(v); t != nil && t.Kind() == reflect.Pointer {
+		if err := budget.CheckJSON(data, t.Elem()); err != nil {
+			return err
+		}
+	}
 	if err := json.Unmarshal(data, v); err != nil {
 		return explainJSON(err)
 	}

@@ -94,6 +94,9 @@ func (w *wrapper) Unmarshal(data []byte, v any) error {
 	return w.inner.Unmarshal(data, v)
 }
 
+// WrappedCodecs shows internal/payload the codec within.
+func (w *wrapper) WrappedCodecs() []codec.Codec { return []codec.Codec{w.inner} }
+
 func header(method byte, room int) []byte {
 	return append(append(make([]byte, 0, headerSize+room), magic...), method)
 }

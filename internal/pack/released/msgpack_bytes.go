@@ -1,4 +1,4 @@
-package codec
+package released
 
 import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"

@@ -1,0 +1,70 @@
+package codec
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/typedcache/typedcache/internal/errs"
+)
+
+// Fallback writes with write, and reads with the first of write and alsoRead that
+// accepts the bytes, so that a cache can change its codec over live data. If none
+// does, the error is that of write.
+//
+// Each codec must refuse the bytes of those after it. [JSON] and [Msgpack] refuse
+// each other's, but [Raw] accepts everything, so it can only come last.
+func Fallback(write Codec, alsoRead ...Codec) Codec {
+	return &fallback{slices.Concat([]Codec{write}, alsoRead)}
+}
+
+// fallback holds the codecs in the order in which they read. The first one writes.
+type fallback struct{ codecs []Codec }
+
+var errNilCodec = errs.Safef(nil, "codec.Fallback was given a nil codec")
+
+func (f *fallback) Marshal(v any) ([]byte, error) {
+	if slices.Contains(f.codecs, nil) {
+		return nil, errNilCodec
+	}
+	return f.codecs[0].Marshal(v)
+}
+
+func (f *fallback) Unmarshal(data []byte, v any) error {
+	if slices.Contains(f.codecs, nil) {
+		return errNilCodec
+	}
+	target := reflect.ValueOf(v)
+	if target.Kind() != reflect.Pointer || target.IsNil() {
+		return errs.Safef(nil, "codec.Fallback needs a pointer that is not nil, which this %T is not", v)
+	}
+	var first error
+	for _, c := range f.codecs {
+		err := tryUnmarshal(c, data, v)
+		if err == nil {
+			return nil
+		}
+		if first == nil {
+			first = err
+		}
+		// A codec that failed may have filled in some fields, which the next would leave alone.
+		target.Elem().SetZero()
+	}
+	return first
+}
+
+// tryUnmarshal takes a panic for a refusal: each codec is given the others' bytes.
+func tryUnmarshal(c Codec, data []byte, v any) (err error) {
+	defer errs.Recover(&err)
+	return c.Unmarshal(data, v)
+}
+
+// WrappedCodecs shows internal/payload the codecs within, the writer first.
+func (f *fallback) WrappedCodecs() []Codec { return f.codecs }
+
+// CheckValueType tells internal/payload whether the codec can serve a cache at all.
+func (f *fallback) CheckValueType(reflect.Type) error {
+	if slices.Contains(f.codecs, nil) {
+		return errNilCodec
+	}
+	return nil
+}
