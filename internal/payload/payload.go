@@ -1,13 +1,16 @@
 // Package payload turns values into the bytes that are stored, and back. It holds
-// the size limit, and all that the library knows about particular codecs.
+// the size limit, the check for losses, and all that the library knows about
+// particular codecs.
 package payload
 
 import (
+	"context"
 	"fmt"
 	"reflect"
 	"unsafe"
 
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/compare"
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
@@ -15,22 +18,82 @@ import (
 type Config struct {
 	Codec   codec.Codec
 	MaxSize int // of a payload, in bytes
+	// Verify has every value checked for losses, and a lossy one refused.
+	Verify bool
+	// Report is told of the losses that are found without Verify, once for each
+	// path. It is called by the goroutine that encodes, and may be nil.
+	Report func(context.Context, error)
 }
 
 // Coder encodes and decodes values of type T. Its errors never quote a value.
-type Coder[T any] struct{ config Config }
-
-// New returns a Coder. It refuses a T of which nothing would be stored.
-func New[T any](config Config) (*Coder[T], error) {
-	if err := checkStorable(reflect.TypeFor[T](), config.Codec); err != nil {
-		return nil, err
-	}
-	return &Coder[T]{config: config}, nil
+type Coder[T any] struct {
+	config   Config
+	sampler  sampler
+	reported pathSet
+	// mayBeUnreadable is set if some values of T may decode and others not, for a
+	// reason that shows in the value.
+	mayBeUnreadable bool
 }
 
-// Encode returns a value's payload, whatever its size.
-func (c *Coder[T]) Encode(value T) (string, error) {
-	data, err := marshal(c.config.Codec, &value)
+// New returns a Coder. It refuses a T of which nothing would be stored, and a
+// codec that was made for another type.
+func New[T any](config Config) (*Coder[T], error) {
+	t := reflect.TypeFor[T]()
+	if err := checkCodec(t, config.Codec); err != nil {
+		return nil, err
+	}
+	if err := checkStorable(t, config.Codec); err != nil {
+		return nil, err
+	}
+	return &Coder[T]{config: config, mayBeUnreadable: compare.MayHoldUnbuildable(t)}, nil
+}
+
+// EncodeWrite returns the payload of a value that a caller writes. It gives
+// errs.ErrTooLarge for one over the limit, and with Verify, errs.ErrLossy for one
+// that would not come back whole. Without Verify, losses go to Report, and so do
+// bytes that would not decode: a program may write only for others to read.
+func (c *Coder[T]) EncodeWrite(ctx context.Context, value T) (string, error) {
+	payload, err := c.encode(&value)
+	if err != nil {
+		return "", err
+	}
+	if err := c.CheckSize(payload); err != nil {
+		return "", err
+	}
+	if err := c.checkWrite(ctx, &value, payload); err != nil {
+		return "", err
+	}
+	return payload, nil
+}
+
+// EncodeLoaded returns the payload of a loader's result, and a decoding of it that
+// one caller may be given. It leaves CheckSize to whoever stores the payload, since
+// callers get a value of any size. Bytes that would not decode give an error that
+// matches both errs.ErrLossy and errs.ErrCorrupt. Other losses are treated as by
+// EncodeWrite.
+func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (payload string, decoded T, err error) {
+	var zero T
+	payload, err = c.encode(&value)
+	if err != nil {
+		return "", zero, err
+	}
+	decoded, err = c.Decode(payload)
+	if err != nil {
+		return "", zero, unreadable(&value, err).err
+	}
+	if c.isDue() {
+		if err := c.tell(ctx, lossesOf(&value, decoded)); err != nil {
+			return "", zero, err
+		}
+	}
+	return payload, decoded, nil
+}
+
+// Encode returns a value's payload, whatever its size, with no check for losses.
+func (c *Coder[T]) Encode(value T) (string, error) { return c.encode(&value) }
+
+func (c *Coder[T]) encode(value *T) (string, error) {
+	data, err := marshal(c.config.Codec, value)
 	if err != nil {
 		return "", fmt.Errorf("encoding %v: %w", reflect.TypeFor[T](), errs.Redact(err))
 	}
@@ -51,7 +114,7 @@ func (c *Coder[T]) Decode(payload string) (T, error) {
 	}
 	if err := unmarshal(c.config.Codec, data, &value); err != nil {
 		var zero T
-		return zero, fmt.Errorf("%w as %v: %w", errs.ErrCorrupt, reflect.TypeFor[T](), errs.Redact(err))
+		return zero, errs.Mark(errs.ErrCorrupt, fmt.Errorf("%s as %v: %w", errs.ErrCorrupt.Error(), reflect.TypeFor[T](), errs.Redact(err)))
 	}
 	return value, nil
 }

@@ -11,11 +11,45 @@ import (
 	"github.com/typedcache/typedcache/codec"
 )
 
+// The codecs that wrap others, and those that serve one type, have these methods.
+type (
+	wrapper     interface{ WrappedCodecs() []codec.Codec } // the first is the one that writes
+	typeChecker interface{ CheckValueType(reflect.Type) error }
+)
+
+// checkCodec refuses a codec that cannot serve a cache of t, at any depth of wrapping.
+func checkCodec(t reflect.Type, c codec.Codec) error {
+	if checker, ok := c.(typeChecker); ok {
+		if err := checker.CheckValueType(t); err != nil {
+			return err
+		}
+	}
+	if w, ok := c.(wrapper); ok {
+		for _, inner := range w.WrappedCodecs() {
+			if err := checkCodec(t, inner); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// writerOf returns the codec within c that turns values into bytes.
+func writerOf(c codec.Codec) codec.Codec {
+	if w, ok := c.(wrapper); ok {
+		return writerOf(w.WrappedCodecs()[0])
+	}
+	return c
+}
+
 // checkStorable refuses a type whose values would all come back empty, or not at all.
 func checkStorable(t reflect.Type, c codec.Codec) error {
 	if _, raw := c.(codec.Raw); raw {
 		_, err := marshal(c, reflect.New(t).Interface())
 		return err
+	}
+	if _, madeForT := writerOf(c).(typeChecker); madeForT {
+		return nil
 	}
 	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
 		seen[t] = true
@@ -80,7 +114,10 @@ func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
 	case "\x80", "\x90": // MessagePack's empty map and array
 		_, own := zero.(msgpack.Marshaler)
 		_, custom := zero.(msgpack.CustomEncoder)
-		return !own && !custom
+		// Our Msgpack turns to JSON marshalers only for a value that needs them, which the zero value does not.
+		_, ours := writerOf(c).(codec.Msgpack)
+		_, viaJSON := zero.(json.Marshaler)
+		return !own && !custom && (!ours || !viaJSON)
 	}
 	return false
 }
