@@ -29,18 +29,26 @@ func Losses(want, got reflect.Value) []string {
 	return c.found
 }
 
-// Differences is Losses with fewer excuses: it also looks at unexported fields and
-// those tagged json:"-", tells nil from empty, and asks no Equal method.
-// A field tagged msgpack:"-" must come back empty.
+// AllLosses is Losses that also looks at unexported fields, and at those tagged
+// json:"-". A field tagged msgpack:"-" must come back empty.
+func AllLosses(want, got reflect.Value) []string {
+	c := comparison{allFields: true}
+	c.values(want, got)
+	return c.found
+}
+
+// Differences is AllLosses with fewer excuses: it tells nil from empty, compares
+// raw JSON by its bytes, and asks no Equal or Cmp method.
 func Differences(want, got reflect.Value) []string {
-	c := comparison{strict: true}
+	c := comparison{allFields: true, exact: true}
 	c.values(want, got)
 	return c.found
 }
 
 // comparison is one walk over a pair of values.
 type comparison struct {
-	strict  bool
+	allFields, exact bool
+
 	path    path
 	found   []string
 	visited map[visit]bool
@@ -96,7 +104,7 @@ func (c *comparison) values(want, got reflect.Value) {
 		c.check(asTime(want).Equal(asTime(got)))
 		return
 	}
-	if c.strict || traits.equal == nil {
+	if c.exact || traits.equal == nil {
 		c.parts(traits, want, got)
 		return
 	}
@@ -148,9 +156,9 @@ func (c *comparison) pointees(want, got reflect.Value) {
 	switch {
 	case want.IsNil() && got.IsNil():
 	case want.IsNil():
-		c.check(!c.strict && isNothing(got.Elem()))
+		c.check(!c.exact && isNothing(got.Elem()))
 	case got.IsNil():
-		c.check(!c.strict && isNothing(want.Elem()))
+		c.check(!c.exact && isNothing(want.Elem()))
 	case want.Kind() == reflect.Interface || c.firstVisit(want, got):
 		c.values(want.Elem(), got.Elem())
 	}
@@ -169,11 +177,11 @@ func isNothing(v reflect.Value) bool {
 
 func (c *comparison) lists(traits *traits, want, got reflect.Value) {
 	switch {
-	case c.strict && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
+	case c.exact && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
 		c.check(false)
 	case typeinfo.IsBytes(want.Type()):
 		a, b := bytesOf(want), bytesOf(got)
-		c.check(bytes.Equal(a, b) || traits.isRawJSON && !c.strict && sameJSON(a, b))
+		c.check(bytes.Equal(a, b) || traits.isRawJSON && !c.exact && sameJSON(a, b))
 	case want.Len() != got.Len():
 		c.check(false)
 	case want.Kind() == reflect.Array || c.firstVisit(want, got):

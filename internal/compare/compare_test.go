@@ -24,6 +24,8 @@ func losses[T any](want, got T) []string {
 
 type opaque struct{ n int }
 
+type Base struct{ dirty bool }
+
 // caseless has its own idea of equality.
 type caseless struct{ Text string }
 
@@ -60,6 +62,7 @@ func atomicOf(n int64) *atomic.Int64 {
 func TestTheseDifferencesAreNoLoss(t *testing.T) {
 	type row struct {
 		opaque
+		Base
 		Name   string
 		JSON   int `json:"-"`
 		Packed int `msgpack:"-"`
@@ -69,7 +72,7 @@ func TestTheseDifferencesAreNoLoss(t *testing.T) {
 	now := time.Now()
 	elsewhere := now.Round(0).In(time.FixedZone("", 3600))
 	for name, found := range map[string][]string{
-		"skipped fields":   losses(row{opaque{1}, "a", 1, 1, 1}, row{Name: "a"}),
+		"skipped fields":   losses(row{opaque{1}, Base{true}, "a", 1, 1, 1}, row{Name: "a"}),
 		"empty slice":      losses([]int{}, nil),
 		"empty map":        losses(nil, map[int]int{}),
 		"nil in any":       losses[any]([]string(nil), nil),
@@ -156,7 +159,7 @@ func TestCyclicAndDeepValuesEnd(t *testing.T) {
 	assert.Empty(t, losses(chain(20_001, 1), chain(20_001, 2)), "this is deeper than is followed")
 }
 
-func TestDifferencesSeesWhatLossesExcuses(t *testing.T) {
+func TestStricterComparisonsSeeWhatLossesExcuses(t *testing.T) {
 	type row struct {
 		Text    caseless
 		Empty   []int
@@ -164,6 +167,7 @@ func TestDifferencesSeesWhatLossesExcuses(t *testing.T) {
 		Private int `msgpack:"-"`
 		hidden  int
 	}
-	found := compare.Differences(reflect.ValueOf(row{caseless{"a"}, []int{}, 1, 1, 1}), reflect.ValueOf(row{Text: caseless{"A"}, Private: 1}))
-	assert.Equal(t, []string{".Text.Text", ".Empty", ".Skipped", ".Private", ".hidden"}, found)
+	want, got := reflect.ValueOf(row{caseless{"a"}, []int{}, 1, 1, 1}), reflect.ValueOf(row{Text: caseless{"A"}, Private: 1})
+	assert.Equal(t, []string{".Skipped", ".Private", ".hidden"}, compare.AllLosses(want, got))
+	assert.Equal(t, []string{".Text.Text", ".Empty", ".Skipped", ".Private", ".hidden"}, compare.Differences(want, got))
 }

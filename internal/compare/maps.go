@@ -12,7 +12,7 @@ const maxSearches = 32
 type entry struct{ key, value reflect.Value }
 
 func (c *comparison) maps(want, got reflect.Value) {
-	if want.Len() != got.Len() || c.strict && want.IsNil() != got.IsNil() {
+	if want.Len() != got.Len() || c.exact && want.IsNil() != got.IsNil() {
 		c.check(false)
 		return
 	}
@@ -61,7 +61,7 @@ func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
 
 // same compares two values without recording where they differ.
 func (c *comparison) same(want, got reflect.Value) bool {
-	aside := comparison{strict: c.strict, path: c.path}
+	aside := comparison{allFields: c.allFields, exact: c.exact, path: c.path}
 	aside.within(element, want, got)
 	return len(aside.found) == 0
 }

@@ -28,13 +28,13 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 	}
 	// Unexported fields beside exported ones are taken for caches and the like.
 	// Where they are all that there is, they are the value.
-	hiddenMatters := traits.hasHidden && (c.strict || !traits.hasVisible)
+	hiddenMatters := traits.hasHidden && (c.allFields || !traits.hasVisible)
 	for _, f := range traits.fields {
 		a, b := typeinfo.FieldOf(want, f.index), typeinfo.FieldOf(got, f.index)
 		switch {
-		case c.strict && f.notForMsgpack:
+		case c.allFields && f.notForMsgpack:
 			c.within(f.name, reflect.Zero(b.Type()), b)
-		case f.class == visible, f.class == excluded && c.strict:
+		case f.class == visible, f.class == excluded && c.allFields:
 			c.within(f.name, a, b)
 		case f.class == hidden && hiddenMatters && !traits.isGuarded:
 			c.hiddenField(f.name, a, b)
@@ -54,7 +54,7 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 // hiddenField compares an unexported field. A loss in it is the struct's own, since
 // the name would mean nothing to the struct's user.
 func (c *comparison) hiddenField(name string, want, got reflect.Value) {
-	if c.strict {
+	if c.allFields {
 		c.within(name, want, got)
 		return
 	}

@@ -97,10 +97,13 @@ func classOf(f reflect.StructField, outer []reflect.Type) class {
 	if isExcludedBy(f, "json") || isExcludedBy(f, "msgpack") || isExcludedBy(f, "cbor") {
 		return excluded
 	}
-	if f.IsExported() {
+	t := typeinfo.Pointee(f.Type)
+	// An embedded struct lends its fields, unless it is a value with a form of its own.
+	isOwnValue := !typeinfo.EmbedsStruct(f) || typeinfo.MarshalsItself(t) || t.PkgPath() == "sync/atomic"
+	if f.IsExported() && isOwnValue {
 		return visible
 	}
-	if t := typeinfo.Pointee(f.Type); typeinfo.EmbedsStruct(f) && !slices.Contains(outer, t) {
+	if typeinfo.EmbedsStruct(f) && !slices.Contains(outer, t) {
 		for inner := range t.Fields() {
 			if !typeinfo.IsLock(inner.Type) && classOf(inner, append(outer, t)) == visible {
 				return visible

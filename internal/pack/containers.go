@@ -3,6 +3,7 @@ package pack
 import (
 	"errors"
 	"reflect"
+	"unsafe"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
@@ -47,6 +48,29 @@ func (l list) decode(d *decoder, v reflect.Value) error {
 			return err
 		}
 	}
+	return nil
+}
+
+// decodeStrings is list.decode for the most common of lists, a []string, without reflection.
+func decodeStrings(d *decoder, v reflect.Value) error {
+	if d.in.peek() == msgpcode.Nil {
+		return d.zero(v)
+	}
+	n, err := d.engine.DecodeArrayLen()
+	if err != nil {
+		return err
+	}
+	if err := d.budget.Spend(n, unsafe.Sizeof("")); err != nil {
+		return err
+	}
+	items := make([]string, n)
+	for i := range items {
+		items[i], err = d.string()
+		if err != nil {
+			return err
+		}
+	}
+	*(*[]string)(unsafe.Pointer(v.UnsafeAddr())) = items // v.Set would allocate
 	return nil
 }
 

@@ -111,13 +111,13 @@ func jsonThatKeepsMore(v reflect.Value, lost []string) []byte {
 	if err != nil {
 		return nil
 	}
-	lostInJSON := compare.Differences(v, got)
-	for _, path := range lostInJSON {
+	for _, path := range compare.AllLosses(v, got) {
 		if !slices.ContainsFunc(lost, func(outer string) bool { return compare.Covers(outer, path) }) {
 			return nil
 		}
 	}
-	if !slices.ContainsFunc(lost, func(path string) bool { return !slices.Contains(lostInJSON, path) }) {
+	changed := compare.Differences(v, got)
+	if !slices.ContainsFunc(lost, func(path string) bool { return !slices.Contains(changed, path) }) {
 		return nil
 	}
 	return text

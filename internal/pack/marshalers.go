@@ -79,6 +79,7 @@ func ownFormatOf(t reflect.Type) ownFormat {
 	switch {
 	case writer != reader:
 		own.doubtful = true
+	case isKnownToBeWhole(t):
 	case writer == msgpackMethods:
 		own.doubtful = own.promoted
 	case writer == binaryMethods:
@@ -93,6 +94,16 @@ func ownFormatOf(t reflect.Type) ownFormat {
 		own.decode, own.doubtful, own.readsAnything = decodeRegistered, false, true
 	}
 	return own
+}
+
+// isKnownToBeWhole spares common types their trials, which take longer than the
+// encoding. An array of bytes with marshalers is an identifier, such as a UUID.
+func isKnownToBeWhole(t reflect.Type) bool {
+	switch t.PkgPath() + "." + t.Name() {
+	case "math/big.Int", "net/netip.Addr", "net/netip.AddrPort", "github.com/shopspring/decimal.Decimal":
+		return true
+	}
+	return t.Kind() == reflect.Array && typeinfo.IsBytes(t)
 }
 
 func embedsMarshaler(t reflect.Type) bool {

@@ -44,6 +44,10 @@ type decoder struct {
 	engine *msgpack.Decoder
 	in     reader
 	budget budget.Budget
+
+	// A pooled decoder mostly meets one type again, and so saves looking up its plan.
+	lastType reflect.Type
+	lastPlan *plan
 }
 
 var (
@@ -102,7 +106,10 @@ func unmarshal(data []byte, interned []string, target reflect.Value) (err error)
 	d.budget = budget.For(len(data))
 	d.engine.ResetDict(&d.in, interned)
 	d.engine.SetCustomStructTag("json")
-	if err := d.value(planOf(target.Type()), target); err != nil {
+	if t := target.Type(); t != d.lastType {
+		d.lastType, d.lastPlan = t, planOf(t)
+	}
+	if err := d.value(d.lastPlan, target); err != nil {
 		return errs.Explain(err, "the MessagePack near byte %d does not fit a %v", d.in.at, target.Addr().Type())
 	}
 	if len(data) <= maxPooled {

@@ -71,6 +71,14 @@ func TestJSONMarshalersKeepWhatFieldsCannot(t *testing.T) {
 	assertReadsAs[any](t, "5 EUR", Money{5, "EUR"})
 }
 
+func TestJSONIsUsedThoughItChangesWhatIsNoLoss(t *testing.T) {
+	type settings struct {
+		Dash int `json:"-,"`
+		Raw  json.RawMessage
+	}
+	assertReadsAs(t, settings{1, json.RawMessage(`[1]`)}, settings{1, json.RawMessage(`[ 1 ]`)})
+}
+
 func TestJSONIsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
 	assertKept(t, Public{7, "Ann"})
 	type secretive struct {

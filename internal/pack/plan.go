@@ -87,6 +87,8 @@ func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, 
 		encode, decode = scalar(t.Kind())
 	case typeinfo.IsBytes(t):
 		encode, decode = encodeBytes, decodeBytes
+	case t == reflect.TypeFor[[]string]():
+		encode, decode = list{pl.plan(t.Elem())}.encode, decodeStrings
 	case t.Kind() == reflect.Slice, t.Kind() == reflect.Array:
 		l := list{pl.plan(t.Elem())}
 		encode, decode = l.encode, l.decode
@@ -100,7 +102,7 @@ func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, 
 		encode, decode = encodeInterface, decodeInterface
 	case t.Kind() == reflect.Struct:
 		layout := typeinfo.LayoutOf(t, hasOwnFormat)
-		r := pl.record(layout)
+		r := pl.record(t, layout)
 		encode, decode, incomplete = r.encode, r.decode, layout.Incomplete
 	default:
 		err := errs.Safef(nil, "MessagePack cannot hold a %v", t)

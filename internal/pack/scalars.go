@@ -108,7 +108,14 @@ func decodeString(d *decoder, v reflect.Value) error {
 
 // string reads a string, binary data or nil, or a reference to an interned string.
 func (d *decoder) string() (string, error) {
-	if isExt(d.in.peek()) {
+	// Most strings are short, and have their length in their code.
+	code := d.in.peek()
+	if msgpcode.IsFixedString(code) {
+		d.in.at++
+		text, err := d.in.take(int(code & msgpcode.FixedStrMask))
+		return string(text), err
+	}
+	if isExt(code) {
 		return d.engine.DecodeString()
 	}
 	text, err := d.text()

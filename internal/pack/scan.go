@@ -57,7 +57,7 @@ var errCutShort = errs.Safef(nil, "the MessagePack is cut short, or a length in 
 // extension's data, which is opaque here. traps lists the offsets of such data
 // that would pass for a map.
 func scan(data []byte) (size int, traps []int, err error) {
-	outer := make([]uint64, 0, 32) // values still due at each enclosing level
+	outer := make([]uint64, 0, 8) // values still due at each enclosing level
 	at, due := 0, uint64(1)
 	for due > 0 || len(outer) > 0 {
 		if due == 0 {

@@ -26,14 +26,17 @@ type field struct {
 	typeinfo.Field
 	plan *plan
 	key  []byte // the name, encoded
+	// isDirect is set for an exported field of the struct itself, as most are.
+	isDirect bool
 	// omitsZero is set for a struct that omitempty leaves out when it is all zeros.
 	omitsZero bool
 }
 
-func (pl planner) record(layout typeinfo.Layout) *record {
+func (pl planner) record(t reflect.Type, layout typeinfo.Layout) *record {
 	r := &record{exact: map[string]*field{}, folded: map[string]*field{}, asArray: layout.AsArray}
 	for _, described := range layout.Fields {
 		f := pl.field(described)
+		f.isDirect = len(f.Index) == 1 && t.Field(f.Index[0]).IsExported()
 		r.all = append(r.all, f)
 		if !f.Shadowed {
 			r.answerTo(f)
@@ -213,14 +216,12 @@ func (r *record) decodeMap(d *decoder, v reflect.Value) error {
 		return err
 	}
 	for i := range n {
-		f, err := r.readKey(d, i)
-		if err != nil {
-			return err
-		}
-		if f == nil {
-			err = d.engine.Skip()
+		// Most maps were written from this very type, and have its fields in order.
+		if i < len(r.named) && bytes.HasPrefix(d.in.rest(), r.named[i].key) {
+			d.in.at += len(r.named[i].key)
+			err = d.field(r.named[i], v)
 		} else {
-			err = d.field(f, v)
+			err = r.decodeEntry(d, v)
 		}
 		if err != nil {
 			return err
@@ -229,13 +230,19 @@ func (r *record) decodeMap(d *decoder, v reflect.Value) error {
 	return nil
 }
 
-// readKey reads the map's key number i, and returns its field, or nil if it has none.
-func (r *record) readKey(d *decoder, i int) (*field, error) {
-	// Most maps were written from this very type, and have its fields in order.
-	if i < len(r.named) && bytes.HasPrefix(d.in.rest(), r.named[i].key) {
-		d.in.at += len(r.named[i].key)
-		return r.named[i], nil
+// decodeEntry reads a key and its value, which is skipped if the struct has no such field.
+func (r *record) decodeEntry(d *decoder, v reflect.Value) error {
+	f, err := r.readKey(d)
+	if err != nil {
+		return err
 	}
+	if f == nil {
+		return d.engine.Skip()
+	}
+	return d.field(f, v)
+}
+
+func (r *record) readKey(d *decoder) (*field, error) {
 	if isExt(d.in.peek()) {
 		interned, err := d.engine.DecodeString()
 		return r.exact[interned], err
@@ -250,6 +257,9 @@ func (r *record) readKey(d *decoder, i int) (*field, error) {
 
 // field decodes a field of the struct v, and makes the embedded structs that lead to it.
 func (d *decoder) field(f *field, v reflect.Value) error {
+	if f.isDirect {
+		return d.value(f.plan, v.Field(f.Index[0]))
+	}
 	for _, i := range f.Index {
 		if v.Kind() == reflect.Pointer {
 			if err := d.allocate(v); err != nil {

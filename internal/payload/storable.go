@@ -9,6 +9,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/typeinfo"
 )
 
 // The codecs that wrap others, and those that serve one type, have these methods.
@@ -114,10 +115,16 @@ func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
 	case "\x80", "\x90": // MessagePack's empty map and array
 		_, own := zero.(msgpack.Marshaler)
 		_, custom := zero.(msgpack.CustomEncoder)
-		// Our Msgpack turns to JSON marshalers only for a value that needs them, which the zero value does not.
-		_, ours := writerOf(c).(codec.Msgpack)
-		_, viaJSON := zero.(json.Marshaler)
-		return !own && !custom && (!ours || !viaJSON)
+		return !own && !custom && !isOnlyEmptyWhenZero(t, c)
 	}
 	return false
+}
+
+// isOnlyEmptyWhenZero reports whether c is our Msgpack, and sees more of t than the
+// zero value shows: it turns to MarshalJSON only for a value that needs it.
+func isOnlyEmptyWhenZero(t reflect.Type, c codec.Codec) bool {
+	if _, ours := writerOf(c).(codec.Msgpack); !ours {
+		return false
+	}
+	return typeinfo.Has[json.Marshaler](t) || len(typeinfo.LayoutOf(t, typeinfo.HasMsgpackMethod).Fields) > 0
 }
