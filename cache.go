@@ -44,11 +44,16 @@ func newCache[T any](client redis.UniversalClient, opts Options, layout store.La
 	if err != nil {
 		return nil, err
 	}
-	coder, err := payload.New[T](payload.Config{Codec: opts.Codec, MaxSize: opts.MaxValueSize})
+	c := &cache[T]{opts: opts, tasks: tasks.New(), flights: newFlights(), stats: counters{localHits: stats.NewCounter()}}
+	c.coder, err = payload.New[T](payload.Config{
+		Codec:   opts.Codec,
+		MaxSize: opts.MaxValueSize,
+		Verify:  opts.Verify,
+		Report:  func(ctx context.Context, err error) { c.report(ctx, "check", c.wrap("check", err)) },
+	})
 	if err != nil {
 		return nil, err
 	}
-	c := &cache[T]{opts: opts, coder: coder, tasks: tasks.New(), flights: newFlights(), stats: counters{localHits: stats.NewCounter()}}
 	if c.conn, err = conn.New(client, opts.Timeout); err != nil {
 		return nil, err
 	}

@@ -20,6 +20,9 @@ var (
 	ErrInvalidTTL = errors.New("invalid TTL")
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
 	ErrCorrupt = errs.ErrCorrupt
+	// ErrLossy means that a value would not come back as it was given. Its message
+	// names the place in the value, such as Order.Lines[].Price.
+	ErrLossy = errs.ErrLossy
 	// ErrTooLarge means that an encoded value is over MaxValueSize, or a key or
 	// field over 1 MiB.
 	ErrTooLarge = errs.ErrTooLarge

@@ -167,7 +167,7 @@ func (f *flight[T]) callLoader(ctx context.Context, end func([]outcome, error)) 
 		for i, r := range results {
 			o := &outcomes[i]
 			if o.err, o.notFound = r.notFound, r.notFound != nil; !o.notFound {
-				o.payload, o.err = f.coder.Encode(r.value)
+				o.payload, _, o.err = f.coder.EncodeLoaded(ctx, r.value)
 				o.err = f.wrap(f.request.op, o.err)
 			}
 		}

@@ -34,6 +34,7 @@ type HashOptions struct {
 	TTL          time.Duration
 	Codec        codec.Codec
 	Schema       string
+	Verify       bool
 	NotFoundTTL  time.Duration
 	Timeout      time.Duration
 	LoadTimeout  time.Duration
@@ -67,6 +68,7 @@ func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashF
 		Jitter:       NoJitter,
 		Codec:        opts.Codec,
 		Schema:       opts.Schema,
+		Verify:       opts.Verify,
 		NotFoundTTL:  opts.NotFoundTTL,
 		Timeout:      opts.Timeout,
 		LoadTimeout:  opts.LoadTimeout,

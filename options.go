@@ -37,6 +37,9 @@ type Options struct {
 	// Schema stamps entries. Those with another stamp, or none, are misses, and
 	// stamped entries are misses to a cache without a Schema.
 	Schema string
+	// Verify decodes every write and load again, and refuses with ErrLossy one that
+	// would not come back whole. Without it a sample is checked, and OnError is told.
+	Verify bool
 	// NotFoundTTL is how long a loader's ErrNotFound is remembered; 0 means not at all.
 	NotFoundTTL time.Duration
 	// Timeout is the longest wait for one exchange with Redis; 0 means 1s. The

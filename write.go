@@ -21,11 +21,8 @@ func (s settings) write(condition string) store.Write {
 	return w
 }
 
-func (c *cache[T]) item(op string, ref store.Ref, value T, s settings) (store.Item, error) {
-	payload, err := c.coder.Encode(value)
-	if err == nil {
-		err = c.coder.CheckSize(payload)
-	}
+func (c *cache[T]) item(ctx context.Context, op string, ref store.Ref, value T, s settings) (store.Item, error) {
+	payload, err := c.coder.EncodeWrite(ctx, value)
 	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts)}, c.wrap(op, err)
 }
 
@@ -54,7 +51,7 @@ func (c *cache[T]) setOne(
 	if err != nil {
 		return store.Entry{}, err
 	}
-	item, err := c.item(op, ref, value, s)
+	item, err := c.item(ctx, op, ref, value, s)
 	if err != nil {
 		return store.Entry{}, err
 	}
@@ -79,7 +76,7 @@ func (c *cache[T]) setMany(ctx context.Context, values map[string]T, refOf func(
 		if err := c.ready(ctx, op, ref.Key, ref.Field); err != nil {
 			return err
 		}
-		item, err := c.item(op, ref, value, s)
+		item, err := c.item(ctx, op, ref, value, s)
 		if err != nil {
 			return err
 		}
@@ -135,7 +132,7 @@ func (c *cache[T]) tryUpdate(ctx context.Context, ref store.Ref, fn func(T, bool
 	if err != nil {
 		return zero, false, err
 	}
-	item, err := c.item(op, ref, value, s)
+	item, err := c.item(ctx, op, ref, value, s)
 	if err != nil {
 		return zero, false, err
 	}

@@ -9,11 +9,11 @@ local e, lease, ms = get(name), parse(ARGV[5]), tonumber(ARGV[6])
 local s = state(name, e)
 if e and e.t == lease.t then return DONE end -- the command was resent
 if s == ABSENT or s == FOREIGN or ARGV[7] ~= '' and ARGV[7] == digest(e) then
-  put({{name, lease, ms}})
+  put({{name = name, entry = lease, life = ms}})
 elseif s == STALE and not held(e) then
   set(e, 't', lease.t)
   set(e, 'r', now() + ms)
-  put({{name, e, life(name, e)}})
+  put({{name = name, entry = e, life = life(name, e)}})
 else
   return report(s, e)
 end

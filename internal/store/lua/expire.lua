@@ -11,5 +11,5 @@ if s ~= VALUE then
   return report(s)
 end
 if not e.w and ARGV[6] ~= '0' and tonumber(ARGV[5]) < FOREVER then set(e, 'w', tonumber(ARGV[6])) end
-put({{name, e, tonumber(ARGV[5]), true}})
+put({{name = name, entry = e, life = tonumber(ARGV[5]), stored = true}})
 return report(s, ARGV[7] == 'read' and e)

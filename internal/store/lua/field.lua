@@ -1,5 +1,5 @@
 -- Entries as hash fields, with the functions of key.lua.
--- ARGV[1]  as in native.lua; 'f' also makes writes use the fallback.
+-- It needs clock.lua, native.lua and frame.lua before it.
 
 local CHUNK = 500 -- fields in a command: unpack is unsafe past 1,000 values
 
@@ -62,7 +62,7 @@ local function live()
   return found
 end
 
-local function fallback() return ARGV[1] == 'f' or not native() end
+local function fallback() return layout == 'f' or not native() end
 
 -- The longest life that any of the fields has of its own, and whether some have
 -- a deadline that the server knows nothing of.
@@ -132,17 +132,18 @@ local function put(items)
   local timed = native() and (not framed or key_ttl == -1)
   local all, most = {}, 0
   for i, item in ipairs(items) do
-    all[i], most = item[1], math.max(most, item[3])
-    set(item[2], 'd', framed and item[3] < FOREVER and now() + item[3] or nil)
+    all[i] = item.name
+    most = math.max(most, item.life)
+    set(item.entry, 'd', framed and item.life < FOREVER and now() + item.life or nil)
   end
   local lost_forever = key_ttl == -1 and most < FOREVER and any_forever(all)
 
   local names, flat = {}, {}
   for i, item in ipairs(items) do
     local n = #names + 1
-    names[n], flat[2 * n - 1], flat[2 * n] = item[1], item[1], bytes(item[2])
-    if n == CHUNK or i == #items or items[i + 1][3] ~= item[3] then
-      put_run(names, flat, item[3], timed, item[4] and not item[2].changed)
+    names[n], flat[2 * n - 1], flat[2 * n] = item.name, item.name, bytes(item.entry)
+    if n == CHUNK or i == #items or items[i + 1].life ~= item.life then
+      put_run(names, flat, item.life, timed, item.stored and not item.entry.changed)
       names, flat = {}, {}
     end
   end

@@ -18,9 +18,10 @@ local function life(_, e)
   return ttl - (e.w or 0)
 end
 
--- Each item is {name, entry, life, whether those bytes are stored already}.
+-- Stores items, each {name=, entry=, life=, stored=}. stored says that the entry was
+-- read from there, so that its bytes need not be written unless they have changed.
 local function put(items)
-  local e, ms, stored = items[1][2], items[1][3], items[1][4]
+  local e, ms, stored = items[1].entry, items[1].life, items[1].stored
   if ms == FOREVER then set(e, 'w', nil) end
   local ttl = ms < FOREVER and int(math.max(ms + (e.w or 0), 1))
   if stored and not e.changed then

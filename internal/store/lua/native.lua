@@ -1,8 +1,10 @@
 -- A part of every hash script but hget.lua: whether the server expires fields itself.
--- ARGV[1]  'n' insists that it does, 'a' finds out, 'f' leaves it until it matters.
+-- ARGV[1]  the layout: 'n' insists that it does, 'a' finds out, 'f' leaves it until it matters.
 --
 -- Asking inside the script makes the answer true for the very server that runs
 -- the write, whatever upgrade or failover came before.
+
+local layout = ARGV[1]
 
 local function unknown(reply)
   if type(reply) ~= 'table' or not reply.err then return false end
@@ -21,6 +23,6 @@ local function native()
   return support == 1
 end
 
-if ARGV[1] ~= 'f' and not native() and ARGV[1] == 'n' then
+if layout ~= 'f' and not native() and layout == 'n' then
   return redis.error_reply('NOFIELDEXPIRY on this server')
 end

@@ -15,14 +15,14 @@ end
 if not mine then return ABSENT end
 
 if action == 'store' then
-  put({{name, parse(ARGV[8]), ms}})
+  put({{name = name, entry = parse(ARGV[8]), life = ms}})
 elseif action == 'remove' or action == 'release' and e.kind == 'l' then
   drop({name})
 elseif e.kind == 'l' then
-  put({{name, e, ms, true}})
+  put({{name = name, entry = e, life = ms, stored = true}})
 else
   set(e, 'r', now() + ms)
   if action == 'release' then set(e, 't', nil) end
-  put({{name, e, life(name, e)}})
+  put({{name = name, entry = e, life = life(name, e)}})
 end
 return DONE

@@ -38,6 +38,6 @@ local function revoke(field, e)
   elseif e and e.t then
     set(e, 't', nil)
     set(e, 'r', nil)
-    put({{field, e, life(field, e)}})
+    put({{name = field, entry = e, life = life(field, e)}})
   end
 end

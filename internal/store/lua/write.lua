@@ -20,7 +20,7 @@ for i = 8, #ARGV, 2 do
     if not met then refusal = refusal or report(s) end
     if s == LEASE or s == STALE then found[#found + 1] = field end
   end
-  items[#items + 1] = {field, parse(ARGV[i]), own}
+  items[#items + 1] = {name = field, entry = parse(ARGV[i]), life = own}
 end
 
 if refusal then
