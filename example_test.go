@@ -18,6 +18,8 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
+var ctx = context.Background()
+
 type Product struct {
 	Name  string
 	Cents int

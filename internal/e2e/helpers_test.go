@@ -1,4 +1,4 @@
-package typedcache_test
+package e2e_test
 
 import (
 	"cmp"
@@ -271,29 +271,24 @@ func awaitMisses[T any](t testing.TB, c cache[T], n int) {
 	redistest.Eventually(t, "the callers have missed", func() bool { return c.Stats().Misses >= uint64(n) })
 }
 
-// parked is a context that tells when its caller has started to wait for a load,
-// which is when Done is first called after the cache counted a miss or an error.
-type parked struct {
-	context.Context
-	seen func() bool
-	once sync.Once
-	now  chan struct{}
-}
-
-func (p *parked) Done() <-chan struct{} {
-	if p.seen() {
-		p.once.Do(func() { close(p.now) })
-	}
-	return p.Context.Done()
-}
+// waitingForALoad is the function in which a caller has joined a flight or a poll.
+const waitingForALoad = "typedcache.(*cache[...]).await"
 
 // join calls GetOrLoad, and returns once that waits for the load that is running.
-func join[T any](ctx context.Context, c cache[T], key string, load func(context.Context) (T, error)) <-chan answer[T] {
-	count := func() uint64 { s := c.Stats(); return s.Misses + s.RedisErrors }
-	before := count()
-	waiting := &parked{Context: ctx, seen: func() bool { return count() > before }, now: make(chan struct{})}
-	done := async(func() (T, error) { return c.GetOrLoad(waiting, key, load) })
-	<-waiting.now
+func join[T any](ctx context.Context, t testing.TB, c cache[T], key string, load func(context.Context) (T, error), opts ...typedcache.Option) <-chan answer[T] {
+	t.Helper()
+	return joinWith(t, func() (T, error) { return c.GetOrLoad(ctx, key, load, opts...) })
+}
+
+// joinWith is join for any call that loads.
+func joinWith[T any](t testing.TB, call func() (T, error)) <-chan answer[T] {
+	t.Helper()
+	crowd := redistest.NewCrowd()
+	done := async(func() (T, error) {
+		crowd.Enter()
+		return call()
+	})
+	redistest.Eventually(t, "the caller waits", func() bool { return len(done) > 0 || crowd.In(waitingForALoad) > 0 })
 	return done
 }
 

@@ -1,10 +1,11 @@
-package typedcache_test
+package e2e_test
 
 import (
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -57,13 +58,13 @@ func TestLeaseIsRenewedWhileTheLoaderRuns(t *testing.T) {
 			client := s.Client()
 			client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 				err := send()
-				if args := cmds[0].Args(); len(args) > 9 && args[9] == "renew" {
+				if slices.Contains(cmds[0].Args(), "renew") {
 					renewed <- struct{}{}
 				}
 				return err
 			}))
 			finishes = append(finishes, hold(t, openOn[int](t, p, client, opts{Prefix: name}), "k"))
-			waiters = append(waiters, join(ctx, open[int](t, p, opts{Prefix: name}), "k", forbidden[int](t)))
+			waiters = append(waiters, join(ctx, t, open[int](t, p, opts{Prefix: name}), "k", forbidden[int](t)))
 		}
 		// Three renewals take as long as the lease lasts.
 		for range 4 {
@@ -87,7 +88,7 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 		finish := hold(t, openOn[int](t, p, client, opts{}), "k")
 		proxy.HangUp()
 		c := open[int](t, p, opts{})
-		waiter := join(ctx, c, "k", returning(2))
+		waiter := join(ctx, t, c, "k", returning(2))
 		assert.Zero(t, c.Stats().Loads)
 		p.Advance(3 * time.Second)
 		assert.Equal(t, ok(2), <-waiter)
@@ -108,7 +109,7 @@ func TestFailingLoadsDoNotQueue(t *testing.T) {
 				defer polls[i].Add(1)
 				return send()
 			}))
-			waiters[i] = join(ctx, openOn[int](t, p, client, opts{}), "k", func(ctx context.Context) (int, error) {
+			waiters[i] = join(ctx, t, openOn[int](t, p, client, opts{}), "k", func(ctx context.Context) (int, error) {
 				loading[i].Store(true)
 				return g.load(ctx)
 			})
@@ -206,9 +207,9 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 	everywhere(t, func(t *testing.T, p place) {
 		c, g := open[map[string]int](t, p, opts{}), newGate[map[string]int]()
 		first, cancel := context.WithCancel(context.WithValue(ctx, name{}, "first"))
-		firstDone := join(first, c, "k", g.load)
+		firstDone := join(first, t, c, "k", g.load)
 		loaderCtx := <-g.entered
-		second, third := join(ctx, c, "k", g.load), join(ctx, c, "k", g.load)
+		second, third := join(ctx, t, c, "k", g.load), join(ctx, t, c, "k", g.load)
 
 		cancel()
 		assert.Equal(t, context.Canceled, (<-firstDone).err)
@@ -238,7 +239,7 @@ func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 		for value, exit := range map[any]func(){"boom": func() { panic("boom") }, nil: runtime.Goexit} {
 			release := make(chan struct{})
 			load := func(context.Context) (int, error) { <-release; exit(); return 0, nil }
-			callers := []<-chan answer[int]{join(ctx, c, "k", load), join(ctx, c, "k", load)}
+			callers := []<-chan answer[int]{join(ctx, t, c, "k", load), join(ctx, t, c, "k", load)}
 			close(release)
 			for _, caller := range callers {
 				var panicked *typedcache.PanicError
@@ -322,7 +323,7 @@ func TestCloseReleasesEverything(t *testing.T) {
 			goleak.IgnoreAnyFunction("github.com/alicebob/miniredis/v2/server.(*Server).servePeer.func2")}
 
 		c, g := newTyped[int](t, client, opts{Local: typedcache.LocalOptions{MaxBytes: 1 << 20}}), newGate[int]()
-		loader, poller := join(ctx, c, "ours", g.load), join(ctx, c, "theirs", g.load)
+		loader, poller := join(ctx, t, c, "ours", g.load), join(ctx, t, c, "theirs", g.load)
 		<-g.entered
 		require.NoError(t, c.Close())
 		assert.Empty(t, p.raw("ours"))

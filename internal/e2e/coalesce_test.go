@@ -1,10 +1,9 @@
-package typedcache_test
+package e2e_test
 
 import (
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,20 +14,6 @@ import (
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/redistest"
 )
-
-// queued counts the calls that have started to wait for a shared exchange.
-type queued struct {
-	context.Context
-	count *atomic.Int64
-	seen  atomic.Bool
-}
-
-func (q *queued) Done() <-chan struct{} {
-	if !q.seen.Swap(true) {
-		q.count.Add(1)
-	}
-	return q.Context.Done()
-}
 
 // jammed occupies every lane of c with reads of "jam" that have their replies
 // already, lets n calls queue behind them, and then frees the lanes.
@@ -50,12 +35,13 @@ func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(c
 		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{release}, true), "jam") }))
 		<-entered
 	}
-	var count atomic.Int64
+	crowd := redistest.NewCrowd()
 	done := async(func() (int, error) {
-		together(n, func(i int) { call(&queued{Context: ctx, count: &count}, i) })
+		crowd.Enter()
+		together(n, func(i int) { call(ctx, i) })
 		return 0, nil
 	})
-	redistest.Eventually(t, "all calls wait", func() bool { return count.Load() == int64(n) })
+	crowd.Await(t, n, "conn.(*node).await")
 	beforeRelease()
 	close(release)
 	<-done
@@ -110,10 +96,7 @@ func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
 			func(ctx context.Context) { assert.ErrorContains(t, errOf(c.TTL(ctx, "list")), "WRONGTYPE") },
 			func(ctx context.Context) { assert.Equal(t, ok(2), is(c.GetDel(ctx, "taken"))) },
 			func(ctx context.Context) { assert.NoError(t, c.Expire(ctx, "a", time.Hour)) },
-			func(ctx context.Context) {
-				ctx.(*queued).Context = leaving
-				assert.Equal(t, context.Canceled, c.Set(ctx, "abandoned", 1))
-			},
+			func(context.Context) { assert.Equal(t, context.Canceled, c.Set(leaving, "abandoned", 1)) },
 		}
 		if s.Real() {
 			calls = append(calls, func(ctx context.Context) { assert.ErrorContains(t, errOf(c.Get(ctx, "forbidden")), "NOPERM") })

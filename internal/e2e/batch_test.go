@@ -1,4 +1,4 @@
-package typedcache_test
+package e2e_test
 
 import (
 	"context"
@@ -139,7 +139,7 @@ func TestFailedAndCancelledBatches(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[string](t, s.Client(), opts{})
 		_, finish := holdBatch(ctx, c, "a", "b")
-		waiter := join(ctx, c, "b", forbidden[string](t))
+		waiter := join(ctx, t, c, "b", forbidden[string](t))
 		assert.Equal(t, is[texts](nil, errSource), finish(texts{"a": "partial"}, errSource))
 		assert.Same(t, errSource, (<-waiter).err)
 		assert.Zero(t, s.Admin.DBSize(ctx).Val())
@@ -147,7 +147,7 @@ func TestFailedAndCancelledBatches(t *testing.T) {
 		require.NoError(t, c.Set(ctx, "warm", "warm"))
 		cancelled, cancel := context.WithCancel(ctx)
 		_, finish = holdBatch(cancelled, c, "warm", "a")
-		waiter = join(ctx, c, "a", forbidden[string](t))
+		waiter = join(ctx, t, c, "a", forbidden[string](t))
 		cancel()
 		assert.Equal(t, is[texts](nil, context.Canceled), finish(texts{"a": "a"}, nil))
 		assert.Equal(t, ok("a"), <-waiter)
