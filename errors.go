@@ -1,21 +1,22 @@
 package typedcache
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/store"
 )
 
 // Match these with errors.Is. Messages name the operation and the Prefix, but
 // never a value, nor a key, which may be a secret such as a session ID.
 var (
 	// ErrMiss means that nothing is cached. It is returned unwrapped.
-	ErrMiss = errors.New("typedcache: miss")
+	ErrMiss = errs.ErrMiss
 	// ErrNotFound is what a loader returns, or wraps, when the source has no such
 	// thing. Get returns it for as long as that is remembered.
-	ErrNotFound = errors.New("typedcache: not found")
+	ErrNotFound = errs.ErrNotFound
 	// ErrInvalidTTL means that a TTL is zero, negative, or over 100 years and not NoExpiry.
 	ErrInvalidTTL = errors.New("invalid TTL")
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
@@ -32,7 +33,7 @@ var (
 	// ErrOutOfMemory means that Redis refused a write because it is full.
 	ErrOutOfMemory = errs.ErrOutOfMemory
 	// ErrClosed means that Close has been called.
-	ErrClosed = errors.New("cache is closed")
+	ErrClosed = errs.ErrClosed
 )
 
 // PanicError is the error of a load whose loader panicked or called runtime.Goexit.
@@ -49,27 +50,26 @@ func (e *PanicError) Error() string {
 	return fmt.Sprintf("typedcache: loader panicked: %v", e.Value)
 }
 
-// wrap names the operation in err.
-func (c *cache[T]) wrap(op string, err error) error {
-	if errs.Bare(err) {
-		return err
-	}
-	return fmt.Errorf("typedcache: %s (prefix %q): %w", op, c.opts.Prefix, err)
+// OpError is a failure of an operation, to be found with errors.As. ErrMiss, ErrNotFound,
+// a context's errors and those of a loader or callback are never returned in one.
+type OpError struct {
+	Op     string // the method, or what went on in the background
+	Prefix string
+	// Key and Field name the entry that failed, without the prefixes, if there is one.
+	// The message leaves them out, since they may be secrets.
+	Key, Field string
+	Err        error
 }
 
-// redisError counts and wraps the failure of a command.
-func (c *cache[T]) redisError(op string, err error) error {
-	if err != nil && !errors.Is(err, context.Canceled) {
-		c.stats.redisErrors.Add(1)
-	}
-	return c.wrap(op, err)
+// Error names the operation, the Prefix and the cause.
+func (e *OpError) Error() string {
+	return fmt.Sprintf("typedcache: %s (prefix %q): %v", e.Op, e.Prefix, e.Err)
 }
 
-// report passes on a failure that no caller is told of.
-func (c *cache[T]) report(ctx context.Context, op string, err error) {
-	if c.opts.OnError != nil {
-		c.opts.OnError(ctx, err)
-	} else {
-		c.log.Warn(ctx, "typedcache: "+op, err)
-	}
-}
+// Unwrap returns the cause.
+func (e *OpError) Unwrap() error { return e.Err }
+
+// nowhere is the place of an error that is about no one entry.
+var nowhere events.Place
+
+func at(ref store.Ref) events.Place { return events.Place(ref) }

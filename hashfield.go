@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 )
 
@@ -38,8 +39,10 @@ type HashOptions struct {
 	NotFoundTTL  time.Duration
 	Timeout      time.Duration
 	LoadTimeout  time.Duration
+	MaxLoads     int
 	MaxValueSize int
 	OnError      func(ctx context.Context, err error)
+	Observer     Observer
 
 	// FieldPrefix comes before every field. HashFields of different types can
 	// share one hash if none's FieldPrefix begins another's.
@@ -53,7 +56,7 @@ type HashOptions struct {
 //
 // Its methods do for a field what those of Typed do for a key. All that take
 // options also take IfKeyExists.
-type HashField[T any] struct{ core *cache[T] }
+type HashField[T any] struct{ core *core[T] }
 
 // NewHashField returns a HashField on client, which stays the caller's to close.
 // It sends nothing, so Redis need not be up.
@@ -62,7 +65,7 @@ func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashF
 	if !ok {
 		return nil, fmt.Errorf("typedcache: NewHashField: option Mode is %d: want HashAuto, HashNative or HashFallback", opts.Mode)
 	}
-	core, err := newCache[T](client, Options{
+	c, err := newCore[T](client, Options{
 		Prefix:       opts.Prefix,
 		TTL:          opts.TTL,
 		Jitter:       NoJitter,
@@ -72,13 +75,15 @@ func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashF
 		NotFoundTTL:  opts.NotFoundTTL,
 		Timeout:      opts.Timeout,
 		LoadTimeout:  opts.LoadTimeout,
+		MaxLoads:     opts.MaxLoads,
 		MaxValueSize: opts.MaxValueSize,
 		OnError:      opts.OnError,
+		Observer:     opts.Observer,
 	}, layout, opts.FieldPrefix)
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: NewHashField: %w", err)
 	}
-	return &HashField[T]{core}, nil
+	return &HashField[T]{c}, nil
 }
 
 // Get returns a field's value. It gives ErrMiss if there is none, and
@@ -100,42 +105,48 @@ func (h *HashField[T]) GetDel(ctx context.Context, key, field string) (T, error)
 // GetAll returns the values of the fields that begin with FieldPrefix, named
 // without it. It leaves out and reports those that it cannot decode. An absent
 // hash gives an empty map.
-func (h *HashField[T]) GetAll(ctx context.Context, key string) (map[string]T, error) {
-	if err := h.core.ready(ctx, "GetAll", key); err != nil {
+func (h *HashField[T]) GetAll(ctx context.Context, key string) (values map[string]T, err error) {
+	ctx, call := h.core.events.Begin(ctx, "GetAll", 1)
+	defer call.End(&err)
+	if err := h.core.ready(ctx, call, key); err != nil {
 		return nil, err
 	}
 	fields, entries, err := h.core.store.ReadAll(ctx, key)
 	if err != nil {
-		return nil, h.core.redisError("GetAll", err)
+		call.Count(events.Bypassed)
+		return nil, call.RedisError(events.Place{Key: key}, err)
 	}
-	return h.collect(ctx, "GetAll", fields, entries, func(e *store.Entry) bool { return e.State == store.Value || e.State == store.Corrupt }), nil
+	return h.collect(ctx, call, key, fields, entries), nil
 }
 
 // GetMany is GetAll for the named fields.
-func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string) (map[string]T, error) {
-	if err := h.core.ready(ctx, "GetMany", append([]string{key}, fields...)...); err != nil {
+func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string) (values map[string]T, err error) {
+	ctx, call := h.core.events.Begin(ctx, "GetMany", len(fields))
+	defer call.End(&err)
+	if err := h.core.ready(ctx, call, append([]string{key}, fields...)...); err != nil {
 		return nil, err
 	}
 	entries, err := h.core.store.ReadFields(ctx, key, fields)
 	if err != nil {
-		return nil, h.core.redisError("GetMany", err)
+		for range fields {
+			call.Count(events.Bypassed)
+		}
+		return nil, call.RedisError(events.Place{Key: key}, err)
 	}
-	return h.collect(ctx, "GetMany", fields, entries, func(*store.Entry) bool { return true }), nil
+	return h.collect(ctx, call, key, fields, entries), nil
 }
 
-// collect decodes the entries that count as reads.
-func (h *HashField[T]) collect(ctx context.Context, op string, fields []string, entries []store.Entry, counts func(*store.Entry) bool) map[string]T {
+// collect counts each entry as a read, and returns the values among them.
+func (h *HashField[T]) collect(ctx context.Context, call events.Call, key string, fields []string, entries []store.Entry) map[string]T {
 	values := make(map[string]T, len(fields))
+	failures := events.Failures{Call: call}
 	for i, field := range fields {
-		e := &entries[i]
-		if !counts(e) {
-			continue
-		}
-		switch value := h.core.openRead(e, false); e.State {
-		case store.Value:
-			values[field] = value
-		case store.Corrupt:
-			h.core.report(ctx, op, h.core.wrap(op, fmt.Errorf("field %q: %w", field, e.Err)))
+		d := h.core.decode(store.Reading{Entry: entries[i]})
+		d.count(call)
+		if d.isValue() {
+			values[field] = d.value
+		} else if d.decodeErr != nil {
+			failures.OfKey(ctx, events.Place{Key: key, Field: field}, d.decodeErr)
 		}
 	}
 	return values
@@ -177,45 +188,53 @@ func (h *HashField[T]) TTL(ctx context.Context, key, field string) (time.Duratio
 
 // Expire gives a field a new TTL. It gives ErrMiss if there is no value.
 func (h *HashField[T]) Expire(ctx context.Context, key, field string, ttl time.Duration) error {
-	return h.core.expire(ctx, "Expire", store.Ref{Key: key, Field: field}, ttl, store.AlsoRevoke)
+	return h.core.expire(ctx, store.Ref{Key: key, Field: field}, ttl)
 }
 
 // Persist removes a field's TTL. It gives ErrMiss if there is no value.
 func (h *HashField[T]) Persist(ctx context.Context, key, field string) error {
-	return h.core.expire(ctx, "Persist", store.Ref{Key: key, Field: field}, NoExpiry, store.Nothing)
+	return h.core.persist(ctx, store.Ref{Key: key, Field: field})
 }
 
 // Delete removes fields, and stops their running loads from storing.
-func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string) error {
+func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string) (err error) {
+	ctx, call := h.core.events.Begin(ctx, "Delete", len(fields))
+	defer call.End(&err)
 	defer func() {
 		for _, field := range fields {
 			h.core.changed(store.Ref{Key: key, Field: field})
 		}
 	}()
-	if err := h.core.ready(ctx, "Delete", append([]string{key}, fields...)...); err != nil || len(fields) == 0 {
+	err = h.core.ready(ctx, call, append([]string{key}, fields...)...)
+	if err != nil || len(fields) == 0 {
 		return err
 	}
-	return h.core.redisError("Delete", h.core.store.DeleteFields(ctx, key, fields))
+	return call.RedisError(events.Place{Key: key}, h.core.store.DeleteFields(ctx, key, fields))
 }
 
 // DeleteKey removes the whole hash, with the fields of every FieldPrefix: a logout.
-func (h *HashField[T]) DeleteKey(ctx context.Context, key string) error {
-	defer h.core.flights.forgetWhere(func(ref store.Ref) bool { return ref.Key == key })
-	if err := h.core.ready(ctx, "DeleteKey", key); err != nil {
+func (h *HashField[T]) DeleteKey(ctx context.Context, key string) (err error) {
+	ctx, call := h.core.events.Begin(ctx, "DeleteKey", 1)
+	defer call.End(&err)
+	defer h.core.loader.ForgetWhere(func(ref store.Ref) bool { return ref.Key == key })
+	if err := h.core.ready(ctx, call, key); err != nil {
 		return err
 	}
-	return h.core.redisError("DeleteKey", h.core.store.DeleteKeys(ctx, []string{key}))
+	_, err = h.core.store.DeleteKeys(ctx, []string{key})
+	return call.RedisError(events.Place{Key: key}, err)
 }
 
 // Mode returns HashNative or HashFallback: how a write would go now. Unless
 // HashFallback was chosen it asks the server, or one node of several.
-func (h *HashField[T]) Mode(ctx context.Context) (HashMode, error) {
-	if err := h.core.ready(ctx, "Mode"); err != nil {
+func (h *HashField[T]) Mode(ctx context.Context) (mode HashMode, err error) {
+	ctx, call := h.core.events.Begin(ctx, "Mode", 0)
+	defer call.End(&err)
+	if err := h.core.ready(ctx, call); err != nil {
 		return HashAuto, err
 	}
 	switch native, err := h.core.store.Native(ctx); {
 	case err != nil:
-		return HashAuto, h.core.redisError("Mode", err)
+		return HashAuto, call.RedisError(nowhere, err)
 	case native:
 		return HashNative, nil
 	}
@@ -223,7 +242,7 @@ func (h *HashField[T]) Mode(ctx context.Context) (HashMode, error) {
 }
 
 // Stats returns the HashField's counters.
-func (h *HashField[T]) Stats() Stats { return h.core.stats.snapshot() }
+func (h *HashField[T]) Stats() Stats { return Stats(h.core.events.Counts()) }
 
 // Close does what Typed.Close does. The client stays open.
 func (h *HashField[T]) Close() error { return h.core.close() }

@@ -47,19 +47,30 @@ type Options struct {
 	Timeout time.Duration
 	// LoadTimeout limits a loader; 0 means 30s.
 	LoadTimeout time.Duration
+	// MaxLoads limits the loaders that run at once in this cache; 0 means no limit.
+	// Other loads wait for a turn, at most for LoadTimeout.
+	MaxLoads int
+	// RetryDeletes keeps trying a Delete that has failed, in the background. Until
+	// it succeeds, this cache takes the keys for absent.
+	RetryDeletes bool
 	// MaxValueSize limits the encoded bytes written or decoded; 0 means 64 MiB.
 	MaxValueSize int
 	// OnError is told of the failures that no caller is told of; nil logs them to
 	// slog, throttled. It is called from many goroutines, and must neither block
 	// nor call Close.
 	OnError func(ctx context.Context, err error)
+	// Observer is told of each call and each run of a loader; nil means none.
+	Observer Observer
 
 	// StaleWhileRevalidate is how long after its TTL GetOrLoad returns a value at
 	// once, while one refresh runs in the background.
 	StaleWhileRevalidate time.Duration
 	// StaleIfError is how long after its TTL GetOrLoad returns a value if the
-	// loader fails.
+	// loader fails, or is still running when the caller's time is nearly up.
 	StaleIfError time.Duration
+	// StaleAfter is how long GetOrLoad waits for a load before it returns a value
+	// that StaleIfError allows; 0 means as long as the caller's time lasts.
+	StaleAfter time.Duration
 	// Local keeps entries in this process too. The zero value is off.
 	Local LocalOptions
 }
@@ -86,11 +97,17 @@ func (o Options) withDefaults() (Options, error) {
 		checkSpan("option StaleIfError", o.StaleIfError),
 		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
 		notNegative("LoadTimeout", o.LoadTimeout),
+		notNegative("StaleAfter", o.StaleAfter),
+		notNegative("MaxLoads", o.MaxLoads),
 		notNegative("MaxValueSize", o.MaxValueSize),
 		notNegative("Local.MaxBytes", o.Local.MaxBytes),
 	)
-	if inRange := o.Jitter >= 0 && o.Jitter < 1; !inRange && o.Jitter != NoJitter {
+	inRange := o.Jitter >= 0 && o.Jitter < 1 // false for NaN
+	if !inRange && o.Jitter != NoJitter {
 		err = errors.Join(err, fmt.Errorf("option Jitter is %v: want at least 0 and below 1, or NoJitter", o.Jitter))
+	}
+	if o.StaleAfter > 0 && o.StaleIfError == 0 {
+		err = errors.Join(err, errors.New("option StaleAfter needs StaleIfError, without which there is no old value to return"))
 	}
 	if len(o.Schema) > entry.MaxAttribute {
 		err = errors.Join(err, fmt.Errorf("option Schema is %d bytes long: want at most %d", len(o.Schema), entry.MaxAttribute))

@@ -1,45 +1,57 @@
 package typedcache
 
 import (
-	"sync/atomic"
+	"context"
 	"time"
 
-	"github.com/maypok86/otter/v2/stats"
+	"github.com/typedcache/typedcache/internal/events"
 )
 
-// Stats counts what a cache has done since it was made. Reads count once for
-// each key or field.
+// Stats counts what a cache has done since it was made. Each key or field of a read
+// counts in exactly one of Hits, StaleHits, Misses and Bypassed.
 type Stats struct {
 	Hits         uint64        // reads answered with a fresh value or a remembered not-found
 	LocalHits    uint64        // the Hits that the local tier answered
-	StaleHits    uint64        // stale values served; not among the Hits
+	StaleHits    uint64        // stale values served
 	Misses       uint64        // reads for which Redis had nothing usable
 	Loads        uint64        // calls of a loader
 	LoadErrors   uint64        // the Loads that failed; ErrNotFound is no failure
 	RedisErrors  uint64        // operations that Redis refused or did not answer, or that were skipped
 	DecodeErrors uint64        // stored values that were corrupt or too large
 	LoadTime     time.Duration // the sum over all Loads
+	Bypassed     uint64        // reads that Redis failed, or that were skipped while it is away
+	Joined       uint64        // the Misses that another caller's load answered
 }
 
-type counters struct {
-	localHits *stats.Counter // striped, since cores would queue for a single word
+// Observer is called as an operation begins. The context that it returns goes to Redis
+// and the loader, and the function is called exactly once, when the operation ends.
+// Package otelcache has one for OpenTelemetry.
+//
+// An Observer is called from many goroutines, and must neither block nor panic.
+type Observer func(ctx context.Context, op Op) (context.Context, func(Outcome))
 
-	redisHits, staleHits, misses                 atomic.Uint64
-	loads, loadErrors, redisErrors, decodeErrors atomic.Uint64
-	loadTime                                     atomic.Int64
+// Op is an operation that begins.
+type Op struct {
+	Name       string // the method, or "load" for a run of a loader
+	Prefix     string
+	Keys       int  // how many keys, fields or tags it was given
+	Background bool // no caller waits: a refresh of stale values
 }
 
-func (c *counters) snapshot() Stats {
-	local := c.localHits.Snapshot().Hits
-	return Stats{
-		Hits:         c.redisHits.Load() + local,
-		LocalHits:    local,
-		StaleHits:    c.staleHits.Load(),
-		Misses:       c.misses.Load(),
-		Loads:        c.loads.Load(),
-		LoadErrors:   c.loadErrors.Load(),
-		RedisErrors:  c.redisErrors.Load(),
-		DecodeErrors: c.decodeErrors.Load(),
-		LoadTime:     time.Duration(c.loadTime.Load()),
-	}
+// Outcome is how an operation ended. Its counts are of keys, as in Stats.
+type Outcome struct {
+	Hits, LocalHits, StaleHits, Misses, Bypassed, Joined int
+
+	Err error // nil for a miss or a not-found
+}
+
+func newRecorder(prefix string, onError func(context.Context, error), observer Observer) *events.Recorder {
+	return events.New(events.Config{
+		Prefix:   prefix,
+		OnError:  onError,
+		Observer: events.Adapt(observer),
+		Wrap: func(op, key, field string, err error) error {
+			return &OpError{Op: op, Prefix: prefix, Key: key, Field: field, Err: err}
+		},
+	})
 }

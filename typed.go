@@ -2,7 +2,6 @@ package typedcache
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -13,16 +12,16 @@ import (
 
 // Typed caches values of type T, one in each Redis key. It is safe for
 // concurrent use: make one for each type, and keep it.
-type Typed[T any] struct{ core *cache[T] }
+type Typed[T any] struct{ core *core[T] }
 
 // New returns a cache on client, which stays the caller's to close. Redis need
 // not be up. New refuses a T of which nothing would be stored.
 func New[T any](client redis.UniversalClient, opts Options) (*Typed[T], error) {
-	core, err := newCache[T](client, opts, store.Keys, "")
+	c, err := newCore[T](client, opts, store.Keys, "")
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: New: %w", err)
 	}
-	return &Typed[T]{core}, nil
+	return &Typed[T]{c}, nil
 }
 
 // Get returns the value under key. It gives ErrMiss if there is none, and
@@ -62,32 +61,16 @@ func (c *Typed[T]) Update(ctx context.Context, key string, fn func(old T, found 
 }
 
 // Delete removes keys, and stops their running loads from storing. A key that
-// is absent is no error.
+// is absent is no error. After an error the old values may stay, unless
+// Options.RetryDeletes is set.
 func (c *Typed[T]) Delete(ctx context.Context, keys ...string) error {
-	defer func() {
-		for _, key := range keys {
-			c.core.changed(store.Ref{Key: key})
-		}
-	}()
-	if err := c.core.ready(ctx, "Delete", keys...); err != nil {
-		return err
-	}
-	return c.core.redisError("Delete", c.core.store.DeleteKeys(ctx, keys))
+	return c.core.delete(ctx, keys)
 }
 
 // Clear removes every key that begins with Prefix, on every node, whoever wrote
 // it. It scans the whole keyspace, is not atomic, and refuses an empty Prefix.
 func (c *Typed[T]) Clear(ctx context.Context) error {
-	if err := c.core.ready(ctx, "Clear"); err != nil {
-		return err
-	}
-	if c.core.opts.Prefix == "" {
-		return c.core.wrap("Clear", errors.New("with an empty Prefix it would delete every key"))
-	}
-	err := c.core.store.Clear(ctx)
-	c.core.flights.forgetWhere(func(store.Ref) bool { return true })
-	c.core.local.DropAll()
-	return c.core.redisError("Clear", err)
+	return c.core.clear(ctx)
 }
 
 // TTL returns how long the value under key stays fresh, or NoExpiry. It gives
@@ -98,12 +81,12 @@ func (c *Typed[T]) TTL(ctx context.Context, key string) (time.Duration, error) {
 
 // Expire gives the value under key a new TTL. It gives ErrMiss if there is no value.
 func (c *Typed[T]) Expire(ctx context.Context, key string, ttl time.Duration) error {
-	return c.core.expire(ctx, "Expire", store.Ref{Key: key}, ttl, store.AlsoRevoke)
+	return c.core.expire(ctx, store.Ref{Key: key}, ttl)
 }
 
 // Persist removes the TTL of the value under key. It gives ErrMiss if there is no value.
 func (c *Typed[T]) Persist(ctx context.Context, key string) error {
-	return c.core.expire(ctx, "Persist", store.Ref{Key: key}, NoExpiry, store.Nothing)
+	return c.core.persist(ctx, store.Ref{Key: key})
 }
 
 // GetOrLoad returns the value under key, and on a miss loads and stores it. Of
@@ -119,8 +102,35 @@ func (c *Typed[T]) GetOrLoad(ctx context.Context, key string, load func(ctx cont
 	return c.core.getOrLoad(ctx, store.Ref{Key: key}, load, opts)
 }
 
+// GetMany returns the values under keys, in one round trip to each node for
+// every 1,000 keys, or more if the values are large. It leaves out misses and
+// not-founds, and leaves out and reports what it cannot decode.
+func (c *Typed[T]) GetMany(ctx context.Context, keys []string) (map[string]T, error) {
+	return c.core.getMany(ctx, keys)
+}
+
+// SetMany stores each value as Set does, with a jitter of its own. It is not
+// atomic: after an error from Redis some values may be stored, and with IfExists
+// those that exist are replaced even if others give ErrMiss.
+func (c *Typed[T]) SetMany(ctx context.Context, values map[string]T, opts ...Option) error {
+	return c.core.setMany(ctx, values, func(key string) store.Ref { return store.Ref{Key: key} }, opts)
+}
+
+// GetManyOrLoad is GetOrLoad for many keys. It passes load the missing keys that
+// nobody else is loading, and waits for the rest. A key that load leaves out is
+// not found, and left out of the result; a key that it was not asked for is
+// ignored. Any error, ErrNotFound too, fails the whole call.
+//
+// load is called again if another's load of some key comes to nothing, and for
+// stale keys it runs in the background, perhaps beside the call for missing ones.
+func (c *Typed[T]) GetManyOrLoad(
+	ctx context.Context, keys []string, load func(ctx context.Context, missing []string) (map[string]T, error), opts ...Option,
+) (map[string]T, error) {
+	return c.core.getManyOrLoad(ctx, keys, load, opts)
+}
+
 // Stats returns the cache's counters.
-func (c *Typed[T]) Stats() Stats { return c.core.stats.snapshot() }
+func (c *Typed[T]) Stats() Stats { return Stats(c.core.events.Counts()) }
 
 // Close cancels running loads, releases their leases and stops the cache's
 // goroutines. Waiting and later calls give ErrClosed. The client stays open.

@@ -7,141 +7,291 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 const setOptions = withTTL | keepTTL | ifExists
 
-func (s settings) write(condition string) store.Write {
-	w := store.Write{If: condition, IfLive: s.has(ifKeyExists), KeepLife: s.has(keepTTL)}
-	if s.has(ifExists) {
-		w.If = store.IfPresent
+// The longest pause of an Update that has lost to another process doubles from the first to the last.
+const (
+	firstUpdatePause = 200 * time.Microsecond
+	lastUpdatePause  = 50 * time.Millisecond
+)
+
+// changed follows every write or delete, failed ones too: no later call may
+// receive what this process read or began to load before.
+func (c *core[T]) changed(ref store.Ref) {
+	c.loader.Forget(ref)
+	c.local.Drop(ref.Key)
+}
+
+// explain returns nil if a write took place, ErrMiss if it found no value to act on, or its failure.
+func explain(call events.Call, ref store.Ref, result *store.Result) error {
+	switch {
+	case result.Err != nil:
+		return call.RedisError(at(ref), result.Err)
+	case result.Outcome != store.Done:
+		return ErrMiss
 	}
-	return w
+	return nil
 }
 
-func (c *cache[T]) item(ctx context.Context, op string, ref store.Ref, value T, s settings) (store.Item, error) {
+func (s settings) write(condition store.Condition) store.Write {
+	if s.has(ifExists) {
+		condition = store.IfPresent
+	}
+	return store.Write{If: condition, IfLive: s.has(ifKeyExists), KeepLife: s.has(keepTTL)}
+}
+
+func (c *core[T]) item(ctx context.Context, call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
 	payload, err := c.coder.EncodeWrite(ctx, value)
-	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts)}, c.wrap(op, err)
+	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts)}, call.Wrap(at(ref), err)
 }
 
-func (c *cache[T]) set(ctx context.Context, ref store.Ref, value T, opts []Option) error {
+// put encodes and stores one value. Its error means that nothing was sent.
+func (c *core[T]) put(ctx context.Context, call events.Call, ref store.Ref, value T, s settings, w store.Write) (*store.Result, error) {
+	item, err := c.item(ctx, call, ref, value, s)
+	if err != nil {
+		return nil, err
+	}
+	return &c.store.Put(ctx, w, item)[0], nil
+}
+
+func (c *core[T]) set(ctx context.Context, ref store.Ref, value T, opts []Option) (err error) {
+	ctx, call := c.events.Begin(ctx, "Set", 1)
+	defer call.End(&err)
 	defer c.changed(ref)
-	result, err := c.setOne(ctx, "Set", ref, value, opts, setOptions, store.Always)
+	s, err := c.readyWith(ctx, call, opts, setOptions, ref.Key, ref.Field)
 	if err != nil {
 		return err
 	}
-	return c.explain("Set", &result)
+	result, err := c.put(ctx, call, ref, value, s, s.write(store.Always))
+	if err != nil {
+		return err
+	}
+	return explain(call, ref, result)
 }
 
-func (c *cache[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Option) (bool, error) {
+func (c *core[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Option) (stored bool, err error) {
+	ctx, call := c.events.Begin(ctx, "SetNX", 1)
+	defer call.End(&err)
 	defer c.changed(ref)
-	result, err := c.setOne(ctx, "SetNX", ref, value, opts, withTTL, store.IfAbsent)
-	if result.State == store.Failed || result.State == store.Dead {
-		err = c.explain("SetNX", &result)
+	s, err := c.readyWith(ctx, call, opts, withTTL, ref.Key, ref.Field)
+	if err != nil {
+		return false, err
 	}
-	return result.State == store.Done, err
+	result, err := c.put(ctx, call, ref, value, s, s.write(store.IfAbsent))
+	if err != nil || refused(result) {
+		return false, err
+	}
+	return result.Outcome == store.Done, explain(call, ref, result)
 }
 
-func (c *cache[T]) setOne(
-	ctx context.Context, op string, ref store.Ref, value T, opts []Option, allowed optionSet, condition string,
-) (store.Entry, error) {
-	s, err := c.readyWith(ctx, op, opts, allowed, ref.Key, ref.Field)
-	if err != nil {
-		return store.Entry{}, err
-	}
-	item, err := c.item(ctx, op, ref, value, s)
-	if err != nil {
-		return store.Entry{}, err
-	}
-	return c.store.Put(ctx, s.write(condition), item), nil
-}
+func refused(result *store.Result) bool { return result.Err == nil && result.Outcome == store.Refused }
 
 // setMany encodes every value before it sends any.
-func (c *cache[T]) setMany(ctx context.Context, values map[string]T, refOf func(string) store.Ref, opts []Option) error {
-	const op = "SetMany"
+func (c *core[T]) setMany(ctx context.Context, values map[string]T, refOf func(string) store.Ref, opts []Option) (err error) {
+	ctx, call := c.events.Begin(ctx, "SetMany", len(values))
+	defer call.End(&err)
 	defer func() {
 		for name := range values {
 			c.changed(refOf(name))
 		}
 	}()
-	s, err := c.readyWith(ctx, op, opts, setOptions)
+	s, err := c.readyWith(ctx, call, opts, setOptions)
 	if err != nil || len(values) == 0 {
 		return err
 	}
 	items := make([]store.Item, 0, len(values))
 	for name, value := range values {
 		ref := refOf(name)
-		if err := c.ready(ctx, op, ref.Key, ref.Field); err != nil {
+		if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
 			return err
 		}
-		item, err := c.item(ctx, op, ref, value, s)
+		item, err := c.item(ctx, call, ref, value, s)
 		if err != nil {
 			return err
 		}
 		items = append(items, item)
 	}
-	result := c.store.Put(ctx, s.write(store.Always), items...)
-	return c.explain(op, &result)
+	// A failure matters more than an unmet condition.
+	for i, result := range c.store.Put(ctx, s.write(store.Always), items...) {
+		if result.Err != nil {
+			return call.RedisError(events.Place{Key: items[i].Key}, result.Err)
+		}
+		if result.Outcome != store.Done {
+			err = ErrMiss
+		}
+	}
+	return err
 }
 
-func (c *cache[T]) update(ctx context.Context, ref store.Ref, fn func(T, bool) (T, error), opts []Option) (zero T, err error) {
-	const op = "Update"
+// errLostRace means that the entry changed between an Update's read and its write.
+var errLostRace = errors.New("another write came first")
+
+func (c *core[T]) update(ctx context.Context, ref store.Ref, fn func(T, bool) (T, error), opts []Option) (value T, err error) {
+	ctx, call := c.events.Begin(ctx, "Update", 1)
+	defer call.End(&err)
 	defer c.changed(ref)
-	s, err := c.readyWith(ctx, op, opts, setOptions, ref.Key, ref.Field)
+	s, err := c.readyWith(ctx, call, opts, setOptions, ref.Key, ref.Field)
 	if err != nil {
-		return zero, err
+		return value, err
 	}
 	if fn == nil {
-		return zero, c.wrap(op, errors.New("fn is nil"))
+		return value, call.Wrap(nowhere, errors.New("fn is nil"))
 	}
-	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		value, done, err := c.tryUpdate(ctx, ref, fn, s)
-		if done || err != nil {
+	for pause := firstUpdatePause; ; pause = min(2*pause, lastUpdatePause) {
+		err := c.updates.Do(ctx, ref, func() (err error) {
+			value, err = c.tryUpdate(ctx, call, ref, fn, s)
+			return err
+		})
+		if !errors.Is(err, errLostRace) {
 			return value, err
 		}
 		if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
-			return zero, err
-		}
-		if err := c.ready(ctx, op); err != nil {
-			return zero, err
+			return value, err
 		}
 	}
 }
 
 // tryUpdate is one round of compare-and-set.
-func (c *cache[T]) tryUpdate(ctx context.Context, ref store.Ref, fn func(T, bool) (T, error), s settings) (zero T, done bool, err error) {
-	const op = "Update"
+func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref, fn func(T, bool) (T, error), s settings) (zero T, _ error) {
+	if err := c.ready(ctx, call); err != nil {
+		return zero, err
+	}
 	w := store.Write{If: store.IfAbsent, IfLive: s.has(ifKeyExists), KeepLife: !s.has(withTTL)}
-	e := c.store.ReadForUpdate(ctx, ref, w.IfLive)
-	old := c.open(&e)
-	switch e.State {
-	case store.Value:
-		w.If = e.Digest()
-	case store.Foreign:
-		return zero, false, c.wrap(op, fmt.Errorf("%w: it has another Schema or a later format", ErrCorrupt))
-	case store.Failed, store.Corrupt, store.Dead:
-		return zero, false, c.explain(op, &e)
-	default:
-		if s.has(ifExists) {
-			return zero, false, ErrMiss
+	read := c.store.ReadForUpdate(ctx, ref, w.IfLive)
+	switch {
+	case read.Err != nil, read.Outcome == store.Dead:
+		return zero, explain(call, ref, &read)
+	case read.Kind == store.Foreign:
+		return zero, call.Wrap(at(ref), fmt.Errorf("%w: it has another Schema or a later format", ErrCorrupt))
+	}
+	old := c.decode(read.Reading)
+	switch {
+	case old.decodeErr != nil:
+		call.CountDecodeError()
+		return zero, call.Wrap(at(ref), old.decodeErr)
+	case old.isValue():
+		w.If, w.Digest = store.IfDigest, old.Digest()
+	case s.has(ifExists):
+		return zero, ErrMiss
+	}
+	value, err := fn(old.value, old.isValue())
+	if err != nil {
+		return zero, err
+	}
+	result, err := c.put(ctx, call, ref, value, s, w)
+	switch {
+	case err != nil:
+		return zero, err
+	case refused(result):
+		return zero, errLostRace
+	case result.Outcome != store.Done:
+		return zero, explain(call, ref, result)
+	}
+	return value, nil
+}
+
+func (c *core[T]) getEx(ctx context.Context, ref store.Ref, ttl time.Duration) (value T, err error) {
+	ctx, call := c.events.Begin(ctx, "GetEx", 1)
+	defer call.End(&err)
+	if err := c.readyToExpire(ctx, call, ref, ttl); err != nil {
+		return value, err
+	}
+	defer c.local.Drop(ref.Key)
+	d := c.decode(c.store.ReadAndExpire(ctx, ref, ttl).Reading)
+	return d.answer(call, ref)
+}
+
+func (c *core[T]) expire(ctx context.Context, ref store.Ref, ttl time.Duration) (err error) {
+	ctx, call := c.events.Begin(ctx, "Expire", 1)
+	defer call.End(&err)
+	if err := c.readyToExpire(ctx, call, ref, ttl); err != nil {
+		return err
+	}
+	defer c.changed(ref)
+	result := c.store.Expire(ctx, ref, ttl)
+	return explain(call, ref, &result)
+}
+
+func (c *core[T]) persist(ctx context.Context, ref store.Ref) (err error) {
+	ctx, call := c.events.Begin(ctx, "Persist", 1)
+	defer call.End(&err)
+	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+		return err
+	}
+	defer c.changed(ref)
+	result := c.store.Persist(ctx, ref)
+	return explain(call, ref, &result)
+}
+
+func (c *core[T]) readyToExpire(ctx context.Context, call events.Call, ref store.Ref, ttl time.Duration) error {
+	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+		return err
+	}
+	return call.Wrap(at(ref), checkTTL("ttl", ttl))
+}
+
+func (c *core[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error) {
+	ctx, call := c.events.Begin(ctx, "GetDel", 1)
+	defer call.End(&err)
+	defer c.changed(ref)
+	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+		return value, err
+	}
+	result := c.store.Take(ctx, ref)
+	if refused(&result) {
+		call.Count(events.Miss)
+		return value, ErrMiss
+	}
+	d := c.decode(result.Reading)
+	return d.answer(call, ref)
+}
+
+func (c *core[T]) delete(ctx context.Context, keys []string) (err error) {
+	ctx, call := c.events.Begin(ctx, "Delete", len(keys))
+	defer call.End(&err)
+	// Deferred, so that it follows the queueing: a read in between could fill the local tier again.
+	defer func() {
+		for _, key := range keys {
+			c.changed(store.Ref{Key: key})
 		}
+	}()
+	left := keys
+	err = c.ready(ctx, call, keys...)
+	switch {
+	case err == nil:
+		left, err = c.store.DeleteKeys(ctx, keys)
+	case !errs.Bare(err):
+		return err // unlike an ended context, this would fail a retry too
 	}
-	value, err := fn(old, e.State == store.Value)
-	if err != nil {
-		return zero, false, err
+	if len(left) == 0 {
+		return err
 	}
-	item, err := c.item(ctx, op, ref, value, s)
-	if err != nil {
-		return zero, false, err
+	if err := c.store.RetryDeletes(left); err != nil {
+		call.Report(ctx, nowhere, err)
 	}
-	switch result := c.store.Put(ctx, w, item); result.State {
-	case store.Done:
-		return value, true, nil
-	case store.Failed, store.Dead:
-		return zero, false, c.explain(op, &result)
-	default:
-		return zero, false, nil
+	if errs.Bare(err) {
+		return err
 	}
+	return call.RedisError(events.Place{Key: left[0]}, err)
+}
+
+func (c *core[T]) clear(ctx context.Context) (err error) {
+	ctx, call := c.events.Begin(ctx, "Clear", 0)
+	defer call.End(&err)
+	if err := c.ready(ctx, call); err != nil {
+		return err
+	}
+	if c.opts.Prefix == "" {
+		return call.Wrap(nowhere, errors.New("with an empty Prefix it would delete every key"))
+	}
+	err = c.store.Clear(ctx)
+	c.loader.ForgetWhere(func(store.Ref) bool { return true })
+	c.local.DropAll()
+	return call.RedisError(nowhere, err)
 }

@@ -49,8 +49,7 @@ func (n *node) admit(caller context.Context, flags Flag) error {
 	if deadline, ok := caller.Deadline(); ok {
 		patience = min(patience, max(time.Until(deadline), grace))
 	}
-	silence := min(time.Since(b.probedSince), b.sinceAnswer())
-	if !b.down && (!b.probing || silence < patience) {
+	if !b.down && (!b.probing || b.silence() < patience) {
 		return nil
 	}
 	b.wantedAt = time.Now()
@@ -97,3 +96,27 @@ func (n *node) failed(caller context.Context, key string, err error) {
 	b.cut = b.cut || hungUp(err)
 	n.startProbe(key)
 }
+
+// Away reports whether the server of key is known to be of no use for now, given that a
+// command on it has failed with err, which may be nil. A call that merely ran out
+// of time shows no such thing.
+func (c *Conn) Away(key string, err error) bool {
+	if err != nil && !silent(err) || provesDown(err) {
+		return true // it refuses, as a full server or a replica does
+	}
+	n := c.nodeFor(key)
+	n.queue.mu.Lock()
+	usual := n.queue.roundTrip
+	n.queue.mu.Unlock()
+	tooLong := c.timeout
+	if usual > 0 {
+		tooLong = min(tooLong, 4*usual+grace)
+	}
+	b := &n.breaker
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.down || b.timeouts > 0 || b.probing && b.silence() >= tooLong
+}
+
+// silence is how long the probe has gone unanswered. It needs the lock.
+func (b *breaker) silence() time.Duration { return min(time.Since(b.probedSince), b.sinceAnswer()) }

@@ -59,6 +59,7 @@ func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.
 	o = withTestDefaults(o)
 	h, err := typedcache.NewHashField[T](client, typedcache.HashOptions{
 		Prefix: o.Prefix, TTL: o.TTL, Codec: o.Codec, Schema: o.Schema, NotFoundTTL: o.NotFoundTTL, Timeout: o.Timeout,
+		Verify: o.Verify, MaxLoads: o.MaxLoads, Observer: o.Observer,
 		LoadTimeout: o.LoadTimeout, MaxValueSize: o.MaxValueSize, OnError: o.OnError, FieldPrefix: fieldPrefix, Mode: mode,
 	})
 	require.NoError(t, err)
@@ -272,7 +273,7 @@ func awaitMisses[T any](t testing.TB, c cache[T], n int) {
 }
 
 // waitingForALoad is the function in which a caller has joined a flight or a poll.
-const waitingForALoad = "typedcache.(*cache[...]).await"
+const waitingForALoad = "load.(*call).await"
 
 // join calls GetOrLoad, and returns once that waits for the load that is running.
 func join[T any](ctx context.Context, t testing.TB, c cache[T], key string, load func(context.Context) (T, error), opts ...typedcache.Option) <-chan answer[T] {

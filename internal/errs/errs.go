@@ -10,6 +10,9 @@ import (
 
 // The public packages export these.
 var (
+	ErrMiss        = errors.New("typedcache: miss")
+	ErrNotFound    = errors.New("typedcache: not found")
+	ErrClosed      = errors.New("cache is closed")
 	ErrUnavailable = errors.New("redis is unavailable")
 	ErrOutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
 	ErrCorrupt     = errors.New("stored value cannot be decoded")

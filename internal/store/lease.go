@@ -8,55 +8,77 @@ import (
 	"github.com/typedcache/typedcache/internal/entry"
 )
 
-// Claim asks for the lease on an entry.
-type Claim struct {
+// Displace says what a lease may take the place of. It can always take that of
+// nothing or of a Foreign entry, and go beside a stale value with NoRefresh.
+type Displace string
+
+// The values are those of lua/acquire.lua.
+const (
+	DisplaceNothing Displace = "nothing"
+	DisplaceDigest  Displace = "digest" // the undecodable entry whose Digest is Which
+	DisplaceToken   Displace = "token"  // the lease whose token is Which
+	DisplacePause   Displace = "pause"  // the pause after a failed refresh
+)
+
+// LeaseRequest asks for the lease on an entry.
+type LeaseRequest struct {
 	Ref
-	Vacant  bool   // nothing was there a moment ago
-	Replace string // the Digest of an entry that is of no use, if one was seen
+	Vacant   bool // nothing was there a moment ago
+	Displace Displace
+	Which    string
+}
+
+// Terms are what the leases of one load have in common.
+type Terms struct {
+	Token  string
+	Life   time.Duration
+	IfLive bool
 }
 
 // Acquire returns Done for each lease that it took, and else the entry that is there.
-func (s *Store) Acquire(ctx context.Context, token string, life time.Duration, ifLive bool, claims []Claim) []Entry {
-	var frame, ms any = leaseFrame(token), millis(life)
+func (s *Store) Acquire(ctx context.Context, terms Terms, requests []LeaseRequest) []Result {
+	var frame, ms any = leaseFrame(terms.Token), millis(terms.Life)
 	setIfAbsent := []any{frame, "px", ms, "nx"}
-	return s.briskly(ctx, len(claims),
+	return s.tryFastThenScript(ctx, len(requests),
 		func(i int) (conn.Cmd, bool) {
-			return conn.Cmd{Name: "set", Key: s.Prefix + claims[i].Key, Args: setIfAbsent}, claims[i].Vacant
+			return conn.Cmd{Name: "set", Key: s.Prefix + requests[i].Key, Args: setIfAbsent}, requests[i].Vacant
 		},
 		func(i int) conn.Cmd {
-			return s.call(s.scripts.acquire, claims[i].Ref, ifLive, 0, frame, ms, claims[i].Replace)
+			r := &requests[i]
+			return s.call(s.scripts.acquire, r.Ref, terms.IfLive, 0, frame, ms, string(r.Displace), r.Which)
 		})
 }
 
 func leaseFrame(token string) string { return entry.Entry{Kind: entry.Lease, Token: token}.Encode() }
 
-// briskly spares n entries their full script where a brief command will do: on a
-// key with nothing in the way. One that answers nil instead of
-// OK has changed nothing, and leaves the decision to the full script.
-func (s *Store) briskly(ctx context.Context, n int, brief func(i int) (conn.Cmd, bool), full func(i int) conn.Cmd) []Entry {
-	entries, cmds, indexes := make([]Entry, n), make([]conn.Cmd, 0, n), make([]int, 0, n)
+// tryFastThenScript spares n entries their full script where a short command will do:
+// on a key with nothing in the way. One that answers nil has changed nothing, and
+// leaves the decision to the script.
+func (s *Store) tryFastThenScript(ctx context.Context, n int, fast func(i int) (conn.Cmd, bool), script func(i int) conn.Cmd) []Result {
+	results := make([]Result, n)
+	cmds, indexes := make([]conn.Cmd, 0, n), make([]int, 0, n)
 	for i := 0; i < n && s.Layout == Keys; i++ {
-		if cmd, ok := brief(i); ok {
+		if cmd, ok := fast(i); ok {
 			cmds, indexes = append(cmds, cmd), append(indexes, i)
 		}
 	}
 	for j, reply := range s.conn.DoMany(ctx, cmds) {
 		if reply.Err != nil {
-			entries[indexes[j]] = failed(reply.Err)
+			results[indexes[j]].Reading = failed(reply.Err)
 		} else if reply.Val != nil {
-			entries[indexes[j]].State = Done
+			results[indexes[j]].Outcome = Done
 		}
 	}
 	cmds, indexes = cmds[:0], indexes[:0]
-	for i := range entries {
-		if entries[i].State == Absent {
-			cmds, indexes = append(cmds, full(i)), append(indexes, i)
+	for i := range results {
+		if results[i].Outcome != Done && results[i].Err == nil {
+			cmds, indexes = append(cmds, script(i)), append(indexes, i)
 		}
 	}
 	for j, reply := range s.conn.DoMany(ctx, cmds) {
-		entries[indexes[j]] = s.report(reply)
+		results[indexes[j]] = s.result(reply)
 	}
-	return entries
+	return results
 }
 
 // Action is what the holder of a lease does with it.
@@ -71,38 +93,50 @@ const (
 	StoreNotFound               // for Life
 )
 
-var actionNames = [...]any{"release", "remove", "renew", "store", "store"}
+var actionNames = [...]any{Release: "release", Remove: "remove", Renew: "renew", StoreValue: "store", StoreNotFound: "store"}
 
-// Settlement is an Action on one lease.
+// Settlement is an Action on the lease of one token.
 type Settlement struct {
 	Item
+	Token  string
 	Action Action
+	IfLive bool
+	Vacant bool // as in the LeaseRequest, so the lease is probably all that the key holds
 }
 
-// Settle returns Done for each lease that token still held, else Absent or Dead.
-func (s *Store) Settle(ctx context.Context, token string, ifLive bool, settlements []Settlement) []Entry {
-	if len(settlements) == 0 {
-		return nil
+// Settle returns Done for each lease that its token still held. It may change the settlements.
+func (s *Store) Settle(ctx context.Context, settlements []Settlement) []Result {
+	for i := range settlements {
+		// The load may have read the source before the change that the delete is about.
+		if st := &settlements[i]; s.deleting(st.Ref) {
+			st.Action = Remove
+		}
 	}
-	var boxed, frame any = token, leaseFrame(token)
-	return s.briskly(ctx, len(settlements),
-		func(i int) (conn.Cmd, bool) {
-			// With a stale window the lease may ride beside an old value.
-			st := &settlements[i]
-			if st.Action != StoreValue || s.Window > 0 {
-				return conn.Cmd{}, false
-			}
-			set := s.setCmd(&st.Item)
-			return conn.Cmd{Script: swapScript, Key: set.Key, Args: append([]any{frame}, set.Args...)}, true
-		},
-		func(i int) conn.Cmd {
-			st, raw := &settlements[i], ""
-			switch st.Action {
-			case StoreValue:
-				raw, _ = s.encode(entry.Value, st.Payload, st.Life)
-			case StoreNotFound:
-				raw, _ = s.encode(entry.NotFound, "", st.Life)
-			}
-			return s.call(s.scripts.settle, st.Ref, ifLive, 0, boxed, actionNames[st.Action], millis(st.Life), raw)
-		})
+	return s.tryFastThenScript(ctx, len(settlements),
+		func(i int) (conn.Cmd, bool) { return s.fastSettleCmd(&settlements[i]) },
+		func(i int) conn.Cmd { return s.settleCmd(&settlements[i]) })
+}
+
+func (s *Store) fastSettleCmd(st *Settlement) (cmd conn.Cmd, ok bool) {
+	cmd = conn.Cmd{Script: ifHoldsScript, Key: s.Prefix + st.Key}
+	switch {
+	case !st.Vacant:
+		return cmd, false
+	case st.Action == StoreValue:
+		cmd.Args = s.appendSetArgs(append(make([]any, 0, 5), leaseFrame(st.Token), "set"), &st.Item)
+	case st.Action == Renew:
+		cmd.Args = []any{leaseFrame(st.Token), "pexpire", millis(st.Life)}
+	}
+	return cmd, cmd.Args != nil
+}
+
+func (s *Store) settleCmd(st *Settlement) conn.Cmd {
+	var raw string
+	switch st.Action {
+	case StoreValue:
+		raw, _ = s.encode(entry.Value, &st.Item, st.Life)
+	case StoreNotFound:
+		raw, _ = s.encode(entry.NotFound, &st.Item, st.Life)
+	}
+	return s.call(s.scripts.settle, st.Ref, st.IfLive, 0, st.Token, actionNames[st.Action], millis(st.Life), raw)
 }

@@ -2,9 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
-	"strconv"
-	"strings"
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/entry"
@@ -13,20 +10,26 @@ import (
 // Detail says how much a read must find out.
 type Detail uint8
 
-// Each Detail costs more than the one before it.
+// The details of a read.
 const (
-	Loose Detail = iota // a key of another type may pass for Absent
-	Exact
-	WithLife
+	Loose    Detail = iota // a key of another type may pass for Absent
+	Exact                  // it may not
+	WithLife               // and Entry.Life is set
+	Brief                  // WithLife, without the payload
+	Polling                // Brief while a refresh runs, and else WithLife
 )
 
+var readModes = [...]any{Loose: "whole", Exact: "whole", WithLife: "whole", Brief: "brief", Polling: "poll"}
+
 // Read returns one entry, in one command unless it was written with other settings.
-func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Entry {
-	if s.Layout != Keys {
+func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
+	switch {
+	case s.deleting(ref):
+		return deletingReading
+	case s.Layout != Keys && detail <= Exact:
 		return s.readField(ctx, ref)
-	}
-	if s.needsLife(detail) {
-		return s.report(s.conn.Do(ctx, s.readCmd(ref)))
+	case s.needsScript(detail):
+		return s.result(s.conn.Do(ctx, s.readCmd(ref, detail))).Reading
 	}
 	get := s.getCmd(ref)
 	reply := s.conn.Do(ctx, get)
@@ -34,168 +37,98 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Entry {
 		get.Flags, get.Returns = conn.ReadOnly, conn.Little // it was absent a moment ago
 		reply = s.conn.Do(ctx, get)
 	}
-	if found, ok := s.plain(reply); ok {
+	if found, ok := s.plain(&get, reply); ok {
 		return found
 	}
 	return s.Read(ctx, ref, WithLife)
 }
 
 // ReadMany returns an entry for each ref. It treats Exact as Loose.
-func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Entry {
-	entries := make([]Entry, len(refs))
-	if len(refs) == 1 || s.Layout != Keys {
-		for i, ref := range refs {
-			entries[i] = s.Read(ctx, ref, detail)
-		}
-		return entries
+func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Reading {
+	if len(refs) == 1 {
+		return []Reading{s.Read(ctx, refs[0], detail)}
 	}
-	var plain []conn.Reply
-	if !s.needsLife(detail) {
-		gets := make([]conn.Cmd, len(refs))
-		for i, ref := range refs {
-			gets[i] = s.getCmd(ref)
-		}
-		plain = s.conn.DoMany(ctx, gets)
-	}
-	var timed []int
-	var cmds []conn.Cmd
+	readings := make([]Reading, len(refs))
+	open := make([]int, 0, len(refs))
 	for i, ref := range refs {
-		known := false
-		if plain != nil {
-			entries[i], known = s.plain(plain[i])
+		if s.deleting(ref) {
+			readings[i] = deletingReading
+		} else {
+			open = append(open, i)
 		}
-		if !known {
-			timed, cmds = append(timed, i), append(cmds, s.readCmd(ref))
-		}
+	}
+	if !s.needsScript(detail) {
+		open = s.getMany(ctx, refs, open, readings)
+	}
+	cmds := make([]conn.Cmd, len(open))
+	for j, i := range open {
+		cmds[j] = s.readCmd(refs[i], detail)
 	}
 	for j, reply := range s.conn.DoMany(ctx, cmds) {
-		entries[timed[j]] = s.report(reply)
+		readings[open[j]] = s.result(reply).Reading
 	}
-	return entries
+	return readings
 }
 
-// needsLife reports whether a GET is known beforehand to tell too little.
-func (s *Store) needsLife(detail Detail) bool { return detail == WithLife || s.Window > 0 }
+// getMany fills in the readings at indexes, and returns those of which a GET tells too little.
+func (s *Store) getMany(ctx context.Context, refs []Ref, indexes []int, readings []Reading) (open []int) {
+	gets := make([]conn.Cmd, len(indexes))
+	for j, i := range indexes {
+		gets[j] = s.getCmd(refs[i])
+	}
+	for j, reply := range s.conn.DoMany(ctx, gets) {
+		found, ok := s.plain(&gets[j], reply)
+		readings[indexes[j]] = found
+		if !ok {
+			open = append(open, indexes[j])
+		}
+	}
+	return open
+}
+
+// Live reports whether the hash holds an unexpired value.
+func (s *Store) Live(ctx context.Context, ref Ref) (bool, error) {
+	result := s.result(s.conn.Do(ctx, s.call(s.scripts.read, ref, true, 0, readModes[Brief])))
+	return result.Outcome == Done, result.Err
+}
+
+// Away reports whether the server of ref is known to be away or full. err, which may
+// be nil, is what the last command on ref gave.
+func (s *Store) Away(ref Ref, err error) bool { return s.conn.Away(s.Prefix+ref.Key, err) }
+
+// needsScript reports whether a GET is known beforehand to tell too little.
+func (s *Store) needsScript(detail Detail) bool {
+	return s.Layout != Keys || detail >= WithLife || s.Window > 0
+}
 
 func (s *Store) getCmd(ref Ref) conn.Cmd {
 	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge | conn.ReadOnly, Returns: conn.KeyValue}
 }
 
-func (s *Store) readCmd(ref Ref) conn.Cmd {
-	return s.returningValue(s.call(s.scripts.read, ref, false, conn.ReadOnly))
+func (s *Store) readCmd(ref Ref, detail Detail) conn.Cmd {
+	cmd := s.call(s.scripts.read, ref, false, conn.ReadOnly, readModes[detail])
+	if detail == Brief {
+		return cmd
+	}
+	return s.returningValue(cmd)
 }
 
 // plain reads the reply to a GET or an HGET. It reports false for an entry that
 // only the server's clock can judge.
-func (s *Store) plain(reply conn.Reply) (Entry, bool) {
+func (s *Store) plain(cmd *conn.Cmd, reply conn.Reply) (Reading, bool) {
 	if reply.Err != nil {
 		return failed(reply.Err), true
 	}
 	switch raw := reply.Val.(type) {
 	case nil:
-		return Entry{}, true
+		return Reading{}, true
 	case string:
 		e := entry.Parse(raw)
-		return s.classify(&e), e.Window == 0 && e.Deadline == 0
+		if e.Kind == entry.Lease {
+			s.conn.Forget(*cmd)
+		}
+		return Reading{Entry: s.classify(&e)}, e.Window == 0 && e.Deadline == 0
 	default:
 		return unexpected(raw), true
 	}
-}
-
-// Life returns an entry's state and life, without its payload.
-func (s *Store) Life(ctx context.Context, ref Ref) Entry {
-	return s.report(s.conn.Do(ctx, s.call(s.scripts.read, ref, false, conn.ReadOnly, "brief")))
-}
-
-func (s *Store) readField(ctx context.Context, ref Ref) Entry {
-	field := s.FieldPrefix + ref.Field
-	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Field: field, Flags: conn.ReadOnly, Returns: conn.FieldValue}
-	if s.readLayout() != HashFallback {
-		if s.support.Load() != 1 {
-			// This read also finds out what the server can do.
-			entries, err := s.ReadFields(ctx, ref.Key, []string{ref.Field})
-			if err != nil {
-				return failed(err)
-			}
-			return entries[0]
-		}
-		if found, ok := s.plain(s.conn.Do(ctx, hget)); ok {
-			return found
-		}
-	}
-	hget.Script = hgetScript
-	reply := s.conn.Do(ctx, hget)
-	text, ok := reply.Val.(string)
-	if !ok {
-		found, _ := s.plain(reply)
-		return found
-	}
-	var time [2]int64
-	for i := range time {
-		var word string
-		word, text, _ = strings.Cut(text, " ")
-		time[i], _ = strconv.ParseInt(word, 10, 64)
-	}
-	return s.field(text, time[0]*1000+time[1]/1000)
-}
-
-// readLayout spares a server that is known to be old the question, which it
-// would count as an error.
-func (s *Store) readLayout() Layout {
-	if s.Layout == HashAuto && s.support.Load() == -1 {
-		return HashFallback
-	}
-	return s.Layout
-}
-
-// ReadFields returns an entry for each field of one hash.
-func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
-	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), len(fields))
-	entries := make([]Entry, len(raws))
-	for i, raw := range raws {
-		entries[i] = s.field(raw, now)
-	}
-	return entries, err
-}
-
-// ReadAll returns the fields of one hash that have the FieldPrefix, and their entries.
-func (s *Store) ReadAll(ctx context.Context, key string) ([]string, []Entry, error) {
-	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
-	fields, entries := make([]string, len(pairs)/2), make([]Entry, len(pairs)/2)
-	for i := range fields {
-		name, _ := pairs[2*i].(string)
-		fields[i], entries[i] = strings.TrimPrefix(name, s.FieldPrefix), s.field(pairs[2*i+1], now)
-	}
-	return fields, entries, err
-}
-
-func (s *Store) withFields(fields []string, args ...any) []any {
-	for _, field := range fields {
-		args = append(args, s.FieldPrefix+field)
-	}
-	return args
-}
-
-func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
-	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly, Returns: conn.HashValues}
-	cmd.Field = fmt.Sprint(args[1:]...) // each choice of fields has a size of its own
-	reply := s.conn.Do(ctx, cmd)
-	if reply.Err != nil {
-		return 0, nil, failed(reply.Err).Err
-	}
-	parts, _ := reply.Val.([]any)
-	if len(parts) < 2+atLeast {
-		return 0, nil, unexpected(reply.Val).Err
-	}
-	s.learn(parts[0])
-	return integer(parts[1]), parts[2:], nil
-}
-
-func (s *Store) field(reply any, now int64) Entry {
-	raw, ok := reply.(string)
-	e := entry.Parse(raw)
-	if !ok || e.Deadline != 0 && e.Deadline <= now {
-		return Entry{}
-	}
-	return s.classify(&e)
 }

@@ -17,12 +17,12 @@ type scripts struct{ read, expire, take, write, acquire, settle *conn.Script }
 var (
 	fieldParts = []string{"clock", "native", "frame", "field"}
 
-	keyScripts   = family("clock", "frame", "key")
-	fieldScripts = family(fieldParts...)
-	deleteScript = script(fieldParts, "delete")
-	swapScript   = script(nil, "swap")
-	hgetScript   = script(nil, "hget")
-	fetchScript  = script([]string{"clock", "native"}, "fetch")
+	keyScripts    = family("clock", "frame", "key")
+	fieldScripts  = family(fieldParts...)
+	deleteScript  = script(fieldParts, "delete")
+	ifHoldsScript = script(nil, "ifholds")
+	hgetScript    = script(nil, "hget")
+	fetchScript   = script([]string{"clock", "native"}, "fetch")
 )
 
 func family(parts ...string) *scripts {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -33,11 +34,12 @@ func (s *Store) Clear(ctx context.Context) error {
 				}
 			}
 			// A Ring's shard may hold keys that the Ring now looks for elsewhere.
-			err := deleteKeys(ctx, server, "", keys)
+			err := cmp.Or(deleteEach(ctx, server, "", keys)...)
 			if conn.HasCode(err, "MOVED", "ASK") {
-				err = deleteKeys(ctx, s.conn, "", keys)
+				err = cmp.Or(deleteEach(ctx, s.conn, "", keys)...)
 			}
-			if cursor, _ = page[0].(string); err != nil || cursor == "0" {
+			cursor, _ = page[0].(string)
+			if err != nil || cursor == "0" {
 				return err
 			}
 		}

@@ -8,16 +8,23 @@ import (
 	"github.com/typedcache/typedcache/internal/entry"
 )
 
-// The conditions of a Write, besides a digest.
+// Condition is what must be there for a write to take place.
+type Condition uint8
+
+// The conditions of a Write.
 const (
-	Always    = ""
-	IfAbsent  = "absent"
-	IfPresent = "present"
+	Always Condition = iota
+	IfAbsent
+	IfPresent
+	IfDigest
 )
 
-// Write says how to store values.
+var conditionNames = [...]any{Always: "always", IfAbsent: "absent", IfPresent: "present", IfDigest: "digest"}
+
+// Write says how to store values. The zero value replaces whatever is there.
 type Write struct {
-	If       string // a condition, or the Digest of the value to replace
+	If       Condition
+	Digest   string // for IfDigest, that of the value to replace
 	IfLive   bool
 	KeepLife bool // of a value that is there
 }
@@ -29,115 +36,115 @@ type Item struct {
 	Life    time.Duration
 }
 
-// Put stores items and returns Done, or what stood in the way: a failure before
-// an unmet condition. Keys are written one by one. Fields must be of one hash and
-// one life, and are written together or not at all.
-func (s *Store) Put(ctx context.Context, w Write, items ...Item) Entry {
-	if s.Layout != Keys {
-		return s.report(s.conn.Do(ctx, s.writeCmd(w, items)))
+// Put stores items. Keys are written one by one, each with a Result. Fields must be of
+// one hash and one life, and are written together or not at all, with one Result.
+func (s *Store) Put(ctx context.Context, w Write, items ...Item) []Result {
+	switch {
+	case s.Layout != Keys:
+		return []Result{s.result(s.conn.Do(ctx, s.writeCmd(w, items)))}
+	case w == Write{}:
+		return s.set(ctx, items)
 	}
-	plain := w == Write{}
+	results := make([]Result, len(items))
+	if err := s.flushDeletes(ctx, items); err != nil {
+		for i := range results {
+			results[i].Err = err
+		}
+		return results
+	}
 	cmds := make([]conn.Cmd, len(items))
 	for i := range items {
-		if plain {
-			cmds[i] = s.setCmd(&items[i])
-		} else {
-			cmds[i] = s.writeCmd(w, items[i:i+1])
-		}
+		cmds[i] = s.writeCmd(w, items[i:i+1])
 	}
-	result := Entry{State: Done}
-	for _, reply := range s.conn.DoMany(ctx, cmds) {
-		if reply.Err != nil {
-			return failed(reply.Err)
-		}
-		if !plain && result.State == Done {
-			result = s.report(reply)
-		}
+	for i, reply := range s.conn.DoMany(ctx, cmds) {
+		results[i] = s.result(reply)
 	}
-	return result
+	return results
 }
 
-func (s *Store) setCmd(item *Item) conn.Cmd {
-	raw, ttl := s.encode(entry.Value, item.Payload, item.Life)
-	args := []any{raw, "px", ttl}
-	if item.Life == Forever {
-		args = args[:1]
+func (s *Store) set(ctx context.Context, items []Item) []Result {
+	cmds := make([]conn.Cmd, len(items))
+	for i := range items {
+		args := s.appendSetArgs(make([]any, 0, 3), &items[i])
+		cmds[i] = conn.Cmd{Name: "set", Key: s.Prefix + items[i].Key, Args: args, Flags: conn.IgnoreBreaker}
 	}
-	return conn.Cmd{Name: "set", Key: s.Prefix + item.Key, Args: args, Flags: conn.IgnoreBreaker}
+	results := make([]Result, len(items))
+	sent := s.deletes.Now()
+	for i, reply := range s.conn.DoMany(ctx, cmds) {
+		results[i].Err = reply.Err
+		if reply.Err == nil {
+			results[i].Outcome = Done
+			s.deletes.Remove(items[i].Key, sent)
+		}
+	}
+	return results
+}
+
+// appendSetArgs appends what follows the key in a SET.
+func (s *Store) appendSetArgs(args []any, item *Item) []any {
+	raw, ttl := s.encode(entry.Value, item, item.Life)
+	if item.Life == Forever {
+		return append(args, raw)
+	}
+	return append(args, raw, "px", ttl)
 }
 
 func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 	flags := conn.IgnoreBreaker
-	if w.If != Always && w.If != IfPresent {
+	if w.If == IfAbsent || w.If == IfDigest {
 		flags |= conn.NoResend
 	}
 	life := items[0].Life
-	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, w.If, millis(life), w.KeepLife)
+	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, conditionNames[w.If], w.Digest, millis(life), w.KeepLife)
 	if w.KeepLife && life == Forever && s.Window > 0 {
 		life = time.Millisecond // the kept life may call for a window; the script drops it if not
 	}
-	for i, item := range items {
+	for i := range items {
 		if i > 0 {
-			cmd.Args = append(cmd.Args, s.FieldPrefix+item.Field)
+			cmd.Args = append(cmd.Args, s.FieldPrefix+items[i].Field)
 		}
-		raw, _ := s.encode(entry.Value, item.Payload, life)
+		raw, _ := s.encode(entry.Value, &items[i], life)
 		cmd.Args = append(cmd.Args, raw)
 	}
 	return cmd
 }
 
 // ReadForUpdate returns an entry, and revokes a lease on it.
-func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Entry {
-	return s.report(s.conn.Do(ctx, s.returningValue(s.call(s.scripts.read, ref, ifLive, conn.IgnoreBreaker, "revoke"))))
+func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Result {
+	if err := s.deletes.Flush(ctx, ref.Key); err != nil {
+		return Result{Reading: failed(err)}
+	}
+	return s.change(ctx, ref, s.returningValue(s.call(s.scripts.read, ref, ifLive, conn.IgnoreBreaker, "revoke")))
 }
 
 // Take returns a value and deletes it.
-func (s *Store) Take(ctx context.Context, ref Ref) Entry {
-	return s.report(s.conn.Do(ctx, s.returningValue(s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend))))
+func (s *Store) Take(ctx context.Context, ref Ref) Result {
+	return s.change(ctx, ref, s.returningValue(s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend)))
 }
 
-// Also is what Expire does besides.
-type Also string
+// Expire gives a value a new life, and revokes a lease.
+func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration) Result {
+	return s.change(ctx, ref, s.expireCmd(ref, life, "expire", conn.IgnoreBreaker))
+}
 
-// The values are those of lua/expire.lua.
-const (
-	Nothing    Also = ""
-	AlsoRead   Also = "read"
-	AlsoRevoke Also = "revoke"
-)
+// Persist makes a value live Forever.
+func (s *Store) Persist(ctx context.Context, ref Ref) Result {
+	return s.change(ctx, ref, s.expireCmd(ref, Forever, "persist", conn.IgnoreBreaker))
+}
 
-// Expire gives a value a new life.
-func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration, also Also) Entry {
-	cmd := s.call(s.scripts.expire, ref, false, conn.IgnoreBreaker, millis(life), millis(s.Window), string(also))
-	if also == AlsoRead {
-		cmd = s.returningValue(cmd)
-		cmd.Flags = 0
+// ReadAndExpire returns a value and gives it a new life.
+func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration) Result {
+	return s.change(ctx, ref, s.returningValue(s.expireCmd(ref, life, "read", 0)))
+}
+
+func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, flags conn.Flag) conn.Cmd {
+	return s.call(s.scripts.expire, ref, false, flags, millis(life), millis(s.Window), mode)
+}
+
+// change runs a script that acts on the entry that is there.
+func (s *Store) change(ctx context.Context, ref Ref, cmd conn.Cmd) Result {
+	if s.deleting(ref) {
+		return Result{Reading: deletingReading}
 	}
-	return s.report(s.conn.Do(ctx, cmd))
-}
-
-// DeleteKeys deletes whole keys.
-func (s *Store) DeleteKeys(ctx context.Context, keys []string) error {
-	return deleteKeys(ctx, s.conn, s.Prefix, keys)
-}
-
-// deleteKeys sends a command for each key, since a DEL of several is an error
-// on a Cluster and silently partial on a Ring.
-func deleteKeys(ctx context.Context, c *conn.Conn, prefix string, keys []string) error {
-	cmds := make([]conn.Cmd, len(keys))
-	for i, key := range keys {
-		cmds[i] = conn.Cmd{Name: "del", Key: prefix + key, Flags: conn.IgnoreBreaker}
-	}
-	for _, reply := range c.DoMany(ctx, cmds) {
-		if reply.Err != nil {
-			return reply.Err
-		}
-	}
-	return nil
-}
-
-// DeleteFields deletes fields of one hash.
-func (s *Store) DeleteFields(ctx context.Context, key string, fields []string) error {
-	cmd := conn.Cmd{Script: deleteScript, Key: s.Prefix + key, Args: s.withFields(fields, string(s.Layout)), Flags: conn.IgnoreBreaker}
-	return s.report(s.conn.Do(ctx, cmd)).Err
+	return s.result(s.conn.Do(ctx, cmd))
 }

@@ -1,20 +1,28 @@
 -- Takes the lease on an entry, unless there is no need or no way.
 -- ARGV[5]  the lease's frame
 -- ARGV[6]  its life
--- ARGV[7]  the digest of an entry that is of no use, or ''
--- Reply    DONE, or a report of DEAD or of the entry
+-- ARGV[7]  what it may displace: 'nothing', 'digest', 'token' or 'pause', as Displace of package store
+-- ARGV[8]  that digest or token
+-- Reply    DONE, DEAD, or a report of the entry that is there
 
-if dead() then return report(DEAD) end
-local e, lease, ms = get(name), parse(ARGV[5]), tonumber(ARGV[6])
-local s = state(name, e)
+local lease, ms, displace, which = parse(ARGV[5]), tonumber(ARGV[6]), ARGV[7], ARGV[8]
+
+if dead() then return DEAD end
+local e = get(name)
+local kind = kind_of(name, e)
 if e and e.t == lease.t then return DONE end -- the command was resent
-if s == ABSENT or s == FOREIGN or ARGV[7] ~= '' and ARGV[7] == digest(e) then
+
+local takes_over = e and displace == 'token' and e.t == which
+local undecodable = e and displace == 'digest' and digest(e) == which
+if kind == ABSENT or kind == FOREIGN or undecodable or kind == LEASE and takes_over then
   put({{name = name, entry = lease, life = ms}})
-elseif s == STALE and not held(e) then
-  set(e, 't', lease.t)
-  set(e, 'r', now() + ms)
-  put({{name = name, entry = e, life = life(name, e)}})
-else
-  return report(s, e)
+  return DONE
 end
-return DONE
+
+local refresh = refresh_of(e)
+if kind == STALE and (refresh == NO_REFRESH or takes_over or refresh == PAUSED and displace == 'pause') then
+  lease_beside(e, lease.t, ms)
+  return DONE
+end
+-- The caller will wait for a running refresh, and has no use for the old payload meanwhile.
+return report(REFUSED, kind, e, kind == STALE and refresh == REFRESHING)

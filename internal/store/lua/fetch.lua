@@ -3,11 +3,14 @@
 -- ARGV[3…]  the names, or the prefix
 -- Reply     {support, time or 0 if no field has a frame, bytes…}; for 'all', each name precedes its bytes
 
+local mode, prefix = ARGV[2], ARGV[3]
+local FIRST_NAME, TIME_AT = 3, 2
+
 local reply = {support, 0}
-if ARGV[2] == 'named' then
-  for i = 3, #ARGV do
+if mode == 'named' then
+  for i = FIRST_NAME, #ARGV do
     local raw = redis.call('HGET', KEYS[1], ARGV[i])
-    if raw and string.byte(raw, 1) == 193 then reply[2] = now() end
+    if raw and string.byte(raw, 1) == 193 then reply[TIME_AT] = now() end
     reply[i] = raw
   end
   return reply
@@ -15,8 +18,8 @@ end
 
 local all, n = redis.call('HGETALL', KEYS[1]), 2
 for i = 1, #all, 2 do
-  if string.sub(all[i], 1, #ARGV[3]) == ARGV[3] then
-    if string.byte(all[i + 1], 1) == 193 then reply[2] = now() end
+  if string.sub(all[i], 1, #prefix) == prefix then
+    if string.byte(all[i + 1], 1) == 193 then reply[TIME_AT] = now() end
     reply[n + 1], reply[n + 2], n = all[i], all[i + 1], n + 2
   end
 end

@@ -3,7 +3,9 @@
 -- ARGV[1]  the field's name
 -- Reply    'seconds microseconds bytes', or nil
 
-local raw = redis.call('HGET', KEYS[1], ARGV[1])
+local name = ARGV[1]
+
+local raw = redis.call('HGET', KEYS[1], name)
 if not raw then return false end
 local time = redis.call('TIME')
 return time[1] .. ' ' .. time[2] .. ' ' .. raw

@@ -1,9 +1,13 @@
 -- Reads an entry with its life.
--- ARGV[5]  'brief' leaves out the bytes; 'revoke' revokes a lease, as a write would
+-- ARGV[5]  'whole'; 'brief' leaves out the payload; 'poll' does so while a refresh runs;
+--          'revoke' is 'whole' and revokes a lease, as a write would
 -- Reply    a report
 
+local mode = ARGV[5]
+
 local e = get(name)
-local s = state(name, e)
-local reply = dead() and report(DEAD) or report(s, e, ARGV[5] == 'brief')
-if ARGV[5] == 'revoke' then revoke(name, e) end
+local kind = kind_of(name, e)
+local brief = mode == 'brief' or mode == 'poll' and kind == STALE and refresh_of(e) == REFRESHING
+local reply = dead() and report(DEAD) or report(DONE, kind, e, brief)
+if mode == 'revoke' then revoke(e) end
 return reply

@@ -4,25 +4,30 @@
 -- ARGV[6]  'store', 'renew', 'release' (keeps a stale value) or 'remove'
 -- ARGV[7]  the life of the result or the lease, or the pause before another refresh
 -- ARGV[8]  the bytes to store
--- Reply    DONE, ABSENT if the lease is gone, or DEAD
+-- Reply    DONE, REFUSED if the lease is gone, or DEAD
 
-local e, action, ms = get(name), ARGV[6], tonumber(ARGV[7])
-local mine = e and e.t == ARGV[5]
+local token, action, ms, raw = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8]
+
+local e = get(name)
+local mine = e and e.t == token
 if dead() then
   if mine then drop({name}) end
   return DEAD
 end
-if not mine then return ABSENT end
+if not mine then return REFUSED end
 
+local beside_a_value = e.kind ~= 'l'
 if action == 'store' then
-  put({{name = name, entry = parse(ARGV[8]), life = ms}})
-elseif action == 'remove' or action == 'release' and e.kind == 'l' then
-  drop({name})
-elseif e.kind == 'l' then
+  put({{name = name, entry = parse(raw), life = ms}})
+elseif action == 'renew' and beside_a_value then
+  lease_beside(e, token, ms)
+elseif action == 'renew' then
   put({{name = name, entry = e, life = ms, stored = true}})
-else
+elseif action == 'release' and beside_a_value then
+  set(e, 't', nil)
   set(e, 'r', now() + ms)
-  if action == 'release' then set(e, 't', nil) end
   put({{name = name, entry = e, life = life(name, e)}})
+else
+  drop({name})
 end
 return DONE

@@ -1,43 +1,59 @@
--- A part of the scripts that act on what an entry is.
+-- A part of the scripts that act on what an entry is. Their own arguments follow these.
 -- ARGV[2]  the cache's schema
 -- ARGV[3]  '1' if the hash must be live
 -- ARGV[4]  the field's name
--- Reply    a State of package store: alone, or as made by report
+-- Reply    an Outcome of package store, alone or in a report
 
-local ABSENT, VALUE, STALE, LEASE, NOT_FOUND, FOREIGN, DONE, DEAD = 0, 1, 2, 3, 4, 5, 6, 7
-local name = ARGV[4]
+local schema, must_be_live, name = ARGV[2], ARGV[3] == '1', ARGV[4]
 
-local function state(field, e)
+local ABSENT, VALUE, STALE, LEASE, NOT_FOUND, FOREIGN = 0, 1, 2, 3, 4, 5 -- Kind
+local REFUSED, DONE, DEAD = 0, 1, 2 -- Outcome
+local NO_REFRESH, REFRESHING, PAUSED = 0, 1, 2 -- Refresh
+
+local function kind_of(field, e)
   if not e then return ABSENT end
   if e.kind == 'l' then return LEASE end
   if e.kind == '!' then return VALUE end -- and an undecodable one
-  if e.kind == '?' or (e.s or '') ~= ARGV[2] then return FOREIGN end
+  if e.kind == '?' or (e.s or '') ~= schema then return FOREIGN end
   if e.kind == 'n' then return NOT_FOUND end
   return e.w and life(field, e) <= 0 and STALE or VALUE
 end
 
-local function dead() return ARGV[3] == '1' and not live() end
+local function dead() return must_be_live and not live() end
 
--- Whether a refresh is running, or failed a moment ago.
-local function held(e) return e.r and e.r > now() end
+local function refresh_of(e)
+  if not e.r or e.r <= now() then return NO_REFRESH end
+  return e.t and REFRESHING or PAUSED
+end
 
--- {state, support, bytes, life, held}
-local function report(s, e, brief)
-  if not e then return {s, support} end
+-- {outcome, support, kind}, and if e is given {…, bytes, life, refresh, brief}.
+-- A brief report has the frame without the payload.
+local function report(outcome, kind, e, brief)
+  if not e then return {outcome, support, kind or ABSENT} end
   local ms = life(name, e)
-  return {s, support, brief and '' or e.raw, ms, held(e) and 1 or 0}
+  return {outcome, support, kind, brief and string.sub(e.raw, 1, e.at - 1) or e.raw, ms, refresh_of(e), brief and 1 or 0}
 end
 
 -- As entry.Digest.
 local function digest(e) return redis.sha1hex((e.t or '') .. string.sub(e.raw, e.at)) end
 
+-- Puts a lease beside a stale value. The key would take the lease with it when the stale
+-- window ends, so the window and the key's TTL grow together, which leaves the value's age as it is.
+local function lease_beside(e, token, ms)
+  local left = life(name, e)
+  if e.w and left + e.w < ms then set(e, 'w', ms - left) end
+  set(e, 't', token)
+  set(e, 'r', now() + ms)
+  put({{name = name, entry = e, life = left}})
+end
+
 -- Stops a running load or refresh from storing its result.
-local function revoke(field, e)
+local function revoke(e)
   if e and e.kind == 'l' then
-    drop({field})
+    drop({name})
   elseif e and e.t then
     set(e, 't', nil)
     set(e, 'r', nil)
-    put({{name = field, entry = e, life = life(field, e)}})
+    put({{name = name, entry = e, life = life(name, e)}})
   end
 end

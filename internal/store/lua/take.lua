@@ -1,8 +1,8 @@
--- Reads a value and deletes it.
+-- Reads a value and deletes it. A stale value or a lease is deleted too.
 -- Reply  a report
 
 local e = get(name)
-local s = state(name, e)
-local reply = report(s, s == VALUE and e)
-if s == VALUE or s == STALE or s == LEASE then drop({name}) end
+local kind = kind_of(name, e)
+local reply = kind == VALUE and report(DONE, kind, e) or report(REFUSED, kind)
+if kind == VALUE or kind == STALE or kind == LEASE then drop({name}) end
 return reply

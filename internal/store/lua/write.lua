@@ -1,31 +1,37 @@
 -- Stores all the entries, or none.
--- ARGV[5]   the condition: '', 'absent', 'present', or the digest of what must be there
--- ARGV[6]   the life
--- ARGV[7]   '1' keeps the life of a value that is there
--- ARGV[8…]  the first entry's bytes, then a name and bytes for each further one
--- Reply     a report: DONE, DEAD, or the state that failed the condition
+-- ARGV[5]   the condition: 'always', 'absent', 'present' or 'digest'
+-- ARGV[6]   for 'digest', that of the value which must be there
+-- ARGV[7]   the life
+-- ARGV[8]   '1' keeps the life of a value that is there
+-- ARGV[9…]  the first entry's bytes, then a name and bytes for each further one
+-- Reply     a report
 
-local condition, keep, ms = ARGV[5], ARGV[7] == '1', tonumber(ARGV[6])
+local condition, expected, ms, keep_life = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8] == '1'
+local FIRST_ENTRY = 9
+
+local function allows(kind, old)
+  local present = kind == VALUE or kind == FOREIGN
+  if condition == 'digest' then return kind == VALUE and digest(old) == expected end
+  return condition == 'always' or condition == (present and 'present' or 'absent')
+end
+
 local refusal = dead() and report(DEAD)
-local items, found = {}, {}
-for i = 8, #ARGV, 2 do
-  local field, own = i == 8 and name or ARGV[i - 1], ms
-  if condition ~= '' or keep or ARGV[3] == '1' then
-    local old = get(field, condition == '' or condition == 'present')
-    local s = state(field, old)
-    local present = s == VALUE or s == FOREIGN
-    if keep and present then own = life(field, old) end
-    local met = condition == '' or condition == (present and 'present' or 'absent')
-      or s == VALUE and #condition == 40 and condition == digest(old)
-    if not met then refusal = refusal or report(s) end
-    if s == LEASE or s == STALE then found[#found + 1] = field end
+local items, outdated = {}, {}
+for i = FIRST_ENTRY, #ARGV, 2 do
+  local item = {name = i == FIRST_ENTRY and name or ARGV[i - 1], entry = parse(ARGV[i]), life = ms}
+  if condition ~= 'always' or keep_life or must_be_live then
+    local old = get(item.name, condition == 'always' or condition == 'present')
+    local kind = kind_of(item.name, old)
+    if keep_life and (kind == VALUE or kind == FOREIGN) then item.life = life(item.name, old) end
+    if not allows(kind, old) then refusal = refusal or report(REFUSED, kind) end
+    if kind == LEASE or kind == STALE then outdated[#outdated + 1] = item.name end
   end
-  items[#items + 1] = {name = field, entry = parse(ARGV[i]), life = own}
+  items[#items + 1] = item
 end
 
 if refusal then
   -- The caller knows better than a running load or a stale value, even though it wrote nothing.
-  if #found > 0 then drop(found) end
+  if #outdated > 0 then drop(outdated) end
   return refusal
 end
 put(items)

@@ -1,0 +1,323 @@
+package typedcache
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/load"
+	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/payload"
+	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/turns"
+)
+
+// maxNameSize bounds a key or a field. One often comes from a request, and travels with every command.
+const maxNameSize = 1 << 20
+
+// core is all that Typed and HashField have in common. They differ in where the store
+// keeps an entry. This file makes it and reads; load.go and write.go do the rest.
+type core[T any] struct {
+	opts    Options
+	coder   *payload.Coder[T]
+	events  *events.Recorder
+	conn    *conn.Conn
+	store   *store.Store
+	loader  *load.Loader
+	local   local.Values[T]
+	updates turns.Lines[store.Ref]
+	tasks   *tasks.Group
+}
+
+func newCore[T any](client redis.UniversalClient, opts Options, layout store.Layout, fieldPrefix string) (*core[T], error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	c := &core[T]{opts: opts, tasks: tasks.New(), events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}
+	c.coder, err = payload.New[T](payload.Config{
+		Codec:   opts.Codec,
+		MaxSize: opts.MaxValueSize,
+		Verify:  opts.Verify,
+		Report:  func(ctx context.Context, err error) { c.events.Named("check").Report(ctx, nowhere, err) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.conn, err = conn.New(client, opts.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	c.store = store.New(c.conn, store.Config{
+		Layout:         layout,
+		Prefix:         opts.Prefix,
+		FieldPrefix:    fieldPrefix,
+		Schema:         opts.Schema,
+		Window:         max(opts.StaleWhileRevalidate, opts.StaleIfError),
+		RetriesDeletes: opts.RetryDeletes,
+	})
+	c.loader = load.New(load.Config{
+		Store:       c.store,
+		Events:      c.events,
+		Tasks:       c.tasks,
+		CheckSize:   c.coder.CheckSize,
+		PanicError:  func(value any, stack []byte) error { return &PanicError{Value: value, Stack: stack} },
+		Timeout:     c.conn.Timeout(),
+		LoadTimeout: opts.LoadTimeout,
+		Windows:     load.Windows{WhileRevalidate: opts.StaleWhileRevalidate, IfError: opts.StaleIfError},
+		StaleAfter:  opts.StaleAfter,
+		MaxLoads:    opts.MaxLoads,
+	})
+	return c, c.startLocal()
+}
+
+func (c *core[T]) startLocal() error {
+	if c.opts.Local.MaxBytes == 0 {
+		return nil
+	}
+	tier, err := local.New(c.conn, local.Config{
+		Prefix:   c.opts.Prefix,
+		MaxBytes: c.opts.Local.MaxBytes,
+		TTL:      c.opts.Local.TTL,
+		Report:   func(err error) { c.events.Named("local tier").Report(context.Background(), nowhere, err) },
+	})
+	c.local = local.NewValues(tier, c.coder, c.opts.Local.Shared)
+	return err
+}
+
+func (c *core[T]) close() error {
+	c.tasks.Close()
+	c.loader.Close()
+	if err := c.store.Close(); err != nil {
+		c.events.Named("Close").Report(context.Background(), nowhere, err)
+	}
+	c.local.Close()
+	c.conn.Close()
+	return nil
+}
+
+// ready makes the checks that begin every call. names are its keys and fields.
+func (c *core[T]) ready(ctx context.Context, call events.Call, names ...string) error {
+	for _, name := range names {
+		if len(name) > maxNameSize {
+			return call.Wrap(nowhere, errs.Safef(ErrTooLarge, "a key or field is too large: %d bytes, and the limit is %d", len(name), maxNameSize))
+		}
+	}
+	switch {
+	case ctx == nil:
+		return call.Wrap(nowhere, errors.New("the context is nil"))
+	case c.tasks.Context().Err() != nil:
+		return call.Wrap(nowhere, ErrClosed)
+	}
+	return ctx.Err()
+}
+
+// readyWith is ready for the calls that take options.
+func (c *core[T]) readyWith(ctx context.Context, call events.Call, opts []Option, allowed optionSet, names ...string) (settings, error) {
+	err := c.ready(ctx, call, names...)
+	if err != nil || len(opts) == 0 {
+		return settings{}, err
+	}
+	if c.store.Layout != store.Keys {
+		allowed |= ifKeyExists
+	}
+	s, err := applyOptions(opts, allowed)
+	return s, call.Wrap(nowhere, err)
+}
+
+// decoded is a reading with its value.
+type decoded[T any] struct {
+	store.Reading
+	value     T
+	decodeErr error
+}
+
+func (c *core[T]) decode(reading store.Reading) (d decoded[T]) {
+	d.Reading = reading
+	switch reading.Kind {
+	case store.Malformed:
+		d.decodeErr = store.ErrMalformed
+	case store.Value:
+		d.decodeErr = c.coder.CheckSize(reading.Payload)
+		if d.decodeErr == nil {
+			d.value, d.decodeErr = c.coder.Decode(reading.Payload)
+		}
+	}
+	return d
+}
+
+func (d *decoded[T]) isValue() bool { return d.Kind == store.Value && d.decodeErr == nil }
+
+func (d *decoded[T]) isHit() bool { return d.isValue() || d.Kind == store.NotFound }
+
+// count counts d as the read of one key.
+func (d *decoded[T]) count(call events.Call) {
+	switch {
+	case d.isHit():
+		call.Count(events.RedisHit)
+	case d.Err != nil:
+		call.Count(events.Bypassed)
+	default:
+		call.Count(events.Miss)
+	}
+	if d.decodeErr != nil {
+		call.CountDecodeError()
+	}
+}
+
+// answer counts d, and returns what Get does.
+func (d *decoded[T]) answer(call events.Call, ref store.Ref) (T, error) {
+	d.count(call)
+	switch {
+	case d.isValue():
+		return d.value, nil
+	case d.Err != nil:
+		return d.value, call.RedisError(at(ref), d.Err)
+	case d.decodeErr != nil:
+		return d.value, call.Wrap(at(ref), d.decodeErr)
+	case d.Kind == store.NotFound:
+		return d.value, ErrNotFound
+	}
+	return d.value, ErrMiss
+}
+
+// getLocal reports whether the local tier has an answer: *value, or ErrNotFound.
+func (c *core[T]) getLocal(call events.Call, key string, value *T) (ok bool, err error) {
+	switch c.local.Lookup(key, value) {
+	case store.Absent:
+		return false, nil
+	case store.NotFound:
+		err = ErrNotFound
+	}
+	call.Count(events.LocalHit)
+	return true, err
+}
+
+// read asks Redis for one entry, and fills the local tier.
+func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail) decoded[T] {
+	ticket := c.local.Begin(ref.Key)
+	if ticket.Valid() {
+		detail = store.WithLife
+	}
+	d := c.decode(c.store.Read(ctx, ref, detail))
+	if ticket.Valid() && d.isHit() {
+		c.local.Keep(ticket, ref.Key, &d.Entry, d.value)
+	}
+	return d
+}
+
+// readMany counts the hits among keys and returns their values. It passes the others to missed.
+func (c *core[T]) readMany(ctx context.Context, call events.Call, keys []string, missed func(store.Ref, decoded[T])) map[string]T {
+	values := make(map[string]T, len(keys))
+	refs := c.readManyLocal(call, keys, values)
+	tickets := make([]local.Ticket, len(refs))
+	detail := store.Loose
+	for i, ref := range refs {
+		tickets[i] = c.local.Begin(ref.Key)
+		if tickets[i].Valid() {
+			detail = store.WithLife
+		}
+	}
+	for i, reading := range c.store.ReadMany(ctx, refs, detail) {
+		d := c.decode(reading)
+		if !d.isHit() {
+			missed(refs[i], d)
+			continue
+		}
+		call.Count(events.RedisHit)
+		if tickets[i].Valid() {
+			c.local.Keep(tickets[i], refs[i].Key, &d.Entry, d.value)
+		}
+		if d.isValue() {
+			values[refs[i].Key] = d.value
+		}
+	}
+	return values
+}
+
+// readManyLocal puts the local tier's values in values, and returns the other keys, each once.
+func (c *core[T]) readManyLocal(call events.Call, keys []string, values map[string]T) []store.Ref {
+	refs := make([]store.Ref, 0, len(keys))
+	seen := make(map[string]bool, len(keys))
+	var value T
+	for _, key := range keys {
+		if seen[key] {
+			continue
+		}
+		seen[key] = true
+		value = *new(T)
+		switch ok, err := c.getLocal(call, key, &value); {
+		case !ok:
+			refs = append(refs, store.Ref{Key: key})
+		case err == nil:
+			values[key] = value
+		}
+	}
+	return refs
+}
+
+func (c *core[T]) get(ctx context.Context, ref store.Ref) (value T, err error) {
+	ctx, call := c.events.Begin(ctx, "Get", 1)
+	defer call.End(&err)
+	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+		return value, err
+	}
+	if ok, err := c.getLocal(call, ref.Key, &value); ok {
+		return value, err
+	}
+	d := c.read(ctx, ref, store.Exact)
+	return d.answer(call, ref)
+}
+
+func (c *core[T]) getMany(ctx context.Context, keys []string) (values map[string]T, err error) {
+	ctx, call := c.events.Begin(ctx, "GetMany", len(keys))
+	defer call.End(&err)
+	if err := c.ready(ctx, call, keys...); err != nil {
+		return nil, err
+	}
+	failures := events.Failures{Call: call}
+	values = c.readMany(ctx, call, keys, func(ref store.Ref, d decoded[T]) {
+		d.count(call)
+		switch {
+		case d.decodeErr != nil:
+			failures.OfKey(ctx, at(ref), d.decodeErr)
+		case store.WrongType(d.Err):
+			failures.OfRedis(ctx, at(ref), d.Err)
+		case d.Err != nil && err == nil:
+			err = call.RedisError(at(ref), d.Err)
+		}
+	})
+	return complete(ctx, values, err)
+}
+
+// complete makes a batch fail as a whole, also if it was cancelled, however far it got.
+func complete[T any](ctx context.Context, values map[string]T, err error) (map[string]T, error) {
+	switch {
+	case err != nil:
+		return nil, err
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, ctx.Err()
+	}
+	return values, nil
+}
+
+func (c *core[T]) ttl(ctx context.Context, ref store.Ref) (life time.Duration, err error) {
+	ctx, call := c.events.Begin(ctx, "TTL", 1)
+	defer call.End(&err)
+	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+		return 0, err
+	}
+	switch reading := c.store.Read(ctx, ref, store.Brief); {
+	case reading.Err != nil:
+		return 0, call.RedisError(at(ref), reading.Err)
+	case reading.Kind == store.Value:
+		return reading.Life, nil
+	}
+	return 0, ErrMiss
+}

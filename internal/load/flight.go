@@ -1,0 +1,296 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tasks"
+)
+
+// maxRoomyFlights is how many flights get a large stack at once. It makes a flight a tenth
+// faster, but thousands that wait for slow loaders would pay more in memory.
+const maxRoomyFlights = 256
+
+// flight is one run of a loader, from the wait for its turn to the settling of its leases.
+//
+// All of that happens on one goroutine, whose stack is most of what a flight costs. A
+// loader may never return, so its waiters are freed by end, which LoadTimeout and
+// Close call too.
+type flight struct {
+	*Loader
+	token      string
+	call       events.Call // names it in errors
+	load       func(context.Context, []store.Ref) ([]Result, error)
+	caller     context.Context
+	outer      *flight // whose loader started this one
+	ifLive     bool
+	background bool
+
+	refs     []store.Ref
+	requests []store.LeaseRequest // for the first refs; the others load without a lease
+	indexes  map[store.Ref]int    // of refs, if there are several
+
+	// Waiters may read these once done is closed.
+	results      []flightResult // one for each ref
+	loadsNothing bool
+
+	over    atomic.Bool
+	done    chan struct{} // closed once the results are known
+	settled chan struct{} // closed once they are stored, and the leases gone
+
+	// The Loader's lock guards the rest.
+	waiters   int
+	wanted    bool               // by a caller who has left with a stale value
+	stopQueue context.CancelFunc // set while it waits for a turn
+	hasTurn   bool
+	began     Moment    // when its turn came
+	renewAt   time.Time // zero while it has no lease to renew, or a renewal is under way
+}
+
+// flightResult is what a flight has for one entry.
+type flightResult struct {
+	lease    store.Result // the answer to the LeaseRequest, if there was one
+	toLoad   bool
+	answered bool // by Result; if not, lease has what was there instead
+	Result
+}
+
+func (c *call) newFlight(refs []store.Ref, requests []store.LeaseRequest) *flight {
+	f := &flight{
+		Loader: c.Loader, token: c.newToken(), call: c.Call, load: c.Load, caller: c.ctx, outer: flightOf(c.ctx), ifLive: c.IfLive,
+		refs: refs, requests: requests, results: make([]flightResult, len(refs)),
+		done: make(chan struct{}), settled: make(chan struct{}),
+	}
+	if len(refs) > 1 {
+		f.indexes = make(map[store.Ref]int, len(refs))
+		for i, ref := range refs {
+			f.indexes[ref] = i
+		}
+	}
+	return f
+}
+
+// resultFor gives a zero result for an entry that is none of the flight's, such as a
+// key to which somebody has copied a lease.
+func (f *flight) resultFor(ref store.Ref) *flightResult {
+	i := f.indexes[ref]
+	if f.refs[i] != ref {
+		return &flightResult{}
+	}
+	return &f.results[i]
+}
+
+// launch starts a flight, unless it is a refresh that finds no free turn. The flight is
+// registered before its token reaches Redis, so whoever reads the token can join it.
+// It needs the lock.
+func (l *Loader) launch(f *flight, nested bool) {
+	if !l.Tasks.Enter() {
+		return // waiters see the Close for themselves
+	}
+	queue, admitted := l.admit(f, nested)
+	if !admitted {
+		l.Tasks.Leave()
+		return
+	}
+	l.flights[f.token] = f
+	for _, ref := range f.refs[len(f.requests):] {
+		l.localLocks[ref] = f
+	}
+	if f.background {
+		l.refreshes++
+		for _, ref := range f.refs {
+			l.refreshing[ref] = true
+		}
+	}
+	go f.fly(queue, len(l.flights) <= maxRoomyFlights)
+}
+
+func (f *flight) fly(queue context.Context, roomy bool) {
+	if roomy {
+		tasks.GrowStack()
+	}
+	if queue != nil {
+		if err := f.awaitTurn(queue); err != nil {
+			f.failAll(err)
+			return
+		}
+	}
+	refs := f.acquire(queue != nil)
+	if len(refs) == 0 {
+		f.loadsNothing = true
+		f.finish()
+		return
+	}
+	f.run(refs)
+}
+
+func (f *flight) failAll(err error) {
+	for i := range f.results {
+		f.results[i] = flightResult{answered: true, Result: Result{Err: err}}
+	}
+	f.finish()
+}
+
+// run calls the loader.
+func (f *flight) run(refs []store.Ref) {
+	ctx := context.WithValue(context.WithoutCancel(f.caller), flightKey{}, f)
+	ctx, observed := f.Events.BeginLoad(ctx, len(refs), f.background)
+	ctx, cancel := context.WithTimeout(ctx, f.LoadTimeout)
+	stopClosing := context.AfterFunc(f.Tasks.Context(), cancel)
+	// The first of the loader, LoadTimeout and Close to call end decides.
+	end := func(results []Result, err error) {
+		if !f.over.CompareAndSwap(false, true) {
+			return
+		}
+		if err != nil {
+			err = f.explain(ctx, err)
+		}
+		stopClosing()
+		cancel()
+		observed.End(f.record(results, err))
+		f.finish()
+	}
+	stopWatching := context.AfterFunc(ctx, func() { end(nil, ctx.Err()) })
+
+	var results []Result
+	var err error
+	returned := false
+	defer func() {
+		if !returned {
+			err = f.PanicError(recover(), debug.Stack())
+		}
+		stopWatching()
+		end(results, err)
+	}()
+	results, err = f.load(ctx, refs)
+	returned = true
+}
+
+// explain returns a loader's error as it is, unless the loader was cut short. Its
+// context's bare error would tell callers that their own time is up.
+func (f *flight) explain(ctx context.Context, err error) error {
+	deadline, _ := ctx.Deadline()
+	switch {
+	case f.Tasks.Context().Err() != nil && ctx.Err() != nil:
+		return f.call.Wrap(events.Place{}, errs.ErrClosed)
+	case !time.Now().Before(deadline): // a socket's deadline can fire before the context's timer
+		return f.call.Wrap(placeOf(f.refs), fmt.Errorf("the loader outlasted LoadTimeout (%v): %w", f.LoadTimeout, context.DeadlineExceeded))
+	}
+	return err
+}
+
+// record takes in the loader's results, and returns the first failure among them.
+func (f *flight) record(results []Result, err error) (failure error) {
+	for i := range f.results {
+		r := &f.results[i]
+		if !r.toLoad {
+			continue
+		}
+		r.answered = true
+		if err != nil {
+			r.Result = Result{Verdict: Failed, Err: err}
+		} else {
+			r.Result, results = results[0], results[1:]
+		}
+		if r.Verdict == Failed && failure == nil {
+			failure = r.Err
+		}
+	}
+	return failure
+}
+
+// finish frees the waiters, settles the leases and ends the flight's task.
+func (f *flight) finish() {
+	defer f.Tasks.Leave()
+	f.mu.Lock()
+	f.releaseTurn()
+	f.unlock()
+	unheard := f.waiters == 0 && (f.began != 0 || f.wanted)
+	close(f.done)
+	f.mu.Unlock()
+
+	f.settle()
+	if unheard {
+		f.reportFailure()
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.flights, f.token)
+	if f.began != 0 {
+		f.leases -= len(f.requests)
+	}
+	if f.background {
+		f.refreshes--
+		for _, ref := range f.refs {
+			delete(f.refreshing, ref)
+		}
+	}
+	close(f.settled)
+}
+
+// unlock gives up the flight's local locks. It needs the Loader's lock.
+func (f *flight) unlock() {
+	for _, ref := range f.refs[len(f.requests):] {
+		if f.localLocks[ref] == f {
+			delete(f.localLocks, ref)
+		}
+	}
+}
+
+func (f *flight) reportFailure() {
+	for i := range f.results {
+		r := &f.results[i]
+		if r.answered && r.Verdict == Failed && !errors.Is(r.Err, errs.ErrClosed) {
+			f.call.With("in the background").Report(f.detached(), events.Place(f.refs[i]), r.Err)
+			return
+		}
+	}
+}
+
+// detached has the values of the caller's context, and no end.
+func (f *flight) detached() context.Context { return context.WithoutCancel(f.caller) }
+
+// placeOf is the entry that an error about all of refs is about, if there is just one.
+func placeOf(refs []store.Ref) events.Place {
+	if len(refs) != 1 {
+		return events.Place{}
+	}
+	return events.Place(refs[0])
+}
+
+type flightKey struct{}
+
+// flightOf returns the flight whose loader was given ctx, or nil.
+func flightOf(ctx context.Context) *flight {
+	f, _ := ctx.Value(flightKey{}).(*flight)
+	return f
+}
+
+// insideLoader reports whether ctx is that of a running loader of this cache.
+func (l *Loader) insideLoader(ctx context.Context) bool {
+	for f := flightOf(ctx); f != nil; f = f.outer {
+		if f.Loader == l && !f.over.Load() {
+			return true
+		}
+	}
+	return false
+}
+
+// isLoading reports whether ctx is that of a loader of ref, or of the holder of
+// token, who would wait for itself.
+func (l *Loader) isLoading(ctx context.Context, ref store.Ref, token string) bool {
+	for f := flightOf(ctx); f != nil; f = f.outer {
+		if !f.over.Load() && (f.token == token || f.Loader == l && f.resultFor(ref).toLoad) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,183 @@
+// Package load is the protocol by which, of all the callers in all processes, one
+// loads a missing entry while the others wait. It deals in bytes, and sends no
+// command itself. docs/architecture.md has a diagram and the glossary.
+//
+// A call goes in rounds (call.go). In each it looks at what it last saw of each entry,
+// and next.go says what follows: an answer, a flight of its own (flight.go), joining
+// one of this process, or polling another's lease (poll.go).
+package load
+
+import (
+	"context"
+	"crypto/rand"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/retry"
+	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tasks"
+)
+
+// Store is what the protocol needs of a store.Store.
+type Store interface {
+	ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail) []store.Reading
+	Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result
+	Settle(ctx context.Context, settlements []store.Settlement) []store.Result
+	Away(ref store.Ref, err error) bool
+}
+
+// Config describes a Loader. Its durations and MaxLoads are the cache's options.
+type Config struct {
+	Store  Store
+	Events *events.Recorder
+	// Tasks ends the Loader's work when it is closed.
+	Tasks *tasks.Group
+	// CheckSize refuses a stored payload that is too large to decode.
+	CheckSize func(payload string) error
+	// PanicError makes the error of a loader that panicked.
+	PanicError func(value any, stack []byte) error
+
+	Timeout, LoadTimeout time.Duration
+	Windows
+	StaleAfter time.Duration
+	MaxLoads   int
+}
+
+// Windows say for how long after its TTL a value may be served.
+type Windows struct{ WhileRevalidate, IfError time.Duration }
+
+// Request is one call that may load, for one entry or for many.
+type Request struct {
+	Call events.Call
+	// Began is Loader.Now from before the call's first read.
+	Began Moment
+	// IfLive takes no lease in a hash that is not live, and stores nothing there.
+	IfLive bool
+	// Load runs the loader and encodes. It returns a Result for each ref, or fails as
+	// a whole. It runs on another goroutine, and may outlive the call.
+	Load func(ctx context.Context, refs []store.Ref) ([]Result, error)
+	// Decode gives the caller its own value of a payload.
+	Decode func(ref store.Ref, payload string) error
+	// NotFound tells the caller that the source has no such thing.
+	NotFound func(err error)
+}
+
+// Verdict is what a loader said of one entry.
+type Verdict uint8
+
+// The verdicts of a Result.
+const (
+	Failed Verdict = iota
+	Found
+	NotFound
+)
+
+// Result is what a load brought for one entry.
+type Result struct {
+	Verdict Verdict
+	Payload string
+	Err     error         // unless Found
+	Life    time.Duration // for how long to store it; 0 stores nothing
+	// HandOver, if set, takes the place of Decode for the caller whose Load it was.
+	HandOver func()
+}
+
+// Moment orders the starts of calls and of loads in one process.
+type Moment uint64
+
+// Loader runs the loads of one cache.
+type Loader struct {
+	Config
+	id      string // begins each of our tokens
+	tokens  atomic.Uint64
+	clock   atomic.Uint64
+	turns   *semaphore.Weighted // nil without MaxLoads
+	poller  *poller
+	orphans *retry.Queue[orphan]
+
+	mu sync.Mutex
+	// flights are named after their tokens, never after a key. By key, this could happen:
+	//  1. A starts a flight, and reads v1 from the source.
+	//  2. B writes v2 to the source, and deletes the key.
+	//  3. C misses, joins A's flight and receives v1.
+	//
+	// By token, C can join A only while A's lease is still in Redis.
+	flights    map[string]*flight
+	queued     map[queueKey]*flight  // flights that wait for a turn, and will then ask for the lease
+	localLocks map[store.Ref]*flight // the latest flight that loads an entry without a lease
+	refreshing map[store.Ref]bool
+	refreshes  int  // flights
+	leases     int  // that the flights hold or will ask for
+	renewalSet bool // a timer will call renewLeases
+}
+
+// New returns a Loader, which runs no goroutine while nothing loads.
+func New(config Config) *Loader {
+	l := &Loader{
+		Config:     config,
+		id:         rand.Text()[:16],
+		flights:    map[string]*flight{},
+		queued:     map[queueKey]*flight{},
+		localLocks: map[store.Ref]*flight{},
+		refreshing: map[store.Ref]bool{},
+	}
+	if config.MaxLoads > 0 {
+		l.turns = semaphore.NewWeighted(int64(config.MaxLoads))
+	}
+	l.poller = newPoller(&l.Config)
+	l.orphans = retry.New(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
+	return l
+}
+
+// Close must follow that of Tasks. It tries once more to release the leases that are left.
+func (l *Loader) Close() {
+	_ = l.orphans.Close() // they lapse by themselves
+}
+
+// Now is for Request.Began.
+func (l *Loader) Now() Moment { return Moment(l.clock.Load()) }
+
+// tick returns a Moment that is later than every Now so far.
+func (l *Loader) tick() Moment { return Moment(l.clock.Add(1)) }
+
+// Forget keeps later callers out of a load of ref that has no lease to lose.
+func (l *Loader) Forget(ref store.Ref) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.localLocks, ref)
+}
+
+// ForgetWhere is Forget for every ref that matches.
+func (l *Loader) ForgetWhere(match func(store.Ref) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for ref := range l.localLocks {
+		if match(ref) {
+			delete(l.localLocks, ref)
+		}
+	}
+}
+
+// HalfTime limits ctx to half of what remains of caller's time, so that a silent
+// Redis leaves the loader the other half.
+func (l *Loader) HalfTime(ctx, caller context.Context) (context.Context, context.CancelFunc) {
+	deadline, ok := caller.Deadline()
+	if !ok {
+		return ctx, func() {}
+	}
+	half := time.Until(deadline) / 2
+	if half >= l.Timeout {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, half)
+}
+
+func (l *Loader) newToken() string { return l.id + strconv.FormatUint(l.tokens.Add(1), 36) }
+
+func (l *Loader) owns(token string) bool { return strings.HasPrefix(token, l.id) }

@@ -1,0 +1,94 @@
+package load
+
+import (
+	"errors"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// maxLeasesMissed is how many leases a caller sees end without a value before it
+// loads without one. Failing loads would otherwise queue process behind process.
+const maxLeasesMissed = 2
+
+// holder is who has the lease on an entry.
+type holder uint8
+
+const (
+	nobody    holder = iota
+	thisCache        // and the flight is running
+	elsewhere
+	gone // a flight of this cache that has ended, or any that has outlasted LoadTimeout
+)
+
+// situation is all that decides what an entry does next.
+type situation struct {
+	store.Reading
+	undecodable  bool // the payload
+	holder       holder
+	leasesMissed int
+	ifLive       bool
+}
+
+// step is what an entry does next.
+type step uint8
+
+const (
+	serveValue step = iota
+	serveNotFound
+	serveStale
+	serveStaleAndRefresh
+	takeLease
+	replaceUndecodable // these three take the lease too
+	takeOverLease
+	endPause
+	joinFlight
+	pollLease
+	loadWithoutLease
+	fail // with the reading's error
+)
+
+// next is the whole policy. docs/architecture.md has it as a table.
+func next(s situation, windows Windows) step {
+	switch {
+	case s.Err != nil && mustFail(s):
+		return fail
+	case s.Err != nil, s.Kind == store.Deleting:
+		return loadWithoutLease
+	case s.undecodable:
+		return replaceUndecodable
+	case s.Kind == store.Value:
+		return serveValue
+	case s.Kind == store.NotFound:
+		return serveNotFound
+	case servable(&s.Entry, windows.WhileRevalidate) && s.Refresh == store.NoRefresh:
+		return serveStaleAndRefresh
+	case servable(&s.Entry, windows.WhileRevalidate), servable(&s.Entry, windows.IfError) && s.Refresh == store.Paused:
+		return serveStale
+	case s.holder == thisCache:
+		return joinFlight
+	case s.holder == gone:
+		return takeOverLease
+	case s.holder == elsewhere && s.leasesMissed >= maxLeasesMissed:
+		return loadWithoutLease
+	case s.holder == elsewhere:
+		return pollLease
+	case s.Refresh == store.Paused:
+		return endPause // the value is too old to serve, so the caller cannot do without a load
+	}
+	return takeLease
+}
+
+// mustFail reports whether a failed command leaves no right answer to be had from the loader.
+func mustFail(s situation) bool {
+	// The script looks at the hash before it writes, so one that is refused memory has found it live.
+	unchecked := s.ifLive && !errors.Is(s.Err, errs.ErrOutOfMemory)
+	return unchecked || errors.Is(s.Err, store.ErrNoFieldExpiry)
+}
+
+func servable(e *store.Entry, window time.Duration) bool { return !e.Brief && staleWithin(e, window) }
+
+func staleWithin(e *store.Entry, window time.Duration) bool {
+	return e.Kind == store.Stale && -e.Life < window
+}

@@ -1,0 +1,118 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+const (
+	// refreshPause follows a failed refresh, in all processes.
+	refreshPause = time.Second
+	// maxRefreshes bounds the background refreshes of one cache. A stale value
+	// that finds no room is served all the same, and a later read tries again.
+	maxRefreshes = 16
+)
+
+// startRefresh reloads in the background the stale entries that this process is not
+// refreshing already.
+func (c *call) startRefresh(refs []store.Ref) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	refs = slices.DeleteFunc(refs, func(ref store.Ref) bool { return c.refreshing[ref] })
+	if len(refs) == 0 || c.refreshes == maxRefreshes {
+		return
+	}
+	requests := make([]store.LeaseRequest, len(refs))
+	for i, ref := range refs {
+		requests[i] = store.LeaseRequest{Ref: ref, Displace: store.DisplaceNothing}
+	}
+	f := c.newFlight(refs, requests)
+	f.caller = context.WithoutCancel(c.ctx) // whose deadline is no concern of the refresh
+	f.call = c.Events.Named("refresh")
+	f.background = true
+	c.launch(f, false)
+}
+
+// staleTime is when a call stops waiting for loads and serves stale values, or zero for never.
+func (l *Loader) staleTime(ctx context.Context) (at time.Time) {
+	if l.IfError == 0 {
+		return at
+	}
+	now := time.Now()
+	if l.StaleAfter > 0 {
+		at = now.Add(l.StaleAfter)
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		// What remains must do for one more read.
+		lastChance := deadline.Add(-min(deadline.Sub(now)/10, l.Timeout))
+		if at.IsZero() || lastChance.Before(at) {
+			at = lastChance
+		}
+	}
+	return at
+}
+
+// serveStaleInsteadOf leaves the unfinished waits whose entries all have stale values to
+// serve. Where one has none, the call must wait anyway, and gets new values for all.
+func (c *call) serveStaleInsteadOf(waits []wait) {
+	var slow []*wait
+	var pendings []*Pending
+	for i := range waits {
+		w := &waits[i]
+		if !w.left && !isClosed(w.done()) && allWereStale(w.pendings) {
+			slow = append(slow, w)
+			pendings = append(pendings, w.pendings...)
+		}
+	}
+	served := c.serveStale(pendings)
+	for _, w := range slow {
+		w.pendings = slices.DeleteFunc(w.pendings, func(p *Pending) bool { return served[p] })
+		if len(w.pendings) == 0 {
+			c.leave(w, true)
+		}
+	}
+}
+
+// serveStaleAfter reports whether stale values could answer all that a load has failed.
+func (c *call) serveStaleAfter(failure error, pendings []*Pending) bool {
+	if errors.Is(failure, errs.ErrClosed) || !allWereStale(pendings) {
+		return false
+	}
+	served := c.serveStale(pendings)
+	if len(served) < len(pendings) {
+		return false
+	}
+	c.Call.With("served a stale value").Report(c.ctx, placeOf(refsOf(pendings)), failure)
+	return true
+}
+
+// serveStale reads the entries anew, so that none is served that was invalidated while
+// the call waited, and so that waiting need hold no payload.
+func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool) {
+	if len(pendings) == 0 {
+		return nil
+	}
+	served = map[*Pending]bool{}
+	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.WithLife) {
+		if reading.Kind != store.Value && !servable(&reading.Entry, c.IfError) {
+			continue
+		}
+		// On a copy, since what the call does next must go by what it saw before.
+		trial := *pendings[i]
+		trial.see(reading)
+		if c.serve(&trial) {
+			served[pendings[i]] = true
+			pendings[i].counted = true
+		}
+	}
+	return served
+}
+
+func allWereStale(pendings []*Pending) bool {
+	return !slices.ContainsFunc(pendings, func(p *Pending) bool { return !p.wasStale })
+}

@@ -1,0 +1,162 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/errs"
+)
+
+// Ref names an entry, without the prefixes.
+type Ref struct{ Key, Field string }
+
+// Kind is what a read found.
+type Kind uint8
+
+// The kinds up to Foreign are numbered as in lua/state.lua.
+const (
+	Absent Kind = iota
+	Value
+	Stale
+	Lease
+	NotFound
+	Foreign   // another schema or a later format
+	Malformed // starts as a frame and is none
+	Deleting  // not read at all: a failed delete of it is being retried
+)
+
+// Refresh is how the refreshing of a stale value stands.
+type Refresh uint8
+
+// They are numbered as in lua/state.lua.
+const (
+	NoRefresh  Refresh = iota
+	Refreshing         // under the lease of Entry.Token
+	Paused             // the last one failed a moment ago
+)
+
+// Entry is what a key or a field holds.
+type Entry struct {
+	Kind       Kind
+	Refresh    Refresh
+	Brief      bool // Payload was left out
+	Redirected bool // as in conn.Reply
+	Payload    string
+	Token      string        // of the load that holds the lease
+	Life       time.Duration // known only to a read WithLife; minus its age if Stale
+}
+
+// Leased reports whether a load is running under e.Token.
+func (e *Entry) Leased() bool { return e.Kind == Lease || e.Kind == Stale && e.Refresh == Refreshing }
+
+// Digest identifies e, which must not be Brief, in a later LeaseRequest or Write.
+func (e *Entry) Digest() string { return entry.Digest(e.Token, e.Payload) }
+
+// Reading is the answer to a read. If the command failed, Entry is zero.
+type Reading struct {
+	Entry
+	Err error
+}
+
+// Outcome is what came of a write.
+type Outcome uint8
+
+// They are numbered as in lua/state.lua.
+const (
+	Refused Outcome = iota // its condition was not met
+	Done
+	Dead // the hash had to be live and is not
+)
+
+// Result is the answer to a write: what came of it, and what it found. If the
+// command failed, only Err is set.
+type Result struct {
+	Outcome Outcome
+	Reading
+}
+
+// ErrNoFieldExpiry means that HashNative met a server without it.
+var ErrNoFieldExpiry = errors.New("HashNative needs a server with field expiry (Redis 7.4, Valkey 9 or later): use HashAuto")
+
+// ErrMalformed is the error of a Malformed entry.
+var ErrMalformed = fmt.Errorf("%w: it starts with byte 0xC1 but is no frame", errs.ErrCorrupt)
+
+// WrongType reports whether err says that the key is of another Redis type.
+func WrongType(err error) bool { return conn.HasCode(err, "WRONGTYPE") }
+
+func failed(err error) Reading {
+	if conn.HasCode(err, "NOFIELDEXPIRY") {
+		err = ErrNoFieldExpiry
+	}
+	return Reading{Err: err}
+}
+
+func unexpected(reply any) Reading {
+	return Reading{Err: fmt.Errorf("unexpected reply of type %T", reply)}
+}
+
+// classify says what stored bytes are, as far as that is known without a clock.
+func (s *Store) classify(e *entry.Entry) Entry {
+	// As a part of the stored bytes, the token would keep all of them in memory while a caller waits.
+	found := Entry{Kind: Value, Payload: e.Payload, Token: strings.Clone(e.Token)}
+	switch {
+	case e.Kind == entry.Lease:
+		found.Kind = Lease
+	case e.Kind == entry.Malformed:
+		found.Kind = Malformed
+	case e.Kind == entry.Unknown || e.Schema != s.Schema:
+		found.Kind = Foreign
+	case e.Kind == entry.NotFound:
+		found.Kind = NotFound
+	}
+	return found
+}
+
+// The elements of a report of lua/state.lua.
+const (
+	outcomeAt = iota
+	supportAt
+	kindAt
+	bytesAt
+	lifeAt
+	refreshAt
+	briefAt
+)
+
+// result reads the reply of a script that includes lua/state.lua.
+func (s *Store) result(reply conn.Reply) Result {
+	if reply.Err != nil {
+		return Result{Reading: failed(reply.Err)}
+	}
+	if outcome, alone := reply.Val.(int64); alone {
+		return Result{Outcome: Outcome(outcome)}
+	}
+	report, _ := reply.Val.([]any)
+	if len(report) != kindAt+1 && len(report) != briefAt+1 {
+		return Result{Reading: unexpected(reply.Val)}
+	}
+	s.learn(report[supportAt])
+	var found Entry
+	if len(report) > bytesAt {
+		raw, _ := report[bytesAt].(string)
+		parsed := entry.Parse(raw)
+		found = s.classify(&parsed)
+		found.Life = duration(integer(report[lifeAt]))
+		found.Refresh = Refresh(integer(report[refreshAt]))
+		found.Brief = integer(report[briefAt]) == 1
+	}
+	if found.Kind != Malformed {
+		found.Kind = Kind(integer(report[kindAt]))
+	}
+	found.Redirected = reply.Redirected
+	return Result{Outcome(integer(report[outcomeAt])), Reading{Entry: found}}
+}
+
+func integer(v any) int64 {
+	n, _ := v.(int64)
+	return n
+}

@@ -1,0 +1,109 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
+)
+
+func (s *Store) readField(ctx context.Context, ref Ref) Reading {
+	field := s.FieldPrefix + ref.Field
+	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Field: field, Flags: conn.ReadOnly, Returns: conn.FieldValue}
+	if s.readLayout() != HashFallback {
+		if s.support.Load() != 1 {
+			// This read also finds out what the server can do.
+			entries, err := s.ReadFields(ctx, ref.Key, []string{ref.Field})
+			if err != nil {
+				return failed(err)
+			}
+			return Reading{Entry: entries[0]}
+		}
+		found, ok := s.plain(&hget, s.conn.Do(ctx, hget))
+		if ok {
+			return found
+		}
+	}
+	hget.Script = hgetScript
+	reply := s.conn.Do(ctx, hget)
+	text, ok := reply.Val.(string)
+	if !ok {
+		found, _ := s.plain(&hget, reply)
+		return found
+	}
+	var time [2]int64
+	for i := range time {
+		var word string
+		word, text, _ = strings.Cut(text, " ")
+		time[i], _ = strconv.ParseInt(word, 10, 64)
+	}
+	return Reading{Entry: s.field(text, time[0]*1000+time[1]/1000)}
+}
+
+// readLayout spares a server that is known to be old the question, which it
+// would count as an error.
+func (s *Store) readLayout() Layout {
+	if s.Layout == HashAuto && s.support.Load() == -1 {
+		return HashFallback
+	}
+	return s.Layout
+}
+
+// ReadFields returns an entry for each field of one hash.
+func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
+	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), len(fields))
+	entries := make([]Entry, len(raws))
+	for i, raw := range raws {
+		entries[i] = s.field(raw, now)
+	}
+	return entries, err
+}
+
+// ReadAll returns the fields of one hash that have the FieldPrefix and hold a value,
+// decodable or not, and their entries.
+func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, entries []Entry, err error) {
+	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
+	fields, entries = make([]string, 0, len(pairs)/2), make([]Entry, 0, len(pairs)/2)
+	for i := 0; i+1 < len(pairs); i += 2 {
+		name, _ := pairs[i].(string)
+		e := s.field(pairs[i+1], now)
+		if e.Kind == Value || e.Kind == Malformed {
+			fields, entries = append(fields, strings.TrimPrefix(name, s.FieldPrefix)), append(entries, e)
+		}
+	}
+	return fields, entries, err
+}
+
+func (s *Store) withFields(fields []string, args ...any) []any {
+	for _, field := range fields {
+		args = append(args, s.FieldPrefix+field)
+	}
+	return args
+}
+
+func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
+	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly, Returns: conn.HashValues}
+	cmd.Field = fmt.Sprint(args[1:]...) // each choice of fields has a size of its own
+	reply := s.conn.Do(ctx, cmd)
+	if reply.Err != nil {
+		return 0, nil, failed(reply.Err).Err
+	}
+	parts, _ := reply.Val.([]any)
+	if len(parts) < 2+atLeast {
+		return 0, nil, unexpected(reply.Val).Err
+	}
+	s.learn(parts[0])
+	return integer(parts[1]), parts[2:], nil
+}
+
+func (s *Store) field(reply any, now int64) Entry {
+	raw, ok := reply.(string)
+	e := entry.Parse(raw)
+	if !ok || e.Deadline != 0 && e.Deadline <= now {
+		return Entry{}
+	}
+	return s.classify(&e)
+}
