@@ -108,3 +108,14 @@ func TestSizeCountsWhatOnlyTheValueHolds(t *testing.T) {
 		assert.InDelta(t, big, size, 1000, name)
 	}
 }
+
+func TestATimeWeighsItsOwnZone(t *testing.T) {
+	size := func(text string) int {
+		parsed, err := time.Parse(time.RFC3339, text)
+		require.NoError(t, err)
+		return clone.SizerFor[time.Time](true).Size(&parsed, nil)
+	}
+	assert.Zero(t, size("2020-01-01T00:00:00Z"))
+	assert.Zero(t, size("2020-01-01T00:00:00+02:00"))
+	assert.Greater(t, size("2020-01-01T00:00:00+05:17"), 100)
+}

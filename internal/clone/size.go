@@ -47,7 +47,10 @@ func (m *meter) referred(v, twin reflect.Value) (size int) {
 	case reflect.String:
 		return allocation(v.Len())
 	case reflect.Struct:
-		for i := 0; i < v.NumField() && v.Type() != reflect.TypeFor[time.Time](); i++ {
+		if v.Type() == reflect.TypeFor[time.Time]() {
+			return zoneSize(v)
+		}
+		for i := range v.NumField() {
 			size += m.referred(v.Field(i), within(twin, func() reflect.Value { return twin.Field(i) }))
 		}
 	case reflect.Array:
@@ -70,6 +73,20 @@ func (m *meter) referred(v, twin reflect.Value) (size int) {
 		}
 	}
 	return size
+}
+
+// zoneSize counts a time's zone if it has a single offset. Parsing makes one anew for
+// each time whose offset is not in whole hours; a named zone is the whole program's.
+func zoneSize(t reflect.Value) int {
+	const fixedZone = 176 // a Location with one zone and one transition
+	if !t.CanInterface() {
+		return 0
+	}
+	value, _ := reflect.TypeAssert[time.Time](t)
+	if name, offset := value.Zone(); name == "" && offset%3600 != 0 {
+		return fixedZone
+	}
+	return 0
 }
 
 // owns reports whether a pointer, slice or map leads to memory that is the value's own, and not yet counted.

@@ -16,10 +16,13 @@ type Cmd struct {
 	Field   string
 	Flags   Flag
 	Returns Returns
+	// Measure, if set, takes the same arguments and answers with the size of the reply.
+	Measure *Script
 
 	id        uint64 // a hash of Key and Field, if Returns is not Little
 	replySize int    // about how many bytes will come back
 	knowledge knowledge
+	work      int // what the server does for it besides, as so many bytes
 }
 
 // Flag changes how a Cmd is sent.
@@ -32,6 +35,7 @@ const (
 	Keyless                        // Key is not sent
 	ReadOnly                       // changes nothing, so equal commands can share one reply
 	Merge                          // a GET that may travel in an MGET, which takes a key of another type for a miss
+	OpensValue                     // a script that reads the stored value, whether or not it returns it
 )
 
 // Returns says which stored bytes a Cmd's reply can hold, and so how to find out
@@ -63,7 +67,7 @@ const cmdOverhead = 64
 
 // weight is about how many bytes the command moves, in both directions together.
 func (c *Cmd) weight() int {
-	weight := cmdOverhead + len(c.Key) + sizeOf(c.Args) + c.replySize
+	weight := cmdOverhead + len(c.Key) + sizeOf(c.Args) + c.replySize + c.work
 	for _, key := range c.MoreKeys {
 		weight += len(key)
 	}

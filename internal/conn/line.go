@@ -18,15 +18,29 @@ const (
 	// callers, so that it neither delays them nor takes them along if it fails.
 	bulky = 64 << 10
 
-	// The bounds of a line's budget. It starts at firstBudget for each second of Timeout.
-	minBudget   = 256 << 10
-	firstBudget = 2 << 20
-	maxBudget   = 8 << 20
+	minBudget = 256 << 10
+)
+
+// bounds are those of a line's bytes in flight.
+type bounds struct {
+	first    int // the budget at the start, for each second of Timeout
+	most     int // the largest budget
+	exchange int // the most that is put together in one exchange
+}
+
+var (
+	// Plain go-redis has one command in flight on each connection of its pool. Shared
+	// batches stay near what that comes to, so that a link, a server's memory and its
+	// output buffer limits which bear that client bear these too.
+	sharedBounds = bounds{first: 512 << 10, most: 2 << 20, exchange: 256 << 10}
+	// These exchanges are as large as their callers made them, and no more than the pool holds.
+	ownBounds = bounds{first: 2 << 20, most: 8 << 20, exchange: 4 << 20}
 )
 
 // line is the exchanges of one kind with one node: those in flight, and those
 // that wait for a lane or for bytes of the budget. The queue's lock guards it.
 type line struct {
+	bounds   bounds
 	minLanes int // open at once; more open for a distant or stalled server
 	maxLanes int
 	lanes    int // in use
@@ -37,13 +51,13 @@ type line struct {
 	moved       bool   // a batch has left since the last look for a stall
 }
 
-func newLine(minLanes, maxLanes int, timeout time.Duration) line {
-	budget := min(max(firstBudget*timeout.Seconds(), minBudget), maxBudget)
-	return line{minLanes: minLanes, maxLanes: maxLanes, budget: int(budget)}
+func newLine(minLanes, maxLanes int, bounds bounds, timeout time.Duration) line {
+	budget := min(max(float64(bounds.first)*timeout.Seconds(), minBudget), float64(bounds.most))
+	return line{bounds: bounds, minLanes: minLanes, maxLanes: maxLanes, budget: int(budget)}
 }
 
 // maxExchange is the most bytes that are put together in one exchange.
-func (l *line) maxExchange() int { return l.budget / 2 }
+func (l *line) maxExchange() int { return min(l.budget/2, l.bounds.exchange) }
 
 // chargeFor caps an exchange's share of the budget, so that one oversized command
 // leaves room for others.
@@ -68,7 +82,7 @@ func (l *line) refund(charge int, used float64) {
 	case loaded && used > 1.0/4:
 		l.budget = max(l.budget*3/4, minBudget)
 	case loaded && used < 1.0/16:
-		l.budget = min(l.budget*5/4, maxBudget)
+		l.budget = min(l.budget*3/2, l.bounds.most)
 	}
 }
 

@@ -26,9 +26,9 @@ func newNode(c *Conn) *node {
 	if !c.shares {
 		lanes = max(lanes, minWrapperLanes)
 	}
-	n.queue.shared = newLine(minSharedLanes, maxSharedLanes, c.timeout)
-	n.queue.own = newLine(lanes, lanes, c.timeout)
-	n.queue.heavy = newLine(lanes, lanes, c.timeout)
+	n.queue.shared = newLine(minSharedLanes, maxSharedLanes, sharedBounds, c.timeout)
+	n.queue.own = newLine(lanes, lanes, ownBounds, c.timeout)
+	n.queue.heavy = newLine(lanes, lanes, ownBounds, c.timeout)
 	return n
 }
 

@@ -30,6 +30,7 @@ type queue struct {
 // do sends one command, after its stand-ins if it needs any.
 func (n *node) do(ctx context.Context, cmd Cmd) Reply {
 	n.conn.sizes.estimate(&cmd)
+	n.conn.sizes.estimateWork(&cmd)
 	preferPeek(&cmd)
 	// STRLEN and GETRANGE refuse a key of another type, so after them an MGET's nil is a true miss.
 	typeChecked := false

@@ -69,7 +69,7 @@ func TestWritesAndPipelinesAreBoundedInBytes(t *testing.T) {
 					assert.NoError(t, reply.Err)
 				}
 			})
-			assert.LessOrEqual(t, f.peak, maxBudget)
+			assert.LessOrEqual(t, f.peak, ownBounds.most)
 		})
 	}
 }
@@ -236,4 +236,22 @@ func TestSizeTableKeepsTheLatestFourOfAWord(t *testing.T) {
 		got = append(got, table.get(id(i)))
 	}
 	assert.Equal(t, []int{0, 256, 0, 1 << 30, 2048}, got)
+}
+
+func TestTheFirstBurstFitsALinkThatAPoolWouldFit(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		f.rate = 1 << 20
+		together(300, func(i int) { assert.NoError(t, f.Do(ctx, set(fmt.Sprint(i), 15<<10)).Err) })
+	})
+}
+
+func TestScriptsThatOpenValuesAreBoundedInNumber(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		cmd := scripted("k")
+		cmd.Flags, cmd.Returns = OpensValue, Little
+		together(5000, func(int) { assert.NoError(t, f.Do(ctx, cmd).Err) })
+		for _, trip := range f.takeTrips() {
+			assert.LessOrEqual(t, len(trip), sharedBounds.exchange/minWork)
+		}
+	})
 }

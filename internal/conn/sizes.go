@@ -29,6 +29,11 @@ const (
 	firstGuess = 256
 	// hashSamples is how many fields MEMORY USAGE looks at to size a hash.
 	hashSamples = 128
+	// minWork is the least weight of a script that opens a value. Lua takes milliseconds
+	// over a large one, and the number in flight must leave other callers their Timeout.
+	minWork = 4 << 10
+	// forgetHashAfter is how many bytes may be written to a hash before its sizes are measured again.
+	forgetHashAfter = 8 << 10
 )
 
 // sizes remembers how large the replies of a Conn's reads were.
@@ -37,6 +42,9 @@ type sizes struct {
 	latest atomic.Int64 // of the last read whose size was not known
 	// table is made when reads first have to share an exchange. Until then it would be of no use.
 	table atomic.Pointer[sizeTable]
+	// written counts the bytes sent to keys, many keys to a counter. One write can change
+	// the replies of many different reads of a hash, so the count is a part of their ids.
+	written [256]atomic.Uint64
 }
 
 func newSizes() *sizes {
@@ -47,24 +55,51 @@ func newSizes() *sizes {
 
 func (s *sizes) idOf(cmd *Cmd) uint64 {
 	id := maphash.String(s.seed, cmd.Key)
+	if cmd.Returns == FieldValue || cmd.Returns == HashValues {
+		id ^= s.writtenTo(id).Load() / forgetHashAfter * 0x9E3779B97F4A7C15 // any odd number with many bits set
+	}
 	if cmd.Field != "" {
 		id ^= bits.RotateLeft64(maphash.String(s.seed, cmd.Field), 1)
 	}
 	return id
 }
 
+func (s *sizes) writtenTo(keyHash uint64) *atomic.Uint64 {
+	return &s.written[keyHash%uint64(len(s.written))]
+}
+
 // estimate fills in what is known of cmd's reply.
 func (s *sizes) estimate(cmd *Cmd) {
 	if cmd.Returns == Little {
-		if sizeOf(cmd.Args) >= minPeek {
-			s.forget(cmd) // it probably writes a larger value than the one remembered
-		}
+		s.noteWrite(cmd)
 		return
 	}
 	cmd.id = s.idOf(cmd)
 	cmd.replySize = s.table.Load().get(cmd.id)
 	if cmd.replySize == 0 {
 		cmd.replySize, cmd.knowledge = int(s.latest.Load()), guessing
+	}
+}
+
+// noteWrite forgets what a command may make larger. It is called before the command is
+// sent and after, since a read in between can still find the old value.
+func (s *sizes) noteWrite(cmd *Cmd) {
+	if cmd.Flags&ReadOnly != 0 || s.table.Load() == nil {
+		return
+	}
+	size := sizeOf(cmd.Args)
+	if size >= minPeek {
+		s.forget(cmd)
+	}
+	if cmd.Script != nil { // no other command writes to a hash
+		s.writtenTo(maphash.String(s.seed, cmd.Key)).Add(uint64(size))
+	}
+}
+
+// estimateWork is for a command that may share an exchange.
+func (s *sizes) estimateWork(cmd *Cmd) {
+	if cmd.Flags&OpensValue != 0 && cmd.Returns == Little {
+		cmd.work = max(s.table.Load().get(s.idOf(cmd)), minWork)
 	}
 }
 
@@ -78,7 +113,11 @@ func preferPeek(cmd *Cmd) {
 
 // learn takes note of the reply to cmd itself.
 func (s *sizes) learn(cmd *Cmd, reply *Reply) {
-	if cmd.Returns == Little || reply.Err != nil {
+	if cmd.Returns == Little {
+		s.noteWrite(cmd)
+		return
+	}
+	if reply.Err != nil {
 		return
 	}
 	size := roundedSize(sizeOfOne(reply.Val))
@@ -105,6 +144,8 @@ func standIn(cmd *Cmd) Cmd {
 	switch {
 	case cmd.knowledge == peeking:
 		return Cmd{Name: "getrange", Key: cmd.Key, Args: []any{0, cmd.replySize - 1}}
+	case cmd.Measure != nil:
+		return Cmd{Script: cmd.Measure, Key: cmd.Key, Args: cmd.Args}
 	case cmd.Returns == KeyValue:
 		return Cmd{Name: "strlen", Key: cmd.Key}
 	case cmd.Returns == FieldValue:

@@ -270,3 +270,45 @@ func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
 		assert.Equal(t, ok(fields{"user": 1, "f": 1}), is(h.GetAll(ctx, "h")))
 	})
 }
+
+func TestAHashThatThisCacheHasGrownEvictsNothing(t *testing.T) {
+	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
+	keys, large := names(100), strings.Repeat("x", 500<<10)
+	h := newHash[string](t, s.ClientWith(redis.Options{PoolSize: 20}), typedcache.HashAuto, "", opts{Codec: codec.Raw{}})
+	for _, value := range []string{"x", large} {
+		for _, key := range keys {
+			require.NoError(t, h.SetMany(ctx, key, texts{"a": "x", "b": value}))
+		}
+		together(900, func(i int) {
+			var got texts
+			var err error
+			switch key := keys[i/3%len(keys)]; i % 3 {
+			case 0:
+				got, err = h.GetAll(ctx, key)
+			case 1:
+				got, err = h.GetMany(ctx, key, []string{"a", "b"})
+			default:
+				got = texts{}
+				got["b"], err = h.Get(ctx, key, "b")
+			}
+			assert.NoError(t, err)
+			assert.Equal(t, len(value), len(got["b"]))
+		})
+	}
+	assert.Zero(t, infoNumber(t, s, "Stats", "evicted_keys"))
+}
+
+func TestAFewFieldsOfALargeHashShareExchanges(t *testing.T) {
+	s := redistest.Start(t, redistest.Newest(t))
+	client, values := s.Client(), map[string]int{}
+	for i, field := range names(5000) {
+		values[field] = i
+	}
+	h, tap := newHash[int](t, client, typedcache.HashAuto, "", opts{}), redistest.NewTap(client)
+	require.NoError(t, h.SetMany(ctx, "h", values))
+	jammed(t, client, inHash[int]{h}, 200, func(ctx context.Context, i int) {
+		field := fmt.Sprint("k", i)
+		assert.Equal(t, ok(map[string]int{field: i}), is(h.GetMany(ctx, "h", []string{field, "none"})))
+	}, func() { tap.Take() })
+	assert.Less(t, len(tap.Take()), 150)
+}

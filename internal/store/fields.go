@@ -54,7 +54,7 @@ func (s *Store) readLayout() Layout {
 
 // ReadFields returns an entry for each field of one hash.
 func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
-	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), len(fields))
+	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), measureScript, len(fields))
 	entries := make([]Entry, len(raws))
 	for i, raw := range raws {
 		entries[i] = s.field(raw, now)
@@ -65,7 +65,7 @@ func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]
 // ReadAll returns the fields of one hash that have the FieldPrefix and hold a value,
 // decodable or not, and their entries.
 func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, entries []Entry, err error) {
-	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
+	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, nil, 0)
 	fields, entries = make([]string, 0, len(pairs)/2), make([]Entry, 0, len(pairs)/2)
 	for i := 0; i+1 < len(pairs); i += 2 {
 		name, _ := pairs[i].(string)
@@ -84,8 +84,8 @@ func (s *Store) withFields(fields []string, args ...any) []any {
 	return args
 }
 
-func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
-	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly, Returns: conn.HashValues}
+func (s *Store) fetch(ctx context.Context, key string, args []any, measure *conn.Script, atLeast int) (now int64, rest []any, err error) {
+	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly, Returns: conn.HashValues, Measure: measure}
 	cmd.Field = fmt.Sprint(args[1:]...) // each choice of fields has a size of its own
 	reply := s.conn.Do(ctx, cmd)
 	if reply.Err != nil {

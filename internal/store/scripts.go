@@ -22,6 +22,7 @@ var (
 	deleteScript  = script(fieldParts, "delete")
 	ifHoldsScript = script(nil, "ifholds")
 	hgetScript    = script(nil, "hget")
+	measureScript = script(nil, "measure")
 	fetchScript   = script([]string{"clock", "native"}, "fetch")
 )
 
