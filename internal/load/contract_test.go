@@ -1,0 +1,118 @@
+package load_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/load"
+	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// The times are hours, so that the real time of a test does not matter.
+const contractWindow = 4 * time.Hour
+
+// contractStep is a change, if any, and what a poll must then find.
+type contractStep struct {
+	acquire  string // under this token, for an hour
+	displace store.Displace
+	which    string
+	settle   string // under this token, with action and a life of an hour
+	action   store.Action
+	advance  time.Duration
+
+	refused bool
+	want    store.Entry
+}
+
+var (
+	leasedByA = store.Entry{Kind: store.Lease, Token: "a"}
+	leasedByB = store.Entry{Kind: store.Lease, Token: "b"}
+	fresh     = store.Entry{Kind: store.Value, Payload: "v"}
+	stale     = store.Entry{Kind: store.Stale, Payload: "v"}
+	paused    = store.Entry{Kind: store.Stale, Payload: "v", Refresh: store.Paused}
+
+	takeByA   = contractStep{acquire: "a", want: leasedByA}
+	storeByA  = contractStep{settle: "a", action: store.StoreValue, want: fresh}
+	turnStale = contractStep{advance: 90 * time.Minute, want: stale}
+)
+
+func refreshedBy(token string) store.Entry {
+	return store.Entry{Kind: store.Stale, Refresh: store.Refreshing, Token: token, Brief: true}
+}
+
+var contract = map[string][]contractStep{
+	"one holder": {takeByA, {acquire: "b", refused: true, want: leasedByA}, takeByA, storeByA, {acquire: "b", refused: true, want: fresh}},
+	"only the holder settles": {takeByA, {settle: "b", action: store.StoreValue, refused: true, want: leasedByA},
+		{settle: "b", action: store.Renew, refused: true, want: leasedByA}, {settle: "a", action: store.Release}},
+	"a not-found":    {takeByA, {settle: "a", action: store.StoreNotFound, want: store.Entry{Kind: store.NotFound}}, {advance: time.Hour}},
+	"a lease lapses": {takeByA, {advance: time.Hour}, {settle: "a", action: store.StoreValue, refused: true}},
+	"a renewal": {takeByA, {advance: 40 * time.Minute, want: leasedByA}, {settle: "a", action: store.Renew, want: leasedByA},
+		{advance: 40 * time.Minute, want: leasedByA}},
+	"a takeover": {takeByA, {acquire: "b", displace: store.DisplaceToken, which: "c", refused: true, want: leasedByA},
+		{acquire: "b", displace: store.DisplaceToken, which: "a", want: leasedByB}},
+	"an undecodable value": {takeByA, storeByA, {acquire: "b", displace: store.DisplaceDigest, which: entry.Digest("", "w"), refused: true, want: fresh},
+		{acquire: "b", displace: store.DisplaceDigest, which: entry.Digest("", "v"), want: leasedByB}},
+	"a refresh": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {acquire: "c", refused: true, want: refreshedBy("b")},
+		{acquire: "c", displace: store.DisplaceToken, which: "b", want: refreshedBy("c")}, {settle: "c", action: store.Remove}},
+	"a pause": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {settle: "b", action: store.Release, want: paused},
+		{acquire: "c", refused: true, want: paused}, {acquire: "c", displace: store.DisplacePause, want: refreshedBy("c")}},
+	"a refresh outlasts the window": {takeByA, storeByA, {advance: 270 * time.Minute, want: stale}, {acquire: "b", want: refreshedBy("b")},
+		{advance: 50 * time.Minute, want: refreshedBy("b")}, {settle: "b", action: store.Renew, want: refreshedBy("b")},
+		{advance: 50 * time.Minute, want: refreshedBy("b")}, {settle: "b", action: store.StoreValue, want: fresh}},
+}
+
+func checkContract(t *testing.T, s load.Store, advance func(time.Duration)) {
+	for name, steps := range contract {
+		for _, vacant := range []bool{false, true} {
+			ref := store.Ref{Key: name + map[bool]string{true: ", vacant"}[vacant]}
+			for i, step := range steps {
+				result := step.take(s, ref, vacant, advance)
+				require.NoError(t, result.Err)
+				assert.Equal(t, step.refused, result.Outcome == store.Refused, "%s, step %d", ref.Key, i)
+				got := s.ReadMany(ctx, []store.Ref{ref}, store.Polling)[0]
+				got.Life = 0
+				require.Equal(t, store.Reading{Entry: step.want}, got, "%s, step %d", ref.Key, i)
+				if step.refused && step.acquire != "" {
+					result.Life = 0
+					assert.Equal(t, step.want, result.Entry, "%s, step %d", ref.Key, i)
+				}
+			}
+		}
+	}
+}
+
+func (step *contractStep) take(s load.Store, ref store.Ref, vacant bool, advance func(time.Duration)) store.Result {
+	switch {
+	case step.acquire != "":
+		request := store.LeaseRequest{Ref: ref, Vacant: vacant, Displace: step.displace, Which: step.which}
+		return s.Acquire(ctx, store.Terms{Token: step.acquire, Life: time.Hour}, []store.LeaseRequest{request})[0]
+	case step.settle != "":
+		item := store.Item{Ref: ref, Life: time.Hour}
+		if step.action == store.StoreValue {
+			item.Payload = "v"
+		}
+		return s.Settle(ctx, []store.Settlement{{Item: item, Token: step.settle, Action: step.action, Vacant: vacant}})[0]
+	}
+	advance(step.advance)
+	return store.Result{Outcome: store.Done}
+}
+
+func TestTheFakeKeepsTheContract(t *testing.T) {
+	f := newFake(contractWindow)
+	checkContract(t, f, f.advance)
+}
+
+func TestTheStoreKeepsTheContract(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		c, err := conn.New(s.Client(), redistest.Patience)
+		require.NoError(t, err)
+		defer c.Close()
+		checkContract(t, store.New(c, store.Config{Window: contractWindow}), s.Advance)
+	})
+}

@@ -1,0 +1,188 @@
+package load_test
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// fake is a Store in memory. contract_test.go holds it to what the real one does.
+type fake struct {
+	mu      sync.Mutex
+	ahead   time.Duration // of the bubble's clock
+	window  time.Duration
+	entries map[store.Ref]*fakeEntry
+
+	// fail, if set, can refuse a "read", an "acquire" or a "settle" of one entry.
+	fail func(op string, ref store.Ref) error
+	away bool
+
+	reads, payloadsRead int   // entries
+	renewals            []int // leases in each round trip
+}
+
+type fakeEntry struct {
+	kind           store.Kind // Value, Lease or NotFound
+	payload, token string
+	staleAt, ends  time.Time
+	heldUntil      time.Time // of a refresh or its pause
+}
+
+func newFake(window time.Duration) *fake {
+	return &fake{window: window, entries: map[store.Ref]*fakeEntry{}}
+}
+
+func (f *fake) locked(fn func()) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fn()
+}
+
+func (f *fake) now() time.Time { return time.Now().Add(f.ahead) }
+
+func (f *fake) advance(d time.Duration) { f.locked(func() { f.ahead += d }) }
+
+func (f *fake) delete(key string) { f.locked(func() { delete(f.entries, store.Ref{Key: key}) }) }
+
+func (f *fake) set(key, payload string, life time.Duration) {
+	f.locked(func() { f.put(store.Ref{Key: key}, store.Value, payload, life) })
+}
+
+func (f *fake) kind(key string) (kind store.Kind) {
+	f.locked(func() { kind = f.look(store.Ref{Key: key}, false).Kind })
+	return kind
+}
+
+func (f *fake) failing(fail func(op string, ref store.Ref) error) { f.locked(func() { f.fail = fail }) }
+
+func (f *fake) put(ref store.Ref, kind store.Kind, payload string, life time.Duration) {
+	e := &fakeEntry{kind: kind, payload: payload, staleAt: f.now().Add(life), ends: f.now().Add(life)}
+	if kind == store.Value {
+		e.ends = e.ends.Add(f.window)
+	}
+	f.entries[ref] = e
+}
+
+func (f *fake) look(ref store.Ref, briefIfRefreshing bool) store.Entry {
+	e := f.entries[ref]
+	if e == nil || !f.now().Before(e.ends) {
+		delete(f.entries, ref)
+		return store.Entry{}
+	}
+	found := store.Entry{Kind: e.kind, Payload: e.payload, Token: e.token, Life: e.staleAt.Sub(f.now())}
+	if e.kind == store.Value && found.Life <= 0 {
+		found.Kind = store.Stale
+	}
+	if f.now().Before(e.heldUntil) {
+		found.Refresh = map[bool]store.Refresh{true: store.Refreshing, false: store.Paused}[e.token != ""]
+	}
+	if briefIfRefreshing && found.Refresh == store.Refreshing {
+		found.Brief, found.Payload = true, ""
+	}
+	return found
+}
+
+func (f *fake) failure(ctx context.Context, op string, ref store.Ref) error {
+	if ctx.Err() != nil || f.fail == nil {
+		return ctx.Err()
+	}
+	return f.fail(op, ref)
+}
+
+func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail) []store.Reading {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	readings := make([]store.Reading, len(refs))
+	for i, ref := range refs {
+		f.reads++
+		readings[i].Err = f.failure(ctx, "read", ref)
+		if readings[i].Err == nil {
+			readings[i].Entry = f.look(ref, detail == store.Polling)
+		}
+		if readings[i].Payload != "" {
+			f.payloadsRead++
+		}
+	}
+	return readings
+}
+
+func (f *fake) Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	results := make([]store.Result, len(requests))
+	for i, request := range requests {
+		results[i].Err = f.failure(ctx, "acquire", request.Ref)
+		if results[i].Err == nil {
+			results[i] = f.acquire(terms, request)
+		}
+	}
+	return results
+}
+
+func (f *fake) acquire(terms store.Terms, r store.LeaseRequest) store.Result {
+	e := f.look(r.Ref, false)
+	takesOver := r.Displace == store.DisplaceToken && r.Which == e.Token
+	undecodable := r.Displace == store.DisplaceDigest && r.Which == entry.Digest(e.Token, e.Payload)
+	switch {
+	case e.Token == terms.Token:
+	case e.Kind == store.Absent, undecodable, e.Kind == store.Lease && takesOver:
+		f.put(r.Ref, store.Lease, "", terms.Life)
+		f.entries[r.Ref].token = terms.Token
+	case e.Kind == store.Stale && (e.Refresh == store.NoRefresh || takesOver || e.Refresh == store.Paused && r.Displace == store.DisplacePause):
+		f.hold(f.entries[r.Ref], terms.Token, terms.Life)
+	default:
+		return store.Result{Reading: store.Reading{Entry: f.look(r.Ref, true)}}
+	}
+	return store.Result{Outcome: store.Done}
+}
+
+func (f *fake) hold(e *fakeEntry, token string, life time.Duration) {
+	until := f.now().Add(life)
+	e.token = token
+	if e.kind == store.Value {
+		e.heldUntil = until
+	}
+	if e.kind == store.Lease || e.ends.Before(until) {
+		e.ends = until
+	}
+}
+
+func (f *fake) Settle(ctx context.Context, settlements []store.Settlement) []store.Result {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if settlements[0].Action == store.Renew {
+		f.renewals = append(f.renewals, len(settlements))
+	}
+	results := make([]store.Result, len(settlements))
+	for i, st := range settlements {
+		results[i].Err = f.failure(ctx, "settle", st.Ref)
+		if results[i].Err == nil && f.look(st.Ref, false).Token == st.Token {
+			results[i].Outcome = store.Done
+			f.settle(f.entries[st.Ref], st)
+		}
+	}
+	return results
+}
+
+func (f *fake) settle(e *fakeEntry, st store.Settlement) {
+	switch {
+	case st.Action == store.StoreValue:
+		f.put(st.Ref, store.Value, st.Payload, st.Life)
+	case st.Action == store.StoreNotFound:
+		f.put(st.Ref, store.NotFound, "", st.Life)
+	case st.Action == store.Renew:
+		f.hold(e, st.Token, st.Life)
+	case st.Action == store.Release && e.kind == store.Value:
+		e.token, e.heldUntil = "", f.now().Add(st.Life)
+	default:
+		delete(f.entries, st.Ref)
+	}
+}
+
+func (f *fake) Away(store.Ref, error) (away bool) {
+	f.locked(func() { away = f.away })
+	return away
+}

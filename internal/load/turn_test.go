@@ -1,0 +1,136 @@
+package load_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/load"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// withOneTurn runs test on a process whose only turn is taken for the next ten seconds.
+func withOneTurn(t *testing.T, config load.Config, test func(t *testing.T, f *fake, p *process)) {
+	config.MaxLoads = 1
+	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
+		makeStale(f, "stale")
+		p := start(t, f, config)
+		p.call(ctx, takes(10*time.Second, "v").load, "busy")
+		test(t, f, p)
+	})
+}
+
+func TestMaxLoadsBoundsTheLoadersAlsoWithoutRedis(t *testing.T) {
+	for _, fail := range []func(string, store.Ref) error{nil, failingOp("read", errCut), failingOp("acquire", errCut)} {
+		inBubble(t, 0, func(t *testing.T, f *fake) {
+			f.fail = fail
+			p, source := start(t, f, load.Config{MaxLoads: 3}), takes(100*time.Millisecond, "v")
+			var calls []<-chan answer
+			for _, key := range keys(100) {
+				calls = append(calls, p.call(ctx, source.load, key))
+			}
+			for _, done := range calls {
+				assert.Equal(t, got("v"), <-done)
+			}
+			assert.EqualValues(t, 3, source.most.Load())
+		})
+	}
+}
+
+func TestCallersOfOneKeyShareAWaitThatHoldsNoLease(t *testing.T) {
+	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
+		source := takes(time.Second, "v")
+		first := p.call(within(t, time.Second), source.load, "k")
+		second, third := p.call(ctx, source.load, "k"), p.call(ctx, source.load, "k", "other")
+		assert.Equal(t, store.Absent, f.kind("k"))
+		assert.Equal(t, context.DeadlineExceeded, (<-first).err)
+		assert.Equal(t, got("v"), <-second)
+		assert.Equal(t, got("v"), <-third)
+		assert.Equal(t, store.Value, f.kind("k"))
+		assert.EqualValues(t, 2, source.runs.Load())
+	})
+}
+
+func TestCallersAfterTheTurnGoByTheLease(t *testing.T) {
+	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
+		first := p.call(ctx, takes(5*time.Second, "old").load, "k")
+		sleep(11 * time.Second)
+		f.delete("k")
+		assert.Equal(t, got("new"), p.get(ctx, instant("new"), "k"))
+		assert.Equal(t, got("old"), <-first)
+	})
+}
+
+func TestALoadThatAllHaveLeftNeverStarts(t *testing.T) {
+	config := ifError
+	config.StaleAfter = time.Millisecond
+	withOneTurn(t, config, func(t *testing.T, f *fake, p *process) {
+		left := takes(0, "v")
+		for _, key := range keys(1000) {
+			p.call(within(t, time.Second), left.load, key)
+		}
+		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "stale"))
+		sleep(time.Minute)
+		assert.Zero(t, left.runs.Load())
+		assert.Equal(t, store.Value, f.kind("stale"), "a caller who was served a stale value still wants it")
+		assert.NoError(t, p.reports())
+	})
+}
+
+func TestANestedLoadNeedsNoTurnAndJoinsNoneThatWaits(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		p := start(t, f, load.Config{MaxLoads: 1})
+		outer := p.call(ctx, func(ctx context.Context) (string, error) {
+			time.Sleep(time.Second)
+			inner := p.get(ctx, instant("nested"), "inner")
+			return inner.value, inner.err
+		}, "outer")
+		waiting := p.call(ctx, instant("late"), "inner")
+		assert.Equal(t, got("nested"), <-outer)
+		assert.Equal(t, got("nested"), <-waiting)
+	})
+}
+
+func TestARefreshTakesOnlyAFreeTurn(t *testing.T) {
+	withOneTurn(t, load.Config{Windows: load.Windows{WhileRevalidate: time.Hour}}, func(t *testing.T, f *fake, p *process) {
+		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "stale"))
+		sleep(time.Minute)
+		assert.Equal(t, store.Stale, f.kind("stale"))
+		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "stale"))
+		sleep(0)
+		assert.Equal(t, store.Value, f.kind("stale"))
+	})
+}
+
+func TestLoadTimeoutBoundsTheWaitAndFreesTheTurn(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		p := start(t, f, load.Config{MaxLoads: 1, LoadTimeout: time.Second})
+		deaf := func(context.Context) (string, error) { time.Sleep(time.Minute); return "", nil }
+		p.call(ctx, deaf, "a")
+		sleep(time.Millisecond)
+		p.call(ctx, deaf, "b")
+		err := p.get(ctx, instant("v"), "c").err
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorContains(t, err, "MaxLoads")
+		assert.Equal(t, got("v"), p.get(ctx, instant("v"), "c"))
+		sleep(time.Minute)
+	})
+}
+
+func TestCloseEndsEveryWait(t *testing.T) {
+	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
+		start(t, f, load.Config{}).call(ctx, takes(time.Second, "v").load, "theirs")
+		calls := []<-chan answer{p.call(ctx, instant("v"), "busy"), p.call(ctx, instant("v"), "queued"), p.call(ctx, instant("v"), "theirs")}
+		began := time.Now()
+		p.close()
+		for _, done := range calls {
+			require.ErrorIs(t, (<-done).err, errs.ErrClosed)
+		}
+		assert.Zero(t, time.Since(began))
+		assert.Equal(t, store.Absent, f.kind("busy"))
+	})
+}
