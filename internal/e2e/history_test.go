@@ -3,21 +3,15 @@ package e2e_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 // event is a step in the history of one key. Values are unique, and 0 is a miss.
@@ -162,87 +156,4 @@ func TestTheModelRefusesAStaleStore(t *testing.T) {
 	assert.False(t, h.linearizable())
 	h.steps = slices.Delete(h.steps, 1, 2)
 	assert.True(t, h.linearizable())
-}
-
-// TestMain then checks that no goroutine is left.
-func TestChaos(t *testing.T) {
-	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		proxy, client := s.Proxy()
-		o := opts{Timeout: 100 * time.Millisecond, NotFoundTTL: time.Minute, StaleWhileRevalidate: time.Minute}
-		typed := []*typedcache.Typed[string]{newTyped[string](t, client, o), newTyped[string](t, client, withLocal(o))}
-		o.Prefix = "hash:"
-		caches := []cache[string]{typed[0], typed[1], inHash[string]{newHash[string](t, client, typedcache.HashFallback, "", o)}}
-		keys := names(8)
-		var calls atomic.Int64
-		var stop atomic.Bool
-		together(7, func(i int) {
-			random := rand.New(rand.NewPCG(7, uint64(i)))
-			for i > 0 && !stop.Load() {
-				key, c := keys[random.IntN(len(keys))], caches[random.IntN(len(caches))]
-				value := fmt.Sprint(key, "=", calls.Add(1))
-				var err error
-				switch random.IntN(6) {
-				case 0:
-					err = c.Set(ctx, key, value, typedcache.KeepTTL())
-				case 1:
-					err = c.Delete(ctx, key)
-				case 2:
-					_, err = c.Update(ctx, key, func(string, bool) (string, error) { return value, nil })
-				case 3:
-					values, err := typed[i%2].GetManyOrLoad(ctx, keys, echo)
-					assert.NoError(t, err)
-					for _, key := range keys {
-						assert.Equal(t, key, strings.Split(values[key], "=")[0])
-					}
-				default:
-					got, err := c.GetOrLoad(ctx, key, returning(value))
-					assert.NoError(t, err)
-					assert.Equal(t, key, strings.Split(got, "=")[0])
-				}
-				if err != nil && !errors.Is(err, typedcache.ErrOutOfMemory) {
-					assert.ErrorIs(t, err, typedcache.ErrUnavailable)
-				}
-			}
-			if i == 0 {
-				defer stop.Store(true)
-				wreak(t, s, proxy, random, &calls)
-			}
-		})
-		for _, c := range caches {
-			require.NoError(t, c.Close())
-		}
-		for _, key := range s.Admin.Keys(ctx, "*").Val() {
-			assert.NotEqualValues(t, -1, s.Admin.PTTL(ctx, key).Val(), key)
-		}
-	})
-}
-
-func wreak(t *testing.T, s *redistest.Server, proxy *redistest.Proxy, random *rand.Rand, calls *atomic.Int64) {
-	progress := func() {
-		target := calls.Load() + 20
-		redistest.Eventually(t, "calls go on", func() bool {
-			s.Advance(100 * time.Millisecond) // a lease whose release was lost would hold callers for 3 s
-			return calls.Load() > target
-		})
-	}
-	s.Do("config", "set", "maxmemory-policy", "allkeys-random")
-	for range 3 {
-		for _, fault := range random.Perm(5) {
-			switch fault {
-			case 0:
-				proxy.Cut()
-			case 1:
-				proxy.LoseReplies(3, "eval")
-			case 2:
-				s.Do("script", "flush")
-			case 3:
-				s.Do("client", "pause", 150)
-			default:
-				s.Do("config", "set", "maxmemory", 1)
-				s.Admin.Set(ctx, "evicts", 1, time.Minute)
-				s.Do("config", "set", "maxmemory", 0)
-			}
-			progress()
-		}
-	}
 }

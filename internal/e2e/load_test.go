@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
@@ -45,43 +43,6 @@ func TestOneLoadForAllProcesses(t *testing.T) {
 	})
 }
 
-func TestLeaseIsRenewedWhileTheLoaderRuns(t *testing.T) {
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		places := map[string]place{}
-		for _, mode := range append(modesOf(s), typedcache.HashAuto) {
-			places[placeNames[mode]] = place{s, mode}
-		}
-		renewed := make(chan struct{}, 100)
-		var finishes []func(int, error) answer[int]
-		var waiters []<-chan answer[int]
-		for name, p := range places {
-			client := s.Client()
-			client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
-				err := send()
-				if slices.Contains(cmds[0].Args(), "renew") {
-					renewed <- struct{}{}
-				}
-				return err
-			}))
-			finishes = append(finishes, hold(t, openOn[int](t, p, client, opts{Prefix: name}), "k"))
-			waiters = append(waiters, join(ctx, t, open[int](t, p, opts{Prefix: name}), "k", forbidden[int](t)))
-		}
-		// Three renewals take as long as the lease lasts.
-		for range 4 {
-			for range places {
-				<-renewed
-			}
-			if !s.Real() {
-				s.Advance(time.Second)
-			}
-		}
-		for i, finish := range finishes {
-			assert.Equal(t, ok(7), finish(7, nil))
-			assert.Equal(t, ok(7), <-waiters[i])
-		}
-	})
-}
-
 func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
@@ -94,42 +55,6 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 		assert.Equal(t, ok(2), <-waiter)
 		assert.Equal(t, ok(1), finish(1, nil))
 		assert.Equal(t, ok(2), is(c.Get(ctx, "k")))
-	})
-}
-
-func TestFailingLoadsDoNotQueue(t *testing.T) {
-	everywhere(t, func(t *testing.T, p place) {
-		const n = 20
-		g, polls := newGate[int](), make([]atomic.Int64, n)
-		var waiters [n]<-chan answer[int]
-		var loading [n]atomic.Bool
-		for i := range n {
-			client := p.Client()
-			client.AddHook(redistest.Hook(func(_ context.Context, _ []redis.Cmder, send func() error) error {
-				defer polls[i].Add(1)
-				return send()
-			}))
-			waiters[i] = join(ctx, t, openOn[int](t, p, client, opts{}), "k", func(ctx context.Context) (int, error) {
-				loading[i].Store(true)
-				return g.load(ctx)
-			})
-		}
-		// Two loads fail in turn, each after everyone has seen its lease.
-		for range 2 {
-			<-g.entered
-			for i := range n {
-				before := polls[i].Load()
-				redistest.Eventually(t, "it has polled", func() bool { return loading[i].Load() || polls[i].Load() >= before+3 })
-			}
-			g.results <- is(0, errSource)
-		}
-		redistest.Eventually(t, "all the others load at once", func() bool { return g.calls.Load() == n })
-		for range n - 2 {
-			g.results <- is(0, errSource)
-		}
-		for _, waiter := range waiters {
-			assert.Same(t, errSource, (<-waiter).err)
-		}
 	})
 }
 

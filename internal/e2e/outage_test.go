@@ -146,6 +146,9 @@ func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
 		proxy, client := p.Proxy()
 		proxy.HangUp()
 		c := openOn[int](t, p, client, opts{Timeout: 20 * time.Millisecond})
+		// Until Redis is known to be away, only callers that began before a load may join it.
+		redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
+		time.Sleep(20 * time.Millisecond) // by when the probe has been silent for Timeout
 		for _, write := range []func() error{func() error { return c.Delete(ctx, "k") }, func() error { return c.Set(ctx, "k", 2) }} {
 			finish := hold(t, c, "k")
 			waiter, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
