@@ -3,13 +3,19 @@ package main
 import (
 	"encoding/json"
 	"fmt"
+	"math"
+	"slices"
 
+	"github.com/fxamacker/cbor/v2"
+	jsonv2 "github.com/go-json-experiment/json"
 	goccy "github.com/goccy/go-json"
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/internal/pack/released"
+	"github.com/typedcache/typedcache/internal/payload"
 )
 
 type namedCodec struct {
@@ -17,17 +23,29 @@ type namedCodec struct {
 	codec.Codec
 }
 
-// The compressors have no minimum size here, to show what they do to small values.
-var codecs = []namedCodec{
+// formats are the codecs that differ in what they keep of a value.
+var formats = []namedCodec{
 	{"JSON", codec.JSON{}},
 	{"goccy JSON", codec.Funcs(goccy.Marshal, goccy.Unmarshal)},
+	{"json/v2", codec.Funcs(
+		func(v any) ([]byte, error) { return jsonv2.Marshal(v) },
+		func(data []byte, v any) error { return jsonv2.Unmarshal(data, v) })},
+	// By default CBOR cuts a time to whole seconds.
+	{"CBOR", codec.Funcs(must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode()).Marshal, cbor.Unmarshal)},
 	{"Msgpack", codec.Msgpack{}},
 	{"Msgpack arrays", codec.Msgpack{ArrayStructs: true}},
+}
+
+// The compressors have no minimum size here, to show what they do to small values.
+var codecs = slices.Concat(formats, []namedCodec{
 	{"Msgpack + S2", compress.S2(codec.Msgpack{}, 0)},
 	{"Msgpack + Zstd", compress.Zstd(codec.Msgpack{}, 0)},
 	{"JSON + S2", compress.S2(codec.JSON{}, 0)},
 	{"JSON + Zstd", compress.Zstd(codec.JSON{}, 0)},
-}
+})
+
+// checked names the codecs for which the check for losses is measured.
+var checked = []string{"JSON", "Msgpack"}
 
 // The steps for which each codec is measured.
 const (
@@ -35,6 +53,7 @@ const (
 	decoding = "decode"
 	setting  = "Set"
 	getting  = "Get"
+	checking = "check" // encoding, decoding and comparing, as a write under Verify does
 )
 
 // trial is one codec on one value.
@@ -64,14 +83,18 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 			prefix := fmt.Sprint("codec", i, ":")
 			cache := newCache[T](l, l.addr, typedcache.Options{Prefix: prefix, Codec: c.Codec})
 			check(cache.Set(ctx, name, value))
-			trials = append(trials, trial{
+			t := trial{
 				codec:  c.name,
 				size:   len(must(c.Marshal(&value))),
 				memory: int(must(l.client(l.addr).MemoryUsage(ctx, l.prefix+prefix+name).Result())),
 				steps: append(coding(c, value),
 					contender{name: step(c.name, setting), op: func(int) error { return cache.Set(ctx, name, value) }},
 					contender{name: step(c.name, getting), op: func(int) error { return errOf(cache.Get(ctx, name)) }}),
-			})
+			}
+			if slices.Contains(checked, c.name) {
+				t.steps = append(t.steps, checkOf(c, value))
+			}
+			trials = append(trials, t)
 		}
 		return trials
 	}}
@@ -83,11 +106,17 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 	}
 	if tuned {
 		s.overheads = []experiment{
-			versus(namedCodec{"codec.Msgpack", codec.Msgpack{}}, namedCodec{"msgpack", codec.Funcs(msgpack.Marshal, msgpack.Unmarshal)}, 1, 0.85),
+			versus(namedCodec{"codec.Msgpack", codec.Msgpack{}}, namedCodec{"msgpack", codec.Funcs(msgpack.Marshal, msgpack.Unmarshal)}, 1, 1.3),
+			versus(namedCodec{"codec.Msgpack", codec.Msgpack{}}, namedCodec{"first release", released.Msgpack{}}, 1, 1),
 			versus(namedCodec{"codec.JSON", codec.JSON{}}, namedCodec{"encoding/json", codec.Funcs(json.Marshal, json.Unmarshal)}, 0.95, 0.95),
 		}
 	}
 	return s
+}
+
+func checkOf[T any](c namedCodec, value T) contender {
+	coder := must(payload.New[T](payload.Config{Codec: c.Codec, MaxSize: math.MaxInt, Verify: true}))
+	return contender{name: step(c.name, checking), op: func(int) error { return errOf(coder.EncodeWrite(ctx, value)) }}
 }
 
 func coding[T any](c namedCodec, value T) []contender {

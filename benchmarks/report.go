@@ -40,6 +40,8 @@ func (r report) sections() []section {
 		{"targets", targetTable(r.speed)},
 		{"speed", speedTable(r.speed)},
 		{"codecs", codecTables(r.codecs)},
+		{"awkward", awkwardTable()},
+		{"checks", checkTable(r.codecs)},
 		{"overheads", targetTable(r.overheads)},
 	}
 }
@@ -117,6 +119,26 @@ func codecTables(comparisons []comparison) string {
 	return strings.Join(parts, "\n")
 }
 
+// checkTable gives the cost of the check for losses, which is made on about one
+// Set in a thousand, as a share of the time of all Sets.
+func checkTable(comparisons []comparison) string {
+	const checkEvery, targetPercent = 997, 2
+	t := newTable(2, "Value", "Codec", "One check", "One Set", "Share of all Sets", "Target")
+	for _, c := range comparisons {
+		for _, name := range checked {
+			ratios := c.ratios(step(name, checking), step(name, setting), nanos)
+			percent := 100 * ratios[len(ratios)/2] / checkEvery
+			goal := fmt.Sprintf("< %d%%", targetPercent)
+			if percent >= targetPercent {
+				goal += ", **missed**"
+			}
+			t.row(c.shape, name, duration(c.median(step(name, checking), nanos)), duration(c.median(step(name, setting), nanos)),
+				fmt.Sprintf("**%.2f%%**", percent), goal)
+		}
+	}
+	return t.String()
+}
+
 func whole(n int) string {
 	if n < 1000 {
 		return strconv.Itoa(n)
@@ -162,7 +184,7 @@ func describe(l *lab, s settings) string {
 	var modules []string
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range build.Deps {
-			if name := find(`^github.com/(.*(?:\bredis|rueidis|msgpack|go-json|compress|otter).*?)(?:/v\d+)?$`, m.Path); name != "" {
+			if name := find(`^github.com/(.*(?:\bredis|rueidis|msgpack|go-json|cbor|compress|otter).*?)(?:/v\d+)?$`, m.Path); name != "" {
 				modules = append(modules, name+" "+m.Version)
 			}
 		}
