@@ -45,6 +45,13 @@ func (f *funcs) Unmarshal(data []byte, v any) error {
 	return f.unmarshal(data, v)
 }
 
+// broken is what For and Fallback make of a nil argument. A cache refuses it in New.
+type broken struct{ err error }
+
+func (b broken) Marshal(any) ([]byte, error)       { return nil, b.err }
+func (b broken) Unmarshal([]byte, any) error       { return b.err }
+func (b broken) CheckValueType(reflect.Type) error { return b.err }
+
 // Raw stores a string or a []byte, or a type defined as one, as it is.
 type Raw struct{}
 

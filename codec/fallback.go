@@ -14,25 +14,19 @@ import (
 // Each codec must refuse the bytes of those after it. [JSON] and [Msgpack] refuse
 // each other's, but [Raw] accepts everything, so it can only come last.
 func Fallback(write Codec, alsoRead ...Codec) Codec {
-	return &fallback{slices.Concat([]Codec{write}, alsoRead)}
+	codecs := slices.Concat([]Codec{write}, alsoRead)
+	if slices.Contains(codecs, nil) {
+		return broken{errs.Safef(nil, "codec.Fallback was given a nil codec")}
+	}
+	return &fallback{codecs}
 }
 
 // fallback holds the codecs in the order in which they read. The first one writes.
 type fallback struct{ codecs []Codec }
 
-var errNilCodec = errs.Safef(nil, "codec.Fallback was given a nil codec")
-
-func (f *fallback) Marshal(v any) ([]byte, error) {
-	if slices.Contains(f.codecs, nil) {
-		return nil, errNilCodec
-	}
-	return f.codecs[0].Marshal(v)
-}
+func (f *fallback) Marshal(v any) ([]byte, error) { return f.codecs[0].Marshal(v) }
 
 func (f *fallback) Unmarshal(data []byte, v any) error {
-	if slices.Contains(f.codecs, nil) {
-		return errNilCodec
-	}
 	target := reflect.ValueOf(v)
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return errs.Safef(nil, "codec.Fallback needs a pointer that is not nil, which this %T is not", v)
@@ -60,11 +54,3 @@ func tryUnmarshal(c Codec, data []byte, v any) (err error) {
 
 // WrappedCodecs shows internal/payload the codecs within, the writer first.
 func (f *fallback) WrappedCodecs() []Codec { return f.codecs }
-
-// CheckValueType tells internal/payload whether the codec can serve a cache at all.
-func (f *fallback) CheckValueType(reflect.Type) error {
-	if slices.Contains(f.codecs, nil) {
-		return errNilCodec
-	}
-	return nil
-}

@@ -10,6 +10,9 @@ import (
 // message's. A cache of any other type refuses it in New. The functions must be
 // safe for concurrent use, and unmarshal must not keep or change its input.
 func For[T any](marshal func(T) ([]byte, error), unmarshal func([]byte) (T, error)) Codec {
+	if marshal == nil || unmarshal == nil {
+		return broken{errs.Safef(nil, "codec.For was given a nil function")}
+	}
 	return &forType[T]{marshal, unmarshal}
 }
 
@@ -44,14 +47,11 @@ func (f *forType[T]) target(v any) (*T, error) {
 	if target == nil {
 		return nil, errs.Safef(nil, "codec.For needs a %T that is not nil, and was given a %T", target, v)
 	}
-	return target, f.CheckValueType(reflect.TypeFor[T]())
+	return target, nil
 }
 
 // CheckValueType tells internal/payload whether the codec can serve a cache of t.
 func (f *forType[T]) CheckValueType(t reflect.Type) error {
-	if f.marshal == nil || f.unmarshal == nil {
-		return errs.Safef(nil, "codec.For was given a nil function")
-	}
 	if own := reflect.TypeFor[T](); t != own {
 		return errs.Safef(nil, "codec.For was made for a %v, not for a %v", own, t)
 	}

@@ -16,7 +16,7 @@ import (
 
 const (
 	maxPaths = 64     // found by one comparison
-	maxSteps = 32     // shown of one path
+	maxShown = 32     // steps of one path
 	maxDepth = 20_000 // steps that are followed, which bounds the stack
 )
 
@@ -48,7 +48,9 @@ func Differences(want, got reflect.Value) []string {
 // comparison is one walk over a pair of values.
 type comparison struct {
 	allFields, exact bool
+	isGlance         bool // see looksSame
 
+	steps   int
 	path    path
 	found   []string
 	visited map[visit]bool
@@ -61,13 +63,13 @@ const element = "[]"
 
 func (p path) String() string {
 	var text strings.Builder
-	for _, step := range p[:min(len(p), maxSteps)] {
+	for _, step := range p[:min(len(p), maxShown)] {
 		if step != element {
 			text.WriteByte('.')
 		}
 		text.WriteString(step)
 	}
-	if len(p) > maxSteps {
+	if len(p) > maxShown {
 		text.WriteString("...")
 	}
 	return text.String()
@@ -85,9 +87,10 @@ func (c *comparison) check(same bool) {
 
 // within compares two parts that lie one step down.
 func (c *comparison) within(step string, want, got reflect.Value) {
-	if len(c.path) == maxDepth {
+	if len(c.path) == maxDepth || c.isGlance && c.steps == maxGlanceSteps {
 		return
 	}
+	c.steps++
 	c.path = append(c.path, step)
 	c.values(want, got)
 	c.path = c.path[:len(c.path)-1]
@@ -104,27 +107,12 @@ func (c *comparison) values(want, got reflect.Value) {
 		c.check(asTime(want).Equal(asTime(got)))
 		return
 	}
-	if c.exact || traits.equal == nil {
-		c.parts(traits, want, got)
+	// A type's own method only excuses. It may well tell apart what is no loss, such
+	// as two zones, so if it says no the parts decide.
+	if !c.exact && traits.equal != nil && traits.equal(want, got) {
 		return
 	}
-	equal, answered := traits.equal(want, got)
-	if equal {
-		return
-	}
-	// The parts give a more exact path than the type's own method can.
-	before := len(c.found)
 	c.parts(traits, want, got)
-	if answered && !c.foundBelow(before) {
-		c.check(false)
-	}
-}
-
-// foundBelow reports whether a difference is known at or below the current path.
-// The first before paths may be such, if they were found in an earlier element.
-func (c *comparison) foundBelow(before int) bool {
-	here := c.path.String()
-	return len(c.found) > before || slices.ContainsFunc(c.found, func(found string) bool { return Covers(here, found) })
 }
 
 // Covers reports whether the part at path inner is, or lies in, that at outer.

@@ -9,6 +9,9 @@ import (
 // others, which would otherwise take quadratic time.
 const maxSearches = 32
 
+// maxGlanceSteps bounds the parts that looksSame compares.
+const maxGlanceSteps = 32
+
 type entry struct{ key, value reflect.Value }
 
 func (c *comparison) maps(want, got reflect.Value) {
@@ -16,7 +19,7 @@ func (c *comparison) maps(want, got reflect.Value) {
 		c.check(false)
 		return
 	}
-	if !c.firstVisit(want, got) {
+	if c.isGlance || !c.firstVisit(want, got) {
 		return
 	}
 	var missing []entry
@@ -44,7 +47,7 @@ func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
 	for _, m := range missing {
 		var matches []entry
 		for _, s := range spare {
-			if c.same(m.key, s.key) {
+			if c.looksSame(m.key, s.key) {
 				matches = append(matches, s)
 			}
 		}
@@ -54,14 +57,16 @@ func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
 		case 1:
 			c.within(element, m.value, matches[0].value)
 		default: // such as two pointers to equal keys
-			c.check(slices.ContainsFunc(matches, func(s entry) bool { return c.same(m.value, s.value) }))
+			c.check(slices.ContainsFunc(matches, func(s entry) bool { return c.looksSame(m.value, s.value) }))
 		}
 	}
 }
 
-// same compares two values without recording where they differ.
-func (c *comparison) same(want, got reflect.Value) bool {
-	aside := comparison{allFields: c.allFields, exact: c.exact, path: c.path}
-	aside.within(element, want, got)
-	return len(aside.found) == 0
+// looksSame compares the first few parts of two values, and of maps only the length.
+// A search calls it for many pairs, and a pointer that is a key may lead to a whole
+// graph, with more maps to search.
+func (c *comparison) looksSame(want, got reflect.Value) bool {
+	glance := comparison{allFields: c.allFields, exact: c.exact, isGlance: true}
+	glance.values(want, got)
+	return len(glance.found) == 0
 }

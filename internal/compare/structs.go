@@ -43,7 +43,7 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 	// The unexported fields of a guarded struct cannot be read without a race.
 	switch {
 	case !hiddenMatters || !traits.isGuarded:
-	case hasMarshaler(want.Type()):
+	case typeinfo.HasMarshaler(want.Type()):
 		c.check(sameEncoding(want, got))
 	default:
 		// got is ours alone. If it is untouched, then the codec does not see into this type.
@@ -74,7 +74,20 @@ func sameEncoding(want, got reflect.Value) bool {
 		return true // nothing is known
 	}
 	b, err := ownEncoding(got)
-	return err == nil && (bytes.Equal(a, b) || sameJSON(inUTC(a), inUTC(b)))
+	if err != nil {
+		return false
+	}
+	a, b = inUTC(a), inUTC(b)
+	// A marshaler that ranges over a map, as a set's does, writes the same bytes in
+	// another order each time.
+	return countBytes(a) == countBytes(b) || sameJSON(a, b)
+}
+
+func countBytes(data []byte) (counts [256]int) {
+	for _, b := range data {
+		counts[b]++
+	}
+	return counts
 }
 
 var quotedTime = regexp.MustCompile(`"\d{4}-\d\d-\d\dT[^"]+"`)
@@ -90,15 +103,7 @@ func inUTC(text []byte) []byte {
 	})
 }
 
-// hasMarshaler reports whether ownEncoding has a method to call.
-func hasMarshaler(t reflect.Type) bool {
-	switch reflect.Zero(reflect.PointerTo(t)).Interface().(type) {
-	case json.Marshaler, encoding.TextMarshaler, encoding.BinaryMarshaler, gob.GobEncoder, msgpack.Marshaler, msgpack.CustomEncoder:
-		return true
-	}
-	return false
-}
-
+// ownEncoding calls one of the methods that typeinfo.HasMarshaler looks for.
 func ownEncoding(v reflect.Value) (data []byte, err error) {
 	defer errs.Recover(&err)
 	switch m := v.Addr().Interface().(type) {

@@ -17,8 +17,8 @@ type traits struct {
 	isRawJSON bool // bytes that hold JSON, as a json.RawMessage does
 	mayCycle  bool // a value of this type may lead back to itself
 
-	// equal calls the type's own Equal or Cmp, if it has one. A method that panics has not answered.
-	equal func(a, b reflect.Value) (equal, answered bool)
+	// equal calls the type's own Equal or Cmp, if it has one. A panic counts as a no.
+	equal func(a, b reflect.Value) bool
 	// load reads a type of package sync/atomic.
 	load func(reflect.Value) reflect.Value
 
@@ -84,12 +84,12 @@ func locksItself(t reflect.Type) bool {
 	hasMutex := false
 	for f := range t.Fields() {
 		inner := typeinfo.Pointee(f.Type)
-		if f.Anonymous && hasMarshaler(inner) {
+		if f.Anonymous && typeinfo.HasMarshaler(inner) {
 			return false // the marshaler may be this field's, which knows nothing of the mutex
 		}
 		hasMutex = hasMutex || inner == reflect.TypeFor[sync.Mutex]() || inner == reflect.TypeFor[sync.RWMutex]()
 	}
-	return hasMutex && hasMarshaler(t)
+	return hasMutex && typeinfo.HasMarshaler(t)
 }
 
 // classOf classes f, which lies within the embedded structs outer.
@@ -132,7 +132,7 @@ func mayCycle(t reflect.Type) bool {
 // ownEqual finds a method Equal or Cmp that takes a t or a *t. One that is
 // promoted from an embedded field takes that field's type, and is passed over: it
 // knows nothing of the other fields.
-func ownEqual(t reflect.Type) func(a, b reflect.Value) (equal, answered bool) {
+func ownEqual(t reflect.Type) func(a, b reflect.Value) bool {
 	pointer := reflect.PointerTo(t)
 	fits := func(m reflect.Method, result reflect.Kind) bool {
 		return m.Type.NumIn() == 2 && (m.Type.In(1) == t || m.Type.In(1) == pointer) &&
@@ -145,7 +145,7 @@ func ownEqual(t reflect.Type) func(a, b reflect.Value) (equal, answered bool) {
 			return nil
 		}
 	}
-	return func(a, b reflect.Value) (equal, answered bool) {
+	return func(a, b reflect.Value) bool {
 		defer func() { _ = recover() }()
 		// The decoded value is the receiver, in case the method fills in something lazily.
 		a, b = typeinfo.Addressable(a), typeinfo.Addressable(b)
@@ -154,9 +154,9 @@ func ownEqual(t reflect.Type) func(a, b reflect.Value) (equal, answered bool) {
 		}
 		result := method.Func.Call([]reflect.Value{b.Addr(), a})[0]
 		if result.Kind() == reflect.Bool {
-			return result.Bool(), true
+			return result.Bool()
 		}
-		return result.Int() == 0, true
+		return result.Int() == 0
 	}
 }
 

@@ -56,7 +56,7 @@ func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 			if len(lost) == 0 {
 				return nil
 			}
-			text = jsonThatKeepsMore(v, lost)
+			text = jsonThatKeepsMore(v, lost, got.IsZero())
 		} else {
 			text = jsonWithoutLoss(v)
 		}
@@ -105,8 +105,9 @@ func throughJSON(v reflect.Value) (text []byte, got reflect.Value, err error) {
 }
 
 // jsonThatKeepsMore returns the JSON of v if that keeps some of the parts at the
-// paths lost, and loses no others. Otherwise it returns nil.
-func jsonThatKeepsMore(v reflect.Value, lost []string) []byte {
+// paths lost, and loses no others. Otherwise it returns nil. If the usual form kept
+// nothing, a part need not be kept exactly: a time cut to seconds beats a zero one.
+func jsonThatKeepsMore(v reflect.Value, lost []string, keptNothing bool) []byte {
 	text, got, err := throughJSON(v)
 	if err != nil {
 		return nil
@@ -115,6 +116,9 @@ func jsonThatKeepsMore(v reflect.Value, lost []string) []byte {
 		if !slices.ContainsFunc(lost, func(outer string) bool { return compare.Covers(outer, path) }) {
 			return nil
 		}
+	}
+	if keptNothing && !got.IsZero() {
+		return text
 	}
 	changed := compare.Differences(v, got)
 	if !slices.ContainsFunc(lost, func(path string) bool { return !slices.Contains(changed, path) }) {

@@ -117,6 +117,9 @@ func TestNumbersOutOfRangeAreRefused(t *testing.T) {
 	assertReadsAs(t, int64(math.MaxInt64), uint64(math.MaxInt64))
 	assertReadsAs(t, float64(1<<63), uint64(1<<63))
 	assertReadsAs(t, float32(1<<63), uint64(1<<63))
+	assertReadsAs(t, float32(0.1), 0.1)
+	assertReadsAs(t, float32(math.Inf(-1)), math.Inf(-1))
+	assertRefusedAs[float32](t, 1e39)
 }
 
 func TestKeysMatchAsInJSON(t *testing.T) {

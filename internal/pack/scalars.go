@@ -90,14 +90,16 @@ func decodeFloat(d *decoder, v reflect.Value) error {
 		v.SetFloat(float64(n))
 		return err
 	}
-	if v.Kind() == reflect.Float32 {
-		f, err := d.engine.DecodeFloat32()
-		v.SetFloat(float64(f))
+	// Many languages write every fraction as a float64, so a float32 reads those too.
+	f, err := d.engine.DecodeFloat64()
+	if err != nil {
 		return err
 	}
-	f, err := d.engine.DecodeFloat64()
+	if v.OverflowFloat(f) {
+		return errOutOfRange
+	}
 	v.SetFloat(f)
-	return err
+	return nil
 }
 
 func decodeString(d *decoder, v reflect.Value) error {

@@ -1,7 +1,6 @@
 package payload
 
 import (
-	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -56,7 +55,7 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 		seen[t] = true
 		switch t.Kind() {
 		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-			if !hasMarshaler(reflect.New(t).Interface()) {
+			if !typeinfo.HasMarshaler(t) {
 				continue
 			}
 		case reflect.Chan, reflect.Func, reflect.UnsafePointer:
@@ -71,27 +70,17 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 	return nil
 }
 
-func hasMarshaler(v any) bool {
-	switch v.(type) {
-	case json.Marshaler, msgpack.Marshaler, msgpack.CustomEncoder, encoding.TextMarshaler, encoding.BinaryMarshaler:
-		return true
-	}
-	return false
-}
-
+// showsFields reports whether the struct t, or one that it embeds, has an exported
+// field that is not tagged json:"-". It passes over the types in seen.
 func showsFields(t reflect.Type, seen map[reflect.Type]bool) bool {
+	seen[t] = true
 	for f := range t.Fields() {
-		inner := f.Type
-		if inner.Kind() == reflect.Pointer {
-			inner = inner.Elem()
-		}
+		inner := typeinfo.Pointee(f.Type)
 		switch {
 		case f.Tag.Get("json") == "-":
-		case f.Anonymous && inner.Kind() == reflect.Struct:
-			if first := !seen[inner]; first {
-				if seen[inner] = true; showsFields(inner, seen) {
-					return true
-				}
+		case typeinfo.EmbedsStruct(f):
+			if !seen[inner] && showsFields(inner, seen) {
+				return true
 			}
 		case f.IsExported():
 			return true
@@ -106,7 +95,7 @@ func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
 	zero := reflect.New(t).Interface()
 	data, err := marshal(c, zero)
 	if err != nil {
-		return !hasMarshaler(zero)
+		return !typeinfo.HasMarshaler(t)
 	}
 	switch string(data) {
 	case "{}":

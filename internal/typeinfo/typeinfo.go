@@ -32,6 +32,12 @@ func HasMsgpackMethod(t reflect.Type) bool {
 		Has[encoding.TextMarshaler](t) || Has[encoding.TextUnmarshaler](t)
 }
 
+// HasMarshaler reports whether t has a method that some codec writes it with.
+func HasMarshaler(t reflect.Type) bool {
+	return Has[json.Marshaler](t) || Has[encoding.TextMarshaler](t) || Has[encoding.BinaryMarshaler](t) ||
+		Has[gob.GobEncoder](t) || Has[msgpack.Marshaler](t) || Has[msgpack.CustomEncoder](t)
+}
+
 // MarshalsItself reports whether t has a method that some codec writes or reads
 // it with. SchemaOf rests on this, so the list of methods must not change.
 func MarshalsItself(t reflect.Type) bool {
