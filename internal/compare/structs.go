@@ -38,6 +38,9 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 			c.within(f.name, a, b)
 		case f.class == hidden && hiddenMatters && !traits.isGuarded:
 			c.hiddenField(f.name, a, b)
+		case f.class == hidden && c.allFields && f.isExported && a.Kind() == reflect.Pointer:
+			// This is embedded in a guarded struct. Codecs read the pointer, so we may too.
+			c.check(a.IsNil() == b.IsNil())
 		}
 	}
 	// The unexported fields of a guarded struct cannot be read without a race.

@@ -34,6 +34,7 @@ type field struct {
 	name          string
 	index         int
 	class         class
+	isExported    bool
 	notForMsgpack bool
 }
 
@@ -71,7 +72,7 @@ func newTraits(t reflect.Type) *traits {
 			continue
 		}
 		class := classOf(f, nil)
-		tr.fields = append(tr.fields, field{f.Name, f.Index[0], class, isExcludedBy(f, "msgpack")})
+		tr.fields = append(tr.fields, field{f.Name, f.Index[0], class, f.IsExported(), isExcludedBy(f, "msgpack")})
 		tr.hasVisible = tr.hasVisible || class == visible
 		tr.hasHidden = tr.hasHidden || class == hidden
 	}

@@ -33,12 +33,18 @@ const (
 type trialState struct {
 	running bool
 	skipped bool // a doubtful part has been written without a trial of its own
+	// failed lists the types of the enclosing values that JSON was no help for. It is
+	// taken to be none for their parts of the same type.
+	failed []reflect.Type
 }
 
 // withTrial wraps usual, which writes a doubtful type's usual form. With
 // overridesErrors, JSON may also stand in for a form that cannot be written.
 func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 	return func(e *encoder, v reflect.Value) error {
+		if slices.Contains(e.trial.failed, v.Type()) {
+			return usual(e, v)
+		}
 		if e.trial.running {
 			e.trial.skipped = true
 			return usual(e, v)
@@ -65,12 +71,20 @@ func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 			e.replaceWithJSON(start, text)
 			return nil
 		case skipped:
-			// JSON is no help for the whole, but may be for a part.
 			e.rewind(start)
-			return usual(e, v)
+			return e.tryParts(usual, v)
 		}
 		return err
 	}
+}
+
+// tryParts writes v, for which JSON is no help as a whole, with a trial for each
+// doubtful part.
+func (e *encoder) tryParts(usual encodeFunc, v reflect.Value) error {
+	e.trial.failed = append(e.trial.failed, v.Type())
+	err := usual(e, v)
+	e.trial.failed = e.trial.failed[:len(e.trial.failed)-1]
+	return err
 }
 
 // try writes v in its usual form, parts and all.

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"reflect"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -88,6 +89,49 @@ func TestJSONIsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
 	data, err := pack.Marshal(&secretive{1, "secret"}, false)
 	require.NoError(t, err)
 	assert.NotContains(t, string(data), "secret")
+}
+
+// Thread is recursive and doubtful, and has a field that JSON does not keep either.
+type Thread struct {
+	Reply    *Thread
+	Tip      Money
+	marshals *int
+}
+
+func (t *Thread) MarshalJSON() ([]byte, error) {
+	*t.marshals++
+	return []byte("{}"), nil
+}
+
+func TestARecursiveTypeIsNotTriedAgainAtEachLevel(t *testing.T) {
+	marshals := 0
+	var thread, want *Thread
+	for range 100 {
+		thread = &Thread{Reply: thread, Tip: Money{cents: 5}, marshals: &marshals}
+		want = &Thread{Reply: want, Tip: Money{cents: 5}}
+	}
+	data, err := pack.Marshal(thread, false)
+	require.NoError(t, err)
+	assert.Equal(t, 1, marshals)
+	got := new(Thread)
+	require.NoError(t, pack.Unmarshal(data, got))
+	assert.Equal(t, want, got)
+}
+
+func TestAFieldThatOmitZeroHidesFromJSONIsNoObstacle(t *testing.T) {
+	assertKept(t, struct {
+		Name   string
+		OnDone func() `json:",omitzero"`
+	}{Name: "a"})
+}
+
+func TestAnEmbeddedPointerToNothingIsKeptBesideALock(t *testing.T) {
+	type Marker struct{}
+	assertKept(t, &struct {
+		*Marker `json:"marker"`
+		sync.Mutex
+		Name string
+	}{Marker: &Marker{}, Name: "a"})
 }
 
 func TestTheOuterFieldWinsAName(t *testing.T) {

@@ -38,6 +38,8 @@ func LayoutOf(t reflect.Type, ownFormat func(reflect.Type) bool) Layout {
 	return layoutWithin(nil, t, ownFormat)
 }
 
+var unstorableKinds = []reflect.Kind{reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128}
+
 // layoutBuilder collects the layout of one struct.
 type layoutBuilder struct {
 	Layout
@@ -85,6 +87,10 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 		OmitEmpty: b.omitAll || tag.HasOption("omitempty"),
 		Intern:    tag.HasOption("intern"),
 		Blank:     !f.IsExported() && !EmbedsStruct(f),
+	}
+	// encoding/json accepts a field that no format holds, as long as omitzero leaves it out.
+	if tag.HasOption("omitzero") && slices.Contains(unstorableKinds, f.Type.Kind()) {
+		b.Incomplete = true
 	}
 	inlined := false
 	if EmbedsStruct(f) {
