@@ -1,6 +1,7 @@
 package pack_test
 
 import (
+	"errors"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
@@ -12,6 +13,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/pack"
+	"github.com/typedcache/typedcache/internal/typeinfo"
 )
 
 // careless reads the start of a string, and leaves its text unread.
@@ -89,6 +91,9 @@ func FuzzUnmarshal(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, seed uint8, data []byte) {
 		typ, _ := typeFor(seed)
+		// A Link's UnmarshalBinary is promoted from a nil pointer, so that panic is not ours.
+		everyField := func(reflect.StructField) bool { return true }
+		mayPanic := typeinfo.Reaches(typ, everyField, func(t reflect.Type) bool { return t == reflect.TypeFor[Link]() })
 		for _, target := range []any{reflect.New(typ).Interface(), new(any)} {
 			_ = pack.Unmarshal([]byte{0xc0}, target) // Making the plan is not counted.
 			var before, after runtime.MemStats
@@ -96,8 +101,8 @@ func FuzzUnmarshal(f *testing.F) {
 			err := pack.Unmarshal(data, target)
 			runtime.ReadMemStats(&after)
 			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(4<<20+2000*len(data)))
-			if err != nil {
-				require.NotContains(t, err.Error(), "panicked")
+			if err != nil && !mayPanic {
+				require.NotContains(t, err.Error(), "panicked", "%v in a %v", errors.Unwrap(err), typ)
 			}
 		}
 	})
