@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -45,6 +46,26 @@ const (
 	maxSpan  = 100 * 365 * 24 * time.Hour
 )
 
+// checkLimits calls the limits by name in its errors.
+func checkLimits(limits []Limit, algorithm Algorithm, name string) error {
+	if len(limits) == 0 {
+		return fmt.Errorf("%s is empty", name)
+	}
+	for i, limit := range limits {
+		if err := limit.check(algorithm); err != nil {
+			return fmt.Errorf("%s[%d]: %w", name, i, err)
+		}
+		if hasPeriod(limits[:i], limit.Period) {
+			return fmt.Errorf("%s has the Period %v twice", name, limit.Period)
+		}
+	}
+	return nil
+}
+
+func hasPeriod(limits []Limit, period time.Duration) bool {
+	return slices.ContainsFunc(limits, func(l Limit) bool { return l.Period == period })
+}
+
 func (l Limit) check(algorithm Algorithm) error {
 	switch {
 	case l.Rate <= 0 || int64(l.Rate) > maxCount:
@@ -72,6 +93,22 @@ func (l Limit) appendArgs(args []any, algorithm Algorithm, n int) []any {
 	} else {
 		numbers = append(numbers, uint64(n))
 	}
+	return appendNumbers(args, numbers)
+}
+
+// appendRefundArgs adds the script's arguments for a refund of n.
+func (l Limit) appendRefundArgs(args []any, algorithm Algorithm, n int) []any {
+	numbers := []uint64{uint64(l.Period.Microseconds())}
+	if algorithm == TokenBucket {
+		// No bucket owes more than refills in maxSpan, and the time of more could overflow.
+		mostOwed := float64(maxSpan)/float64(l.Period)*float64(l.Rate) + 1
+		numbers = append(numbers, uint64(l.Rate))
+		numbers = append(numbers, l.refillTime(int(min(float64(n), mostOwed)))...)
+	}
+	return appendNumbers(args, numbers)
+}
+
+func appendNumbers(args []any, numbers []uint64) []any {
 	for _, number := range numbers {
 		args = append(args, strconv.FormatUint(number, 10))
 	}

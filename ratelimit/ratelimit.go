@@ -10,13 +10,13 @@ package ratelimit
 import (
 	"context"
 	"crypto/sha256"
-	_ "embed"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -31,26 +31,6 @@ var (
 	// ErrUnavailable means that Redis did not answer, and wraps the cause. The
 	// call was charged once or not at all.
 	ErrUnavailable = errs.ErrUnavailable
-)
-
-var (
-	//go:embed lua/decide.lua
-	decideLua string
-	//go:embed lua/bucket.lua
-	bucketLua string
-	//go:embed lua/fixed.lua
-	fixedLua string
-	//go:embed lua/sliding.lua
-	slidingLua string
-
-	algorithms = map[Algorithm]struct {
-		tag    string
-		script *conn.Script
-	}{
-		TokenBucket:   {"tb:", conn.NewScript(bucketLua, decideLua)},
-		FixedWindow:   {"fw:", conn.NewScript(fixedLua, decideLua)},
-		SlidingWindow: {"sw:", conn.NewScript(slidingLua, decideLua)},
-	}
 )
 
 // maxPlainSubject is the longest subject that stands in its key as it is.
@@ -68,6 +48,10 @@ type Options struct {
 	Limits []Limit
 	// Timeout is the longest wait for Redis; 0 means 1s.
 	Timeout time.Duration
+	// FallbackShare, from 0 to 1, lets this process decide while Redis is away or
+	// refuses to serve. It then grants this share of each limit, and at least 1, as
+	// a token bucket. 0 is off: the call returns the error.
+	FallbackShare float64
 }
 
 // Result is a decision, with the figures of the tightest limit: the one with the
@@ -78,20 +62,31 @@ type Result struct {
 	Remaining  int           // what could be granted now
 	RetryAfter time.Duration // until the same call would pass, if nobody else spends; 0 if allowed
 	ResetAfter time.Duration // until nothing of the limit is used
+	Degraded   bool          // this process decided, and the figures are those of its share of Limit
 }
 
 // Limiter applies limits to subjects. It is safe for concurrent use, and needs
 // no closing.
 type Limiter struct {
+	*shared
+	limits []Limit
+
+	// The arguments of Allow are made at their first use, which keeps WithLimits cheap.
+	makeSpendOne sync.Once
+	spendOne     []any
+}
+
+// shared is what a Limiter has in common with those that WithLimits makes of it.
+type shared struct {
 	conn      *conn.Conn
-	script    *conn.Script
+	scripts   scripts
 	prefix    string
 	algorithm Algorithm
-	limits    []Limit
-	spendOne  []any // the arguments of Allow
+	fallback  *fallback // nil without a FallbackShare
 
-	lines lines
-	log   errs.Log
+	counts counts
+	lines  lines
+	log    errs.Log
 }
 
 // New returns a Limiter on client, which stays the caller's to close. Redis need
@@ -105,9 +100,11 @@ func New(client redis.UniversalClient, opts Options) (*Limiter, error) {
 		return nil, wrap("New", err)
 	}
 	a := algorithms[opts.Algorithm]
-	l := &Limiter{conn: c, script: a.script, prefix: opts.Prefix + a.tag, algorithm: opts.Algorithm, limits: slices.Clone(opts.Limits)}
-	l.spendOne = l.args(1, true)
-	return l, nil
+	s := &shared{conn: c, scripts: a.scripts, prefix: opts.Prefix + a.tag, algorithm: opts.Algorithm}
+	if opts.FallbackShare > 0 {
+		s.fallback = &fallback{share: opts.FallbackShare}
+	}
+	return &Limiter{shared: s, limits: slices.Clone(opts.Limits)}, nil
 }
 
 func (o Options) check() error {
@@ -116,47 +113,97 @@ func (o Options) check() error {
 		return errors.New("option Prefix is empty")
 	case !known:
 		return fmt.Errorf("option Algorithm is %d: want TokenBucket, FixedWindow or SlidingWindow", o.Algorithm)
-	case len(o.Limits) == 0:
-		return errors.New("option Limits is empty")
+	case o.FallbackShare < 0 || o.FallbackShare > 1 || math.IsNaN(o.FallbackShare):
+		return fmt.Errorf("option FallbackShare is %v: want 0 to 1", o.FallbackShare)
 	}
-	for i, limit := range o.Limits {
-		if err := limit.check(o.Algorithm); err != nil {
-			return fmt.Errorf("option Limits[%d]: %w", i, err)
-		}
-		if slices.ContainsFunc(o.Limits[:i], func(other Limit) bool { return other.Period == limit.Period }) {
-			return fmt.Errorf("option Limits has the Period %v twice", limit.Period)
-		}
+	return checkLimits(o.Limits, o.Algorithm, "option Limits")
+}
+
+// WithLimits returns a Limiter that applies other limits, such as those of a
+// subject's plan. It sends nothing, and is cheap enough for each request.
+//
+// The two share their keys, their Stats and what they know of an outage. Limits of
+// one Period on one key share a count, so a change of plan keeps what is used, and
+// routes that are to be counted apart need keys of their own.
+func (l *Limiter) WithLimits(limits ...Limit) (*Limiter, error) {
+	if err := checkLimits(limits, l.algorithm, "argument limits"); err != nil {
+		return nil, wrap("WithLimits", err)
 	}
-	return nil
+	return &Limiter{shared: l.shared, limits: slices.Clone(limits)}, nil
 }
 
 // Allow spends one call of key's limits if all of them have room. A denial is
 // no error.
 func (l *Limiter) Allow(ctx context.Context, key string) (Result, error) {
-	return l.decide(ctx, "Allow", key, l.spendOne)
+	result, err := l.decide(ctx, call{op: "Allow", key: key, n: 1, spend: true})
+	l.counts.add(result, err)
+	return result, err
 }
 
 // AllowN is Allow for n calls: all of them, or none.
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Result, error) {
 	const op = "AllowN"
+	if err := l.checkCost(n); err != nil {
+		l.counts.add(Result{}, err)
+		return Result{}, wrap(op, err)
+	}
+	result, err := l.decide(ctx, call{op: op, key: key, n: n, spend: true})
+	l.counts.add(result, err)
+	return result, err
+}
+
+func (l *Limiter) checkCost(n int) error {
 	if n < 1 {
-		return Result{}, wrap(op, fmt.Errorf("n is %d: want at least 1", n))
+		return fmt.Errorf("n is %d: want at least 1", n)
 	}
 	for _, limit := range l.limits {
 		if n > limit.capacity() {
-			return Result{}, wrap(op, fmt.Errorf("n is %d, %w (%d)", n, ErrExceedsLimit, limit.capacity()))
+			return fmt.Errorf("n is %d, %w (%d)", n, ErrExceedsLimit, limit.capacity())
 		}
 	}
-	return l.decide(ctx, op, key, l.args(n, true))
+	return nil
 }
 
-// Peek tells whether Allow would pass, and what remains now. It writes nothing.
+// Peek tells whether Allow would pass, and what remains now. It writes nothing, so
+// parallel callers all get the same answer: to guard something, use Allow.
 func (l *Limiter) Peek(ctx context.Context, key string) (Result, error) {
-	return l.decide(ctx, "Peek", key, l.args(1, false))
+	return l.decide(ctx, call{op: "Peek", key: key, n: 1})
+}
+
+// Refund takes back up to n of key's latest use that is still counted, from all of
+// l's limits at once. What has not been used cannot be refunded, and 0 does nothing.
+//
+// It is never sent twice: after ErrUnavailable it took effect once or not at all.
+// With a FallbackShare it also takes back what this process has granted, and if
+// there was any, an outage is no error.
+func (l *Limiter) Refund(ctx context.Context, key string, n int) error {
+	const op = "Refund"
+	if n < 0 {
+		return wrap(op, fmt.Errorf("n is %d: want at least 0", n))
+	}
+	if n == 0 {
+		return nil
+	}
+	n = int(min(int64(n), maxCount))
+	args := []any{n}
+	for _, limit := range l.limits {
+		args = limit.appendRefundArgs(args, l.algorithm, n)
+	}
+	_, err := l.send(ctx, op, conn.Cmd{Script: l.scripts.refund, Key: l.keyOf(key), Args: args, Flags: conn.NoResend})
+	outage := l.fallback.covers(err)
+	if err != nil && !outage {
+		return err
+	}
+	// Also if Redis answered: a full server refuses a grant, but not a refund of nothing.
+	if l.fallback.refund(key, l.limits, n) {
+		return nil
+	}
+	return err
 }
 
 // Reset forgets what key has used.
 func (l *Limiter) Reset(ctx context.Context, key string) error {
+	l.fallback.forget(key)
 	_, err := l.send(ctx, "Reset", conn.Cmd{Name: "del", Key: l.keyOf(key), Flags: conn.IgnoreBreaker})
 	return err
 }
@@ -172,14 +219,6 @@ func (l *Limiter) keyOf(subject string) string {
 	return strings.TrimSuffix(l.prefix, ":") + "#" + hex.EncodeToString(sum[:])
 }
 
-func (l *Limiter) args(n int, spend bool) []any {
-	args := []any{spend}
-	for _, limit := range l.limits {
-		args = limit.appendArgs(args, l.algorithm, n)
-	}
-	return args
-}
-
 func (l *Limiter) send(ctx context.Context, op string, cmd conn.Cmd) (string, error) {
 	if ctx == nil {
 		return "", wrap(op, errors.New("the context is nil"))
@@ -187,37 +226,6 @@ func (l *Limiter) send(ctx context.Context, op string, cmd conn.Cmd) (string, er
 	reply := l.conn.Do(ctx, cmd)
 	text, _ := reply.Val.(string)
 	return text, wrap(op, reply.Err)
-}
-
-func (l *Limiter) decide(ctx context.Context, op, key string, args []any) (Result, error) {
-	text, err := l.send(ctx, op, conn.Cmd{Script: l.script, Key: l.keyOf(key), Args: args, Flags: conn.NoResend})
-	if err != nil {
-		return Result{}, err
-	}
-	var tightest Result
-	for i, limit := range l.limits {
-		var wait, reset, number, behind uint64
-		for _, n := range []*uint64{&wait, &reset, &number, &behind} {
-			var word string
-			word, text, _ = strings.Cut(text, " ")
-			if *n, err = strconv.ParseUint(word, 10, 53); err != nil {
-				return Result{}, wrap(op, fmt.Errorf("unexpected reply: %w", err))
-			}
-		}
-		r := Result{
-			Allowed:    wait == 0,
-			Limit:      limit,
-			Remaining:  limit.remaining(l.algorithm, reset, number),
-			ResetAfter: time.Duration(behind+reset) * time.Microsecond,
-		}
-		if !r.Allowed {
-			r.RetryAfter = time.Duration(behind+wait) * time.Microsecond
-		}
-		if i == 0 || r.RetryAfter > tightest.RetryAfter || tightest.Allowed && r.Remaining < tightest.Remaining {
-			tightest = r
-		}
-	}
-	return tightest, nil
 }
 
 func wrap(op string, err error) error {

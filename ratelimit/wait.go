@@ -13,19 +13,29 @@ import (
 // returns at once, having spent nothing, with an error that wraps
 // context.DeadlineExceeded. It reserves nothing, so other callers can overtake it.
 func (l *Limiter) Wait(ctx context.Context, key string) error {
-	const op = "Wait"
+	c := call{op: "Wait", key: key, n: 1, spend: true}
+	var last Result
+	var failure error
+	// However often it asks, a Wait counts once, by its last answer.
+	defer func() { l.counts.add(last, failure) }()
+
 	for inLine := false; ; inLine = true {
-		r, err := l.decide(ctx, op, key, l.spendOne)
-		if err != nil || r.Allowed {
-			return err
+		last, failure = l.decide(ctx, c)
+		if failure != nil || last.Allowed {
+			return failure
 		}
-		retryAt := time.Now().Add(r.RetryAfter)
+		retryAt := time.Now().Add(last.RetryAfter)
 		if deadline, ok := ctx.Deadline(); ok && deadline.Before(retryAt) {
-			return wrap(op, fmt.Errorf("the next call is allowed in %v, past the deadline: %w", r.RetryAfter, context.DeadlineExceeded))
+			return wrap(c.op, fmt.Errorf("the next call is allowed in %v, past the deadline: %w", last.RetryAfter, context.DeadlineExceeded))
+		}
+		if last.Degraded {
+			retryAt = time.Now().Add(min(last.RetryAfter, askRedisAgain))
 		}
 		if !inLine {
-			line := l.lines.join(key)
-			defer l.lines.leave(key, line)
+			// Each plan has its own line, or a waiter of a slow plan would hold up those of a fast one.
+			name := fmt.Sprint(l.limits) + key
+			line := l.lines.join(name)
+			defer l.lines.leave(name, line)
 			select {
 			case line.turn <- struct{}{}:
 				defer func() { <-line.turn }()

@@ -1,5 +1,5 @@
--- Takes one decision over all the limits of a subject. It follows the file of one
--- algorithm, which defines STRIDE and judge. docs/format.md describes the state.
+-- Takes one decision over all the limits of a subject. It follows state.lua and
+-- the file of one algorithm, which defines STRIDE and judge.
 -- KEYS[1]  the subject
 -- ARGV[1]  '1' to spend, '0' to look
 -- ARGV[2…] STRIDE values for each limit, of which the first is its period
@@ -7,21 +7,11 @@
 --          wait until it is whole again, the record's number, and how far the clock
 --          is behind; as text with a space after each, which costs less than an array
 --
--- Times are microseconds, which stay exact in a Lua number.
---
 -- judge(at, now, spend, ends, last, number, rest) gets the index of the limit's
 -- arguments and its record, if there is one. It returns the wait, and the ends,
 -- number and rest that the record has after the call; or nothing if it is unreadable.
 
-local UNREADABLE = 'BADSTATE the key holds something other than the state of a rate limiter'
-
-local find, format = string.find, string.format
-local time = redis.call('TIME')
-local clock, spend = time[1] * 1000000 + time[2], ARGV[1] == '1'
-local raw = redis.call('GET', KEYS[1])
-if raw and not find(raw, '^1|') then return redis.error_reply(UNREADABLE) end
-raw = raw or '1'
-
+local spend = ARGV[1] == '1'
 local reply, state, longest, unclaimed = '', '1', 0, #raw - 1
 for at = 2, #ARGV, STRIDE do
   local now, ends, last, number, rest = clock, 0, 0, 0, nil
@@ -53,6 +43,5 @@ if unclaimed > 0 then
     if ends + 0 > clock and not find(state, start, 1, true) then state, longest = state .. record, math.max(longest, ends + 0) end
   end
 end
--- Both this TTL and the clock that Redis counts it from are rounded down to the millisecond.
-redis.call('SET', KEYS[1], state, 'PX', format('%d', (longest - clock) / 1000 + 2))
+store(state, longest)
 return reply

@@ -1,0 +1,212 @@
+package ratelimit
+
+import (
+	"crypto/sha256"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
+)
+
+const (
+	// generationSize is how many buckets a generation takes. Two generations are kept.
+	generationSize = 50_000
+	// maxOtherPeriods bounds the buckets that a subject keeps from its earlier plans.
+	maxOtherPeriods = 16
+	// askRedisAgain is how long to wait for what only Redis's return can change.
+	askRedisAgain = time.Second
+)
+
+// subjectID is part of a subject's SHA-256, so that a long subject takes no more
+// memory than a short one.
+type subjectID [16]byte
+
+func idOf(subject string) subjectID {
+	sum := sha256.Sum256([]byte(subject))
+	return subjectID(sum[:])
+}
+
+// fallback decides in this process while Redis cannot. A nil one is off.
+//
+// A subject that asks moves to the young generation. When that is full it becomes
+// the old one, and the subjects that were still in the old one are forgotten.
+type fallback struct {
+	share float64
+	// idleAt is when all buckets are full again; nil if there are none.
+	idleAt atomic.Pointer[time.Time]
+
+	mu           sync.Mutex
+	young, old   map[subjectID][]bucket
+	youngBuckets int
+}
+
+// covers reports whether the fallback stands in after err. It does for a failure of
+// the server, but not for the caller's mistake or for a key that holds something else.
+func (f *fallback) covers(err error) bool {
+	if f == nil || err == nil {
+		return false
+	}
+	if errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) {
+		return true
+	}
+	_, refused := errors.AsType[redis.Error](err)
+	return refused && !conn.HasCode(err, "BADSTATE", "WRONGTYPE")
+}
+
+// decide follows the rules of lua/decide.lua: all limits are spent or none, use is
+// kept by period, and a call that spends nothing changes nothing.
+func (f *fallback) decide(c call, limits []Limit) Result {
+	id := idOf(c.key)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	held := f.get(id)
+
+	spend := c.spend
+	buckets := make([]bucket, len(limits))
+	waits := make([]time.Duration, len(limits))
+	for i, limit := range limits {
+		buckets[i] = f.bucketFor(limit, held, now)
+		waits[i] = buckets[i].wait(c.n, now)
+		spend = spend && waits[i] == 0
+	}
+
+	var tightest Result
+	for i, b := range buckets {
+		if spend {
+			b.tokens.ReserveN(now, c.n)
+		}
+		r := Result{
+			Allowed:    waits[i] == 0,
+			Limit:      limits[i],
+			Remaining:  b.remaining(now),
+			RetryAfter: waits[i],
+			ResetAfter: b.timeFor(b.used(now)),
+			Degraded:   true,
+		}
+		if i == 0 || r.tighterThan(tightest) {
+			tightest = r
+		}
+	}
+
+	if spend {
+		f.put(id, append(buckets, otherPeriods(held, limits, now)...), now)
+	} else if c.spend && held != nil {
+		// A subject that keeps being denied must not age out, and so start afresh.
+		f.put(id, held, now)
+	}
+	return tightest
+}
+
+// bucketFor returns the bucket of held that serves limit, or a new one that lacks
+// what another plan has used in the same period.
+func (f *fallback) bucketFor(limit Limit, held []bucket, now time.Time) bucket {
+	refill, size := shareOf(limit, f.share)
+	i := slices.IndexFunc(held, func(b bucket) bool { return b.period == limit.Period })
+	switch {
+	case i < 0:
+		return newBucket(limit.Period, refill, size, 0, now)
+	case held[i].tokens.Limit() != refill || held[i].tokens.Burst() != size:
+		return newBucket(limit.Period, refill, size, held[i].used(now), now)
+	}
+	return held[i]
+}
+
+// otherPeriods returns the buckets of held that are in use, and serve none of limits.
+func otherPeriods(held []bucket, limits []Limit, now time.Time) []bucket {
+	var others []bucket
+	for _, b := range held {
+		if len(others) < maxOtherPeriods && !hasPeriod(limits, b.period) && b.used(now) > 0 {
+			others = append(others, b)
+		}
+	}
+	return others
+}
+
+// refund reports whether there was any use to take back.
+func (f *fallback) refund(subject string, limits []Limit, n int) (found bool) {
+	if f.empty() {
+		return false
+	}
+	id := idOf(subject)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	held := f.get(id)
+	for i, b := range held {
+		used := b.used(now)
+		if hasPeriod(limits, b.period) && used > slack {
+			held[i] = newBucket(b.period, b.tokens.Limit(), b.tokens.Burst(), used-float64(n), now)
+			found = true
+		}
+	}
+	return found
+}
+
+func (f *fallback) forget(subject string) {
+	if f.empty() {
+		return
+	}
+	id := idOf(subject)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.remove(id)
+}
+
+// releaseIfIdle frees the memory of an outage once nothing of it counts any more.
+// Until then it is kept, so that a Redis that comes and goes refills no bucket.
+func (f *fallback) releaseIfIdle() {
+	if f == nil {
+		return
+	}
+	idleAt := f.idleAt.Load()
+	if idleAt == nil || time.Now().Before(*idleAt) {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.idleAt.Load() == idleAt {
+		f.young, f.old, f.youngBuckets = nil, nil, 0
+		f.idleAt.Store(nil)
+	}
+}
+
+func (f *fallback) empty() bool { return f == nil || f.idleAt.Load() == nil }
+
+// get, put and remove need the lock.
+
+func (f *fallback) get(id subjectID) []bucket {
+	if buckets, ok := f.young[id]; ok {
+		return buckets
+	}
+	return f.old[id]
+}
+
+func (f *fallback) put(id subjectID, buckets []bucket, now time.Time) {
+	f.remove(id)
+	if f.young == nil || f.youngBuckets >= generationSize {
+		f.young, f.old, f.youngBuckets = map[subjectID][]bucket{}, f.young, 0
+	}
+	f.young[id] = buckets
+	f.youngBuckets += len(buckets)
+
+	for _, b := range buckets {
+		fullAt := now.Add(b.timeFor(b.used(now)))
+		idleAt := f.idleAt.Load()
+		if idleAt == nil || fullAt.After(*idleAt) {
+			f.idleAt.Store(&fullAt)
+		}
+	}
+}
+
+func (f *fallback) remove(id subjectID) {
+	f.youngBuckets -= len(f.young[id])
+	delete(f.young, id)
+	delete(f.old, id)
+}
