@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 )
@@ -46,17 +44,13 @@ type fallback struct {
 	youngBuckets int
 }
 
-// covers reports whether the fallback stands in after err. It does for a failure of
-// the server, but not for the caller's mistake or for a key that holds something else.
+// covers reports whether the fallback stands in after err. It does if the server is
+// away or refuses, but not for the caller's mistake or a key that holds something else.
 func (f *fallback) covers(err error) bool {
 	if f == nil || err == nil {
 		return false
 	}
-	if errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) {
-		return true
-	}
-	_, refused := errors.AsType[redis.Error](err)
-	return refused && !conn.HasCode(err, "BADSTATE", "WRONGTYPE")
+	return errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) || conn.HasCode(err, "NOAUTH", "WRONGPASS", "NOPERM")
 }
 
 // decide follows the rules of lua/decide.lua: all limits are spent or none, use is

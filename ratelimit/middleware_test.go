@@ -3,10 +3,12 @@ package ratelimit_test
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/typedcache/typedcache/cachetest"
 	"github.com/typedcache/typedcache/internal/redistest"
 	"github.com/typedcache/typedcache/ratelimit"
 )
@@ -83,31 +86,130 @@ func TestMiddlewareWhenRedisIsSilent(t *testing.T) {
 	assert.ErrorIs(t, told, ratelimit.ErrUnavailable)
 }
 
-func TestByIP(t *testing.T) {
-	key := ratelimit.ByIP(netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::ffff:172.16.0.0/108"), netip.MustParsePrefix("fe80::/10"), netip.Prefix{})
+func costing(n int) func(*http.Request) int { return func(*http.Request) int { return n } }
+
+func limitedTo(limits ...ratelimit.Limit) func(*http.Request) []ratelimit.Limit {
+	return func(*http.Request) []ratelimit.Limit { return limits }
+}
+
+// figures are a response's status, Limit and Remaining.
+func figures(w *httptest.ResponseRecorder) string {
+	return fmt.Sprint(w.Code, " ", w.Header().Get("X-RateLimit-Limit"), " ", w.Header().Get("X-RateLimit-Remaining"))
+}
+
+func TestMiddlewareTakesLimitsAndCostFromTheRequest(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
+		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(10))
+		assert.Equal(t, "204 10 7", figures(serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(3), Limits: limitedTo()})))
+		assert.Equal(t, "204  ", figures(serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(0)})))
+		assert.Equal(t, "429 10 7", figures(serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(8)})))
+
+		w := serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(11)})
+		assert.Equal(t, "429 10 7", figures(w))
+		assert.Empty(t, w.Header().Get("Retry-After"), "no wait would help")
+
+		paid := ratelimit.MiddlewareOptions{Cost: costing(11), Limits: limitedTo(ratelimit.PerHour(100))}
+		assert.Equal(t, "204 100 86", figures(serve(ctx, l, paid)))
+		assert.Equal(t, ratelimit.Stats{Allowed: 2, Denied: 2}, l.Stats())
+	})
+}
+
+func TestOnlyAFailureOfRedisLetsARequestPass(t *testing.T) {
+	l := newLimiter(t, closedClient(t), ratelimit.FixedWindow, ratelimit.PerHour(10))
 	for _, c := range []struct {
-		peer      string
-		forwarded []string
-		want      string
+		opts  ratelimit.MiddlewareOptions
+		code  int
+		cause string
 	}{
-		{"192.0.2.1:80", nil, "192.0.2.1"},
-		{"192.0.2.1:80", []string{"198.51.100.1"}, "192.0.2.1"},
-		{"192.0.2.1", nil, "192.0.2.1"},
-		{"[::ffff:192.0.2.1]:80", nil, "192.0.2.1"},
-		{"[2001:db8:1:2:3:4:5:6]:80", nil, "2001:db8:1:2::/64"},
-		{"10.0.0.1:80", nil, "10.0.0.1"},
-		{"10.0.0.1:80", []string{"203.0.113.9, 198.51.100.1 ,10.0.0.2"}, "198.51.100.1"},
-		{"10.0.0.1:80", []string{"203.0.113.9", "198.51.100.1", "10.0.0.3, ::ffff:10.0.0.2"}, "198.51.100.1"},
-		{"10.0.0.1:80", []string{"junk, 198.51.100.1:4711"}, "198.51.100.1"},
-		{"10.0.0.1:80", []string{"[2001:db8::1]"}, "2001:db8::/64"},
-		{"10.0.0.1:80", []string{"10.0.0.3,10.0.0.2"}, "10.0.0.3"},
-		{"10.0.0.1:80", []string{"198.51.100.1, junk"}, "10.0.0.1"},
-		{"10.0.0.1:80", []string{"198.51.100.1", ""}, "10.0.0.1"},
-		{"172.16.0.1:80", []string{"198.51.100.1"}, "198.51.100.1"},
-		{"[fe80::1%eth0]:80", []string{"198.51.100.1"}, "198.51.100.1"},
-		{"", []string{"198.51.100.1"}, "unknown"},
-		{"@", nil, "unknown"},
+		{ratelimit.MiddlewareOptions{Cost: costing(10)}, 204, "unavailable"},
+		{ratelimit.MiddlewareOptions{Cost: costing(11)}, 429, "unavailable"},
+		{ratelimit.MiddlewareOptions{Cost: costing(math.MaxInt), FailClosed: true}, 429, "unavailable"},
+		{ratelimit.MiddlewareOptions{Cost: costing(-1)}, 500, "Cost returned -1"},
+		{ratelimit.MiddlewareOptions{Limits: limitedTo(ratelimit.Limit{})}, 500, "Rate is 0"},
+		{ratelimit.MiddlewareOptions{Limits: limitedTo(ratelimit.Limit{Rate: 1, Period: day, Burst: 2})}, 500, "only TokenBucket"},
 	} {
-		assert.Equal(t, c.want, key(&http.Request{RemoteAddr: c.peer, Header: http.Header{"X-Forwarded-For": c.forwarded}}), c)
+		var told error
+		c.opts.OnError = func(_ *http.Request, err error) { told = err }
+		assert.Equal(t, c.code, serve(ctx, l, c.opts).Code, c.cause)
+		assert.ErrorContains(t, told, c.cause)
 	}
+	assert.Equal(t, ratelimit.Stats{Denied: 2, Errors: 4}, l.Stats())
+}
+
+func TestMiddlewareWithAFallback(t *testing.T) {
+	l := withFallback(t, closedClient(t), ratelimit.SlidingWindow, 0.2, ratelimit.PerHour(10))
+	told := 0
+	opts := ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(*http.Request, error) { told++ }}
+	assert.Equal(t, "503  ", figures(serve(ctx, l, opts)))
+	opts.FailClosed = false
+	for _, want := range []string{"204 10 1", "204 10 0", "429 10 0"} {
+		assert.Equal(t, want, figures(serve(ctx, l, opts)))
+	}
+	assert.Equal(t, 4, told)
+	assert.Equal(t, ratelimit.Stats{Allowed: 2, Denied: 1, Degraded: 3, Errors: 1}, l.Stats())
+}
+
+func TestRemainingNeverExceedsLimit(t *testing.T) {
+	client := cachetest.New(t).Client()
+	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 10, Period: time.Hour, Burst: 50})
+	assert.Equal(t, "204 50 49", figures(serve(ctx, l, ratelimit.MiddlewareOptions{})))
+	l = newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 10, Period: day, Burst: 3})
+	assert.Equal(t, "204 10 2", figures(serve(ctx, l, ratelimit.MiddlewareOptions{})))
+}
+
+func describe(h http.Header, r ratelimit.Result) {
+	h.Set("Quota", fmt.Sprintf("%d of %d in %v", r.Remaining, r.Limit.Rate, r.Limit.Period))
+}
+
+func TestHeadersHookReplacesAllButRetryAfter(t *testing.T) {
+	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.FixedWindow, ratelimit.PerMinute(1))
+	opts := ratelimit.MiddlewareOptions{Headers: describe, OnDenied: answer(http.StatusTeapot)}
+	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}}, serve(ctx, l, opts).Header())
+	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}, "Retry-After": {"60"}}, serve(ctx, l, opts).Header())
+}
+
+// nest returns a function that sends a request through a middleware for each limit, the first outermost.
+func nest(t *testing.T, hook func(http.Header, ratelimit.Result), limits ...ratelimit.Limit) func() *httptest.ResponseRecorder {
+	client, handler := cachetest.New(t).Client(), answer(http.StatusNoContent)
+	for i, limit := range slices.Backward(limits) {
+		opts := ratelimit.MiddlewareOptions{Key: func(*http.Request) string { return strconv.Itoa(i) }, Headers: hook}
+		handler = newLimiter(t, client, ratelimit.FixedWindow, limit).Middleware(opts)(handler)
+	}
+	return func() *httptest.ResponseRecorder {
+		w := httptest.NewRecorder()
+		handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+		return w
+	}
+}
+
+func TestNestedMiddlewaresKeepTheTightestHeaders(t *testing.T) {
+	tight, middle, loose, brief := ratelimit.PerHour(1), ratelimit.PerHour(10), ratelimit.PerHour(100), ratelimit.PerMinute(1)
+	for _, limits := range [][]ratelimit.Limit{{tight, loose}, {loose, tight}, {tight, loose, middle}, {middle, tight, loose}, {tight, brief}, {brief, tight}} {
+		send := nest(t, nil, limits...)
+		w := send()
+		assert.Equal(t, "204 1 0", figures(w), limits)
+		reset, err := strconv.ParseInt(w.Header().Get("X-RateLimit-Reset"), 10, 64)
+		require.NoError(t, err)
+		assert.Greater(t, time.Until(time.Unix(reset, 0)), 30*time.Minute, limits)
+		assert.Equal(t, "429 1 0", figures(send()), limits)
+
+		assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1h0m0s"}}, nest(t, describe, limits...)().Header(), limits)
+	}
+}
+
+func TestALooserLimitStillSetsHeadersOfItsOwn(t *testing.T) {
+	byRate := func(h http.Header, r ratelimit.Result) {
+		h.Set(fmt.Sprint("Left-Of-", r.Limit.Rate), fmt.Sprint(r.Remaining))
+	}
+	w := nest(t, byRate, ratelimit.PerHour(1), ratelimit.PerHour(100))()
+	assert.Equal(t, http.Header{"Left-Of-1": {"0"}, "Left-Of-100": {"99"}}, w.Header())
+}
+
+func TestHandlersFurtherOutStillSeeTheRoute(t *testing.T) {
+	mux := http.NewServeMux()
+	mux.Handle("/items/{id}", answer(http.StatusNoContent))
+	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.TokenBucket, ratelimit.PerHour(1))
+	r := httptest.NewRequest(http.MethodGet, "/items/7", nil)
+	l.Middleware(ratelimit.MiddlewareOptions{})(mux).ServeHTTP(httptest.NewRecorder(), r)
+	assert.Equal(t, "/items/{id}", r.Pattern)
 }

@@ -4,7 +4,9 @@
 // A [Limiter] holds one or more [Limit] values, and applies them to each subject
 // (a user, an address, an API key) apart. A decision is one atomic script on the
 // server's clock, and a subject is one Redis key that expires by itself.
-// [Limiter.Middleware] puts a limiter in front of an HTTP handler.
+// [Limiter.WithLimits] gives each plan its limits, [Options.FallbackShare] keeps a
+// limit while Redis is away, and [Limiter.Middleware] puts a limiter in front of an
+// HTTP handler.
 package ratelimit
 
 import (
