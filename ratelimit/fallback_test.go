@@ -79,6 +79,9 @@ func TestFallbackDecidesWhileRedisRefuses(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+				if name == "no write" && s.Name == "redis-6.2" {
+					t.Skip("this server lets scripts write without replicas")
+				}
 				// Through a proxy, so that no other test's server can take the port.
 				proxy, client := s.Proxy()
 				refuse(s)
