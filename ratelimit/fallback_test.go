@@ -172,6 +172,8 @@ func TestFallbackHidesNoMistake(t *testing.T) {
 // switchable returns a client that fails at once while away is set.
 func switchable(t *testing.T) (client *redis.Client, away *atomic.Bool) {
 	client, away = cachetest.New(t).Client(), new(atomic.Bool)
+	// The breaker's probe ends when it sees that the client is closed, which the hook would hide.
+	t.Cleanup(func() { away.Store(false) })
 	client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		if !away.Load() {
 			return send()

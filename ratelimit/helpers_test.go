@@ -2,6 +2,7 @@ package ratelimit_test
 
 import (
 	"context"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -13,7 +14,10 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // every outage that a test provokes would be logged
+	goleak.VerifyTestMain(m)
+}
 
 const day = 24 * time.Hour
 
