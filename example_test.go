@@ -39,7 +39,12 @@ func Example() {
 	client, done := connect()
 	defer done()
 
-	products, err := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
+	products, err := typedcache.New[Product](client, typedcache.Options{
+		Prefix:       "product:",
+		TTL:          time.Hour,
+		Schema:       typedcache.SchemaOf[Product](), // entries of an older Product are misses
+		RetryDeletes: true,                           // a Delete that fails is tried until it succeeds
+	})
 	if err != nil {
 		panic(err) // an option is wrong; Redis need not be up
 	}
@@ -50,7 +55,7 @@ func Example() {
 	})
 	fmt.Println(product.Name, err)
 
-	err = products.Delete(ctx, "42") // after a change; a load that is still running will not store
+	err = products.Delete(ctx, "42") // after each change to the source; a load that is still running will not store
 	fmt.Println(err)
 	// Output:
 	// Teapot <nil>
