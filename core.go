@@ -8,18 +8,22 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/tasks"
 	"github.com/typedcache/typedcache/internal/turns"
 )
 
 // maxNameSize bounds a key or a field. One often comes from a request, and travels with every command.
 const maxNameSize = 1 << 20
+
+var errNilContext = errors.New("the context is nil")
 
 // core is all that Typed and HashField have in common. They differ in where the store
 // keeps an entry. This file makes it and reads; load.go and write.go do the rest.
@@ -28,7 +32,7 @@ type core[T any] struct {
 	coder   *payload.Coder[T]
 	events  *events.Recorder
 	conn    *conn.Conn
-	store   *store.Store
+	store   *tags.Store
 	loader  *load.Loader
 	local   local.Values[T]
 	updates turns.Lines[store.Ref]
@@ -54,17 +58,20 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout store.Lay
 	if err != nil {
 		return nil, err
 	}
-	c.store = store.New(c.conn, store.Config{
+	entries := store.New(c.conn, store.Config{
 		Layout:         layout,
 		Prefix:         opts.Prefix,
 		FieldPrefix:    fieldPrefix,
 		Schema:         opts.Schema,
 		Window:         max(opts.StaleWhileRevalidate, opts.StaleIfError),
+		Tagged:         opts.Tags != nil,
 		RetriesDeletes: opts.RetryDeletes,
 	})
+	c.store = tags.NewStore(entries, opts.Tags.groupOrNil(), client, c.conn, opts.LoadTimeout)
 	c.loader = load.New(load.Config{
 		Store:       c.store,
 		Events:      c.events,
+		Tags:        opts.Tags.groupOrNil(),
 		Tasks:       c.tasks,
 		CheckSize:   c.coder.CheckSize,
 		PanicError:  func(value any, stack []byte) error { return &PanicError{Value: value, Stack: stack} },
@@ -77,17 +84,28 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout store.Lay
 	return c, c.startLocal()
 }
 
-func (c *core[T]) startLocal() error {
+func (c *core[T]) startLocal() (err error) {
 	if c.opts.Local.MaxBytes == 0 {
 		return nil
 	}
-	tier, err := local.New(c.conn, local.Config{
+	config := local.Config{
 		Prefix:   c.opts.Prefix,
 		MaxBytes: c.opts.Local.MaxBytes,
 		TTL:      c.opts.Local.TTL,
 		Report:   func(err error) { c.events.Named("local tier").Report(context.Background(), nowhere, err) },
-	})
-	c.local = local.NewValues(tier, c.coder, c.opts.Local.Shared)
+	}
+	var tokens *local.Tier
+	if c.opts.Tags != nil {
+		forTokens := config
+		forTokens.MaxBytes = max(config.MaxBytes/4, 1)
+		config.MaxBytes = max(config.MaxBytes-forTokens.MaxBytes, 1)
+		tokens, err = c.store.StartLocal(forTokens)
+		if err != nil {
+			return err
+		}
+	}
+	tier, err := local.New(c.conn, config)
+	c.local = local.NewValues(tier, tokens, c.coder, c.opts.Local.Shared)
 	return err
 }
 
@@ -98,6 +116,7 @@ func (c *core[T]) close() error {
 		c.events.Named("Close").Report(context.Background(), nowhere, err)
 	}
 	c.local.Close()
+	c.store.CloseLocal()
 	c.conn.Close()
 	return nil
 }
@@ -111,7 +130,7 @@ func (c *core[T]) ready(ctx context.Context, call events.Call, names ...string) 
 	}
 	switch {
 	case ctx == nil:
-		return call.Wrap(nowhere, errors.New("the context is nil"))
+		return call.Wrap(nowhere, errNilContext)
 	case c.tasks.Context().Err() != nil:
 		return call.Wrap(nowhere, ErrClosed)
 	}
@@ -126,6 +145,9 @@ func (c *core[T]) readyWith(ctx context.Context, call events.Call, opts []Option
 	}
 	if c.store.Layout != store.Keys {
 		allowed |= ifKeyExists
+	}
+	if c.opts.Tags != nil {
+		allowed |= withTags
 	}
 	s, err := applyOptions(opts, allowed)
 	return s, call.Wrap(nowhere, err)
@@ -199,13 +221,13 @@ func (c *core[T]) getLocal(call events.Call, key string, value *T) (ok bool, err
 	return true, err
 }
 
-// read asks Redis for one entry, and fills the local tier.
-func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail) decoded[T] {
+// read asks Redis for one entry, and fills the local tier. hints are tags that it probably has.
+func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, hints []entry.Tag) decoded[T] {
 	ticket := c.local.Begin(ref.Key)
 	if ticket.Valid() {
 		detail = store.WithLife
 	}
-	d := c.decode(c.store.Read(ctx, ref, detail))
+	d := c.decode(c.store.Read(ctx, ref, detail, hints))
 	if ticket.Valid() && d.isHit() {
 		c.local.Keep(ticket, ref.Key, &d.Entry, d.value)
 	}
@@ -213,7 +235,9 @@ func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail) 
 }
 
 // readMany counts the hits among keys and returns their values. It passes the others to missed.
-func (c *core[T]) readMany(ctx context.Context, call events.Call, keys []string, missed func(store.Ref, decoded[T])) map[string]T {
+func (c *core[T]) readMany(
+	ctx context.Context, call events.Call, keys []string, hints []entry.Tag, missed func(store.Ref, decoded[T]),
+) map[string]T {
 	values := make(map[string]T, len(keys))
 	refs := c.readManyLocal(call, keys, values)
 	tickets := make([]local.Ticket, len(refs))
@@ -224,7 +248,7 @@ func (c *core[T]) readMany(ctx context.Context, call events.Call, keys []string,
 			detail = store.WithLife
 		}
 	}
-	for i, reading := range c.store.ReadMany(ctx, refs, detail) {
+	for i, reading := range c.store.ReadHinted(ctx, refs, detail, hints) {
 		d := c.decode(reading)
 		if !d.isHit() {
 			missed(refs[i], d)
@@ -271,7 +295,7 @@ func (c *core[T]) get(ctx context.Context, ref store.Ref) (value T, err error) {
 	if ok, err := c.getLocal(call, ref.Key, &value); ok {
 		return value, err
 	}
-	d := c.read(ctx, ref, store.Exact)
+	d := c.read(ctx, ref, store.Exact, nil)
 	return d.answer(call, ref)
 }
 
@@ -282,7 +306,7 @@ func (c *core[T]) getMany(ctx context.Context, keys []string) (values map[string
 		return nil, err
 	}
 	failures := events.Failures{Call: call}
-	values = c.readMany(ctx, call, keys, func(ref store.Ref, d decoded[T]) {
+	values = c.readMany(ctx, call, keys, nil, func(ref store.Ref, d decoded[T]) {
 		d.count(call)
 		switch {
 		case d.decodeErr != nil:
@@ -313,7 +337,7 @@ func (c *core[T]) ttl(ctx context.Context, ref store.Ref) (life time.Duration, e
 	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
 		return 0, err
 	}
-	switch reading := c.store.Read(ctx, ref, store.Brief); {
+	switch reading := c.store.Read(ctx, ref, store.Brief, nil); {
 	case reading.Err != nil:
 		return 0, call.RedisError(at(ref), reading.Err)
 	case reading.Kind == store.Value:

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/store"
@@ -18,6 +19,7 @@ type loading[T any] struct {
 	*core[T]
 	call     events.Call
 	settings settings
+	tags     []entry.Tag // of WithTags
 	began    load.Moment
 	// source runs the user's loader. It returns something for each ref, or fails as a whole.
 	source   func(ctx context.Context, refs []store.Ref) ([]sourced[T], error)
@@ -41,15 +43,15 @@ func (c *core[T]) getOrLoad(ctx context.Context, ref store.Ref, loader func(cont
 	if ok, err := c.getLocal(call, ref.Key, &value); ok {
 		return value, err
 	}
-	began := c.loader.Now()
+	began, tags := c.loader.Now(), s.hashedTags()
 	readCtx, cancel := c.loader.HalfTime(ctx, ctx)
-	d := c.read(readCtx, ref, store.Loose)
+	d := c.read(readCtx, ref, store.Loose, tags)
 	cancel()
 	guarded := s.has(ifKeyExists)
 	if d.isValue() || d.isHit() && !guarded {
 		return d.answer(call, ref)
 	}
-	l := &loading[T]{core: c, call: call, settings: s, began: began}
+	l := &loading[T]{core: c, call: call, settings: s, tags: tags, began: began}
 	if guarded {
 		return l.oneIfLive(ctx, ref, d, loader)
 	}
@@ -120,10 +122,10 @@ func (c *core[T]) getManyOrLoad(
 	if err != nil {
 		return nil, err
 	}
-	l := &loading[T]{core: c, call: call, settings: s, began: c.loader.Now()}
+	l := &loading[T]{core: c, call: call, settings: s, tags: s.hashedTags(), began: c.loader.Now()}
 	var pendings []load.Pending
 	readCtx, cancel := c.loader.HalfTime(ctx, ctx)
-	values = c.readMany(readCtx, call, keys, func(ref store.Ref, d decoded[T]) {
+	values = c.readMany(readCtx, call, keys, l.tags, func(ref store.Ref, d decoded[T]) {
 		pendings = append(pendings, load.Pending{Ref: ref, Seen: d.Reading})
 	})
 	cancel()
@@ -168,7 +170,7 @@ func (l *loading[T]) decodeForCaller(ref store.Ref, payload string) error {
 }
 
 func (l *loading[T]) loadAndEncode(ctx context.Context, refs []store.Ref) ([]load.Result, error) {
-	wishes := new(loaderWishes)
+	wishes := &loaderWishes{tags: addedTags{refs: refs}}
 	loaded, err := l.source(context.WithValue(ctx, loaderWishesKey{}, wishes), refs)
 	if err != nil {
 		return nil, err
@@ -183,6 +185,7 @@ func (l *loading[T]) encodeAll(ctx context.Context, refs []store.Ref, loaded []s
 		r := &results[i]
 		*r = l.encode(ctx, ref, &loaded[i])
 		life, err := l.lifeOf(r, wishes.ttl.Load())
+		err = errors.Join(err, l.tag(r, ref, &wishes.tags))
 		if err != nil {
 			unstored.Call = l.call.With("did not store a value")
 			unstored.OfKey(ctx, at(ref), err)
@@ -204,6 +207,23 @@ func (l *loading[T]) encode(ctx context.Context, ref store.Ref, loaded *sourced[
 	return load.Result{Verdict: load.Found, Payload: payload, HandOver: func() { l.found(ref, value) }}
 }
 
+// tag gives r its tags, or says why it cannot have them.
+func (l *loading[T]) tag(r *load.Result, ref store.Ref, added *addedTags) error {
+	if r.Verdict == load.Failed {
+		return nil
+	}
+	tags, err := added.of(ref.Key, l.tags)
+	if l.opts.Tags == nil && (len(tags) > 0 || err != nil) {
+		err = errNoTags
+	}
+	if err != nil {
+		r.BadTags = true
+		return err
+	}
+	r.Tags = tags
+	return nil
+}
+
 // lifeOf returns for how long to store r, or 0 for not at all. override is that of OverrideTTL, or nil.
 func (l *loading[T]) lifeOf(r *load.Result, override *time.Duration) (time.Duration, error) {
 	remembers := r.Verdict == load.NotFound && l.opts.NotFoundTTL > 0
@@ -222,7 +242,8 @@ func (l *loading[T]) lifeOf(r *load.Result, override *time.Duration) (time.Durat
 
 // loaderWishes is what a loader has said through its context.
 type loaderWishes struct {
-	ttl atomic.Pointer[time.Duration]
+	tags addedTags
+	ttl  atomic.Pointer[time.Duration]
 }
 
 type loaderWishesKey struct{}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/tags"
 )
 
 // NoExpiry is the TTL of an entry that stays until it is deleted or evicted.
@@ -71,6 +72,9 @@ type Options struct {
 	// StaleAfter is how long GetOrLoad waits for a load before it returns a value
 	// that StaleIfError allows; 0 means as long as the caller's time lasts.
 	StaleAfter time.Duration
+	// Tags lets entries have tags, by which they can be invalidated. A cache with Tags
+	// and one without take each other's entries for misses.
+	Tags *Tags
 	// Local keeps entries in this process too. The zero value is off.
 	Local LocalOptions
 }
@@ -101,6 +105,7 @@ func (o Options) withDefaults() (Options, error) {
 		notNegative("MaxLoads", o.MaxLoads),
 		notNegative("MaxValueSize", o.MaxValueSize),
 		notNegative("Local.MaxBytes", o.Local.MaxBytes),
+		o.Tags.checkFor(o.Prefix),
 	)
 	inRange := o.Jitter >= 0 && o.Jitter < 1 // false for NaN
 	if !inRange && o.Jitter != NoJitter {
@@ -157,6 +162,7 @@ type Option func(*settings)
 type settings struct {
 	given optionSet
 	ttl   time.Duration
+	tags  []string
 }
 
 type optionSet uint8
@@ -166,9 +172,12 @@ const (
 	keepTTL
 	ifExists
 	ifKeyExists
+	withTags
 )
 
-var optionNames = map[optionSet]string{withTTL: "WithTTL", keepTTL: "KeepTTL", ifExists: "IfExists", ifKeyExists: "IfKeyExists"}
+var optionNames = map[optionSet]string{
+	withTTL: "WithTTL", keepTTL: "KeepTTL", ifExists: "IfExists", ifKeyExists: "IfKeyExists", withTags: "WithTags",
+}
 
 // WithTTL gives the entry exactly this TTL, without jitter.
 func WithTTL(d time.Duration) Option {
@@ -188,6 +197,15 @@ func IfKeyExists() Option { return func(s *settings) { s.given |= ifKeyExists } 
 
 func (s settings) has(o optionSet) bool { return s.given&o != 0 }
 
+// hashedTags is left until a call needs it, which a hit in the local tier does not.
+func (s settings) hashedTags() []entry.Tag {
+	if len(s.tags) == 0 {
+		return nil
+	}
+	hashed, _ := tags.Hash(s.tags) // applyOptions has validated them
+	return hashed
+}
+
 // life returns the TTL for one new value.
 func (s settings) life(o *Options) time.Duration {
 	if s.has(withTTL) {
@@ -205,12 +223,14 @@ func applyOptions(opts []Option, allowed optionSet) (settings, error) {
 		opt(&s)
 	}
 	switch extra := s.given &^ allowed; {
+	case extra&withTags != 0:
+		return s, fmt.Errorf("option WithTags: %w", errNoTags)
 	case extra != 0:
 		return s, fmt.Errorf("option %s does not apply to this call", optionNames[extra&-extra])
 	case s.has(withTTL) && s.has(keepTTL):
 		return s, errors.New("options WithTTL and KeepTTL contradict each other")
 	case s.has(withTTL):
-		return s, checkTTL("WithTTL", s.ttl)
+		return s, cmp.Or(checkTTL("WithTTL", s.ttl), tags.Validate(s.tags))
 	}
-	return s, nil
+	return s, tags.Validate(s.tags)
 }

@@ -42,12 +42,13 @@ func (c *Typed[T]) GetDel(ctx context.Context, key string) (T, error) {
 }
 
 // Set stores value with its TTL, and stops any running load of key from storing.
-// It takes WithTTL, KeepTTL and IfExists.
+// It takes WithTTL, WithTags, KeepTTL and IfExists.
 func (c *Typed[T]) Set(ctx context.Context, key string, value T, opts ...Option) error {
 	return c.core.set(ctx, store.Ref{Key: key}, value, opts)
 }
 
-// SetNX stores value unless key holds one, and reports whether it did. It takes WithTTL.
+// SetNX stores value unless key holds one, and reports whether it did. It takes
+// WithTTL and WithTags.
 func (c *Typed[T]) SetNX(ctx context.Context, key string, value T, opts ...Option) (bool, error) {
 	return c.core.setNX(ctx, store.Ref{Key: key}, value, opts)
 }
@@ -55,7 +56,8 @@ func (c *Typed[T]) SetNX(ctx context.Context, key string, value T, opts ...Optio
 // Update replaces the value under key with what fn makes of it, returns that,
 // and loses no concurrent update. fn may run many times, until ctx ends, and
 // must depend only on its arguments; its error is returned as it is. The value
-// keeps its remaining TTL unless WithTTL is given. Update also takes IfExists.
+// keeps its remaining TTL unless WithTTL is given, and its tags. Update also takes
+// WithTags and IfExists.
 func (c *Typed[T]) Update(ctx context.Context, key string, fn func(old T, found bool) (T, error), opts ...Option) (T, error) {
 	return c.core.update(ctx, store.Ref{Key: key}, fn, opts)
 }
@@ -91,7 +93,7 @@ func (c *Typed[T]) Persist(ctx context.Context, key string) error {
 
 // GetOrLoad returns the value under key, and on a miss loads and stores it. Of
 // all the callers in all processes one loads while the others wait; when Redis
-// is down or full, load answers alone. It takes WithTTL.
+// is down or full, load answers alone. It takes WithTTL and WithTags.
 //
 // The first caller's load and options serve everyone in its process. load runs
 // on another goroutine, with the values of ctx but not its cancellation, and

@@ -10,6 +10,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
@@ -48,7 +49,7 @@ func (s settings) write(condition store.Condition) store.Write {
 
 func (c *core[T]) item(ctx context.Context, call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
 	payload, err := c.coder.EncodeWrite(ctx, value)
-	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts)}, call.Wrap(at(ref), err)
+	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
 }
 
 // put encodes and stores one value. Its error means that nothing was sent.
@@ -184,10 +185,19 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	if err != nil {
 		return zero, err
 	}
-	result, err := c.put(ctx, call, ref, value, s, w)
-	switch {
-	case err != nil:
+	item, err := c.item(ctx, call, ref, value, s)
+	if err != nil {
 		return zero, err
+	}
+	if old.isValue() {
+		item.Stamp, item.Check = old.Stamp, store.Check{Stamp: old.Stamp}
+	}
+	if old.isValue() && w.KeepLife {
+		item.KeptLife = old.Life
+	}
+	switch result := &c.store.Put(ctx, w, item)[0]; {
+	case errors.Is(result.Err, tags.ErrTooMany):
+		return zero, call.Wrap(at(ref), result.Err)
 	case refused(result):
 		return zero, errLostRace
 	case result.Outcome != store.Done:

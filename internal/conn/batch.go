@@ -40,6 +40,11 @@ func newBatch(shared bool) *batch {
 	return &batch{calls: spareCalls.Get().(*calls), since: time.Now(), shared: shared, done: make(chan struct{})}
 }
 
+// hasRoom reports whether b can take so many more commands of other callers.
+func (b *batch) hasRoom(count, weight int, l *line) bool {
+	return b.shared && !b.sealed && len(b.cmds)+count <= maxBatch && b.weight+weight <= l.maxExchange()
+}
+
 // add appends a command and returns its index.
 func (b *batch) add(ctx context.Context, cmd *Cmd) int {
 	b.cmds = append(b.cmds, *cmd)

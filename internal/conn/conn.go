@@ -92,22 +92,29 @@ func (c *Conn) DoMany(ctx context.Context, cmds []Cmd) []Reply {
 	case 1:
 		return []Reply{c.Do(ctx, cmds[0])}
 	}
+	replies := make([]Reply, len(cmds))
+	c.onEachNode(cmds, func(n *node, indexes []int) { n.pipelines(ctx, cmds, indexes, replies) })
+	return replies
+}
+
+// onEachNode calls send with each node and the indexes of its commands, all at once.
+func (c *Conn) onEachNode(cmds []Cmd, send func(n *node, indexes []int)) {
 	byNode := map[*node][]int{}
 	for i := range cmds {
 		n := c.nodeFor(cmds[i].Key)
 		byNode[n] = append(byNode[n], i)
 	}
-	replies := make([]Reply, len(cmds))
 	var wg sync.WaitGroup
+	defer wg.Wait()
+	left := len(byNode)
 	for n, indexes := range byNode {
-		if len(byNode) == 1 {
-			n.pipelines(ctx, cmds, indexes, replies)
+		left--
+		if left == 0 {
+			send(n, indexes)
 		} else {
-			wg.Go(func() { n.pipelines(ctx, cmds, indexes, replies) })
+			wg.Go(func() { send(n, indexes) })
 		}
 	}
-	wg.Wait()
-	return replies
 }
 
 // pipelines fills in the replies at indexes. It gives up on a node that falls

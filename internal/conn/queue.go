@@ -29,20 +29,32 @@ type queue struct {
 
 // do sends one command, after its stand-ins if it needs any.
 func (n *node) do(ctx context.Context, cmd Cmd) Reply {
-	n.conn.sizes.estimate(&cmd)
-	n.conn.sizes.estimateWork(&cmd)
-	preferPeek(&cmd)
+	n.prepare(&cmd)
+	reply := n.doOnce(ctx, &cmd)
+	if reply.measured {
+		return n.doAfterStandIn(ctx, &cmd, reply)
+	}
+	return reply
+}
+
+// prepare weighs a command that may share an exchange.
+func (n *node) prepare(cmd *Cmd) {
+	n.conn.sizes.estimate(cmd)
+	n.conn.sizes.estimateWork(cmd)
+	preferPeek(cmd)
+}
+
+// doAfterStandIn sends cmd, of whose size reply has told.
+func (n *node) doAfterStandIn(ctx context.Context, cmd *Cmd, reply Reply) Reply {
 	// STRLEN and GETRANGE refuse a key of another type, so after them an MGET's nil is a true miss.
 	typeChecked := false
-	for {
-		reply := n.doOnce(ctx, &cmd)
-		if !reply.measured {
-			reply.Merged = reply.Merged && !typeChecked
-			return reply
-		}
-		measure(&cmd, &reply)
+	for reply.measured {
+		measure(cmd, &reply)
 		typeChecked = reply.Err == nil
+		reply = n.doOnce(ctx, cmd)
 	}
+	reply.Merged = reply.Merged && !typeChecked
+	return reply
 }
 
 func (n *node) doOnce(ctx context.Context, cmd *Cmd) Reply {
@@ -124,11 +136,12 @@ func (n *node) sendNow(ctx context.Context, l *line, weight int, cmds []Cmd) (re
 
 // place puts cmd in the line's last batch, or in a new one.
 func (n *node) place(ctx context.Context, l *line, cmd *Cmd, weight int) (b *batch, index int) {
-	if b = l.last; b != nil && !b.sealed {
+	b = l.last
+	if b != nil && !b.sealed {
 		if i := b.join(ctx, cmd); i >= 0 {
 			return b, i
 		}
-		if b.shared && len(b.cmds) < maxBatch && b.weight+weight <= l.maxExchange() {
+		if b.hasRoom(1, weight, l) {
 			return b, b.add(ctx, cmd)
 		}
 	}

@@ -72,6 +72,9 @@ func (s *sizes) writtenTo(keyHash uint64) *atomic.Uint64 {
 func (s *sizes) estimate(cmd *Cmd) {
 	if cmd.Returns == Little {
 		s.noteWrite(cmd)
+		if cmd.Flags&ReadOnly != 0 {
+			cmd.id = s.idOf(cmd) // by which a batch finds an equal read
+		}
 		return
 	}
 	cmd.id = s.idOf(cmd)

@@ -22,6 +22,12 @@ const (
 	Malformed Kind = '!' // starts as a frame and is none
 )
 
+// In a frame that a cache with tags wrote, these take the places of Value and NotFound.
+const (
+	taggedValue    = 'V'
+	taggedNotFound = 'N'
+)
+
 const (
 	marker  = "\xc1"
 	version = 1
@@ -42,6 +48,8 @@ type Entry struct {
 	Schema   string // the writer's Schema
 	Token    string // the load that may store here
 	Window   int64  // the tail of the key's TTL in which the value is stale
+	Tagged   bool   // a value or a not-found of a cache with tags, though it may have none
+	Stamp    Stamp
 	Payload  string // the codec's bytes; all the bytes if Unknown or Malformed
 }
 
@@ -58,7 +66,13 @@ func Parse(raw string) Entry {
 		return malformed
 	}
 	e := Entry{Kind: Kind(raw[2])}
-	if e.Kind != Value && e.Kind != Lease && e.Kind != NotFound {
+	switch e.Kind {
+	case Value, Lease, NotFound:
+	case taggedValue:
+		e.Kind, e.Tagged = Value, true
+	case taggedNotFound:
+		e.Kind, e.Tagged = NotFound, true
+	default:
 		return Entry{Kind: Unknown, Payload: raw}
 	}
 	rest := raw[3:]
@@ -88,6 +102,11 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 		e.Schema, ok = data, true
 	case 't':
 		e.Token, ok = data, true
+	case 'T':
+		if !e.Tagged {
+			return true // to the other kinds it is an unknown attribute
+		}
+		e.Stamp, ok = Stamp(data), len(data)%pairSize == 0
 	default:
 		ok = true
 	}
@@ -105,12 +124,20 @@ func (e Entry) Encode() string {
 	if e == (Entry{Kind: Value, Payload: e.Payload}) && !strings.HasPrefix(e.Payload, marker) {
 		return e.Payload
 	}
-	head := append(make([]byte, 0, 96), marker[0], version, byte(e.Kind))
+	kind := byte(e.Kind)
+	switch {
+	case e.Tagged && e.Kind == Value:
+		kind = taggedValue
+	case e.Tagged:
+		kind = taggedNotFound
+	}
+	head := append(make([]byte, 0, 160), marker[0], version, kind)
 	head = appendAttribute(head, 'd', digits(e.Deadline))
 	head = appendAttribute(head, 'r', digits(e.Refresh))
 	head = appendAttribute(head, 's', e.Schema)
 	head = appendAttribute(head, 't', e.Token)
 	head = appendAttribute(head, 'w', digits(e.Window))
+	head = appendAttribute(head, 'T', string(e.Stamp))
 	return string(append(head, endTag)) + e.Payload
 }
 
@@ -131,7 +158,7 @@ func digits(n int64) string {
 // Digest lets a script check that an entry is still the one that was read,
 // without the value travelling back. It leaves out the times, which renewals
 // change. SHA-1 is the only hash that scripts have.
-func Digest(token, payload string) string {
-	sum := sha1.Sum([]byte(token + payload))
+func Digest(token string, stamp Stamp, payload string) string {
+	sum := sha1.Sum([]byte(token + string(stamp) + payload))
 	return hex.EncodeToString(sum[:])
 }

@@ -105,6 +105,10 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 			open = append(open, p)
 		case r.Verdict == Failed:
 			failed, failure = append(failed, p), r.Err
+		case !c.trusts(f, p, r):
+			p.goneToken = f.token
+			p.leasesMissed++
+			open = append(open, p)
 		default:
 			if err := c.deliver(p, &r.Result, w.role); err != nil {
 				return nil, err

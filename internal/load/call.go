@@ -106,7 +106,7 @@ func (c *call) beginRound(open []*Pending) ([]wait, error) {
 		if err := c.decide(p, &plan); err != nil {
 			return nil, err
 		}
-		p.Seen.Payload = ""
+		p.Seen.Payload, p.Seen.Stamp = "", "" // both are parts of the stored bytes
 	}
 	return c.startRound(&plan), nil
 }
@@ -118,7 +118,8 @@ func (c *call) decide(p *Pending, plan *plan) error {
 	}
 	p.wasStale = p.wasStale || staleWithin(&p.Seen.Entry, c.IfError)
 	holder, flight := c.holderOf(p)
-	step := next(situation{p.Seen, p.undecodable, holder, p.leasesMissed, c.IfLive}, c.Windows)
+	outwaited := p.leasesMissed >= maxLeasesMissed || c.Tags != nil && p.leasesMissed >= maxLeasesMissedWithTags
+	step := next(situation{p.Seen, p.undecodable, holder, outwaited, c.IfLive}, c.Windows)
 	switch step {
 	case serveValue, serveStale, serveStaleAndRefresh:
 		served := c.serve(p)
@@ -133,7 +134,7 @@ func (c *call) decide(p *Pending, plan *plan) error {
 		c.NotFound(errs.ErrNotFound)
 	case takeLease:
 		plan.lease(p, store.DisplaceNothing, "")
-	case replaceUndecodable:
+	case replaceEntry:
 		plan.lease(p, store.DisplaceDigest, p.Seen.Digest())
 	case takeOverLease:
 		plan.lease(p, store.DisplaceToken, p.Seen.Token)

@@ -125,7 +125,7 @@ func (f *fake) Acquire(ctx context.Context, terms store.Terms, requests []store.
 func (f *fake) acquire(terms store.Terms, r store.LeaseRequest) store.Result {
 	e := f.look(r.Ref, false)
 	takesOver := r.Displace == store.DisplaceToken && r.Which == e.Token
-	undecodable := r.Displace == store.DisplaceDigest && r.Which == entry.Digest(e.Token, e.Payload)
+	undecodable := r.Displace == store.DisplaceDigest && r.Which == entry.Digest(e.Token, "", e.Payload)
 	switch {
 	case e.Token == terms.Token:
 	case e.Kind == store.Absent, undecodable, e.Kind == store.Lease && takesOver:

@@ -11,6 +11,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
@@ -40,6 +41,8 @@ type flight struct {
 	// Waiters may read these once done is closed.
 	results      []flightResult // one for each ref
 	loadsNothing bool
+	beganForTags tags.Moment
+	checked      Moment // before the results' tags were checked; read it once settled is closed
 
 	over    atomic.Bool
 	done    chan struct{} // closed once the results are known
@@ -57,6 +60,7 @@ type flight struct {
 // flightResult is what a flight has for one entry.
 type flightResult struct {
 	lease    store.Result // the answer to the LeaseRequest, if there was one
+	settled  store.Result // what came of the lease; read it once the flight is settled
 	toLoad   bool
 	answered bool // by Result; if not, lease has what was there instead
 	Result
@@ -140,7 +144,10 @@ func (f *flight) failAll(err error) {
 
 // run calls the loader.
 func (f *flight) run(refs []store.Ref) {
-	ctx := context.WithValue(context.WithoutCancel(f.caller), flightKey{}, f)
+	if f.Tags != nil {
+		f.beganForTags = f.Tags.Now()
+	}
+	ctx := context.WithValue(f.detached(), flightKey{}, f)
 	ctx, observed := f.Events.BeginLoad(ctx, len(refs), f.background)
 	ctx, cancel := context.WithTimeout(ctx, f.LoadTimeout)
 	stopClosing := context.AfterFunc(f.Tasks.Context(), cancel)

@@ -144,7 +144,7 @@ func (f *flight) lastSettlement(i int) store.Settlement {
 		st = f.settlement(i, store.StoreValue, r.Life)
 		st.Payload = r.Payload
 	}
-	st.IfLive = f.ifLive
+	st.IfLive, st.Tags, st.Mark = f.ifLive, r.Tags, f.results[i].lease.Mark
 	return st
 }
 
@@ -175,11 +175,13 @@ func (f *flight) send(settlements []store.Settlement) (unsure []store.Ref) {
 	ctx := f.detached()
 	failures := events.Failures{Call: f.call}
 	var removals []store.Settlement
+	f.checked = f.tick()
 	for i, result := range f.Store.Settle(ctx, settlements) {
+		ref := settlements[i].Ref
+		f.resultFor(ref).settled = result
 		if result.Err == nil {
 			continue
 		}
-		ref := settlements[i].Ref
 		failures.OfRedis(ctx, events.Place(ref), result.Err)
 		if errors.Is(result.Err, errs.ErrUnavailable) {
 			unsure = append(unsure, ref)

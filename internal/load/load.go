@@ -18,13 +18,15 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
-// Store is what the protocol needs of a store.Store.
+// Store is what the protocol needs of a store.Store, or of a tags.Store around one.
 type Store interface {
 	ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail) []store.Reading
 	Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result
@@ -36,6 +38,7 @@ type Store interface {
 type Config struct {
 	Store  Store
 	Events *events.Recorder
+	Tags   *tags.Group // nil if the cache has none
 	// Tasks ends the Loader's work when it is closed.
 	Tasks *tasks.Group
 	// CheckSize refuses a stored payload that is too large to decode.
@@ -84,6 +87,8 @@ type Result struct {
 	Payload string
 	Err     error         // unless Found
 	Life    time.Duration // for how long to store it; 0 stores nothing
+	Tags    []entry.Tag
+	BadTags bool // the loader gave tags that no entry can have, so nothing shows whether it is outdated
 	// HandOver, if set, takes the place of Decode for the caller whose Load it was.
 	HandOver func()
 }

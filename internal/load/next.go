@@ -12,6 +12,10 @@ import (
 // loads without one. Failing loads would otherwise queue process behind process.
 const maxLeasesMissed = 2
 
+// With tags, a lease also ends without a value after an invalidation, as every one may while
+// those go on. The caller's own load is then the second that it waits for.
+const maxLeasesMissedWithTags = 1
+
 // holder is who has the lease on an entry.
 type holder uint8
 
@@ -25,10 +29,10 @@ const (
 // situation is all that decides what an entry does next.
 type situation struct {
 	store.Reading
-	undecodable  bool // the payload
-	holder       holder
-	leasesMissed int
-	ifLive       bool
+	undecodable bool // the payload
+	holder      holder
+	outwaited   bool // the caller has missed as many leases as it will
+	ifLive      bool
 }
 
 // step is what an entry does next.
@@ -40,7 +44,7 @@ const (
 	serveStale
 	serveStaleAndRefresh
 	takeLease
-	replaceUndecodable // these three take the lease too
+	replaceEntry // these three take the lease too
 	takeOverLease
 	endPause
 	joinFlight
@@ -56,8 +60,8 @@ func next(s situation, windows Windows) step {
 		return fail
 	case s.Err != nil, s.Kind == store.Deleting:
 		return loadWithoutLease
-	case s.undecodable:
-		return replaceUndecodable
+	case s.undecodable, s.Kind == store.Invalidated:
+		return replaceEntry
 	case s.Kind == store.Value:
 		return serveValue
 	case s.Kind == store.NotFound:
@@ -70,7 +74,7 @@ func next(s situation, windows Windows) step {
 		return joinFlight
 	case s.holder == gone:
 		return takeOverLease
-	case s.holder == elsewhere && s.leasesMissed >= maxLeasesMissed:
+	case s.holder == elsewhere && s.outwaited:
 		return loadWithoutLease
 	case s.holder == elsewhere:
 		return pollLease

@@ -12,6 +12,7 @@ import (
 // The zero value, whose Tier is nil, holds nothing.
 type Values[T any] struct {
 	*Tier
+	tokens *Tier // nil without tags
 	coder  *payload.Coder[T]
 	copier *clone.Copier[T] // nil if the tier holds payloads
 	sizer  clone.Sizer[T]
@@ -23,11 +24,13 @@ type held[T any] struct {
 	notFound bool
 	value    T
 	payload  string
+	stamp    localStamp
 }
 
-// NewValues returns Values on tier. If shared is set, all callers get the same value.
-func NewValues[T any](tier *Tier, coder *payload.Coder[T], shared bool) Values[T] {
-	v := Values[T]{Tier: tier, coder: coder, sizer: clone.SizerFor[T](coder.BuildsTrees())}
+// NewValues returns Values on tier, which are valid while tokens holds the tokens of their
+// tags. If shared is set, all callers get the same value.
+func NewValues[T any](tier, tokens *Tier, coder *payload.Coder[T], shared bool) Values[T] {
+	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: clone.SizerFor[T](coder.BuildsTrees())}
 	switch copier := clone.For[T](); {
 	case shared:
 		v.copier = &clone.Copier[T]{}
@@ -41,7 +44,7 @@ func NewValues[T any](tier *Tier, coder *payload.Coder[T], shared bool) Values[T
 func (v *Values[T]) Lookup(key string, value *T) store.Kind {
 	h, ok := v.Get(key).(*held[T])
 	switch {
-	case !ok:
+	case !ok, !v.tokens.holdsTokens(h.stamp):
 		return store.Absent
 	case h.notFound:
 		return store.NotFound
@@ -63,7 +66,7 @@ func (v *Values[T]) Keep(ticket Ticket, key string, e *store.Entry, value T) {
 	if !ticket.Valid() || e.Redirected {
 		return
 	}
-	h := &held[T]{notFound: e.Kind == store.NotFound}
+	h := &held[T]{notFound: e.Kind == store.NotFound, stamp: localStampOf(e.Stamp)}
 	size := len(e.Payload)
 	switch {
 	case h.notFound:
@@ -72,7 +75,7 @@ func (v *Values[T]) Keep(ticket Ticket, key string, e *store.Entry, value T) {
 	default:
 		size = max(size, v.copyInto(h, value, e.Payload))
 	}
-	v.Fill(ticket, key, h, size+int(reflect.TypeFor[held[T]]().Size()), e.Life)
+	v.Fill(ticket, key, h, size+len(e.Stamp)+len(h.stamp)+int(reflect.TypeFor[held[T]]().Size()), e.Life)
 }
 
 // copyInto returns the size of the copy, which may be far larger than its payload.

@@ -24,9 +24,10 @@ const (
 	Stale
 	Lease
 	NotFound
-	Foreign   // another schema or a later format
-	Malformed // starts as a frame and is none
-	Deleting  // not read at all: a failed delete of it is being retried
+	Foreign     // another schema or a later format
+	Malformed   // starts as a frame and is none
+	Deleting    // a failed delete of it, or invalidation of one of its tags, is being retried
+	Invalidated // one of its tags is; only package tags finds this
 )
 
 // Refresh is how the refreshing of a stale value stands.
@@ -46,7 +47,8 @@ type Entry struct {
 	Brief      bool // Payload was left out
 	Redirected bool // as in conn.Reply
 	Payload    string
-	Token      string        // of the load that holds the lease
+	Token      string // of the load that holds the lease
+	Stamp      entry.Stamp
 	Life       time.Duration // known only to a read WithLife; minus its age if Stale
 }
 
@@ -54,7 +56,7 @@ type Entry struct {
 func (e *Entry) Leased() bool { return e.Kind == Lease || e.Kind == Stale && e.Refresh == Refreshing }
 
 // Digest identifies e, which must not be Brief, in a later LeaseRequest or Write.
-func (e *Entry) Digest() string { return entry.Digest(e.Token, e.Payload) }
+func (e *Entry) Digest() string { return entry.Digest(e.Token, e.Stamp, e.Payload) }
 
 // Reading is the answer to a read. If the command failed, Entry is zero.
 type Reading struct {
@@ -69,7 +71,9 @@ type Outcome uint8
 const (
 	Refused Outcome = iota // its condition was not met
 	Done
-	Dead // the hash had to be live and is not
+	Dead      // the hash had to be live and is not
+	Unchecked // nothing was done, for want of a Check of the Stamp that is there
+	Outdated  // a tag was invalidated during the load; only package tags finds this
 )
 
 // Result is the answer to a write: what came of it, and what it found. If the
@@ -77,6 +81,13 @@ const (
 type Result struct {
 	Outcome Outcome
 	Reading
+	Mark *Mark // with a lease, in a cache with tags
+}
+
+// Check is what has been found out about the tags of an entry. The zero value is for one without.
+type Check struct {
+	Stamp   entry.Stamp
+	Invalid bool
 }
 
 // ErrNoFieldExpiry means that HashNative met a server without it.
@@ -102,13 +113,13 @@ func unexpected(reply any) Reading {
 // classify says what stored bytes are, as far as that is known without a clock.
 func (s *Store) classify(e *entry.Entry) Entry {
 	// As a part of the stored bytes, the token would keep all of them in memory while a caller waits.
-	found := Entry{Kind: Value, Payload: e.Payload, Token: strings.Clone(e.Token)}
+	found := Entry{Kind: Value, Payload: e.Payload, Stamp: e.Stamp, Token: strings.Clone(e.Token)}
 	switch {
 	case e.Kind == entry.Lease:
 		found.Kind = Lease
 	case e.Kind == entry.Malformed:
 		found.Kind = Malformed
-	case e.Kind == entry.Unknown || e.Schema != s.Schema:
+	case e.Kind == entry.Unknown || e.Schema != s.Schema || e.Tagged != s.Tagged:
 		found.Kind = Foreign
 	case e.Kind == entry.NotFound:
 		found.Kind = NotFound
@@ -153,7 +164,7 @@ func (s *Store) result(reply conn.Reply) Result {
 		found.Kind = Kind(integer(report[kindAt]))
 	}
 	found.Redirected = reply.Redirected
-	return Result{Outcome(integer(report[outcomeAt])), Reading{Entry: found}}
+	return Result{Outcome: Outcome(integer(report[outcomeAt])), Reading: Reading{Entry: found}}
 }
 
 func integer(v any) int64 {

@@ -22,7 +22,7 @@ func TestLuaAndGoAgreeOnFrames(t *testing.T) {
 		for i, raw in ipairs(ARGV) do
 			local e = parse(raw)
 			e.changed = e.kind ~= '?' and e.kind ~= '!'
-			reply[i] = {e.kind, e.d or 0, e.r or 0, e.s or '', e.t or '', e.w or 0, string.sub(raw, e.at), bytes(e)}
+			reply[i] = {e.kind, e.d or 0, e.r or 0, e.s or '', e.t or '', e.w or 0, string.sub(raw, e.at), e.T or '', bytes(e)}
 		end
 		return reply`
 
@@ -30,14 +30,18 @@ func TestLuaAndGoAgreeOnFrames(t *testing.T) {
 	pick := func(options ...string) string { return options[random.IntN(len(options))] }
 	raws := make([]any, 900)
 	for i := range raws {
-		raw := []byte(entry.Entry{
+		e := entry.Entry{
 			Kind: entry.Kind(pick("v", "l", "n")[0]), Deadline: random.Int64N(2) * 999_999_999_999_999, Refresh: random.Int64N(3),
 			Schema: pick("", "s", strings.Repeat("s", 300)), Token: pick("", "t\x00"), Window: random.Int64N(20), Payload: pick("", "p", "\xc1"),
-		}.Encode())
+		}
+		if e.Kind != entry.Lease && i%2 == 0 {
+			e.Tagged, e.Stamp = true, entry.Stamp(strings.Repeat("T", 32*random.IntN(3)))
+		}
+		raw := []byte(e.Encode())
 		if at := random.IntN(len(raw) + 1); at < len(raw) && i%3 == 0 {
 			raw = raw[:at]
 		} else if at < len(raw) && i%3 == 1 {
-			raw[at] = pick("\x00", "\x01", "\x02", "d", "s", "t", "x", "0", "-", "+", " ", ".", "\xff")[0]
+			raw[at] = pick("\x00", "\x01", "\x02", "d", "s", "t", "T", "V", "x", "0", "-", "+", " ", ".", "\xff")[0]
 		}
 		raws[i] = string(raw)
 	}
@@ -47,8 +51,8 @@ func TestLuaAndGoAgreeOnFrames(t *testing.T) {
 		require.NoError(t, err)
 		for i, raw := range raws {
 			e, lua := entry.Parse(raw.(string)), replies[i].([]any)
-			require.Equal(t, []any{string(e.Kind), e.Deadline, e.Refresh, e.Schema, e.Token, e.Window, e.Payload}, lua[:7], "%q", raw)
-			require.Equal(t, e, entry.Parse(lua[7].(string)), "%q", raw)
+			require.Equal(t, []any{string(e.Kind), e.Deadline, e.Refresh, e.Schema, e.Token, e.Window, e.Payload, string(e.Stamp)}, lua[:8], "%q", raw)
+			require.Equal(t, e, entry.Parse(lua[8].(string)), "%q", raw)
 		}
 	})
 }

@@ -15,7 +15,7 @@ type Displace string
 // The values are those of lua/acquire.lua.
 const (
 	DisplaceNothing Displace = "nothing"
-	DisplaceDigest  Displace = "digest" // the undecodable entry whose Digest is Which
+	DisplaceDigest  Displace = "digest" // the undecodable or invalidated entry whose Digest is Which
 	DisplaceToken   Displace = "token"  // the lease whose token is Which
 	DisplacePause   Displace = "pause"  // the pause after a failed refresh
 )
@@ -37,9 +37,13 @@ type Terms struct {
 
 // Acquire returns Done for each lease that it took, and else the entry that is there.
 func (s *Store) Acquire(ctx context.Context, terms Terms, requests []LeaseRequest) []Result {
+	return s.acquire(ctx, terms, requests, nil)
+}
+
+func (s *Store) acquire(ctx context.Context, terms Terms, requests []LeaseRequest, along *riders) []Result {
 	var frame, ms any = leaseFrame(terms.Token), millis(terms.Life)
 	setIfAbsent := []any{frame, "px", ms, "nx"}
-	return s.tryFastThenScript(ctx, len(requests),
+	return s.tryFastThenScript(ctx, len(requests), along,
 		func(i int) (conn.Cmd, bool) {
 			return conn.Cmd{Name: "set", Key: s.Prefix + requests[i].Key, Args: setIfAbsent}, requests[i].Vacant
 		},
@@ -54,7 +58,9 @@ func leaseFrame(token string) string { return entry.Entry{Kind: entry.Lease, Tok
 // tryFastThenScript spares n entries their full script where a short command will do:
 // on a key with nothing in the way. One that answers nil has changed nothing, and
 // leaves the decision to the script.
-func (s *Store) tryFastThenScript(ctx context.Context, n int, fast func(i int) (conn.Cmd, bool), script func(i int) conn.Cmd) []Result {
+func (s *Store) tryFastThenScript(
+	ctx context.Context, n int, along *riders, fast func(i int) (conn.Cmd, bool), script func(i int) conn.Cmd,
+) []Result {
 	results := make([]Result, n)
 	cmds, indexes := make([]conn.Cmd, 0, n), make([]int, 0, n)
 	for i := 0; i < n && s.Layout == Keys; i++ {
@@ -62,7 +68,7 @@ func (s *Store) tryFastThenScript(ctx context.Context, n int, fast func(i int) (
 			cmds, indexes = append(cmds, cmd), append(indexes, i)
 		}
 	}
-	for j, reply := range s.conn.DoMany(ctx, cmds) {
+	for j, reply := range s.send(ctx, cmds, along) {
 		if reply.Err != nil {
 			results[indexes[j]].Reading = failed(reply.Err)
 		} else if reply.Val != nil {
@@ -75,7 +81,7 @@ func (s *Store) tryFastThenScript(ctx context.Context, n int, fast func(i int) (
 			cmds, indexes = append(cmds, script(i)), append(indexes, i)
 		}
 	}
-	for j, reply := range s.conn.DoMany(ctx, cmds) {
+	for j, reply := range s.send(ctx, cmds, along) {
 		results[indexes[j]] = s.result(reply)
 	}
 	return results
@@ -100,6 +106,7 @@ type Settlement struct {
 	Item
 	Token  string
 	Action Action
+	Mark   *Mark // that came with the lease
 	IfLive bool
 	Vacant bool // as in the LeaseRequest, so the lease is probably all that the key holds
 }
@@ -112,7 +119,7 @@ func (s *Store) Settle(ctx context.Context, settlements []Settlement) []Result {
 			st.Action = Remove
 		}
 	}
-	return s.tryFastThenScript(ctx, len(settlements),
+	return s.tryFastThenScript(ctx, len(settlements), nil,
 		func(i int) (conn.Cmd, bool) { return s.fastSettleCmd(&settlements[i]) },
 		func(i int) conn.Cmd { return s.settleCmd(&settlements[i]) })
 }

@@ -48,6 +48,10 @@ func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Readi
 	if len(refs) == 1 {
 		return []Reading{s.Read(ctx, refs[0], detail)}
 	}
+	return s.readMany(ctx, refs, detail, nil)
+}
+
+func (s *Store) readMany(ctx context.Context, refs []Ref, detail Detail, along *riders) []Reading {
 	readings := make([]Reading, len(refs))
 	open := make([]int, 0, len(refs))
 	for i, ref := range refs {
@@ -58,25 +62,25 @@ func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Readi
 		}
 	}
 	if !s.needsScript(detail) {
-		open = s.getMany(ctx, refs, open, readings)
+		open = s.getMany(ctx, refs, open, readings, along)
 	}
 	cmds := make([]conn.Cmd, len(open))
 	for j, i := range open {
 		cmds[j] = s.readCmd(refs[i], detail)
 	}
-	for j, reply := range s.conn.DoMany(ctx, cmds) {
+	for j, reply := range s.send(ctx, cmds, along) {
 		readings[open[j]] = s.result(reply).Reading
 	}
 	return readings
 }
 
 // getMany fills in the readings at indexes, and returns those of which a GET tells too little.
-func (s *Store) getMany(ctx context.Context, refs []Ref, indexes []int, readings []Reading) (open []int) {
+func (s *Store) getMany(ctx context.Context, refs []Ref, indexes []int, readings []Reading, along *riders) (open []int) {
 	gets := make([]conn.Cmd, len(indexes))
 	for j, i := range indexes {
 		gets[j] = s.getCmd(refs[i])
 	}
-	for j, reply := range s.conn.DoMany(ctx, gets) {
+	for j, reply := range s.send(ctx, gets, along) {
 		found, ok := s.plain(&gets[j], reply)
 		readings[indexes[j]] = found
 		if !ok {

@@ -17,8 +17,9 @@ type scripts struct{ read, expire, take, write, acquire, settle *conn.Script }
 var (
 	fieldParts = []string{"clock", "native", "frame", "field"}
 
-	keyScripts    = family("clock", "frame", "key")
-	fieldScripts  = family(fieldParts...)
+	keyScripts    = family(nil, "clock", "frame", "key")
+	taggedScripts = family([]string{"checked"}, "clock", "frame", "key", "tagged")
+	fieldScripts  = family(nil, fieldParts...)
 	deleteScript  = script(fieldParts, "delete")
 	ifHoldsScript = script(nil, "ifholds")
 	hgetScript    = script(nil, "hget")
@@ -26,13 +27,15 @@ var (
 	fetchScript   = script([]string{"clock", "native"}, "fetch")
 )
 
-func family(parts ...string) *scripts {
+// family builds the scripts on parts. Those that act on a value also begin with guards.
+func family(guards []string, parts ...string) *scripts {
 	parts = append(slices.Clip(parts), "state")
+	guarded := slices.Concat(parts, guards)
 	return &scripts{
 		read:    script(parts, "read"),
-		expire:  script(parts, "expire"),
-		take:    script(parts, "take"),
-		write:   script(parts, "write"),
+		expire:  script(guarded, "expire"),
+		take:    script(guarded, "take"),
+		write:   script(guarded, "write"),
 		acquire: script(parts, "acquire"),
 		settle:  script(parts, "settle"),
 	}

@@ -33,6 +33,7 @@ type Config struct {
 	FieldPrefix string
 	Schema      string
 	Window      time.Duration // how long a value is kept after it turns stale
+	Tagged      bool          // the cache has tags, and the Keys layout
 	// RetriesDeletes makes RetryDeletes do its work. It is for the Keys layout.
 	RetriesDeletes bool
 }
@@ -53,6 +54,9 @@ func New(c *conn.Conn, config Config) *Store {
 	s := &Store{Config: config, conn: c, scripts: fieldScripts}
 	if config.Layout == Keys {
 		s.scripts = keyScripts
+	}
+	if config.Tagged {
+		s.scripts = taggedScripts
 	}
 	if config.RetriesDeletes {
 		s.deletes = retry.New(s.sendDeletes, func(key string) int { return len(key) })
@@ -77,11 +81,30 @@ func duration(ms int64) time.Duration {
 
 // encode returns the bytes of a value or a not-found, and the key's TTL.
 func (s *Store) encode(kind entry.Kind, item *Item, life time.Duration) (raw string, ttl int64) {
-	e := entry.Entry{Kind: kind, Schema: s.Schema, Payload: item.Payload}
+	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tagged, Stamp: item.Stamp, Payload: item.Payload}
 	if kind == entry.Value && life != Forever {
 		e.Window = millis(s.Window)
 	}
 	return e.Encode(), millis(life) + e.Window
+}
+
+// KeyLife is the TTL of the key of a value with that life.
+func (s *Store) KeyLife(life time.Duration) time.Duration {
+	if life > Forever-s.Window {
+		return Forever
+	}
+	return life + s.Window
+}
+
+// checking tells a script of a cache with tags what has been found out about a stamp.
+func (s *Store) checking(cmd conn.Cmd, check Check) conn.Cmd {
+	switch {
+	case s.Tagged && check.Invalid:
+		cmd.Args[0] = "-" + string(check.Stamp)
+	case s.Tagged:
+		cmd.Args[0] = "+" + string(check.Stamp)
+	}
+	return cmd
 }
 
 // call builds a call of one of the scripts that include lua/state.lua.

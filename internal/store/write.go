@@ -34,6 +34,12 @@ type Item struct {
 	Ref
 	Payload string
 	Life    time.Duration
+	Stamp   entry.Stamp
+	Check   Check // of the entry that a conditional write will meet
+
+	// Package tags adds Tags to the Stamp. Their keys must outlive a KeptLife too.
+	Tags     []entry.Tag
+	KeptLife time.Duration
 }
 
 // Put stores items. Keys are written one by one, each with a Result. Fields must be of
@@ -96,6 +102,7 @@ func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 	}
 	life := items[0].Life
 	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, conditionNames[w.If], w.Digest, millis(life), w.KeepLife)
+	cmd = s.checking(cmd, items[0].Check)
 	if w.KeepLife && life == Forever && s.Window > 0 {
 		life = time.Millisecond // the kept life may call for a window; the script drops it if not
 	}
@@ -118,27 +125,28 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Result 
 }
 
 // Take returns a value and deletes it.
-func (s *Store) Take(ctx context.Context, ref Ref) Result {
-	return s.change(ctx, ref, s.returningValue(s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend)))
+func (s *Store) Take(ctx context.Context, ref Ref, check Check) Result {
+	cmd := s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend)
+	return s.change(ctx, ref, s.returningValue(s.checking(cmd, check)))
 }
 
 // Expire gives a value a new life, and revokes a lease.
-func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration) Result {
-	return s.change(ctx, ref, s.expireCmd(ref, life, "expire", conn.IgnoreBreaker))
+func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
+	return s.change(ctx, ref, s.expireCmd(ref, life, "expire", check, conn.IgnoreBreaker))
 }
 
 // Persist makes a value live Forever.
-func (s *Store) Persist(ctx context.Context, ref Ref) Result {
-	return s.change(ctx, ref, s.expireCmd(ref, Forever, "persist", conn.IgnoreBreaker))
+func (s *Store) Persist(ctx context.Context, ref Ref, check Check) Result {
+	return s.change(ctx, ref, s.expireCmd(ref, Forever, "persist", check, conn.IgnoreBreaker))
 }
 
 // ReadAndExpire returns a value and gives it a new life.
-func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration) Result {
-	return s.change(ctx, ref, s.returningValue(s.expireCmd(ref, life, "read", 0)))
+func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
+	return s.change(ctx, ref, s.returningValue(s.expireCmd(ref, life, "read", check, 0)))
 }
 
-func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, flags conn.Flag) conn.Cmd {
-	return s.call(s.scripts.expire, ref, false, flags, millis(life), millis(s.Window), mode)
+func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, check Check, flags conn.Flag) conn.Cmd {
+	return s.checking(s.call(s.scripts.expire, ref, false, flags, millis(life), millis(s.Window), mode), check)
 }
 
 // change runs a script that acts on the entry that is there.

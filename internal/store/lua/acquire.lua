@@ -13,8 +13,8 @@ local kind = kind_of(name, e)
 if e and e.t == lease.t then return DONE end -- the command was resent
 
 local takes_over = e and displace == 'token' and e.t == which
-local undecodable = e and displace == 'digest' and digest(e) == which
-if kind == ABSENT or kind == FOREIGN or undecodable or kind == LEASE and takes_over then
+local unusable = e and displace == 'digest' and digest(e) == which
+if kind == ABSENT or kind == FOREIGN or unusable or kind == LEASE and takes_over then
   put({{name = name, entry = lease, life = ms}})
   return DONE
 end

@@ -1,6 +1,6 @@
 -- A part of every script that looks into entries: the format of docs/format.md.
 -- An entry is a table of its raw bytes, its kind as in package entry, the offset
--- of its payload, and its attributes by tag.
+-- of its payload, whether a cache with tags wrote it, and its attributes by their letters.
 
 -- Redis turns a number into text with too few digits.
 local function int(n) return string.format('%d', n) end
@@ -9,10 +9,12 @@ local function parse(raw)
   local marker, version, kind = string.byte(raw, 1, 3)
   if marker ~= 193 then return {raw = raw, kind = 'v', at = 1} end
   kind = kind and string.char(kind)
+  local tagged = kind == 'V' or kind == 'N' or nil
+  if tagged then kind = string.lower(kind) end
   if version and version ~= 1 or kind and kind ~= 'v' and kind ~= 'l' and kind ~= 'n' then
     return {raw = raw, kind = '?', at = 1}
   end
-  local e, at = {raw = raw, kind = kind}, 4
+  local e, at = {raw = raw, kind = kind, tagged = tagged}, 4
   while true do
     local tag, high, low = string.byte(raw, at, at + 2)
     if tag == 0 and (kind ~= 'l' or e.t) then
@@ -28,6 +30,9 @@ local function parse(raw)
       if e[tag] == 0 then break end
     elseif tag == 's' or tag == 't' then
       e[tag] = data ~= '' and data or nil
+    elseif tag == 'T' and tagged then
+      if #data % 32 ~= 0 then break end
+      e.T = data ~= '' and data or nil
     else
       e.others = (e.others or '') .. string.sub(raw, at, last)
     end
@@ -50,10 +55,14 @@ local function bytes(e)
   if not e.changed then return e.raw end
   local payload = string.sub(e.raw, e.at)
   local head = attribute('d', e.d) .. attribute('r', e.r) .. attribute('s', e.s)
-    .. attribute('t', e.t) .. attribute('w', e.w) .. (e.others or '')
+    .. attribute('t', e.t) .. attribute('w', e.w) .. attribute('T', e.T) .. (e.others or '')
+  if e.tagged then return '\193\1' .. string.upper(e.kind) .. head .. '\0' .. payload end
   if e.kind == 'v' and head == '' and string.byte(payload, 1) ~= 193 then return payload end
   return '\193\1' .. e.kind .. head .. '\0' .. payload
 end
+
+-- Whether the cache has tags. tagged.lua sets it.
+local TAGGED
 
 -- A life is in milliseconds. This one is NoExpiry's.
 local FOREVER = 9223372036854

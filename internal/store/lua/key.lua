@@ -1,5 +1,5 @@
 -- Entries as whole keys. field.lua has the same functions for hash fields.
--- ARGV[1] and every name are unused.
+-- Every name is unused, and ARGV[1] is left to tagged.lua.
 
 local support = 0
 

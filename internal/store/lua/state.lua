@@ -7,14 +7,14 @@
 local schema, must_be_live, name = ARGV[2], ARGV[3] == '1', ARGV[4]
 
 local ABSENT, VALUE, STALE, LEASE, NOT_FOUND, FOREIGN = 0, 1, 2, 3, 4, 5 -- Kind
-local REFUSED, DONE, DEAD = 0, 1, 2 -- Outcome
+local REFUSED, DONE, DEAD, UNCHECKED = 0, 1, 2, 3 -- Outcome
 local NO_REFRESH, REFRESHING, PAUSED = 0, 1, 2 -- Refresh
 
 local function kind_of(field, e)
   if not e then return ABSENT end
   if e.kind == 'l' then return LEASE end
   if e.kind == '!' then return VALUE end -- and an undecodable one
-  if e.kind == '?' or (e.s or '') ~= schema then return FOREIGN end
+  if e.kind == '?' or (e.s or '') ~= schema or e.tagged ~= TAGGED then return FOREIGN end
   if e.kind == 'n' then return NOT_FOUND end
   return e.w and life(field, e) <= 0 and STALE or VALUE
 end
@@ -35,7 +35,7 @@ local function report(outcome, kind, e, brief)
 end
 
 -- As entry.Digest.
-local function digest(e) return redis.sha1hex((e.t or '') .. string.sub(e.raw, e.at)) end
+local function digest(e) return redis.sha1hex((e.t or '') .. (e.T or '') .. string.sub(e.raw, e.at)) end
 
 -- Puts a lease beside a stale value. The key would take the lease with it when the stale
 -- window ends, so the window and the key's TTL grow together, which leaves the value's age as it is.

@@ -1,0 +1,60 @@
+package local
+
+import (
+	"strings"
+	"unsafe"
+
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// heldToken is the token of a tag, in a tier of tokens.
+type heldToken struct {
+	Item
+	token [entry.TokenSize]byte
+}
+
+// KeepToken holds the token that a read has found under a tag's name.
+func (t *Tier) KeepToken(ticket Ticket, name, token string) {
+	if !ticket.Valid() || len(token) != entry.TokenSize || t.holdsToken(name, token) {
+		return
+	}
+	h := new(heldToken)
+	copy(h.token[:], token)
+	// The key's own TTL does not matter: it outlives the entries, whose TTLs do.
+	t.Fill(ticket, name, h, int(unsafe.Sizeof(*h)), store.Forever)
+}
+
+func (t *Tier) holdsToken(name, token string) bool {
+	h, ok := t.Get(name).(*heldToken)
+	return ok && string(h.token[:]) == token
+}
+
+// localStamp is a stamp in the form that a tier of tokens is asked in: the name of
+// each tag, and its token.
+type localStamp string
+
+const (
+	nameSize      = 2 * entry.TagSize
+	localPairSize = nameSize + entry.TokenSize
+)
+
+func localStampOf(stamp entry.Stamp) localStamp {
+	var pairs strings.Builder
+	pairs.Grow(stamp.Len() * localPairSize)
+	for tag, token := range stamp.All() {
+		pairs.WriteString(store.TagName(tag))
+		pairs.WriteString(token)
+	}
+	return localStamp(pairs.String())
+}
+
+// holdsTokens reports whether an entry with that stamp is known to be valid.
+func (t *Tier) holdsTokens(stamp localStamp) bool {
+	for rest := string(stamp); rest != ""; rest = rest[localPairSize:] {
+		if !t.holdsToken(rest[:nameSize], rest[nameSize:localPairSize]) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,14 @@
+-- Says where the log stands as a load begins, and keeps it until the load has ended.
+-- ARGV[1]  the epoch for a new log
+-- ARGV[2]  the least TTL that will do
+-- Reply    {epoch, count}
+
+local new_epoch, ttl = ARGV[1], ARGV[2]
+
+local epoch, count = position()
+if not epoch then
+  redis.call('ZADD', KEYS[1], '-' .. new_epoch, 'epoch')
+  epoch, count = tonumber(new_epoch), 0
+end
+if redis.call('PTTL', KEYS[1]) < tonumber(ttl) then redis.call('PEXPIRE', KEYS[1], ttl) end
+return {epoch, count}

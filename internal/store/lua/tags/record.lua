@@ -1,0 +1,19 @@
+-- Writes an invalidation of some tags in the log.
+-- ARGV[1…]  their hashes
+-- Reply     1
+
+local function record()
+  local _, count = position()
+  if not count then return end -- no load is running that could store without a log
+  local pairs = {}
+  for i, hash in ipairs(ARGV) do
+    pairs[2 * i - 1], pairs[2 * i] = string.format('%d', count + 1), hash
+  end
+  redis.call('ZADD', KEYS[1], unpack(pairs))
+  local excess = redis.call('ZCARD', KEYS[1]) - 1 - MAX_TAGS
+  if excess > 0 then redis.call('ZREMRANGEBYRANK', KEYS[1], 1, excess) end
+end
+
+-- A full server refuses the write, but deletes. Every running load then loses.
+if not pcall(record) then redis.call('DEL', KEYS[1]) end
+return 1

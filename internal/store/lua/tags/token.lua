@@ -1,0 +1,29 @@
+-- Returns a tag's token, and sees to it that its key outlives an entry.
+-- KEYS[1]  the tag's key
+-- ARGV[1]  the token to make if there is none, or '' to make none
+-- ARGV[2]  the least TTL that will do, or 0 for no expiry
+-- ARGV[3]  the TTL to set if it falls short
+-- Reply    the token, or nil
+
+local new_token, needed, ttl = ARGV[1], tonumber(ARGV[2]), ARGV[3]
+local TOKEN_SIZE = 16
+
+local token = redis.call('GET', KEYS[1])
+if not token or #token ~= TOKEN_SIZE then
+  if new_token == '' then return false end
+  if needed == 0 then
+    redis.call('SET', KEYS[1], new_token)
+  else
+    redis.call('SET', KEYS[1], new_token, 'PX', ttl)
+  end
+  return new_token
+end
+
+-- Each change of the TTL is announced to local tiers, which then drop the token.
+local left = redis.call('PTTL', KEYS[1])
+if left >= 0 and needed == 0 then
+  redis.call('PERSIST', KEYS[1])
+elseif left >= 0 and left < needed then
+  redis.call('PEXPIRE', KEYS[1], ttl)
+end
+return token

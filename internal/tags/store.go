@@ -1,0 +1,155 @@
+package tags
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// Store is a store.Store whose entries are checked against their tags. This file has
+// its reads. For a cache without tags, each method only passes its call on.
+type Store struct {
+	*store.Store
+	group   *Group // nil without tags
+	keys    store.TagKeys
+	logLife time.Duration
+	tier    *local.Tier // of tokens; nil without a local tier
+}
+
+// The log outlives a load by logSlack, which covers the time to the check. maxLogLife keeps the sum from overflowing.
+const (
+	logSlack   = 10 * time.Second
+	maxLogLife = 24 * time.Hour
+)
+
+// NewStore returns the Store of a cache on client and its Conn. group may be nil.
+func NewStore(entries *store.Store, group *Group, client redis.UniversalClient, c *conn.Conn, loadTimeout time.Duration) *Store {
+	s := &Store{Store: entries, group: group, logLife: min(loadTimeout, maxLogLife) + logSlack}
+	if group != nil {
+		s.keys = group.keysFor(client, c)
+	}
+	return s
+}
+
+// Read returns one entry. hints are tags that it probably has, whose tokens then come
+// in the same round trip.
+func (s *Store) Read(ctx context.Context, ref store.Ref, detail store.Detail, hints []entry.Tag) store.Reading {
+	if s.group == nil {
+		return s.Store.Read(ctx, ref, detail)
+	}
+	return s.ReadHinted(ctx, []store.Ref{ref}, detail, hints)[0]
+}
+
+// ReadMany returns an entry for each ref.
+func (s *Store) ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail) []store.Reading {
+	return s.ReadHinted(ctx, refs, detail, nil)
+}
+
+// ReadHinted is ReadMany with hints, as for Read.
+func (s *Store) ReadHinted(ctx context.Context, refs []store.Ref, detail store.Detail, hints []entry.Tag) []store.Reading {
+	if s.group == nil {
+		return s.Store.ReadMany(ctx, refs, detail)
+	}
+	if slices.ContainsFunc(hints, s.group.queue.Has) {
+		hints = nil
+	}
+	tickets := s.beginLocal(hints)
+	readings, tokens, tokensLast := s.ReadWithTokens(ctx, refs, detail, s.keys, hints)
+	hinted := tokenSet{hints[:len(tokens)], tokens}
+	s.keepLocal(tickets, hinted)
+	s.check(ctx, len(readings), func(i int) *store.Reading { return &readings[i] }, hinted, tokensLast)
+	return readings
+}
+
+// tokenSet is sorted tags with their tokens.
+type tokenSet struct {
+	tags   []entry.Tag
+	tokens []store.Token
+}
+
+func (t tokenSet) find(tag entry.Tag) (token store.Token, known bool) {
+	i, known := slices.BinarySearchFunc(t.tags, tag, compare)
+	if known {
+		token = t.tokens[i]
+	}
+	return token, known
+}
+
+// check is the one check of validity. It changes each of n readings that must not be
+// served. Any token will do that was read after the call began, such as the hinted.
+func (s *Store) check(ctx context.Context, n int, reading func(i int) *store.Reading, hinted tokenSet, hintedLast bool) {
+	// A hint that was read before its entry may be older than the entry, so only its match counts.
+	settles := func(tag entry.Tag, stamped string) bool {
+		token, known := hinted.find(tag)
+		return known && (token.Value == stamped || token.Err != nil || hintedLast)
+	}
+	var fetched tokenSet
+	for i := range n {
+		r := reading(i)
+		// Before the tokens are read: a retry that gets through in between would
+		// otherwise leave us with the old token and an empty queue.
+		if mayBeServed(r) && s.anyQueued(r.Stamp) {
+			*r = store.Reading{Entry: store.Entry{Kind: store.Deleting}}
+		}
+		for tag, stamped := range r.Stamp.All() {
+			if mayBeServed(r) && !settles(tag, stamped) {
+				fetched.tags = append(fetched.tags, tag)
+			}
+		}
+	}
+	if len(fetched.tags) > 0 {
+		fetched.tags = distinct(fetched.tags)
+		tickets := s.beginLocal(fetched.tags)
+		fetched.tokens = s.keys.Tokens(ctx, fetched.tags)
+		s.keepLocal(tickets, fetched)
+	}
+	for i := range n {
+		r := reading(i)
+		if !mayBeServed(r) {
+			continue
+		}
+		valid, err := matches(r.Stamp, fetched, hinted)
+		if err != nil {
+			*r = store.Reading{Err: err}
+		} else if !valid {
+			r.Kind = store.Invalidated
+		}
+	}
+}
+
+// mayBeServed is false for a stale value that was read only to see whether its refresh still runs.
+func mayBeServed(r *store.Reading) bool {
+	return r.Kind == store.Value || r.Kind == store.NotFound || r.Kind == store.Stale && !r.Brief
+}
+
+func (s *Store) anyQueued(stamp entry.Stamp) bool {
+	for tag := range stamp.All() {
+		if s.group.queue.Has(tag) {
+			return true
+		}
+	}
+	return false
+}
+
+// matches reports whether all the tokens in stamp are those that their tags have now.
+func matches(stamp entry.Stamp, tokens, fallback tokenSet) (valid bool, err error) {
+	valid = true
+	for tag, stamped := range stamp.All() {
+		token, known := tokens.find(tag)
+		if !known {
+			token, _ = fallback.find(tag)
+		}
+		if token.Err != nil {
+			return false, token.Err
+		}
+		valid = valid && token.Value == stamped
+	}
+	return valid, nil
+}
