@@ -2,12 +2,15 @@ package conn
 
 import "slices"
 
-// Cmd is a command or a script on one key.
+// Cmd is a command on one key, or a script on the keys of one Cluster slot.
 type Cmd struct {
 	Name   string  // the command, unless Script is set
 	Script *Script // run with Key as KEYS[1]
 	Key    string
-	Args   []any // what follows the key: strings, numbers and bools
+	// MoreKeys are a script's KEYS[2] and on. Key alone picks the node, so they
+	// must have its hash tag.
+	MoreKeys []string
+	Args     []any // what follows the keys: strings, numbers and bools
 	// Field names the part of a hash that the command is about. It is sent only
 	// as one of Args, and here tells apart the sizes that are remembered.
 	Field   string
@@ -59,7 +62,13 @@ type Reply struct {
 const cmdOverhead = 64
 
 // weight is about how many bytes the command moves, in both directions together.
-func (c *Cmd) weight() int { return cmdOverhead + len(c.Key) + sizeOf(c.Args) + c.replySize }
+func (c *Cmd) weight() int {
+	weight := cmdOverhead + len(c.Key) + sizeOf(c.Args) + c.replySize
+	for _, key := range c.MoreKeys {
+		weight += len(key)
+	}
+	return weight
+}
 
 // sizeOf counts the bytes of the strings in arguments or in a reply.
 func sizeOf(values []any) (size int) {
@@ -82,5 +91,6 @@ func sizeOfOne(value any) int {
 // sameRead reports whether one reply can answer both commands.
 func sameRead(a, b *Cmd) bool {
 	return a.Flags&ReadOnly != 0 && a.Flags == b.Flags && a.knowledge == b.knowledge &&
-		a.Key == b.Key && a.Name == b.Name && a.Script == b.Script && slices.Equal(a.Args, b.Args)
+		a.Key == b.Key && a.Name == b.Name && a.Script == b.Script &&
+		slices.Equal(a.MoreKeys, b.MoreKeys) && slices.Equal(a.Args, b.Args)
 }

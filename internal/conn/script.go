@@ -7,7 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Script is a Lua script with one key.
+// Script is a Lua script with at least one key.
 type Script struct {
 	source, sha any // boxed once, since every call passes one of them
 	bit         uint64

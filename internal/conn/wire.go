@@ -9,21 +9,24 @@ import (
 )
 
 func newWire(ctx context.Context, cmd *Cmd, withSource bool) *wire {
-	args := make([]any, 0, 4+len(cmd.Args))
+	args := make([]any, 0, 4+len(cmd.MoreKeys)+len(cmd.Args))
 	switch {
 	case cmd.Flags&usageFirst != 0:
 		args = append(args, cmd.Name, "usage")
 	case cmd.Script == nil:
 		args = append(args, cmd.Name)
 	case withSource:
-		args = append(args, "eval", cmd.Script.source, 1)
+		args = append(args, "eval", cmd.Script.source, 1+len(cmd.MoreKeys))
 	default:
-		args = append(args, "evalsha", cmd.Script.sha, 1)
+		args = append(args, "evalsha", cmd.Script.sha, 1+len(cmd.MoreKeys))
 	}
 	keyPos := 0
 	if cmd.Flags&Keyless == 0 {
 		keyPos = len(args)
 		args = append(args, cmd.Key)
+	}
+	for _, key := range cmd.MoreKeys {
+		args = append(args, key)
 	}
 	w := &wire{Cmd: *redis.NewCmd(ctx, append(args, cmd.Args...)...), noResend: cmd.Flags&NoResend != 0}
 	w.SetFirstKeyPos(int8(keyPos))
