@@ -9,9 +9,14 @@ local function get(name)
   return not (e and e.d and e.d <= now()) and e
 end
 
-local function life(name, e)
+-- What is left of the life that a field was given, whatever the key's TTL is.
+local function own_life(name, e)
   local ms = e.d and e.d - now() or native() and redis.call('HPTTL', KEYS[1], 'FIELDS', 1, name)[1] or -1
-  if ms == -1 then ms = FOREVER end
+  return ms == -1 and FOREVER or ms
+end
+
+local function life(name, e)
+  local ms = own_life(name, e)
   -- The key's end is the field's too.
   local ttl = redis.call('PTTL', KEYS[1])
   return math.max(ttl >= 0 and math.min(ms, ttl) or ms, 1)
@@ -122,24 +127,22 @@ local function put_run(names, flat, ms, timed, stored)
   end
 end
 
-local function put(items)
-  -- A script's writes stay when it fails, so find out first what could fail.
+-- A script's writes stay when it fails, so find out first what could fail.
+local function check_expiry_rights()
   if redis.acl_check_cmd and not (redis.acl_check_cmd('PEXPIRE', KEYS[1], '1')
     and (not native() or redis.acl_check_cmd('HPEXPIRE', KEYS[1], '1', 'FIELDS', '1', 'f'))) then
     error('NOPERM this user may not run PEXPIRE or HPEXPIRE, so the field would never expire', 0)
   end
-  local key_ttl, framed = redis.call('PTTL', KEYS[1]), fallback()
-  local timed = native() and (not framed or key_ttl == -1)
-  local all, most = {}, 0
-  for i, item in ipairs(items) do
-    all[i] = item.name
-    most = math.max(most, item.life)
-    set(item.entry, 'd', framed and item.life < FOREVER and now() + item.life or nil)
-  end
-  local lost_forever = key_ttl == -1 and most < FOREVER and any_forever(all)
+end
 
+-- Stores items, each with its own life, and leaves the key's TTL alone. With
+-- also_timed, a server that can expire fields does so in the fallback too.
+local function put_fields(items, also_timed)
+  local framed = fallback()
+  local timed = native() and (not framed or also_timed)
   local names, flat = {}, {}
   for i, item in ipairs(items) do
+    set(item.entry, 'd', framed and item.life < FOREVER and now() + item.life or nil)
     local n = #names + 1
     names[n], flat[2 * n - 1], flat[2 * n] = item.name, item.name, bytes(item.entry)
     if n == CHUNK or i == #items or items[i + 1].life ~= item.life then
@@ -147,6 +150,19 @@ local function put(items)
       names, flat = {}, {}
     end
   end
+end
+
+-- Stores items, and makes the key's TTL cover them.
+local function put(items)
+  check_expiry_rights()
+  local key_ttl, framed = redis.call('PTTL', KEYS[1]), fallback()
+  local all, most = {}, 0
+  for i, item in ipairs(items) do
+    all[i] = item.name
+    most = math.max(most, item.life)
+  end
+  local lost_forever = key_ttl == -1 and most < FOREVER and any_forever(all)
+  put_fields(items, key_ttl == -1)
 
   if most == FOREVER then
     if key_ttl >= 0 then redis.call('PERSIST', KEYS[1]) end
