@@ -1,0 +1,29 @@
+-- A part of the scripts that change a session's record. It needs record.lua before it.
+
+local function split(text)
+  local list = {}
+  for item in string.gmatch(text, '[^,]+') do list[#list + 1] = item end
+  return list
+end
+
+-- Joins the last MAX_SECRETS items of list.
+local function join_latest(list) return table.concat(list, ',', math.max(#list - MAX_SECRETS + 1, 1)) end
+
+local function successor_text(record, stage)
+  return table.concat({stage, int(record.thaw), record.successor.bucket, record.successor.id}, ',')
+end
+
+local function delete_session()
+  redis.call('DEL', KEYS[1])
+  redis.call('ZREM', KEYS[2], id)
+end
+
+-- Leaves of a claimed session only what tells its tokens that they were replaced.
+-- It deletes first, and so works on a full server.
+local function retire(record, stage)
+  local ttl = record.stage == 'frozen' and GRACE or math.max(redis.call('PTTL', KEYS[1]), 1)
+  delete_session()
+  redis.call('HSET', KEYS[1], 'record', record.text, 'secrets', record.secrets,
+    'rotated', record.rotated, 'successor', successor_text(record, stage))
+  redis.call('PEXPIRE', KEYS[1], int(ttl))
+end

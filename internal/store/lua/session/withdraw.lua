@@ -1,0 +1,16 @@
+-- Takes back a secret that a Login never handed out. The session goes too, unless
+-- another Login has a secret for it.
+-- Keys and ARGV[1…3] are those of record.lua.
+-- Reply  {'ended'}
+
+local record = read_record()
+local others = {}
+for _, secret in ipairs(split(record and record.secrets or '')) do
+  if secret ~= digest then others[#others + 1] = secret end
+end
+if #others == 0 then
+  delete_session()
+else
+  redis.call('HSET', KEYS[1], 'secrets', join_latest(others))
+end
+return {'ended'}

@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/conn"
+)
+
+// End ends a session, and those of the same user that a Login has just put in its
+// place. It reports whether a successor is left, which is not that user's.
+func (s *Sessions) End(ctx context.Context, ref SessionRef) (successorLeft bool, err error) {
+	for {
+		reply, err := s.do(ctx, s.call(sessionEndScript, SessionProof{SessionRef: ref}, conn.IgnoreBreaker))
+		if err != nil || reply.status() != SessionReplaced {
+			return false, err
+		}
+		successor := SessionRef{Bucket: reply.text(1), ID: reply.text(2)}
+		if successor.Bucket != ref.Bucket {
+			return true, nil
+		}
+		ref = successor
+	}
+}
+
+// EndAll ends a user's sessions in one step, and returns their IDs for Purge.
+func (s *Sessions) EndAll(ctx context.Context, bucket string, exceptIDs []string) ([]string, error) {
+	cmd := conn.Cmd{Script: sessionRevokeScript, Key: s.indexKey(bucket), Flags: conn.IgnoreBreaker}
+	for _, id := range exceptIDs {
+		cmd.Args = append(cmd.Args, id)
+	}
+	reply, err := s.do(ctx, cmd)
+	return reply.texts(), err
+}
+
+// Purge deletes the hashes of sessions that have left the index. It only frees
+// memory sooner: those sessions have ended already.
+func (s *Sessions) Purge(ctx context.Context, bucket string, ids []string) error {
+	_, err := s.onEachHash(ctx, "del", bucket, ids)
+	return err
+}
+
+// List returns a user's live sessions without their values, most recently used first.
+func (s *Sessions) List(ctx context.Context, bucket string) ([]SessionSnapshot, error) {
+	index, err := s.do(ctx, conn.Cmd{Name: "zrevrange", Key: s.indexKey(bucket), Args: []any{0, -1}})
+	if err != nil {
+		return nil, err
+	}
+	ids := index.texts()
+	cmds := make([]conn.Cmd, len(ids))
+	for i, id := range ids {
+		cmds[i] = s.call(sessionDescribeScript, SessionProof{SessionRef: SessionRef{Bucket: bucket, ID: id}}, 0)
+	}
+	var live []SessionSnapshot
+	for i, raw := range s.Conn.DoMany(ctx, cmds) {
+		reply, err := sessionReplyOf(raw)
+		if err != nil {
+			return nil, err
+		}
+		if reply.status() == SessionLive {
+			snapshot := reply.snapshot(ids[i])
+			snapshot.LastUsed = time.UnixMilli(reply.number(4))
+			live = append(live, snapshot)
+		}
+	}
+	return live, nil
+}
+
+// withoutHash returns those of ids whose hash has expired or was evicted.
+func (s *Sessions) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
+	counts, err := s.onEachHash(ctx, "exists", bucket, ids)
+	var dead []string
+	for i, count := range counts {
+		if count == 0 {
+			dead = append(dead, ids[i])
+		}
+	}
+	return dead, err
+}
+
+// onEachHash runs a command that answers with a number on the hash of each session.
+func (s *Sessions) onEachHash(ctx context.Context, command, bucket string, ids []string) ([]int64, error) {
+	cmds := make([]conn.Cmd, len(ids))
+	for i, id := range ids {
+		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(SessionRef{Bucket: bucket, ID: id}), Flags: conn.IgnoreBreaker}
+	}
+	numbers := make([]int64, len(ids))
+	for i, reply := range s.Conn.DoMany(ctx, cmds) {
+		if reply.Err != nil {
+			return nil, reply.Err
+		}
+		numbers[i] = integer(reply.Val)
+	}
+	return numbers, nil
+}

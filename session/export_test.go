@@ -1,0 +1,9 @@
+package session
+
+import "github.com/typedcache/typedcache/internal/store"
+
+// ForceFallback makes m write fields as it does for a server without field expiry.
+func (m *Manager) ForceFallback() { m.store.Layout = store.HashFallback }
+
+// LimitSessionSize lowers the bound on a session's values, so that a test need not send 16 MiB.
+func (m *Manager) LimitSessionSize(bytes int64) { m.store.MaxWeight = bytes }

@@ -1,0 +1,180 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"time"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/payload"
+	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tasks"
+)
+
+// Field is one typed value of a session. It holds no state, so one variable serves
+// all sessions.
+type Field[T any] struct {
+	// Name is any text from 1 byte to 4 KiB.
+	Name string
+	// TTL is the field's own life from each Set or Update; 0 means the session's. No
+	// field outlives its session, or keeps it alive.
+	TTL time.Duration
+}
+
+// Get returns the value as of the session's first use, or of its own later write. It
+// gives typedcache.ErrMiss if there is none. Each call decodes a copy of its own.
+func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
+	return f.run(ctx, s, "Get", func(ctx context.Context, coder *payload.Coder[T]) (value T, err error) {
+		found, err := s.cached(ctx, f.Name)
+		if err != nil {
+			return value, err
+		}
+		return decode(coder, found)
+	})
+}
+
+// Set stores value in Redis, and starts a session if there is none. It gives ErrEnded,
+// and stores nothing, if the session has ended since its first use.
+func (f Field[T]) Set(ctx context.Context, s *Session, value T) error {
+	_, err := f.run(ctx, s, "Set", func(ctx context.Context, coder *payload.Coder[T]) (T, error) {
+		return value, f.write(ctx, s, coder, value, store.SessionAlways)
+	})
+	return err
+}
+
+// Update stores what fn makes of the value that Redis holds now, returns that, and loses
+// no concurrent update. fn may run many times, until ctx ends, and must depend only on
+// its arguments; its error is returned as it is. Otherwise Update is like Set.
+func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found bool) (T, error)) (T, error) {
+	return f.run(ctx, s, "Update", func(ctx context.Context, coder *payload.Coder[T]) (zero T, err error) {
+		if fn == nil {
+			return zero, errors.New("fn is nil")
+		}
+		for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+			value, err := f.tryUpdate(ctx, s, coder, fn)
+			if !errors.Is(err, errChanged) {
+				return value, err
+			}
+			if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
+				return zero, err
+			}
+		}
+	})
+}
+
+// GetDel returns the value that Redis holds now, and deletes it. Of several callers one
+// gets it, and the others typedcache.ErrMiss. It suits flashes and one-time codes.
+func (f Field[T]) GetDel(ctx context.Context, s *Session) (T, error) {
+	return f.run(ctx, s, "GetDel", func(ctx context.Context, coder *payload.Coder[T]) (value T, err error) {
+		found, err := s.take(ctx, f.Name)
+		if err != nil {
+			return value, err
+		}
+		return decode(coder, found)
+	})
+}
+
+// Delete removes the value. One that is absent is no error.
+func (f Field[T]) Delete(ctx context.Context, s *Session) error {
+	return s.run(ctx, "Delete", func(ctx context.Context) error {
+		if err := f.check(); err != nil {
+			return err
+		}
+		return s.remove(ctx, f.Name)
+	})
+}
+
+// run is Session.run for the operations that encode or decode. After an error its value is zero.
+func (f Field[T]) run(ctx context.Context, s *Session, op string, do func(context.Context, *payload.Coder[T]) (T, error)) (T, error) {
+	var result T
+	err := s.run(ctx, op, func(ctx context.Context) error {
+		if err := f.check(); err != nil {
+			return err
+		}
+		coder, err := coderOf[T](s.manager)
+		if err != nil {
+			return err
+		}
+		value, err := do(ctx, coder)
+		if err == nil {
+			result = value
+		}
+		return err
+	})
+	return result, err
+}
+
+func (f Field[T]) check() error {
+	if err := checkName("Field.Name", f.Name); err != nil {
+		return err
+	}
+	if f.TTL == typedcache.NoExpiry {
+		return nil // the same as 0
+	}
+	return checkSpan("Field.TTL", f.TTL)
+}
+
+// tryUpdate is one round of compare-and-set. fn runs without the Session's lock, so it may read other fields.
+func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *payload.Coder[T], fn func(T, bool) (T, error)) (old T, err error) {
+	found, err := s.current(ctx, f.Name)
+	if err != nil {
+		return old, err
+	}
+	condition := store.SessionIfAbsent
+	if found.Present {
+		condition = store.SessionIfHolds(found.Entry.Payload)
+		old, err = decode(coder, found)
+		if err != nil {
+			return old, err
+		}
+	}
+	value, err := fn(old, found.Present)
+	if err != nil {
+		return value, callbackError{err}
+	}
+	return value, f.write(ctx, s, coder, value, condition)
+}
+
+func (f Field[T]) write(ctx context.Context, s *Session, coder *payload.Coder[T], value T, condition store.SessionCondition) error {
+	encoded, err := coder.EncodeWrite(ctx, value)
+	if err != nil {
+		return err
+	}
+	return s.write(ctx, store.SessionValue{Name: f.Name, Payload: encoded, Life: cmp.Or(f.TTL, store.Forever)}, condition)
+}
+
+func decode[T any](coder *payload.Coder[T], found store.SessionFound) (zero T, err error) {
+	if !found.Present {
+		return zero, typedcache.ErrMiss
+	}
+	if found.Entry.Kind == entry.Malformed {
+		return zero, fmt.Errorf("%w: its frame is malformed", typedcache.ErrCorrupt)
+	}
+	if err := coder.CheckSize(found.Entry.Payload); err != nil {
+		return zero, err
+	}
+	return coder.Decode(found.Entry.Payload)
+}
+
+// coderOf returns the Manager's one Coder for T, which remembers the losses that it has reported.
+func coderOf[T any](m *Manager) (*payload.Coder[T], error) {
+	t := reflect.TypeFor[T]()
+	if known, ok := m.coders.Load(t); ok {
+		return known.(*payload.Coder[T]), nil
+	}
+	coder, err := payload.New[T](payload.Config{
+		Codec:   m.opts.Codec,
+		MaxSize: m.opts.MaxValueSize,
+		Report:  func(ctx context.Context, err error) { m.report(ctx, "encode", err) },
+	})
+	if err != nil {
+		return nil, err
+	}
+	known, _ := m.coders.LoadOrStore(t, coder)
+	return known.(*payload.Coder[T]), nil
+}

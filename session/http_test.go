@@ -1,0 +1,205 @@
+package session_test
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/cachetest"
+	"github.com/typedcache/typedcache/session"
+)
+
+func (e *everywhere) TestARequestThatIgnoresItsSessionSendsAndSetsNothing() {
+	m, trips := e.counting()
+	e.Empty(serve(m, func(*session.Session) {}, cookie(e.begin("ann"))))
+	e.Zero(trips.Load())
+}
+
+func (e *everywhere) TestAMalformedCookieCostsNoRoundTrip() {
+	token := e.begin("ann")
+	m, trips := e.counting()
+	for _, value := range []string{
+		"", "x", token[1:], token + "0", strings.ToUpper(token), "{" + token[1:], token[:40] + "}" + token[41:],
+		strings.ReplaceAll(token, ".", "0"), token[:97] + ".", strings.Repeat("a", 1<<20), "\xff" + token[1:],
+	} {
+		serve(m, func(s *session.Session) {
+			e.Equal(session.ErrAnonymous, outcome(s.User(ctx)))
+			e.NoError(s.Logout(ctx))
+		}, cookie(value))
+	}
+	e.Zero(trips.Load())
+}
+
+func (e *everywhere) TestOfSeveralCookiesTheLiveOneCounts() {
+	ended, replaced := e.begin("bob"), e.begin("")
+	e.Require().NoError(e.m.Open(ended).Logout(ctx))
+	live := e.login(replaced, "ann")
+	for _, headers := range [][]string{
+		{cookie(ended) + "; " + cookie(live)},
+		{cookie(live) + ";" + cookie(ended)},
+		{cookie("junk"), "theme=dark; " + cookie(replaced), cookie(`"` + live + `"`)}, // as HTTP/2 splits them
+		{`json={"a": "b"}; ` + strings.Repeat(cookie(ended)+"; ", 100) + cookie(live)},
+	} {
+		serve(e.m, func(s *session.Session) {
+			e.Equal("ann", outcome(s.User(ctx)))
+			e.Equal(live, s.Token())
+		}, headers...)
+	}
+	serve(e.m, func(s *session.Session) { e.Equal(session.ErrEnded, outcome(s.User(ctx))) }, cookie(ended), cookie(replaced))
+
+	other := e.begin("ann")
+	serve(e.m, func(s *session.Session) { e.NoError(s.Logout(ctx)) }, cookie(live), cookie(other))
+	e.Empty(e.listed("ann"), "the second cookie would log the next request in")
+}
+
+func onMiniredis(t *testing.T, opts session.Options) *session.Manager {
+	return newManager(t, cachetest.New(t).Client(), opts)
+}
+
+func TestOnlyTheFirst32TokensOfARequestAreChecked(t *testing.T) {
+	m := onMiniredis(t, session.Options{})
+	live := begin(t, m, "ann")
+	var cookies []string
+	for range 32 {
+		cookies = append(cookies, cookie(begin(t, m, "bob")))
+	}
+	require.NoError(t, m.RevokeAll(ctx, "bob"))
+	cookies = append(cookies, cookie(live))
+	serve(m, func(s *session.Session) { assert.Equal(t, "ann", outcome(s.User(ctx))) }, cookies[1:]...)
+	serve(m, func(s *session.Session) { assert.Equal(t, session.ErrAnonymous, outcome(s.User(ctx))) }, cookies...)
+}
+
+func TestTheCookiesAttributes(t *testing.T) {
+	for want, opts := range map[string]session.CookieOptions{
+		"__Host-session=T; Path=/; HttpOnly; Secure; SameSite=Lax":              {},
+		"session=T; Path=/; HttpOnly; SameSite=Lax":                             {Insecure: true},
+		"session=T; Path=/; Domain=example.com; HttpOnly; Secure; SameSite=Lax": {Domain: ".example.com"},
+		"session=T; Path=/shop; HttpOnly; Secure; SameSite=Lax":                 {Path: "/shop"},
+		"id=T; Path=/; HttpOnly; Secure; SameSite=None":                         {Name: "id", SameSite: http.SameSiteNoneMode},
+	} {
+		m := onMiniredis(t, session.Options{Cookie: opts})
+		header := serve(m, func(s *session.Session) { require.NoError(t, s.Login(ctx, "ann", noOptions)) })
+		set := onlyCookie(t, header)
+		assert.Equal(t, want, strings.Replace(set.Raw, set.Value, "T", 1))
+
+		header = serve(m, func(s *session.Session) { require.NoError(t, s.Logout(ctx)) }, set.Name+"="+set.Value)
+		assert.Equal(t, strings.NewReplacer("=T", "=", "HttpOnly", "Max-Age=0; HttpOnly").Replace(want), onlyCookie(t, header).Raw)
+	}
+}
+
+func TestARememberedCookieLastsAsLongAsItsSession(t *testing.T) {
+	server := cachetest.New(t)
+	m := newManager(t, server.Client(), session.Options{})
+	remember := session.LoginOptions{Remember: true, Idle: 5 * time.Hour, Lifetime: 10 * time.Hour}
+	set := onlyCookie(t, serve(m, func(s *session.Session) { require.NoError(t, s.Login(ctx, "ann", remember)) }))
+	assert.Equal(t, 10*3600, set.MaxAge)
+	server.Advance(time.Hour)
+	set = onlyCookie(t, serve(m, func(s *session.Session) { require.NoError(t, s.Rotate(ctx)) }, cookie(set.Value)))
+	assert.Equal(t, 9*3600, set.MaxAge)
+}
+
+func TestALogoutWithoutTheCookieDoesNotClearIt(t *testing.T) {
+	header := serve(onMiniredis(t, session.Options{}), func(s *session.Session) { require.NoError(t, s.Logout(ctx)) })
+	assert.Empty(t, header["Set-Cookie"])
+}
+
+func TestAResponseHasOneCookieOfOursAndKeepsTheHandlersHeaders(t *testing.T) {
+	m, w := onMiniredis(t, session.Options{}), httptest.NewRecorder()
+	var last string
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Vary", "Accept-Encoding")
+		w.Header().Set("Cache-Control", "private")
+		w.Header().Add("Set-Cookie", cookieName+"2=theirs")
+		s := m.Session(r.Context())
+		require.NoError(t, cart.Set(ctx, s, "tea"))
+		require.NoError(t, s.Logout(ctx))
+		require.NoError(t, s.Login(ctx, "ann", noOptions))
+		require.NoError(t, s.Rotate(ctx))
+		last = s.Token()
+	})
+	outer := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		m.Middleware(handler).ServeHTTP(w, r)
+		assert.Equal(t, last, m.Session(r.Context()).Token(), "a second Middleware made a second Session")
+	})
+	m.Middleware(outer).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
+	assert.Equal(t, http.Header{
+		"Vary": {"Accept-Encoding", "Cookie"}, "Cache-Control": {"private"},
+		"Set-Cookie": {cookieName + "2=theirs", cookie(last) + "; Path=/; HttpOnly; Secure; SameSite=Lax"},
+	}, w.Header())
+}
+
+func TestAnyUseKeepsTheResponseOutOfCaches(t *testing.T) {
+	header := serve(onMiniredis(t, session.Options{}), func(s *session.Session) { _, _ = s.User(ctx) })
+	assert.Equal(t, http.Header{"Vary": {"Cookie"}, "Cache-Control": {"no-store"}}, header)
+}
+
+func TestASessionThatOutlivesItsHandlerLeavesTheResponseAlone(t *testing.T) {
+	m := onMiniredis(t, session.Options{})
+	var late *session.Session
+	header := serve(m, func(s *session.Session) { late = s }, cookie(begin(t, m, "ann")))
+	require.NoError(t, late.Rotate(ctx))
+	assert.Empty(t, header)
+}
+
+func TestStreamingAndHijackingWork(t *testing.T) {
+	m, mux := onMiniredis(t, session.Options{}), http.NewServeMux()
+	firstLineRead := make(chan struct{})
+	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
+		s := m.Session(r.Context())
+		assert.NoError(t, count.Set(r.Context(), s, 1))
+		_, _ = io.WriteString(w, "first\n")
+		w.(http.Flusher).Flush()
+		<-firstLineRead
+		assert.Equal(t, 2, outcome(count.Update(r.Context(), s, addOne)))
+		_, _ = io.WriteString(w, "second\n")
+	})
+	mux.HandleFunc("/hijack", func(w http.ResponseWriter, r *http.Request) {
+		c, _, err := w.(http.Hijacker).Hijack()
+		if assert.NoError(t, err) {
+			defer c.Close()
+			assert.Equal(t, 2, outcome(count.Get(r.Context(), m.Session(r.Context()))))
+			_, _ = io.WriteString(c, "HTTP/1.0 418 Teapot\r\n\r\n")
+		}
+	})
+	server := httptest.NewServer(m.Middleware(mux))
+	defer server.Close()
+
+	stream, err := server.Client().Get(server.URL + "/stream")
+	require.NoError(t, err)
+	defer stream.Body.Close()
+	lines := bufio.NewReader(stream.Body)
+	assert.Equal(t, "first\n", outcome(lines.ReadString('\n')))
+	close(firstLineRead)
+	assert.Equal(t, "second\n", outcome(lines.ReadString('\n')))
+
+	r, err := http.NewRequest(http.MethodGet, server.URL+"/hijack", nil)
+	require.NoError(t, err)
+	r.AddCookie(onlyCookie(t, stream.Header))
+	hijacked, err := server.Client().Do(r)
+	require.NoError(t, err)
+	defer hijacked.Body.Close()
+	assert.Equal(t, http.StatusTeapot, hijacked.StatusCode)
+}
+
+func TestASessionFromNowhereIsAClearError(t *testing.T) {
+	m, other := onMiniredis(t, session.Options{}), onMiniredis(t, session.Options{})
+	var othersContext context.Context
+	other.Middleware(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { othersContext = r.Context() })).
+		ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+	for s, says := range map[*session.Session]string{
+		m.Session(ctx): "Middleware", m.Session(othersContext): "Middleware", nil: "nil or zero", {}: "nil or zero",
+	} {
+		for _, got := range append(uses(s), s.Login(ctx, "ann", noOptions), s.Logout(ctx)) {
+			assert.ErrorContains(t, got.(error), says)
+		}
+		assert.Empty(t, s.Token())
+	}
+}

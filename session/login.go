@@ -1,0 +1,127 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// maxLoginAttempts leaves room for a freeze that lapses and then a logout.
+const maxLoginAttempts = 3
+
+// errLapsed means that an attempt lost its hold on the old session, and left nothing behind.
+var errLapsed = errors.New("the old session did not stay frozen until its successor had started")
+
+// Login starts a session of user under a new token, and ends the old one. The fields
+// move over with their remaining lives, unless they are another user's.
+//
+// For 30 seconds, the same user's Login with the old token, as from a double click or
+// a retry, joins that same session. Any other use of the old token gives ErrEnded.
+func (s *Session) Login(ctx context.Context, user string, opts LoginOptions) error {
+	return s.run(ctx, "Login", func(ctx context.Context) error {
+		if err := errors.Join(checkName("the user", user), opts.check()); err != nil {
+			return err
+		}
+		l := login{manager: s.manager, bucket: bucketOf(user), start: store.SessionStart{
+			User:     user,
+			Device:   opts.Device,
+			Idle:     cmp.Or(opts.Idle, s.manager.opts.Idle),
+			Lifetime: cmp.Or(opts.Lifetime, s.manager.opts.Lifetime),
+			Remember: opts.Remember,
+		}}
+		return s.locked(ctx, forWriting, func(bool) error {
+			next, err := l.replace(ctx, s.token)
+			if err == nil {
+				s.adopt(next.token, next.snapshot)
+			}
+			return err
+		})
+	})
+}
+
+// login is one call of Login. The old session and the new may be on different Cluster
+// nodes, so no one script can move the fields, and an attempt has three steps:
+//
+//  1. Freeze the old session. No write succeeds from now on, so the copy misses none.
+//  2. Start the successor with that copy, or join it if another click has started it.
+//  3. Seal the old session. Only then is the new token handed out, so a freeze that
+//     lapses, or a logout between the steps, leaves nobody holding the copy.
+type login struct {
+	manager *Manager
+	bucket  string
+	start   store.SessionStart
+}
+
+// started is a session whose token has not been handed out yet.
+type started struct {
+	token    token
+	snapshot store.SessionSnapshot
+}
+
+func (l login) replace(ctx context.Context, old token) (started, error) {
+	if old == (token{}) {
+		return l.open(ctx, newRef(l.bucket), nil)
+	}
+	for range maxLoginAttempts {
+		next, err := l.attempt(ctx, old)
+		if !errors.Is(err, errLapsed) {
+			return next, err
+		}
+	}
+	return started{}, fmt.Errorf("%w: %w", typedcache.ErrUnavailable, errLapsed)
+}
+
+func (l login) attempt(ctx context.Context, old token) (started, error) {
+	sessions := l.manager.store
+	freeze, err := sessions.Freeze(ctx, old.proof, newRef(l.bucket))
+	if err != nil {
+		return started{}, err
+	}
+	if freeze.Status == store.SessionUnknown {
+		return l.open(ctx, newRef(l.bucket), nil)
+	}
+	next, err := l.succeed(ctx, freeze)
+	if err != nil {
+		return started{}, err
+	}
+	sealed, err := sessions.Seal(ctx, freeze)
+	if err != nil {
+		return started{}, err
+	}
+	// A user's own old session left the index as its successor started, and cannot come back.
+	replacedOwn := freeze.SameUser() && next.token.proof.SessionRef == freeze.Successor
+	if sealed || replacedOwn {
+		return next, nil
+	}
+	if err := sessions.Withdraw(ctx, next.token.proof); err != nil {
+		return started{}, err
+	}
+	return started{}, errLapsed
+}
+
+// succeed opens the frozen session's successor. If that is another user's, or has
+// ended, it starts an empty session instead.
+func (l login) succeed(ctx context.Context, freeze *store.SessionFreeze) (started, error) {
+	if freeze.Successor.Bucket == l.bucket {
+		next, err := l.open(ctx, freeze.Successor, freeze)
+		if next.snapshot.Status == store.SessionLapsed {
+			return started{}, errLapsed
+		}
+		if next.snapshot.Status != store.SessionEnded {
+			return next, err
+		}
+	}
+	return l.open(ctx, newRef(l.bucket), nil)
+}
+
+func (l login) open(ctx context.Context, ref store.SessionRef, freeze *store.SessionFreeze) (started, error) {
+	t, start := newToken(ref), l.start
+	start.Succeeds = freeze
+	snapshot, evicted, err := l.manager.store.Start(ctx, t.proof, start)
+	l.manager.purge(ctx, "Login", l.bucket, evicted)
+	return started{t, snapshot}, err
+}

@@ -1,0 +1,152 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// Manager keeps the sessions under one Prefix. It is safe for concurrent use, and
+// needs no closing.
+type Manager struct {
+	opts   Options
+	store  *store.Sessions
+	coders sync.Map // a Field's reflect.Type to its *payload.Coder
+	log    errs.Log
+}
+
+// Info describes a session. Its times are by the server's clock.
+type Info struct {
+	// ID is for Revoke and RevokeAll. It opens nothing, so it may be shown. User and
+	// Device are as Login was given them, and empty before it.
+	ID, User, Device string
+	// Started is the time of the Login, or before one, of the first write. Ends is
+	// when the session ends unless it is used again.
+	Started, LastUsed, Ends time.Time
+}
+
+func infoOf(s *store.SessionSnapshot) Info {
+	return Info{ID: s.ID, User: s.User, Device: s.Device, Started: s.Started, LastUsed: s.LastUsed, Ends: s.Ends}
+}
+
+// ring matches a *redis.Ring, and a type that embeds one.
+type ring interface {
+	GetShardClientForKey(key string) (*redis.Client, error)
+}
+
+// New returns a Manager on client, which stays the caller's to close. Redis need
+// not be up. New refuses a Ring.
+func New(client redis.UniversalClient, opts Options) (*Manager, error) {
+	opts, optionsErr := opts.withDefaults()
+	c, clientErr := conn.New(client, opts.Timeout)
+	if _, isRing := client.(ring); isRing {
+		clientErr = errors.New("the client is a Ring, whose shards come and go: one that returned would undo logouts")
+	}
+	if err := errors.Join(optionsErr, clientErr); err != nil {
+		return nil, fmt.Errorf("session: New: %w", err)
+	}
+	return &Manager{opts: opts, store: &store.Sessions{
+		Conn: c, Layout: store.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
+	}}, nil
+}
+
+// contextKey lets the sessions of several Managers share a request.
+type contextKey struct{ manager *Manager }
+
+// Middleware gives each request a Session. It sends nothing and sets no header
+// until the handler uses that, and passes the ResponseWriter on as it is.
+func (m *Manager) Middleware(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Context().Value(contextKey{m}) != nil {
+			next.ServeHTTP(w, r) // applied twice: a second Session would not see the first one's writes
+			return
+		}
+		s := m.newSession()
+		s.http = &exchange{opts: &m.opts.Cookie, request: r, response: w}
+		defer s.http.finish()
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), contextKey{m}, s)))
+	})
+}
+
+// Session returns the session of the request that ctx belongs to. Outside
+// Middleware, every use of the result is an error.
+func (m *Manager) Session(ctx context.Context) *Session {
+	if s, ok := ctx.Value(contextKey{m}).(*Session); ok {
+		return s
+	}
+	s := m.newSession()
+	s.unusable = errNoMiddleware
+	return s
+}
+
+// Open returns the session of a token that came without a cookie, or of none for "".
+// It is checked at its first use, so open it anew for each request or check. After
+// Login, Rotate or a first write, send the client what Token returns.
+func (m *Manager) Open(token string) *Session {
+	s := m.newSession()
+	if t, ok := parseToken(token); ok {
+		s.presented = append(s.presented, t)
+	}
+	return s
+}
+
+// List returns the user's live sessions, most recently used first. It renews none.
+func (m *Manager) List(ctx context.Context, user string) ([]Info, error) {
+	var infos []Info
+	err := m.runFor(ctx, "List", user, func(ctx context.Context, bucket string) error {
+		live, err := m.store.List(ctx, bucket)
+		for i := range live {
+			infos = append(infos, infoOf(&live[i]))
+		}
+		return err
+	})
+	return infos, err
+}
+
+// Revoke ends the user's session with that Info.ID. One that has ended, or is
+// another user's, is no error and stays as it is.
+func (m *Manager) Revoke(ctx context.Context, user, id string) error {
+	return m.runFor(ctx, "Revoke", user, func(ctx context.Context, bucket string) error {
+		if !isPart(id) {
+			return fmt.Errorf("the id is not an Info.ID, which has %d hex digits", partLength)
+		}
+		_, err := m.store.End(ctx, store.SessionRef{Bucket: bucket, ID: id})
+		return err
+	})
+}
+
+// RevokeAll ends all the user's sessions at once, but for those with the given Info.IDs.
+func (m *Manager) RevokeAll(ctx context.Context, user string, exceptIDs ...string) error {
+	const op = "RevokeAll"
+	return m.runFor(ctx, op, user, func(ctx context.Context, bucket string) error {
+		ended, err := m.store.EndAll(ctx, bucket, exceptIDs)
+		m.purge(ctx, op, bucket, ended)
+		return err
+	})
+}
+
+// runFor runs an operation on a user's sessions.
+func (m *Manager) runFor(ctx context.Context, op, user string, do func(ctx context.Context, bucket string) error) error {
+	return m.run(ctx, op, func(ctx context.Context) error {
+		if err := checkName("the user", user); err != nil {
+			return err
+		}
+		return do(ctx, bucketOf(user))
+	})
+}
+
+// purge frees the memory of ended sessions. If that fails they expire, so op has succeeded all the same.
+func (m *Manager) purge(ctx context.Context, op, bucket string, ids []string) {
+	if err := m.store.Purge(ctx, bucket, ids); err != nil {
+		m.report(ctx, op, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
+	}
+}

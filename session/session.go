@@ -1,0 +1,258 @@
+package session
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// Session is one request's view of a session: what its first use fetched, and its
+// own writes since. It is safe for concurrent use.
+type Session struct {
+	manager  *Manager
+	http     *exchange
+	unusable error
+
+	// lock guards the rest, and is held across exchanges with Redis, so that no write
+	// carries a token that another goroutine is replacing. It is a channel so that a
+	// wait for it can end with its context.
+	lock  chan struct{}
+	begun bool // the request's cookies have been read
+	// presented are the client's tokens: until they are checked all the well-formed
+	// ones, and then those that Redis knew.
+	presented []token
+	checked   bool
+	token     token                 // zero if the snapshot's Status is SessionUnknown
+	snapshot  store.SessionSnapshot // set once checked
+}
+
+func (m *Manager) newSession() *Session {
+	return &Session{manager: m, lock: make(chan struct{}, 1)}
+}
+
+// User returns who is logged in, or ErrAnonymous.
+func (s *Session) User(ctx context.Context) (string, error) {
+	var user string
+	err := s.run(ctx, "User", func(ctx context.Context) error {
+		return s.view(ctx, func() error {
+			user = s.snapshot.User
+			if user == "" {
+				return ErrAnonymous
+			}
+			return nil
+		})
+	})
+	return user, err
+}
+
+// Info describes the session. It gives typedcache.ErrMiss if nothing is stored yet.
+func (s *Session) Info(ctx context.Context) (Info, error) {
+	var info Info
+	err := s.run(ctx, "Info", func(ctx context.Context) error {
+		return s.view(ctx, func() error {
+			if !s.exists() {
+				return typedcache.ErrMiss
+			}
+			info = infoOf(&s.snapshot)
+			return nil
+		})
+	})
+	return info, err
+}
+
+// Token returns the current token, or "" if there is none. It sends nothing, so
+// before the session's first use this is the client's own, unchecked.
+func (s *Session) Token() string {
+	if s == nil || s.manager == nil {
+		return ""
+	}
+	s.lock <- struct{}{}
+	defer s.unlock()
+	s.begin()
+	switch {
+	case s.exists():
+		return s.token.text
+	case !s.checked && len(s.presented) > 0:
+		return s.presented[0].text
+	}
+	return ""
+}
+
+// Rotate gives the session a new token and keeps all else, as is wise after a change
+// of privilege. Without a session it does nothing.
+func (s *Session) Rotate(ctx context.Context) error {
+	return s.run(ctx, "Rotate", func(ctx context.Context) error {
+		return s.change(ctx, func(bool) error {
+			if !s.exists() {
+				return nil
+			}
+			next := newToken(s.token.proof.SessionRef)
+			status, lifetimeLeft, err := s.manager.store.Rotate(ctx, s.token.proof, next.proof.Digest)
+			if err := refusal(status, err); err != nil {
+				return err
+			}
+			s.snapshot.LifetimeLeft = lifetimeLeft
+			s.adopt(next, s.snapshot)
+			return nil
+		})
+	})
+}
+
+// Logout ends the session with all its fields, and clears the cookie. The Session is
+// then as one without a token, so a Set starts a new one.
+//
+// If a Login has just put another user's session in the place of this one, or any
+// user's in the place of an anonymous one, that session and its cookie stay.
+func (s *Session) Logout(ctx context.Context) error {
+	return s.run(ctx, "Logout", func(ctx context.Context) error {
+		return s.locked(ctx, forWriting, func(bool) error { return s.logout(ctx) })
+	})
+}
+
+func (s *Session) logout(ctx context.Context) error {
+	// Any other live cookie of our name would log the next request in again.
+	refs := map[store.SessionRef]bool{}
+	for _, t := range s.presented {
+		refs[t.proof.SessionRef] = true
+	}
+	if s.token != (token{}) {
+		refs[s.token.proof.SessionRef] = true
+	}
+	superseded := false
+	for ref := range refs {
+		successorLeft, err := s.manager.store.End(ctx, ref)
+		if err != nil {
+			return err
+		}
+		if ref == s.token.proof.SessionRef {
+			superseded = successorLeft
+		}
+	}
+	if superseded {
+		s.snapshot = store.SessionSnapshot{Status: store.SessionReplaced}
+		return nil
+	}
+	s.presented, s.token = nil, token{}
+	s.snapshot = store.SessionSnapshot{Status: store.SessionUnknown}
+	s.http.clearCookie()
+	return nil
+}
+
+// run is Manager.run for a Session that may be of no use.
+func (s *Session) run(ctx context.Context, op string, do func(context.Context) error) error {
+	if s == nil || s.manager == nil {
+		return fmt.Errorf("session: %s: %w", op, errNoManager)
+	}
+	if s.unusable != nil {
+		do = func(context.Context) error { return s.unusable }
+	}
+	return s.manager.run(ctx, op, do)
+}
+
+// purpose says why a token is checked. Writes try even a server that is known to be away.
+type purpose bool
+
+const (
+	forReading purpose = false
+	forWriting purpose = true
+)
+
+// locked calls do with the lock held and the token checked. It tells do whether
+// the snapshot was fetched just now.
+func (s *Session) locked(ctx context.Context, why purpose, do func(fresh bool) error) error {
+	select {
+	case s.lock <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer s.unlock()
+	if s.checked {
+		return do(false)
+	}
+	s.begin()
+	if err := s.check(ctx, why); err != nil {
+		return err
+	}
+	return do(true)
+}
+
+func (s *Session) unlock() { <-s.lock }
+
+// view is locked for a read of the snapshot, which a replaced token may not make.
+func (s *Session) view(ctx context.Context, do func() error) error {
+	return s.locked(ctx, forReading, func(bool) error {
+		if s.snapshot.Status == store.SessionReplaced {
+			return ErrEnded
+		}
+		return do()
+	})
+}
+
+// change is locked for a write. A replaced token must not even start a session,
+// whose cookie would overwrite the one that replaced it.
+func (s *Session) change(ctx context.Context, do func(fresh bool) error) error {
+	return s.locked(ctx, forWriting, func(fresh bool) error {
+		if s.snapshot.Status == store.SessionReplaced {
+			return ErrEnded
+		}
+		return do(fresh)
+	})
+}
+
+func (s *Session) begin() {
+	if !s.begun && s.http != nil {
+		s.presented = s.http.begin()
+	}
+	s.begun = true
+}
+
+// check picks the first live token, or else the first replaced one. After an error
+// the Session stays unchecked, so that its next use asks again.
+func (s *Session) check(ctx context.Context, why purpose) error {
+	proofs := make([]store.SessionProof, len(s.presented))
+	for i, t := range s.presented {
+		proofs[i] = t.proof
+	}
+	snapshots, err := s.manager.store.Load(ctx, proofs, why == forWriting)
+	if err != nil {
+		return err
+	}
+	s.checked, s.snapshot.Status = true, store.SessionUnknown
+	known := s.presented[:0]
+	for i, t := range s.presented {
+		status := snapshots[i].Status
+		if status == store.SessionUnknown {
+			continue
+		}
+		if len(known) == 0 || status == store.SessionLive && !s.exists() {
+			s.token, s.snapshot = t, snapshots[i]
+		}
+		known = append(known, t)
+	}
+	s.presented = known
+	return nil
+}
+
+// exists reports whether there was a session when this one last looked.
+func (s *Session) exists() bool { return s.snapshot.Status == store.SessionLive }
+
+// adopt makes a token of our own making the current one, and sends it to the browser.
+func (s *Session) adopt(t token, snapshot store.SessionSnapshot) {
+	s.token, s.snapshot = t, snapshot
+	var keep time.Duration
+	if snapshot.Remember {
+		keep = snapshot.LifetimeLeft
+	}
+	s.http.setCookie(t, keep)
+}
+
+// refusal returns the error of a script that needed the token to be live still.
+func refusal(status store.SessionStatus, err error) error {
+	if status == store.SessionUnknown || status == store.SessionReplaced {
+		return ErrEnded
+	}
+	return err
+}

@@ -1,0 +1,100 @@
+package session
+
+// This file holds a Field's operations as they are on bytes, and keeps the
+// Session's snapshot in step with them.
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// errChanged means that a write's condition did not hold.
+var errChanged = errors.New("the value has changed")
+
+// cached returns a value from the snapshot.
+func (s *Session) cached(ctx context.Context, name string) (found store.SessionFound, err error) {
+	err = s.view(ctx, func() error {
+		found.Entry, found.Present = s.snapshot.Values[name]
+		return nil
+	})
+	return found, err
+}
+
+// current returns a value as Redis has it now.
+func (s *Session) current(ctx context.Context, name string) (found store.SessionFound, err error) {
+	err = s.change(ctx, func(fresh bool) error {
+		if fresh || !s.exists() {
+			found.Entry, found.Present = s.snapshot.Values[name]
+			return nil
+		}
+		found, err = s.manager.store.Read(ctx, s.token.proof, name)
+		return refusal(found.Status, err)
+	})
+	return found, err
+}
+
+func (s *Session) take(ctx context.Context, name string) (found store.SessionFound, err error) {
+	err = s.change(ctx, func(fresh bool) error {
+		_, seen := s.snapshot.Values[name]
+		if !s.exists() || fresh && !seen {
+			return nil
+		}
+		found, err = s.manager.store.Take(ctx, s.token.proof, name)
+		return s.forget(name, refusal(found.Status, err))
+	})
+	return found, err
+}
+
+func (s *Session) remove(ctx context.Context, name string) error {
+	return s.change(ctx, func(bool) error {
+		if !s.exists() {
+			return nil
+		}
+		return s.forget(name, refusal(s.manager.store.Delete(ctx, s.token.proof, name)))
+	})
+}
+
+// forget takes a value out of the snapshot unless its deletion failed with err, which it returns.
+func (s *Session) forget(name string, err error) error {
+	if err == nil {
+		delete(s.snapshot.Values, name)
+	}
+	return err
+}
+
+func (s *Session) write(ctx context.Context, value store.SessionValue, condition store.SessionCondition) error {
+	return s.change(ctx, func(bool) error {
+		if !s.exists() {
+			return s.startWith(ctx, value, condition)
+		}
+		status, err := s.manager.store.Write(ctx, s.token.proof, value, condition)
+		switch status {
+		case store.SessionLive:
+			s.snapshot.Values[value.Name] = entry.Entry{Kind: entry.Value, Payload: value.Payload}
+		case store.SessionChanged:
+			return errChanged
+		case store.SessionTooLarge:
+			return fmt.Errorf("%w: the session's values would pass %d bytes together, where each counts as at least 1 KiB",
+				typedcache.ErrTooLarge, s.manager.store.MaxWeight)
+		}
+		return refusal(status, err)
+	})
+}
+
+// startWith starts an anonymous session, under a token of our own making.
+func (s *Session) startWith(ctx context.Context, value store.SessionValue, condition store.SessionCondition) error {
+	if condition != store.SessionAlways && condition != store.SessionIfAbsent {
+		return errChanged // another goroutine has logged out since the value was read
+	}
+	t, opts := newToken(newRef(randomPart())), &s.manager.opts
+	snapshot, _, err := s.manager.store.Start(ctx, t.proof, store.SessionStart{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
+	if err == nil {
+		s.adopt(t, snapshot)
+	}
+	return err
+}
