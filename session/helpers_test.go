@@ -52,7 +52,7 @@ type everywhere struct {
 func TestEverywhere(t *testing.T) {
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		t.Run("auto", func(t *testing.T) { suite.Run(t, &everywhere{Deployment: d}) })
-		if d.FieldExpiry() {
+		if d.Servers[0].Real() && d.FieldExpiry() { // miniredis compiles each script anew, and once is slow enough
 			t.Run("fallback", func(t *testing.T) { suite.Run(t, &everywhere{Deployment: d, fallback: true}) })
 		}
 	})

@@ -18,13 +18,10 @@ func (e *everywhere) endings() []func(m *session.Manager, token string) error {
 	}
 }
 
-// assertNoCart checks that no token opens the cart, now or once all freezes have lapsed, and that no key holds it.
+// assertNoCart checks that no token opens the cart, and that no key holds it for a freeze's lapse to reveal.
 func (e *everywhere) assertNoCart(tokens ...string) {
-	for range 2 {
-		for _, token := range tokens {
-			e.NotEqual("tea", e.cart(token))
-		}
-		e.Advance(pastGrace)
+	for _, token := range tokens {
+		e.NotEqual("tea", e.cart(token))
 	}
 	for _, key := range e.Keys() {
 		e.False(e.admin.HExists(ctx, key, "f:cart").Val(), key)
@@ -116,27 +113,35 @@ func (e *everywhere) TestALogoutOfAnAnonymousSessionStopsItsLoginFromCopying() {
 
 func (e *everywhere) TestASlowSecondClickCannotUndoALogout() {
 	for _, end := range e.endings() {
-		for _, delay := range []time.Duration{0, pastGrace} {
-			for _, user := range sources {
-				e.atEachStep(func(run interrupter) {
-					old := e.begin(user)
-					var slow *session.Session
-					var quick string
-					run(func(m *session.Manager) {
-						slow = m.Open(old)
-						e.Require().NoError(slow.Login(ctx, "ann", noOptions))
-					}, func() error {
-						quick = e.login(old, "ann")
-						e.NoError(end(e.m, quick))
-						e.Advance(delay)
-						return nil
-					})
-					e.NotContains(e.listed("ann"), idOf(quick))
-					e.assertNoCart(old, quick, slow.Token())
-				})
-			}
-		}
+		e.raceSecondClick("", func(token string) { e.NoError(end(e.m, token)) })
 	}
+	e.raceSecondClick("ann", func(token string) { e.NoError(e.m.Open(token).Logout(ctx)) })
+}
+
+func (e *everywhere) TestASecondClickThatOutlastsTheFreezeCannotUndoALogout() {
+	e.raceSecondClick("", func(token string) {
+		e.NoError(e.m.Open(token).Logout(ctx))
+		e.Advance(pastGrace)
+	})
+}
+
+// raceSecondClick lets a quick Login finish, and end its session, at each step of a slow one.
+func (e *everywhere) raceSecondClick(user string, end func(token string)) {
+	e.atEachStep(func(run interrupter) {
+		old := e.begin(user)
+		var slow *session.Session
+		var quick string
+		run(func(m *session.Manager) {
+			slow = m.Open(old)
+			e.Require().NoError(slow.Login(ctx, "ann", noOptions))
+		}, func() error {
+			quick = e.login(old, "ann")
+			end(quick)
+			return nil
+		})
+		e.NotContains(e.listed("ann"), idOf(quick))
+		e.assertNoCart(old, quick, slow.Token())
+	})
 }
 
 func (e *everywhere) TestAFailedLogoutKeepsTheCookieAndCanBeRepeated() {

@@ -78,8 +78,13 @@ func (d *Deployment) Keys() []string {
 	return keys
 }
 
-// Flush deletes all keys.
+// Flush deletes all keys, and sets a real server's clock back to the true time. While it
+// is moved, each call must send its script's whole source, which is slow.
 func (d *Deployment) Flush() {
+	clock := &d.Servers[0].clock
+	clock.mu.Lock()
+	clock.offset = 0
+	clock.mu.Unlock()
 	for _, s := range d.Servers {
 		s.Do("flushall")
 	}
