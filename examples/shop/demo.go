@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -10,23 +9,27 @@ import (
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// browser keeps its cookie even past a logout, to show that it is then worthless.
+// browser keeps the cookie that it was last sent.
 type browser struct {
 	handler http.Handler
-	cookie  *http.Cookie
-	csrf    string
+	site    string // Sec-Fetch-Site
+	cookie  atomic.Pointer[http.Cookie]
 }
 
 func (b *browser) do(method, path, body string) *httptest.ResponseRecorder {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(method, path, strings.NewReader(body))
-	r.Header.Set("X-CSRF-Token", b.csrf)
-	if b.cookie != nil {
-		r.AddCookie(b.cookie)
+	r.Header.Set("Sec-Fetch-Site", b.site)
+	if cookie := b.cookie.Load(); cookie != nil {
+		r.AddCookie(cookie)
 	}
 	b.handler.ServeHTTP(w, r)
+	if cookie, err := http.ParseSetCookie(w.Header().Get("Set-Cookie")); err == nil {
+		b.cookie.Store(cookie)
+	}
 	return w
 }
 
@@ -36,7 +39,7 @@ func demo(ctx context.Context, s *shop, out io.Writer) error {
 	if err := errors.Join(s.products.Clear(ctx), s.logins.Reset(ctx, "192.0.2.1")); err != nil {
 		return err
 	}
-	show := func(what string, callers int, method, path, body string) *httptest.ResponseRecorder {
+	show := func(what string, callers int, method, path, body string) {
 		start, loads := time.Now(), s.products.Stats().Loads
 		var wg sync.WaitGroup
 		for range callers - 1 {
@@ -44,9 +47,8 @@ func demo(ctx context.Context, s *shop, out io.Writer) error {
 		}
 		w := b.do(method, path, body)
 		wg.Wait()
-		fmt.Fprintf(out, "%-22s %-4s %-17s %4d ms  loads: %d  %d %s", what, method, path,
-			time.Since(start).Milliseconds(), s.products.Stats().Loads-loads, w.Code, w.Body)
-		return w
+		fmt.Fprintf(out, "%-22s %-4s %-18s %4d ms  loads: %d  %d %s\n", what, method, path,
+			time.Since(start).Milliseconds(), s.products.Stats().Loads-loads, w.Code, strings.TrimSpace(w.Body.String()))
 	}
 
 	show("a miss", 1, "GET", "/products/1", "")
@@ -58,22 +60,20 @@ func demo(ctx context.Context, s *shop, out io.Writer) error {
 	show("which is remembered", 1, "GET", "/products/9", "")
 
 	fmt.Fprintln(out)
-	cookie, err := http.ParseSetCookie(show("a login", 1, "POST", "/login?name=guest", "").Header().Get("Set-Cookie"))
-	if err != nil {
-		return fmt.Errorf("the login set no cookie: %w", err)
-	}
-	b.cookie = cookie
-	show("no CSRF token", 1, "POST", "/cart/1", "")
-	var session Session
-	if err := json.NewDecoder(b.do("GET", "/session", "").Body).Decode(&session); err != nil {
-		return fmt.Errorf("reading the session: %w", err)
-	}
-	b.csrf = session.CSRF
+	show("a cart before a login", 1, "POST", "/cart/2", "")
+	show("a login", 1, "POST", "/login?name=guest", "")
 	show("10 additions at once", 10, "POST", "/cart/1", "")
 	show("none of them lost", 1, "GET", "/session", "")
-	show("a logout", 1, "POST", "/logout", "")
-	show("the old cookie", 1, "GET", "/session", "")
-	for range 4 {
+	b.site = "cross-site"
+	show("another site's form", 1, "POST", "/logout", "")
+
+	laptop := b
+	b = &browser{handler: s.routes()}
+	show("a second device", 1, "POST", "/login?name=guest", "")
+	show("which ends them all", 1, "POST", "/logout-everywhere", "")
+	b, laptop.site = laptop, "same-origin"
+	show("the first device", 1, "GET", "/session", "")
+	for range 3 {
 		b.do("POST", "/login", "")
 	}
 	show("a 6th login a minute", 1, "POST", "/login?name=guest", "")

@@ -55,7 +55,7 @@ func run(ctx context.Context, url, listen string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Try: curl -i http://%s/products/1\n", listener.Addr())
+	fmt.Fprintf(out, "Try: curl -i http://%[1]s/products/1 or log in at http://%[1]s/\n", listener.Addr())
 	server := &http.Server{Handler: shop.routes(), ReadHeaderTimeout: 10 * time.Second}
 	context.AfterFunc(ctx, func() { _ = server.Close() })
 	if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +28,7 @@ func TestDemo(t *testing.T) {
 			require.NoError(t, run(t.Context(), url, "", &out))
 			for _, line := range []string{
 				`a miss .* loads: 1  200`, `a hit .* loads: 0  200`, `100 callers .* loads: 1  200`, `the new price .*1900`,
-				`remembered .* loads: 0  404`, `no CSRF token .* 403`, `none of them lost .*"1":10`, `the old cookie .* 401`, `6th login .* 429`,
+				`remembered .* loads: 0  404`, `none of them lost .*"1":10,"2":1`, `another site.* 403`, `the first device .* 401`, `6th login .* 429`,
 			} {
 				assert.Regexp(t, line, out.String())
 			}
@@ -51,18 +52,45 @@ func TestListen(t *testing.T) {
 	assert.NoError(t, <-done)
 }
 
-func TestLoginSlides(t *testing.T) {
-	server := cachetest.New(t)
+// loggedIn returns a browser that has logged in as guest.
+func loggedIn(t *testing.T, server *cachetest.Server) *browser {
 	s, err := newShop(server.Client())
 	require.NoError(t, err)
-	defer s.close()
+	t.Cleanup(s.close)
 	b := &browser{handler: s.routes()}
-	b.cookie, err = http.ParseSetCookie(b.do("POST", "/login?name=guest", "").Header().Get("Set-Cookie"))
-	require.NoError(t, err)
+	require.Equal(t, http.StatusSeeOther, b.do("POST", "/login?name=guest", "").Code)
+	return b
+}
+
+func (b *browser) home() string { return b.do("GET", "/", "").Body.String() }
+
+func TestLoginSlides(t *testing.T) {
+	server := cachetest.New(t)
+	b := loggedIn(t, server)
 	for range 3 {
-		server.Advance(23 * time.Hour)
+		server.Advance(time.Hour)
 		require.Equal(t, http.StatusOK, b.do("GET", "/session", "").Code)
 	}
-	server.Advance(24 * time.Hour)
+	server.Advance(2 * time.Hour)
 	assert.Equal(t, http.StatusUnauthorized, b.do("GET", "/session", "").Code)
+}
+
+func TestAFlashIsShownOnce(t *testing.T) {
+	b := loggedIn(t, cachetest.New(t))
+	assert.Contains(t, b.home(), "Welcome.")
+	assert.NotContains(t, b.home(), "Welcome.")
+	b.do("POST", "/logout", "")
+	assert.Regexp(t, `(?s)You are logged out\..*Log in`, b.home())
+}
+
+func TestOneDeviceLogsAnotherOut(t *testing.T) {
+	server := cachetest.New(t)
+	laptop, phone := loggedIn(t, server), loggedIn(t, server)
+	others := regexp.MustCompile(`/devices/\w+/logout`)
+	actions := others.FindAllString(laptop.home(), -1)
+	require.Len(t, actions, 1)
+	laptop.do("POST", actions[0], "")
+	assert.NotRegexp(t, others, laptop.home())
+	assert.Contains(t, laptop.home(), "Devices of guest")
+	assert.Contains(t, phone.home(), "Log in")
 }
