@@ -27,6 +27,7 @@ func speedPlan(l *lab, batch int) []experiment {
 	stored := sync.OnceValue(func() reads { return newReads(l) })
 	near := sync.OnceValue(func() []contender { return stored().remote(l.addr) })
 	far := sync.OnceValue(func() []contender { return stored().remote(l.distant()) })
+	sessions := sync.OnceValue(func() []contender { return sessionRequests(l) })
 	pipelined := []target{faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)}
 	scales := []target{{batchName(10 * batch), batchName(batch), nanos, "time", 1.5}, {batchName(10 * batch), batchName(batch), memory, "memory", 1.5}}
 	return []experiment{
@@ -39,6 +40,8 @@ func speedPlan(l *lab, batch int) []experiment {
 		{"local hit, 64 goroutines", 64, func() []contender { return stored().local() }, []target{faster(ours, peerDoCache, 1.2), faster(oursShared, peerDoCache, 10)}},
 		{"cold key, 1 goroutine", 1, func() []contender { return coldKeys(l) }, []target{faster(ours, plain, 0.5)}},
 		{"token bucket, 64 goroutines", 64, func() []contender { return limiters(l) }, []target{faster(ours, peerRate, 1.5)}},
+		{"session request, 1 goroutine", 1, sessions, []target{faster(ours, peerSessions, 1.6)}},
+		{"session request, 64 goroutines", 64, sessions, []target{faster(ours, peerSessions, 2.5)}},
 		{"hash field Get", 1, func() []contender { return fieldReads(l) }, []target{faster("native", plain, 0.85), faster("fallback", plain, 0.6)}},
 		{"hash field Set", 1, func() []contender { return fieldWrites(l) }, []target{{"fallback, 20,000 fields", "fallback, 200 fields", nanos, "time", 1.2}}},
 		{"warm batch, for each key", 1, func() []contender { return batches(l, batch, false) }, scales},
