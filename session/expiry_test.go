@@ -115,11 +115,7 @@ func (e *everywhere) TestASlowLoginLengthensNoFieldsLife() {
 	e.atEachStep(func(run interrupter) {
 		old := e.m.Open("")
 		e.Require().NoError(code.Set(ctx, old, "1234"))
-		var s *session.Session
-		run(func(m *session.Manager) {
-			s = m.Open(old.Token())
-			e.Require().NoError(s.Login(ctx, "ann", noOptions))
-		}, func() error { e.Advance(15 * time.Second); return nil })
+		s := e.interruptedLogin(run, old.Token(), func() error { e.Advance(15 * time.Second); return nil })
 		e.Advance(code.TTL - 10*time.Second)
 		e.Equal(typedcache.ErrMiss, outcome(code.Get(ctx, e.m.Open(s.Token()))))
 	})

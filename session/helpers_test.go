@@ -192,6 +192,15 @@ func (e *everywhere) atEachStep(scenario func(run interrupter)) {
 	}
 }
 
+// interruptedLogin returns the Session that has logged ann in with the old token.
+func (e *everywhere) interruptedLogin(run interrupter, old string, interrupt func() error) (s *session.Session) {
+	run(func(m *session.Manager) {
+		s = m.Open(old)
+		e.Require().NoError(s.Login(ctx, "ann", noOptions))
+	}, interrupt)
+	return s
+}
+
 // serve sends a request with the Cookie headers through m's Middleware to handle.
 func serve(m *session.Manager, handle func(*session.Session), cookies ...string) http.Header {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)

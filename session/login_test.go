@@ -94,12 +94,8 @@ func (e *everywhere) TestLoginNeverCopiesAnotherUsersFields() {
 func (e *everywhere) TestOfTwoUsersWithOneOldTokenOneGetsTheFields() {
 	e.atEachStep(func(run interrupter) {
 		old := e.begin("")
-		var ann *session.Session
 		var bobs string
-		run(func(m *session.Manager) {
-			ann = m.Open(old)
-			e.Require().NoError(ann.Login(ctx, "ann", noOptions))
-		}, func() error { bobs = e.login(old, "bob"); return nil })
+		ann := e.interruptedLogin(run, old, func() error { bobs = e.login(old, "bob"); return nil })
 		e.Equal([]any{"ann", "bob"}, []any{e.user(ann.Token()), e.user(bobs)})
 		e.ElementsMatch([]any{"tea", typedcache.ErrMiss}, []any{e.cart(ann.Token()), e.cart(bobs)})
 		e.Advance(pastGrace)
@@ -137,12 +133,8 @@ func (e *everywhere) TestALoginThatOutlastsItsFreezeLosesNoWrite() {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin(user)
 			writer := e.inFlight(old)
-			var s *session.Session
 			var wrote error
-			run(func(m *session.Manager) {
-				s = m.Open(old)
-				e.Require().NoError(s.Login(ctx, "ann", noOptions))
-			}, func() error {
+			s := e.interruptedLogin(run, old, func() error {
 				e.Advance(pastGrace)
 				wrote = cart.Set(ctx, writer, "coffee")
 				return nil
@@ -157,12 +149,8 @@ func (e *everywhere) TestADoubleClickIsOneSessionWithItsCart() {
 	for _, user := range sources {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin(user)
-			var slow *session.Session
 			var quick string
-			run(func(m *session.Manager) {
-				slow = m.Open(old)
-				e.Require().NoError(slow.Login(ctx, "ann", noOptions))
-			}, func() error {
+			slow := e.interruptedLogin(run, old, func() error {
 				quick = e.login(old, "ann")
 				e.NoError(cart.Set(ctx, e.m.Open(quick), e.cart(quick).(string)+" and cake"))
 				return nil

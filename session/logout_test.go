@@ -61,11 +61,7 @@ func (e *everywhere) TestALoginCannotBringBackTheFieldsOfAnEndedSession() {
 	for _, end := range e.endings() {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin("ann")
-			var s *session.Session
-			run(func(m *session.Manager) {
-				s = m.Open(old)
-				e.Require().NoError(s.Login(ctx, "ann", noOptions))
-			}, func() error { e.NoError(end(e.m, old)); return nil })
+			s := e.interruptedLogin(run, old, func() error { e.NoError(end(e.m, old)); return nil })
 			e.assertNoCart(old, s.Token(), e.login(old, "ann"))
 		})
 	}
@@ -129,12 +125,8 @@ func (e *everywhere) TestASecondClickThatOutlastsTheFreezeCannotUndoALogout() {
 func (e *everywhere) raceSecondClick(user string, end func(token string)) {
 	e.atEachStep(func(run interrupter) {
 		old := e.begin(user)
-		var slow *session.Session
 		var quick string
-		run(func(m *session.Manager) {
-			slow = m.Open(old)
-			e.Require().NoError(slow.Login(ctx, "ann", noOptions))
-		}, func() error {
+		slow := e.interruptedLogin(run, old, func() error {
 			quick = e.login(old, "ann")
 			end(quick)
 			return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -154,9 +155,24 @@ func TestALoginThatLosesAnyReplyCanBeRepeated(t *testing.T) {
 	})
 }
 
+// documentedCommands are those of docs/sessions.md, but for the three of native field expiry.
+const documentedCommands = "EVAL EVALSHA TIME HGET HMGET HGETALL HKEYS HRANDFIELD HSET HDEL PTTL PEXPIRE EXISTS SET DEL " +
+	"ZADD ZREM ZCARD ZSCORE ZRANGE ZREVRANGE ZREMRANGEBYRANK"
+
 func TestDocumentedACLRightsAreEnough(t *testing.T) {
+	t.Run("categories", func(t *testing.T) { testACLRights(t, "@read @write @scripting time") })
+	t.Run("commands", func(t *testing.T) { testACLRights(t, documentedCommands) })
+}
+
+func testACLRights(t *testing.T, rights string) {
 	redistest.EachReal(t, func(t *testing.T, server *redistest.Server) {
-		server.Do("acl", "setuser", "app", "on", ">pw", "~s:*", "+@read", "+@write", "+@scripting", "+time")
+		granted := strings.Fields(rights)
+		if rights == documentedCommands && server.FieldExpiry() {
+			granted = append(granted, "HPTTL", "HPEXPIRE", "HPERSIST")
+		}
+		for _, right := range granted {
+			server.Do("acl", "setuser", "app", "on", ">pw", "~s:*", "+"+right)
+		}
 		m := newManager(t, server.ClientWith(redis.Options{Username: "app", Password: "pw"}), session.Options{MaxPerUser: 1})
 		begin(t, m, "ann")
 		s := m.Open(begin(t, m, ""))
