@@ -17,11 +17,17 @@
 // can then no longer store its result. When Redis is down, frozen or full,
 // GetOrLoad answers from the loader, and soon stops waiting for Redis.
 //
-// # Sessions
+// # Tags
+//
+// [Tags] invalidate groups of entries, such as every list that holds a product. A
+// loader can name its tags with [AddTags] after its query, and still loses to an
+// [Tags.Invalidate] that came in between.
+//
+// # Hashes
 //
 // A [HashField] keeps values in the fields of a hash, each with its own TTL, on
 // every server from Redis 6.2 on. Several of them, of different types, can share
-// one hash, which one call deletes: a login session.
+// one hash, which one call deletes.
 //
 // # Errors
 //
@@ -31,7 +37,8 @@
 //
 // # Other packages
 //
-// Package codec has the encodings, ratelimit a rate limiter with HTTP middleware,
-// and cachetest an in-process Redis for unit tests. The manual is in the docs
+// Package session has login sessions, ratelimit a rate limiter with HTTP middleware,
+// codec the encodings, and otelcache traces and metrics. cachetest is an in-process
+// Redis for unit tests, and embedded one for development. The manual is in the docs
 // folder of the repository.
 package typedcache

@@ -140,6 +140,30 @@ func ExampleOverrideTTL() {
 	// Output: 4m50s <nil>
 }
 
+func ExampleTags() {
+	client, done := connect()
+	defer done()
+	tags, _ := typedcache.NewTags(client, typedcache.TagOptions{Prefix: "tag:"})
+	defer tags.Close()
+	lists, _ := typedcache.New[[]Product](client, typedcache.Options{Prefix: "list:", TTL: time.Hour, Tags: tags})
+	defer lists.Close()
+
+	teapot := Product{Name: "Teapot", Cents: 2400}
+	query := func(ctx context.Context) ([]Product, error) {
+		typedcache.AddTags(ctx, "product:"+teapot.Name) // for each product that the query found
+		return []Product{teapot}, nil
+	}
+	fmt.Println(lists.GetOrLoad(ctx, "kitchen", query))
+
+	teapot.Cents = 1900
+	fmt.Println(tags.Invalidate(ctx, "product:Teapot"))
+	fmt.Println(lists.GetOrLoad(ctx, "kitchen", query))
+	// Output:
+	// [{Teapot 2400}] <nil>
+	// <nil>
+	// [{Teapot 1900}] <nil>
+}
+
 func ExampleHashField() {
 	client, done := connect()
 	defer done()

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"time"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/schema"
 	"github.com/typedcache/typedcache/internal/tags"
 )
 
@@ -91,6 +93,15 @@ type LocalOptions struct {
 	// Shared hands every caller the same decoded value, which none may change.
 	Shared bool
 }
+
+// SchemaOf returns a value for Options.Schema that changes when the stored shape of
+// T does, so that a renamed field makes old entries misses rather than zeros.
+//
+// It covers the names, order, tags and kinds of stored fields, at any depth. It
+// ignores the names of types and packages, except the name of a type that marshals
+// itself, and cannot see what such a type's methods write. It is the same in every
+// build, on every platform and in every later release.
+func SchemaOf[T any]() string { return schema.Of(reflect.TypeFor[T]()) }
 
 // withDefaults checks o and fills in its zero values. Timeout is left to package conn.
 func (o Options) withDefaults() (Options, error) {

@@ -8,10 +8,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/anishathalye/porcupine"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 // event is a step in the history of one key. Values are unique, and 0 is a miss.
@@ -156,4 +159,76 @@ func TestTheModelRefusesAStaleStore(t *testing.T) {
 	assert.False(t, h.linearizable())
 	h.steps = slices.Delete(h.steps, 1, 2)
 	assert.True(t, h.linearizable())
+}
+
+// tagPromises is the model of a key whose every value has the one tag. Its state is the
+// values that may be returned: those read from the source, or set, since the last Invalidate.
+var tagPromises = porcupine.Model{
+	Init: func() any { return []int(nil) },
+	Step: func(state, input, _ any) (bool, any) {
+		valid, e := state.([]int), input.(event)
+		switch e.op {
+		case "invalidate":
+			return true, []int(nil)
+		case "source":
+			next := append(slices.Clone(valid), e.sets)
+			slices.Sort(next)
+			return true, next
+		default:
+			return e.read == 0 || slices.Contains(valid, e.read), valid
+		}
+	},
+	Equal: func(a, b any) bool { return slices.Equal(a.([]int), b.([]int)) },
+}
+
+func (h *history) callTagged(c *tagged[int], key string, op int) (err error) {
+	start := h.now()
+	unique, e := int(start), event{op: "read"}
+	switch op {
+	case 0, 1:
+		e.op, err = "invalidate", c.tags.Invalidate(ctx, key)
+	case 2:
+		e, err = event{op: "source", sets: unique}, c.Set(ctx, key, unique, withTags(key))
+	case 3:
+		e.read, err = c.Get(ctx, key)
+	case 4:
+		e.read, err = c.GetEx(ctx, key, time.Hour)
+	case 5:
+		e.read, err = c.GetDel(ctx, key)
+	default:
+		e.read, err = c.GetOrLoad(ctx, key, tagging(func(context.Context) (int, error) {
+			h.add(h.now(), h.now(), event{op: "source", sets: unique})
+			return unique, nil
+		}, key))
+	}
+	h.add(start, h.now(), e)
+	if errors.Is(err, miss) {
+		return nil
+	}
+	return err
+}
+
+func TestHistoriesWithTagsAreLinearizable(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		caches := []*tagged[int]{openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})}
+		for round, key := range names(12) {
+			var h history
+			together(4, func(i int) {
+				random := rand.New(rand.NewPCG(uint64(round), uint64(i)))
+				for range 25 {
+					assert.NoError(t, h.callTagged(caches[i%2], key, random.IntN(10)))
+				}
+			})
+			require.True(t, porcupine.CheckOperations(tagPromises, h.steps), "%v", h.steps)
+		}
+	})
+}
+
+func TestTheModelRefusesAReadOfAnInvalidatedValue(t *testing.T) {
+	var h history
+	for i, e := range []event{{op: "source", sets: 1}, {op: "invalidate"}, {op: "read", read: 1}} {
+		h.add(int64(2*i), int64(2*i+1), e)
+	}
+	assert.False(t, porcupine.CheckOperations(tagPromises, h.steps))
+	assert.True(t, porcupine.CheckOperations(tagPromises, slices.Delete(h.steps, 1, 2)))
 }

@@ -17,8 +17,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/conn"
+	frames "github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/payload"
+	"github.com/typedcache/typedcache/internal/store"
 )
 
 func init() { logging.Disable() }
@@ -261,5 +265,46 @@ func TestClosingTheClientEndsTheTierQuietly(t *testing.T) {
 		synctest.Wait()
 		assert.Empty(t, r.reported())
 		r.set(func() { assert.Equal(t, 1, r.links) })
+	})
+}
+
+func (r *rig) values(shared bool) local.Values[[]int] {
+	coder, err := payload.New[[]int](payload.Config{Codec: codec.JSON{}, MaxSize: 100})
+	require.NoError(r.t, err)
+	return local.NewValues(r.Tier, r.Tier, coder, shared)
+}
+
+func TestEachCallerGetsItsOwnValueUnlessShared(t *testing.T) {
+	for shared, want := range map[bool]int{false: 1, true: 2} {
+		withRig(t, func(t *testing.T, r *rig) {
+			values := r.values(shared)
+			values.Keep(r.Begin("k"), "k", &store.Entry{Kind: store.Value, Payload: "[1]", Life: time.Minute}, []int{1})
+			values.Keep(r.Begin("gone"), "gone", &store.Entry{Kind: store.NotFound, Life: time.Minute}, nil)
+			values.Keep(r.Begin("moved"), "moved", &store.Entry{Kind: store.NotFound, Life: time.Minute, Redirected: true}, nil)
+			var first, second []int
+			require.Equal(t, store.Value, values.Lookup("k", &first))
+			first[0] = 2
+			require.Equal(t, store.Value, values.Lookup("k", &second))
+			assert.Equal(t, []int{want}, second)
+			assert.Equal(t, store.NotFound, values.Lookup("gone", &first))
+			assert.Equal(t, store.Absent, values.Lookup("moved", &first))
+		})
+	}
+}
+
+func TestATaggedValueIsHeldOnlyWithItsTokens(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		const token, newToken = "AAAAAAAAAAAAAAAA", "BBBBBBBBBBBBBBBB"
+		values, tag := r.values(false), frames.TagOf("x")
+		name, stamp := store.TagName(tag), frames.Stamp(frames.AppendPair(nil, tag, token))
+		kind := func() store.Kind { return values.Lookup("k", new([]int)) }
+		values.Keep(r.Begin("k"), "k", &store.Entry{Kind: store.Value, Payload: "[1]", Stamp: stamp, Life: time.Minute}, []int{1})
+		assert.Equal(t, store.Absent, kind())
+		r.KeepToken(r.Begin(name), name, token)
+		assert.Equal(t, store.Value, kind())
+		r.send(announcement(proto.Strings("p:" + name)))
+		assert.Equal(t, store.Absent, kind())
+		r.KeepToken(r.Begin(name), name, newToken)
+		assert.Equal(t, store.Absent, kind())
 	})
 }

@@ -1,0 +1,237 @@
+package e2e_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+func TestRoundTripsWithTags(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		c := openTagged[int](t, s.Client(), opts{})
+		tap, hint := redistest.NewTap(c.client), withTags("a", "b")
+		trips := func(err error) int {
+			require.NoError(t, err)
+			return len(tap.Take())
+		}
+		assert.Equal(t, 5, trips(errOf(c.GetOrLoad(ctx, "k", returning(1), hint))))
+		assert.Equal(t, 1, trips(errOf(c.GetOrLoad(ctx, "k", forbidden[int](t), hint))))
+		assert.Equal(t, 2, trips(errOf(c.GetOrLoad(ctx, "k", forbidden[int](t)))))
+		assert.Equal(t, 2, trips(c.tags.Invalidate(ctx, "a", "c")))
+		assert.Equal(t, 5, trips(errOf(c.GetOrLoad(ctx, "k", returning(1), hint))))
+		assert.Equal(t, 3, trips(errOf(c.GetOrLoad(ctx, "untagged", returning(1)))))
+		assert.Equal(t, 1, trips(errOf(c.Get(ctx, "untagged"))))
+		assert.Equal(t, 2, trips(c.Set(ctx, "k", 1, hint)))
+	})
+}
+
+func TestHintedReadsShareAnMGET(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		client, keys := s.Client(), names(50)
+		c, tap := openTagged[int](t, client, opts{}), redistest.NewTap(client)
+		for i, key := range keys {
+			require.NoError(t, c.Set(ctx, key, i, withTags("all", key)))
+		}
+		read := func(ctx context.Context, i int) {
+			assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, keys[i], forbidden[int](t), withTags("all", keys[i]))))
+		}
+		jammed(t, client, c, len(keys), read, func() {})
+		jammed(t, client, c, len(keys), read, func() { tap.Take() })
+		assert.Equal(t, [][]string{{"mget"}}, tap.Take())
+	})
+}
+
+// refuse fails the round trips with a command on that key.
+func refuse(key string) redistest.Hook {
+	return func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+		if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Name() != "get" && slices.Contains(cmd.Args(), any(key)) }) {
+			return refusal("READONLY for the test")
+		}
+		return send()
+	}
+}
+
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+func (refusal) RedisError()     {}
+
+func TestAFailedInvalidateHoldsHereAndThenEverywhere(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		for _, failing := range []string{logKey, tagKey("x")} {
+			s.Do("flushall")
+			c, other := openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})
+			sibling := newTyped[int](t, c.client, opts{Prefix: "s:", Tags: c.tags})
+			require.NoError(t, errors.Join(c.Set(ctx, "k", 1, withTags("x")), sibling.Set(ctx, "k", 1, withTags("x"))))
+			finishThere := holdTagging[int](other, "there", "x")
+
+			c.hook(refuse(failing))
+			require.ErrorIs(t, c.tags.Invalidate(ctx, "x"), typedcache.ErrUnavailable)
+			assert.Same(t, miss, errOf(sibling.Get(ctx, "k")))
+			assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2), withTags("x"))))
+			assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "cold", returning(2), withTags("x"))))
+			assert.Same(t, miss, errOf(other.Get(ctx, "cold")))
+			finishThere(1, nil)
+
+			c.around.Store(nil)
+			redistest.Eventually(t, "it has taken effect", func() bool { return len(is(other.GetMany(ctx, []string{"k", "there"})).value) == 0 })
+			redistest.Eventually(t, "loads are stored again", func() bool {
+				return errOf(c.GetOrLoad(ctx, "k", returning(3), withTags("x"))) == nil && is(c.Get(ctx, "k")) == ok(3)
+			})
+		}
+	})
+}
+
+func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
+	c := openTagged[int](t, redistest.Start(t, "").Client(), opts{})
+	require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	assert.Equal(t, context.Canceled, c.tags.Invalidate(ended, "x"))
+	require.NoError(t, c.tags.Close())
+	assert.Zero(t, c.client.Exists(ctx, tagKey("x")).Val())
+	assert.ErrorIs(t, c.tags.Invalidate(ctx, "x"), typedcache.ErrClosed)
+}
+
+func TestJoinersWhileRedisIsAway(t *testing.T) {
+	c := openTagged[string](t, redistest.Start(t, "").Client(), opts{})
+	c.hook(func(context.Context, []redis.Cmder, func() error) error { return io.ErrNoProgress })
+	redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
+	for invalidated, want := range map[string]string{"x": "new", "another": "old"} {
+		finish := holdTagging[string](c, "k", "x")
+		require.Error(t, c.tags.Invalidate(ctx, invalidated))
+		joiner := join(ctx, t, c, "k", returning("new"))
+		assert.Equal(t, ok("old"), finish("old", nil))
+		assert.Equal(t, ok(want), <-joiner)
+	}
+}
+
+func TestInvalidateOnAFullServer(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		c := openTagged[int](t, s.Client(), opts{})
+		require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
+		finish := holdTagging[int](c, "loading", "x")
+		s.Do("config", "set", "maxmemory", 1)
+		assert.Equal(t, ok(1), is(c.GetEx(ctx, "k", 5*time.Hour)))
+		c.invalidate(t, "x")
+		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2), withTags("x"))))
+		require.ErrorIs(t, c.Set(ctx, "k", 1, withTags("x")), typedcache.ErrOutOfMemory)
+		s.Do("config", "set", "maxmemory", 0)
+		finish(1, nil)
+		assert.Equal(t, ok(map[string]int{}), is(c.GetMany(ctx, []string{"k", "loading"})))
+	})
+}
+
+func TestTagsInTheLocalTier(t *testing.T) {
+	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
+		if top.Wrapped {
+			return
+		}
+		c, other := openTagged[int](t, top.Client(), withLocal(opts{})), openTagged[int](t, top.Client(), opts{})
+		sibling := newTyped[int](t, top.Client(), withLocal(opts{Tags: c.tags}))
+		for n := range 20 {
+			require.NoError(t, other.Set(ctx, "k", n, withTags("x", "y")))
+			awaitLocal(t, c.Typed, "k", n)
+			awaitLocal(t, sibling, "k", n)
+			if n%2 == 0 {
+				c.invalidate(t, "y")
+				require.Same(t, miss, errOf(sibling.Get(ctx, "k")), "at once")
+				require.Same(t, miss, errOf(c.Get(ctx, "k")))
+			} else {
+				other.invalidate(t, "x")
+				awaitMiss(t, c.Typed, "k")
+			}
+		}
+	})
+}
+
+func TestTagsThatAnEntryCannotHave(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		var told reports
+		c, plain := openTagged[int](t, s.Client(), opts{OnError: told.add}), newTyped[int](t, s.Client(), opts{OnError: told.add})
+		most := names(1000)
+		for cause, tags := range map[string][]string{"empty": {"secret", ""}, "too many": append(names(1000), "secret")} {
+			require.ErrorContains(t, c.Set(ctx, "k", 1, withTags(tags...)), cause)
+			require.ErrorContains(t, errOf(c.GetOrLoad(ctx, "k", forbidden[int](t), withTags(tags...))), cause)
+			assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", tagging(returning(1), tags[1:]...), withTags(tags[0]))))
+			require.ErrorContains(t, told.all(), cause)
+			assert.Same(t, miss, errOf(c.Get(ctx, "k")))
+		}
+		require.ErrorContains(t, c.tags.Invalidate(ctx, ""), "empty")
+
+		require.ErrorContains(t, plain.Set(ctx, "k", 1, withTags("secret")), "option Tags")
+		require.ErrorContains(t, newHash[int](t, s.Client(), 0, "", opts{}).Set(ctx, "h", "f", 1, withTags("secret")), "option Tags")
+		assert.Equal(t, ok(1), is(plain.GetOrLoad(ctx, "k", tagging(returning(1), "secret"))))
+		assert.Same(t, miss, errOf(plain.Get(ctx, "k")))
+		require.ErrorContains(t, told.all(), "option Tags")
+		assert.NotContains(t, told.all().Error(), "secret")
+
+		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", tagging(returning(1), most...), withTags(slices.Concat(most, most)...))))
+		require.ErrorContains(t, errOf(c.Update(ctx, "k", add(1), withTags("one more"))), "too many")
+		assert.Equal(t, ok(1), is(c.GetEx(ctx, "k", time.Hour)))
+		c.invalidate(t, most[999])
+		assert.Same(t, miss, errOf(c.Get(ctx, "k")))
+	})
+}
+
+func TestPrefixesMustNotOverlap(t *testing.T) {
+	client := redistest.Start(t, "").Client()
+	require.ErrorContains(t, errOf(typedcache.NewTags(client, typedcache.TagOptions{})), "Prefix")
+	for _, prefix := range []string{"", "t", "tag:", "tag:more"} {
+		err := errOf(typedcache.New[int](client, opts{Prefix: prefix, TTL: time.Hour, Tags: newTags(t, client, typedcache.TagOptions{})}))
+		require.ErrorContains(t, err, "overlap")
+	}
+	assert.ErrorContains(t, errOf(typedcache.New[int](client, opts{TTL: time.Hour, Tags: new(typedcache.Tags)})), "NewTags")
+}
+
+// Every later release must read these bytes. The first release takes kinds that it does not know for misses.
+func TestGoldenTaggedEntries(t *testing.T) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		const token = "ABCDEFGHIJKLMNOP"
+		p, stamp := place{Server: s}, "T\x00\x20"+string(tagHash("x"))+token
+		require.Equal(t, "tag:t:2d711642b726b04401627ca9fbac32f5", tagKey("x"))
+		for _, golden := range []struct {
+			o     opts
+			tags  []string
+			value answer[string]
+			raw   string
+		}{
+			{opts{}, nil, ok("hi"), "\xc1\x01V\x00\"hi\""},
+			{opts{}, []string{"x"}, ok("hi"), "\xc1\x01V" + stamp + "\x00\"hi\""},
+			{opts{Schema: "v2", StaleIfError: time.Second}, []string{"x"}, ok("hi"), "\xc1\x01Vs\x00\x02v2w\x00\x041000" + stamp + "\x00\"hi\""},
+			{opts{NotFoundTTL: time.Hour}, []string{"x"}, is("", typedcache.ErrNotFound), "\xc1\x01N" + stamp + "\x00"},
+		} {
+			s.Do("flushall")
+			s.Do("set", tagKey("x"), token)
+			c, plain := openTagged[string](t, s.Client(), golden.o), newTyped[string](t, s.Client(), golden.o)
+			load := func(context.Context) (string, error) { return golden.value.value, golden.value.err }
+			_, _ = c.GetOrLoad(ctx, "new", load, withTags(golden.tags...))
+			assert.Equal(t, golden.raw, p.raw("new"))
+			s.Do("set", "p:old", golden.raw, "ex", 3600)
+			assert.Equal(t, golden.value, is(c.GetEx(ctx, "old", time.Hour)))
+			assert.Equal(t, golden.raw, p.raw("old"))
+
+			assert.Same(t, miss, errOf(plain.Get(ctx, "old")))
+			assert.Same(t, miss, errOf(plain.GetEx(ctx, "old", time.Hour)))
+			assert.Equal(t, golden.value, is(plain.GetOrLoad(ctx, "old", load)))
+			assert.Same(t, miss, errOf(c.Get(ctx, "old")), "what a cache without tags writes escapes no Invalidate")
+		}
+		require.NoError(t, newTags(t, s.Client(), typedcache.TagOptions{}).Invalidate(ctx, "x"))
+		log := s.Admin.ZRangeWithScores(ctx, logKey, 0, -1).Val()
+		require.Len(t, log, 2)
+		assert.Equal(t, "epoch", log[0].Member)
+		assert.Negative(t, log[0].Score)
+		assert.Equal(t, redis.Z{Score: 1, Member: string(tagHash("x"))}, log[1])
+	})
+}
