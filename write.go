@@ -282,7 +282,7 @@ func (c *core[T]) delete(ctx context.Context, keys []string) (err error) {
 	if len(left) == 0 {
 		return err
 	}
-	if err := c.store.RetryDeletes(left); err != nil {
+	if err := c.store.RetryDeletes(err, left); err != nil {
 		call.Report(ctx, nowhere, err)
 	}
 	if errs.Bare(err) {

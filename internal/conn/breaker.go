@@ -105,9 +105,7 @@ func (c *Conn) Away(key string, err error) bool {
 		return true // it refuses, as a full server or a replica does
 	}
 	n := c.nodeFor(key)
-	n.queue.mu.Lock()
-	usual := n.queue.roundTrip
-	n.queue.mu.Unlock()
+	usual := c.RoundTrip(key)
 	tooLong := c.timeout
 	if usual > 0 {
 		tooLong = min(tooLong, 4*usual+grace)

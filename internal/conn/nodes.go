@@ -53,6 +53,14 @@ func (c *Conn) Wrapped() bool { return !c.shares }
 // Single reports whether all keys have the same Owner, for good.
 func (c *Conn) Single() bool { return c.single }
 
+// RoundTrip is about the shortest recent exchange with the server of key, or 0 before the first.
+func (c *Conn) RoundTrip(key string) time.Duration {
+	q := &c.nodeFor(key).queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.roundTrip
+}
+
 func (c *Conn) nodeFor(key string) *node {
 	if c.Single() {
 		return c.root

@@ -64,6 +64,18 @@ func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
 	})
 }
 
+func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		c := newTyped[int](t, s.Client(), opts{RetryDeletes: true})
+		s.Do("config", "set", "min-replicas-to-write", 1)
+		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
+		finish := hold(t, c, "k")
+		joined := join(ctx, t, c, "k", forbidden[int](t))
+		assert.Equal(t, ok(1), finish(1, nil))
+		assert.Equal(t, ok(1), <-joined)
+	})
+}
+
 func TestWritesToAQueuedKey(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, cut := withoutDeletes(t, s, opts{})

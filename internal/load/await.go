@@ -26,7 +26,10 @@ func (c *call) await(waits []wait) (open []*Pending, err error) {
 			select {
 			case <-w.done():
 			case <-staleAlarm:
-				c.serveStaleInsteadOf(waits[i:])
+				readFailed := c.serveStaleInsteadOf(waits[i:])
+				if readFailed {
+					staleAlarm = time.After(rereadPause)
+				}
 			case <-c.ctx.Done():
 				return nil, c.ctx.Err()
 			case <-c.Tasks.Context().Done():
@@ -90,6 +93,9 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 	var failure error
 	for _, p := range w.pendings {
 		switch r := f.resultFor(p.Ref); {
+		case !r.answered && w.role == sharesTurn:
+			// What the flight found in place of a lease may be from before this call began.
+			open = append(open, p)
 		case r.lease.Outcome == store.Dead && w.role != sawToken:
 			return nil, errs.ErrMiss
 		case !r.answered && w.role == sawToken:

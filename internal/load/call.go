@@ -65,7 +65,7 @@ type join struct {
 // Resolve answers each of pendings through the request's Decode or NotFound, or fails.
 // It counts each as a read.
 func (l *Loader) Resolve(ctx context.Context, request *Request, pendings []Pending) error {
-	c := &call{Loader: l, Request: request, ctx: ctx, nested: l.insideLoader(ctx), staleAt: l.staleTime(ctx)}
+	c := &call{Loader: l, Request: request, ctx: ctx, nested: l.insideLoader(ctx), staleAt: l.staleTime(ctx, pendings)}
 	c.failures.Call = request.Call
 	open := make([]*Pending, len(pendings))
 	for i := range pendings {

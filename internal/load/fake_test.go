@@ -19,6 +19,10 @@ type fake struct {
 	// fail, if set, can refuse a "read", an "acquire" or a "settle" of one entry.
 	fail func(op string, ref store.Ref) error
 	away bool
+	// afterAcquire, if set, runs before Acquire returns its results.
+	afterAcquire func()
+	// distance is what RoundTrip says. No command takes that long.
+	distance time.Duration
 
 	reads, payloadsRead int   // entries
 	renewals            []int // leases in each round trip
@@ -42,6 +46,8 @@ func (f *fake) locked(fn func()) {
 }
 
 func (f *fake) now() time.Time { return time.Now().Add(f.ahead) }
+
+func (f *fake) RoundTrip(store.Ref) time.Duration { return f.distance }
 
 func (f *fake) advance(d time.Duration) { f.locked(func() { f.ahead += d }) }
 
@@ -110,6 +116,9 @@ func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Deta
 }
 
 func (f *fake) Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result {
+	if f.afterAcquire != nil {
+		defer f.afterAcquire()
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	results := make([]store.Result, len(requests))

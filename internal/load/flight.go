@@ -54,6 +54,7 @@ type flight struct {
 	stopQueue context.CancelFunc // set while it waits for a turn
 	hasTurn   bool
 	began     Moment    // when its turn came
+	leased    Moment    // when its requests for leases were answered
 	renewAt   time.Time // zero while it has no lease to renew, or a renewal is under way
 }
 
@@ -104,6 +105,11 @@ func (l *Loader) launch(f *flight, nested bool) {
 		return
 	}
 	l.flights[f.token] = f
+	if l.turns != nil {
+		for _, request := range f.requests {
+			l.queued[queueKey{request.Ref, f.ifLive}] = f
+		}
+	}
 	for _, ref := range f.refs[len(f.requests):] {
 		l.localLocks[ref] = f
 	}
@@ -218,7 +224,7 @@ func (f *flight) finish() {
 	defer f.Tasks.Leave()
 	f.mu.Lock()
 	f.releaseTurn()
-	f.unlock()
+	f.withdraw()
 	unheard := f.waiters == 0 && (f.began != 0 || f.wanted)
 	close(f.done)
 	f.mu.Unlock()
@@ -243,8 +249,13 @@ func (f *flight) finish() {
 	close(f.settled)
 }
 
-// unlock gives up the flight's local locks. It needs the Loader's lock.
-func (f *flight) unlock() {
+// withdraw keeps later callers from finding the flight by its entries. It needs the Loader's lock.
+func (f *flight) withdraw() {
+	for _, request := range f.requests {
+		if key := (queueKey{request.Ref, f.ifLive}); f.queued[key] == f {
+			delete(f.queued, key)
+		}
+	}
 	for _, ref := range f.refs[len(f.requests):] {
 		if f.localLocks[ref] == f {
 			delete(f.localLocks, ref)

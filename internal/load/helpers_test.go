@@ -27,7 +27,8 @@ var (
 // process is one cache, of strings that are their own payloads.
 type process struct {
 	*load.Loader
-	store *fake
+	store     *fake
+	afterRead func() // if set, runs between a call's first read and Resolve
 
 	mu       sync.Mutex
 	reported []error
@@ -101,6 +102,9 @@ func (p *process) get(ctx context.Context, loader source, keys ...string) answer
 	for i, key := range keys {
 		ref := store.Ref{Key: key}
 		pendings[i] = load.Pending{Ref: ref, Seen: p.store.ReadMany(ctx, []store.Ref{ref}, store.Loose)[0]}
+	}
+	if p.afterRead != nil {
+		p.afterRead()
 	}
 	if err := p.Resolve(ctx, request, pendings); err != nil {
 		return answer{err: err}

@@ -66,7 +66,7 @@ func (f *flight) requestLeases(ctx context.Context) {
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.renewAt = renewAt
+	f.renewAt, f.leased = renewAt, f.tick()
 	f.setRenewal()
 }
 
@@ -167,7 +167,7 @@ func (f *flight) settle() {
 	for i, ref := range unsure {
 		orphans[i] = orphan{ref, f.token, time.Now().Add(orphanLife)}
 	}
-	_ = f.orphans.Add(orphans...) // one that finds no room lapses by itself
+	_ = f.orphans.Add(errs.ErrUnavailable, orphans...) // one that finds no room lapses by itself
 }
 
 // send returns the entries whose leases may still be there.

@@ -32,6 +32,7 @@ type Store interface {
 	Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result
 	Settle(ctx context.Context, settlements []store.Settlement) []store.Result
 	Away(ref store.Ref, err error) bool
+	RoundTrip(ref store.Ref) time.Duration
 }
 
 // Config describes a Loader. Its durations and MaxLoads are the cache's options.
@@ -114,7 +115,7 @@ type Loader struct {
 	//
 	// By token, C can join A only while A's lease is still in Redis.
 	flights    map[string]*flight
-	queued     map[queueKey]*flight  // flights that wait for a turn, and will then ask for the lease
+	queued     map[queueKey]*flight  // with MaxLoads, the latest flight that asks or has asked for an entry's lease
 	localLocks map[store.Ref]*flight // the latest flight that loads an entry without a lease
 	refreshing map[store.Ref]bool
 	refreshes  int  // flights

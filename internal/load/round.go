@@ -10,6 +10,7 @@ type role uint8
 const (
 	owner       role = iota // it started the flight
 	sharesQueue             // it joined while the flight waited for its turn
+	sharesTurn              // it joined after that, and before the flight had its lease
 	sawToken                // it read the flight's lease from Redis
 	sharesLock              // it joined a load without a lease
 )
@@ -76,7 +77,7 @@ func (c *call) startRound(plan *plan) []wait {
 func (c *call) startAndJoinFlights(plan *plan) []wait {
 	away := make([]bool, len(plan.unleased))
 	for i, p := range plan.unleased {
-		away[i] = c.Store.Away(p.Ref, p.Seen.Err)
+		away[i] = p.Seen.Stuck || c.Store.Away(p.Ref, p.Seen.Err)
 	}
 
 	c.mu.Lock()
@@ -88,11 +89,13 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 	var own []*Pending
 	var requests []store.LeaseRequest
 	for i, p := range plan.leases {
-		// A loader that waited for a flight without a turn might hold the last turn itself.
-		if f := c.queued[queueKey{p.Ref, c.IfLive}]; f != nil && !c.nested {
-			round.add(f, sharesQueue, p)
-		} else {
+		switch f := c.queued[queueKey{p.Ref, c.IfLive}]; {
+		case f == nil || !c.maySpareTurn(f):
 			own, requests = append(own, p), append(requests, plan.requests[i])
+		case f.waitsForTurn():
+			round.add(f, sharesQueue, p)
+		default:
+			round.add(f, sharesTurn, p)
 		}
 	}
 	for i, p := range plan.unleased {
@@ -109,6 +112,13 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 	f.waiters++
 	c.launch(f, c.nested)
 	return append(round.waits, wait{flight: f, role: owner, pendings: own})
+}
+
+// maySpareTurn reports whether the call may wait for f in place of a turn of its own. If f
+// got its leases only after the call began, its loader reads the source after that too.
+func (c *call) maySpareTurn(f *flight) bool {
+	// A loader that waited for a flight without a turn might hold the last turn itself.
+	return !c.nested && (f.leased == 0 || f.leased > c.Began)
 }
 
 // mayShare reports whether the call may take the result of a flight without a lease. No

@@ -16,6 +16,8 @@ const (
 	// maxRefreshes bounds the background refreshes of one cache. A stale value
 	// that finds no room is served all the same, and a later read tries again.
 	maxRefreshes = 16
+	// rereadPause follows a failed read of the stale values that a waiting call is due.
+	rereadPause = 50 * time.Millisecond
 )
 
 // startRefresh reloads in the background the stale entries that this process is not
@@ -39,8 +41,8 @@ func (c *call) startRefresh(refs []store.Ref) {
 }
 
 // staleTime is when a call stops waiting for loads and serves stale values, or zero for never.
-func (l *Loader) staleTime(ctx context.Context) (at time.Time) {
-	if l.IfError == 0 {
+func (l *Loader) staleTime(ctx context.Context, pendings []Pending) (at time.Time) {
+	if l.IfError == 0 || len(pendings) == 0 {
 		return at
 	}
 	now := time.Now()
@@ -48,8 +50,9 @@ func (l *Loader) staleTime(ctx context.Context) (at time.Time) {
 		at = now.Add(l.StaleAfter)
 	}
 	if deadline, ok := ctx.Deadline(); ok {
-		// What remains must do for one more read.
-		lastChance := deadline.Add(-min(deadline.Sub(now)/10, l.Timeout))
+		// What remains must do for one more read, which with tags is two round trips.
+		reserve := max(deadline.Sub(now)/10, 3*l.Store.RoundTrip(pendings[0].Ref))
+		lastChance := deadline.Add(-min(reserve, l.Timeout))
 		if at.IsZero() || lastChance.Before(at) {
 			at = lastChance
 		}
@@ -59,7 +62,8 @@ func (l *Loader) staleTime(ctx context.Context) (at time.Time) {
 
 // serveStaleInsteadOf leaves the unfinished waits whose entries all have stale values to
 // serve. Where one has none, the call must wait anyway, and gets new values for all.
-func (c *call) serveStaleInsteadOf(waits []wait) {
+// It reports whether Redis failed a read, so that another try may serve more.
+func (c *call) serveStaleInsteadOf(waits []wait) (readFailed bool) {
 	var slow []*wait
 	var pendings []*Pending
 	for i := range waits {
@@ -69,13 +73,14 @@ func (c *call) serveStaleInsteadOf(waits []wait) {
 			pendings = append(pendings, w.pendings...)
 		}
 	}
-	served := c.serveStale(pendings)
+	served, readFailed := c.serveStale(pendings)
 	for _, w := range slow {
 		w.pendings = slices.DeleteFunc(w.pendings, func(p *Pending) bool { return served[p] })
 		if len(w.pendings) == 0 {
 			c.leave(w, true)
 		}
 	}
+	return readFailed
 }
 
 // serveStaleAfter reports whether stale values could answer all that a load has failed.
@@ -83,7 +88,7 @@ func (c *call) serveStaleAfter(failure error, pendings []*Pending) bool {
 	if errors.Is(failure, errs.ErrClosed) || !allWereStale(pendings) {
 		return false
 	}
-	served := c.serveStale(pendings)
+	served, _ := c.serveStale(pendings)
 	if len(served) < len(pendings) {
 		return false
 	}
@@ -93,12 +98,13 @@ func (c *call) serveStaleAfter(failure error, pendings []*Pending) bool {
 
 // serveStale reads the entries anew, so that none is served that was invalidated while
 // the call waited, and so that waiting need hold no payload.
-func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool) {
+func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool, readFailed bool) {
 	if len(pendings) == 0 {
-		return nil
+		return nil, false
 	}
 	served = map[*Pending]bool{}
 	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.WithLife) {
+		readFailed = readFailed || reading.Err != nil
 		if reading.Kind != store.Value && !servable(&reading.Entry, c.IfError) {
 			continue
 		}
@@ -110,7 +116,7 @@ func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool) {
 			pendings[i].counted = true
 		}
 	}
-	return served
+	return served, readFailed
 }
 
 func allWereStale(pendings []*Pending) bool {

@@ -39,6 +39,29 @@ func TestAStaleValueAnswersWhenTheCallersTimeIsNearlyUp(t *testing.T) {
 	}
 }
 
+func TestAStaleValueIsReadInTimeFromADistantServer(t *testing.T) {
+	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
+		f.distance = 40 * time.Millisecond
+		makeStale(f, "k")
+		began := time.Now()
+		assert.Equal(t, got("old"), start(t, f, ifError).get(within(t, 300*time.Millisecond), takes(time.Second, "new").load, "k"))
+		assert.Equal(t, 180*time.Millisecond, time.Since(began))
+	})
+}
+
+func TestAStaleValueThatWasDueInAnOutageComesAfterIt(t *testing.T) {
+	config := ifError
+	config.StaleAfter = time.Second
+	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
+		makeStale(f, "k")
+		done := start(t, f, config).call(within(t, 5*time.Second), takes(time.Minute, "new").load, "k")
+		f.failing(failingOp("read", errCut))
+		sleep(2 * time.Second)
+		f.failing(nil)
+		assert.Equal(t, got("old"), <-done)
+	})
+}
+
 func TestStaleAfter(t *testing.T) {
 	config := ifError
 	config.StaleAfter = 50 * time.Millisecond

@@ -22,5 +22,6 @@ func (c *call) trusts(f *flight, p *Pending, r *flightResult) bool {
 		}
 	}
 	// Without Redis there is no check, and refusing would send every caller to the source.
-	return c.Store.Away(p.Ref, failure) && !c.Tags.InvalidatedSince(f.beganForTags, r.Tags)
+	away := p.Seen.Stuck || c.Store.Away(p.Ref, failure)
+	return away && !c.Tags.InvalidatedSince(f.beganForTags, r.Tags)
 }

@@ -34,9 +34,6 @@ func (l *Loader) admit(f *flight, nested bool) (queue context.Context, admitted 
 		return nil, false
 	}
 	queue, f.stopQueue = context.WithTimeout(l.Tasks.Context(), l.LoadTimeout)
-	for _, request := range f.requests {
-		l.queued[queueKey{request.Ref, f.ifLive}] = f
-	}
 	return queue, true
 }
 
@@ -70,13 +67,10 @@ func (f *flight) awaitTurn(queue context.Context) error {
 	return nil
 }
 
-// leaveQueue makes later callers go by the lease. It needs the lock.
+// leaveQueue needs the lock.
 func (f *flight) leaveQueue() {
 	f.stopQueue()
 	f.stopQueue = nil
-	for _, request := range f.requests {
-		delete(f.queued, queueKey{request.Ref, f.ifLive})
-	}
 }
 
 // releaseTurn needs the lock.
@@ -95,6 +89,6 @@ func (l *Loader) leaveFlight(f *flight, stillWanted bool) {
 	f.wanted = f.wanted || stillWanted && len(l.flights) <= maxWanted
 	if f.waitsForTurn() && f.waiters == 0 && !f.wanted {
 		f.leaveQueue()
-		f.unlock()
+		f.withdraw()
 	}
 }

@@ -65,6 +65,35 @@ func TestCallersAfterTheTurnGoByTheLease(t *testing.T) {
 	})
 }
 
+func TestACallerWhoMissedJustBeforeTheLeaseNeedsNoTurn(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		p, source, resume := start(t, f, load.Config{MaxLoads: 1}), takes(time.Second, "v"), make(chan struct{})
+		p.afterRead = func() { <-resume }
+		late := p.call(within(t, 5*time.Second), source.load, "k")
+		p.afterRead = nil
+		p.call(ctx, source.load, "k")
+		p.call(ctx, takes(time.Minute, "v").load, "next in line")
+		close(resume)
+		assert.Equal(t, got("v"), <-late)
+		assert.EqualValues(t, 1, source.runs.Load())
+	})
+}
+
+func TestACallerWhoSharesATurnTakesNoReplyOlderThanItself(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		p, reply := start(t, f, load.Config{MaxLoads: 1}), make(chan struct{})
+		p.afterRead = func() { f.set("k", "old", time.Hour) }
+		f.afterAcquire = func() { <-reply }
+		first := p.call(ctx, instant("first"), "k")
+		p.afterRead = nil
+		f.delete("k")
+		second := p.call(ctx, instant("new"), "k")
+		close(reply)
+		assert.Equal(t, got("old"), <-first)
+		assert.Equal(t, got("new"), <-second)
+	})
+}
+
 func TestALoadThatAllHaveLeftNeverStarts(t *testing.T) {
 	config := ifError
 	config.StaleAfter = time.Millisecond

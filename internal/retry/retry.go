@@ -3,9 +3,11 @@
 package retry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,9 +27,8 @@ const (
 const (
 	firstPause   = 20 * time.Millisecond
 	longestPause = 320 * time.Millisecond
-	// chunk is how many items are sent at once. A round ends with the first chunk of
-	// which nothing gets through, so an outage costs the same however long the queue is.
-	chunk = 1000
+	// pausePerItem is a few times what a try costs, so a long queue takes only a share of one core.
+	pausePerItem = 10 * time.Microsecond
 )
 
 // ErrFull means that some items found no room, and will not be tried again.
@@ -47,6 +48,7 @@ type Queue[Item comparable] struct {
 	items   map[Item]Moment // when each was last added
 	bytes   int
 	running bool
+	failure error // of the latest try
 }
 
 // Moment orders the adding of an item and the sending of a command.
@@ -58,8 +60,8 @@ func New[Item comparable](send func(context.Context, []Item) []error, size func(
 	return &Queue[Item]{send: send, size: size, tasks: tasks.New(), sending: make(chan struct{}, 1)}
 }
 
-// Add queues items, as many as there is room for.
-func (q *Queue[Item]) Add(items ...Item) (err error) {
+// Add queues items that have just failed with cause, as many as there is room for.
+func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
 	if len(items) == 0 {
 		return nil
 	}
@@ -67,6 +69,9 @@ func (q *Queue[Item]) Add(items ...Item) (err error) {
 	defer q.mu.Unlock()
 	if q.items == nil {
 		q.items = map[Item]Moment{}
+	}
+	if len(q.items) == 0 {
+		q.failure = cause
 	}
 	now := Moment(q.clock.Add(1))
 	for _, item := range items {
@@ -96,6 +101,13 @@ func (q *Queue[Item]) Has(item Item) bool {
 	defer q.mu.RUnlock()
 	_, queued := q.items[item]
 	return queued
+}
+
+// Failure says why there are items in the queue.
+func (q *Queue[Item]) Failure() error {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	return q.failure
 }
 
 // Now must be called before a command is sent whose success goes to Remove.
@@ -129,8 +141,7 @@ func (q *Queue[Item]) Flush(ctx context.Context, items ...Item) error {
 	if !slices.ContainsFunc(items, q.Has) {
 		return nil
 	}
-	_, err := q.try(ctx, slices.Clone(items))
-	return err
+	return q.try(ctx, slices.Clone(items))
 }
 
 // Close ends the retries after one more round, and returns what still fails.
@@ -153,8 +164,9 @@ func (q *Queue[Item]) Close() error {
 
 func (q *Queue[Item]) run() {
 	ctx := q.tasks.Context()
-	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := tasks.Sleep(ctx, pause)
+	// The first try is at once: the cause may have been only a caller's ended context.
+	for pause := time.Duration(0); ; pause = min(max(2*pause, firstPause), longestPause) {
+		err := tasks.Sleep(ctx, pause+time.Duration(q.count.Load())*pausePerItem)
 		if err == nil {
 			err = q.round(ctx)
 		}
@@ -175,48 +187,39 @@ func (q *Queue[Item]) stops(hopeless bool) bool {
 	return !q.running
 }
 
-// round tries each item once, and returns the last failure. A map's order is random,
-// so the items of a node that is down do not keep those of the others waiting.
-func (q *Queue[Item]) round(ctx context.Context) (failure error) {
+// round tries all the items in one send, which goes to all their nodes at once and
+// waits for a silent one only once. So a node that is down holds up no other's items.
+func (q *Queue[Item]) round(ctx context.Context) error {
 	q.mu.RLock()
-	items := make([]Item, 0, len(q.items))
-	for item := range q.items {
-		items = append(items, item)
-	}
+	items := slices.Collect(maps.Keys(q.items))
 	q.mu.RUnlock()
-	for part := range slices.Chunk(items, chunk) {
-		done, err := q.try(ctx, part)
-		if err == nil {
-			continue
-		}
-		failure = err
-		if done == 0 {
-			break
-		}
+	err := q.try(ctx, items)
+	if err != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.failure = err
 	}
-	return failure
+	return err
 }
 
 // try sends those of items that are still queued. It may overwrite the slice.
-func (q *Queue[Item]) try(ctx context.Context, items []Item) (done int, failure error) {
+func (q *Queue[Item]) try(ctx context.Context, items []Item) (failure error) {
 	select {
 	case q.sending <- struct{}{}:
 		defer func() { <-q.sending }()
 	case <-ctx.Done():
-		return 0, ctx.Err()
+		return ctx.Err()
 	}
 	items = slices.DeleteFunc(items, func(item Item) bool { return !q.Has(item) })
 	if len(items) == 0 {
-		return 0, nil
+		return nil
 	}
 	sent := q.Now()
 	for i, err := range q.send(ctx, items) {
 		if err == nil {
 			q.Remove(items[i], sent)
-			done++
-		} else if failure == nil {
-			failure = err
 		}
+		failure = cmp.Or(failure, err)
 	}
-	return done, failure
+	return failure
 }

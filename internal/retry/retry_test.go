@@ -64,33 +64,34 @@ func upTo(n int) []int {
 
 func TestItemsGetThroughAsSoonAsTheirNodeIsBack(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, s *server, q *retry.Queue[int]) {
-		require.NoError(t, q.Add(upTo(10_000)...))
-		time.Sleep(10 * time.Second)
-		sent := s.set(func(item int) error { return map[bool]error{true: errDown}[item%2 == 1] })
-		assert.Less(t, sent, 40*1000, "an outage costs one chunk a round")
-		time.Sleep(400 * time.Millisecond)
-		assert.Len(t, slices.DeleteFunc(upTo(10_000), q.Has), 5000)
+		require.NoError(t, q.Add(context.Canceled, upTo(50_000)...))
+		time.Sleep(3 * time.Second)
+		assert.Equal(t, errDown, q.Failure())
+		sent := s.set(func(item int) error { return map[bool]error{true: errDown}[item != 7] })
+		assert.Less(t, sent, 300_000, "a long queue is tried less often")
+		time.Sleep(time.Second)
+		assert.Equal(t, []int{7}, slices.DeleteFunc(upTo(50_000), q.Has))
 	})
 }
 
 func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
 	for size, room := range map[int]int{1: retry.MaxItems, 1 << 20: retry.MaxBytes >> 20} {
 		withQueue(t, size, func(t *testing.T, s *server, q *retry.Queue[int]) {
-			require.NoError(t, q.Add(upTo(room)...))
-			require.NoError(t, q.Add(0), "it is there already")
-			require.ErrorIs(t, q.Add(room), retry.ErrFull)
+			require.NoError(t, q.Add(errDown, upTo(room)...))
+			require.NoError(t, q.Add(errDown, 0), "it is there already")
+			require.ErrorIs(t, q.Add(errDown, room), retry.ErrFull)
 			assert.False(t, q.Has(room))
 			q.Remove(0, q.Now())
-			assert.NoError(t, q.Add(room))
+			assert.NoError(t, q.Add(errDown, room))
 		})
 	}
 }
 
 func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, _ *server, q *retry.Queue[int]) {
-		require.NoError(t, q.Add(1))
+		require.NoError(t, q.Add(errDown, 1))
 		sent := q.Now()
-		require.NoError(t, q.Add(1))
+		require.NoError(t, q.Add(errDown, 1))
 		q.Remove(1, sent)
 		assert.True(t, q.Has(1))
 		q.Remove(1, q.Now())
@@ -100,7 +101,8 @@ func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
 
 func TestFlushAndCloseSendAtOnce(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, s *server, q *retry.Queue[int]) {
-		require.NoError(t, q.Add(1, 2))
+		require.NoError(t, q.Add(errDown, 1, 2))
+		synctest.Wait()
 		require.ErrorIs(t, q.Flush(t.Context(), 1), errDown)
 		require.NoError(t, q.Flush(t.Context(), 3))
 		s.set(always(nil))
@@ -115,7 +117,7 @@ func TestFlushAndCloseSendAtOnce(t *testing.T) {
 func TestRetriesEndWithTheClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{rule: always(redis.ErrClosed)}
-		require.NoError(t, retry.New(s.send, func(int) int { return 1 }).Add(1))
+		require.NoError(t, retry.New(s.send, func(int) int { return 1 }).Add(errDown, 1))
 		time.Sleep(time.Minute)
 		assert.Equal(t, 1, s.set(nil))
 	})

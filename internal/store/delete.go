@@ -7,8 +7,6 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
-var deletingReading = Reading{Entry: Entry{Kind: Deleting}}
-
 // DeleteKeys deletes whole keys, and returns those that it may not have, with the first error.
 func (s *Store) DeleteKeys(ctx context.Context, keys []string) (left []string, err error) {
 	for i, failure := range s.sendDeletes(ctx, keys) {
@@ -22,17 +20,22 @@ func (s *Store) DeleteKeys(ctx context.Context, keys []string) (left []string, e
 
 // RetryDeletes keeps trying to delete keys, if the Config says so. Until that succeeds,
 // they read as Deleting. Its error means that some found no room in the queue.
-func (s *Store) RetryDeletes(keys []string) error {
+func (s *Store) RetryDeletes(cause error, keys []string) error {
 	if s.deletes == nil {
 		return nil
 	}
-	return s.deletes.Add(keys...)
+	return s.deletes.Add(cause, keys...)
 }
 
 // Close tries the queued deletes once more.
 func (s *Store) Close() error { return s.deletes.Close() }
 
 func (s *Store) deleting(ref Ref) bool { return s.deletes.Has(ref.Key) }
+
+// deletingReading stands for a read of ref while it is in the queue.
+func (s *Store) deletingReading(ref Ref) Reading {
+	return Reading{Entry: Entry{Kind: Deleting, Stuck: s.Away(ref, s.deletes.Failure())}}
+}
 
 // flushDeletes comes before a write that depends on what is there.
 func (s *Store) flushDeletes(ctx context.Context, items []Item) error {

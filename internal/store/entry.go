@@ -46,6 +46,7 @@ type Entry struct {
 	Refresh    Refresh
 	Brief      bool // Payload was left out
 	Redirected bool // as in conn.Reply
+	Stuck      bool // it is Deleting because Redis is away or refuses
 	Payload    string
 	Token      string // of the load that holds the lease
 	Stamp      entry.Stamp

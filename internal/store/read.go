@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/entry"
@@ -25,7 +26,7 @@ var readModes = [...]any{Loose: "whole", Exact: "whole", WithLife: "whole", Brie
 func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
 	switch {
 	case s.deleting(ref):
-		return deletingReading
+		return s.deletingReading(ref)
 	case s.Layout != Keys && detail <= Exact:
 		return s.readField(ctx, ref)
 	case s.needsScript(detail):
@@ -56,7 +57,7 @@ func (s *Store) readMany(ctx context.Context, refs []Ref, detail Detail, along *
 	open := make([]int, 0, len(refs))
 	for i, ref := range refs {
 		if s.deleting(ref) {
-			readings[i] = deletingReading
+			readings[i] = s.deletingReading(ref)
 		} else {
 			open = append(open, i)
 		}
@@ -99,6 +100,9 @@ func (s *Store) Live(ctx context.Context, ref Ref) (bool, error) {
 // Away reports whether the server of ref is known to be away or full. err, which may
 // be nil, is what the last command on ref gave.
 func (s *Store) Away(ref Ref, err error) bool { return s.conn.Away(s.Prefix+ref.Key, err) }
+
+// RoundTrip is about how far away the server of ref is, or 0 if that is not known.
+func (s *Store) RoundTrip(ref Ref) time.Duration { return s.conn.RoundTrip(s.Prefix + ref.Key) }
 
 // needsScript reports whether a GET is known beforehand to tell too little.
 func (s *Store) needsScript(detail Detail) bool {

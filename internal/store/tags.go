@@ -41,6 +41,9 @@ func (k TagKeys) keyOf(tag entry.Tag) string {
 
 func (k TagKeys) logKey() string { return k.Prefix + "log" }
 
+// Away is Store.Away for an invalidation that has failed with err.
+func (k TagKeys) Away(err error) bool { return k.Conn.Away(k.logKey(), err) }
+
 // Token is what a tag's key holds.
 type Token struct {
 	Value      string // empty if there is none, which matches no stamp

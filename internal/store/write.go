@@ -152,7 +152,7 @@ func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, check Check,
 // change runs a script that acts on the entry that is there.
 func (s *Store) change(ctx context.Context, ref Ref, cmd conn.Cmd) Result {
 	if s.deleting(ref) {
-		return Result{Reading: deletingReading}
+		return Result{Reading: s.deletingReading(ref)}
 	}
 	return s.result(s.conn.Do(ctx, cmd))
 }

@@ -96,7 +96,7 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *store.Rea
 		// Before the tokens are read: a retry that gets through in between would
 		// otherwise leave us with the old token and an empty queue.
 		if mayBeServed(r) && s.anyQueued(r.Stamp) {
-			*r = store.Reading{Entry: store.Entry{Kind: store.Deleting}}
+			*r = store.Reading{Entry: store.Entry{Kind: store.Deleting, Stuck: s.group.keys.Away(s.group.queue.Failure())}}
 		}
 		for tag, stamped := range r.Stamp.All() {
 			if mayBeServed(r) && !settles(tag, stamped) {

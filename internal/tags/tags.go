@@ -75,7 +75,7 @@ func (g *Group) Invalidate(ctx context.Context, tags []entry.Tag) (err, unqueued
 			failed, err = append(failed, tags[i]), cmp.Or(err, failure)
 		}
 	}
-	unqueued = g.queue.Add(failed...)
+	unqueued = g.queue.Add(err, failed...)
 	g.dropLocal(failed) // again, since a read may have kept a token before the tag was queued
 	return err, unqueued
 }
