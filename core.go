@@ -225,7 +225,7 @@ func (c *core[T]) getLocal(call events.Call, key string, value *T) (ok bool, err
 func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, hints []entry.Tag) decoded[T] {
 	ticket := c.local.Begin(ref.Key)
 	if ticket.Valid() {
-		detail = store.WithLife
+		detail = store.ForKeeping
 	}
 	d := c.decode(c.store.Read(ctx, ref, detail, hints))
 	if ticket.Valid() && d.isHit() {
@@ -245,7 +245,7 @@ func (c *core[T]) readMany(
 	for i, ref := range refs {
 		tickets[i] = c.local.Begin(ref.Key)
 		if tickets[i].Valid() {
-			detail = store.WithLife
+			detail = store.ForKeeping
 		}
 	}
 	for i, reading := range c.store.ReadHinted(ctx, refs, detail, hints) {

@@ -128,31 +128,3 @@ func (n *node) exchangeOwn(ctx context.Context, deadline time.Time, cmds []Cmd) 
 	}
 	return replies, err
 }
-
-// exchangeShared sends stand-ins for the reads of unknown size, any of which could
-// otherwise fill the server's memory, or be too slow for all the callers.
-func (n *node) exchangeShared(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
-	sizes, sent := n.conn.sizes, cmds
-	if slices.ContainsFunc(cmds, func(cmd Cmd) bool { return cmd.knowledge != known }) {
-		sizes.startRemembering()
-		sent = slices.Clone(cmds)
-		for i := range sent {
-			if cmds[i].knowledge != known {
-				sent[i] = standIn(&cmds[i])
-			}
-		}
-	}
-	replies, err := n.exchange(ctx, deadline, sent)
-	for i := range cmds {
-		cmd, reply := &cmds[i], &replies[i]
-		switch {
-		case unavailable(reply.Err):
-			sizes.forget(cmd) // a value may have grown since it was last read
-		case cmd.knowledge == known, peeked(cmd, reply):
-			sizes.learn(cmd, reply)
-		default:
-			reply.measured = true
-		}
-	}
-	return replies, err
-}

@@ -7,8 +7,8 @@ type Cmd struct {
 	Name   string  // the command, unless Script is set
 	Script *Script // run with Key as KEYS[1]
 	Key    string
-	// MoreKeys are a script's KEYS[2] and on. Key alone picks the node, so they
-	// must have its hash tag.
+	// MoreKeys follow Key, as a script's KEYS[2] and on. Key alone picks the node, so
+	// they must have its hash tag.
 	MoreKeys []string
 	Args     []any // what follows the keys: strings, numbers and bools
 	// Field names the part of a hash that the command is about. It is sent only
@@ -36,6 +36,10 @@ const (
 	ReadOnly                       // changes nothing, so equal commands can share one reply
 	Merge                          // a GET that may travel in an MGET, which takes a key of another type for a miss
 	OpensValue                     // a script that reads the stored value, whether or not it returns it
+	// WithTTL sends a PTTL first. In that order, a value that is newer than its TTL has only just been written.
+	WithTTL
+
+	usageFirst // puts the word USAGE between a command's name and its key
 )
 
 // Returns says which stored bytes a Cmd's reply can hold, and so how to find out
@@ -55,11 +59,18 @@ const (
 type Reply struct {
 	Val        any
 	Err        error
-	Merged     bool // came from an MGET
-	Redirected bool // came from another Cluster node than the client expected
+	TTL        int64 // with WithTTL, as PTTL gives it
+	Merged     bool  // came from an MGET
+	Redirected bool  // came from another Cluster node than the client expected
 
-	measured bool // answers the command's stand-in (see sizes.go), not the command
+	measured bool // answers the command's stand-in (see standin.go), not the command
 }
+
+// What PTTL gives in place of a time.
+const (
+	NoTTL = -1
+	NoKey = -2
+)
 
 // cmdOverhead stands for a command's framing and short reply, so that a bound on
 // bytes also bounds the number of commands.

@@ -26,9 +26,10 @@ const (
 // Conn sends commands through a client that it does not own.
 type Conn struct {
 	client  redis.UniversalClient
-	single  bool   // client is a *redis.Client
-	shares  bool   // false for a wrapper, which may override Process alone and so must get each command by itself
-	views   *views // nil unless client is a *redis.Client whose connections take deadlines
+	single  bool          // client is a *redis.Client
+	shares  bool          // false for a wrapper, which may override Process alone and so must get each command by itself
+	views   *views        // nil unless client is a *redis.Client whose connections take deadlines
+	cluster *clusterHooks // nil unless client is a *redis.ClusterClient that reads from masters
 	limits  clientLimits
 	sizes   *sizes
 	timeout time.Duration
@@ -54,7 +55,12 @@ func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
 	switch client := client.(type) {
 	case *redis.Client:
 		c.single, c.shares, c.views = true, true, newViews(client)
-	case *redis.ClusterClient, *redis.Ring:
+	case *redis.ClusterClient:
+		c.shares = true
+		if !client.Options().ReadOnly {
+			c.cluster = newClusterHooks(client)
+		}
+	case *redis.Ring:
 		c.shares = true
 	}
 	c.root = newNode(c)

@@ -75,10 +75,13 @@ func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Repl
 		ctx = redis.WithoutCache(ctx)
 	}
 	var replies []Reply
-	if n.conn.views != nil {
+	switch master := n.master.Load(); {
+	case n.conn.views != nil:
 		replies = n.run(ctx, n.conn.views.get(), cmds)
-	} else {
-		replies = n.runAside(ctx, append([]Cmd(nil), cmds...))
+	case master != nil && n.mayBypassCluster(cmds):
+		replies = n.runOnMaster(ctx, master.get(), cmds)
+	default:
+		replies = n.runAside(ctx, slices.Clone(cmds))
 	}
 	return replies, silence(replies)
 }

@@ -150,6 +150,8 @@ func (f *fake) answer(args []any) any {
 		return value[:min(args[3].(int)+1, len(value))]
 	case "strlen":
 		return int64(len(value))
+	case "exists":
+		return int64(len(slices.DeleteFunc(slices.Clone(args[1:]), func(key any) bool { return lookUp(key) == nil })))
 	}
 	return "OK"
 }

@@ -64,12 +64,41 @@ func newViews(client *redis.Client) *views {
 	if opts := client.Options(); opts.ReadTimeout < 0 || opts.WriteTimeout < 0 {
 		return nil
 	}
-	v := &views{client: client}
-	if state := privateField(client, "hooksMixin", "state"); state.IsValid() && strings.HasPrefix(state.Type().String(), "*atomic.Pointer[") {
-		v.hooks = (*atomic.Pointer[byte])(state.UnsafePointer())
-	}
-	return v
+	return &views{client: client, hooks: hooksOf(client)}
 }
+
+// hooksOf returns the pointer that AddHook replaces, or nil if it is not where it used to be.
+func hooksOf(client redis.UniversalClient) *atomic.Pointer[byte] {
+	state := privateField(client, "hooksMixin", "state")
+	if !state.IsValid() || !strings.HasPrefix(state.Type().String(), "*atomic.Pointer[") {
+		return nil
+	}
+	return (*atomic.Pointer[byte])(state.UnsafePointer())
+}
+
+// clusterHooks tells whether a ClusterClient has hooks of its own, beside those of its nodes.
+type clusterHooks struct {
+	current *atomic.Pointer[byte]
+	none    *byte // current while there are none
+}
+
+// newClusterHooks returns nil for a client that has hooks, or of which that cannot be seen.
+func newClusterHooks(client *redis.ClusterClient) *clusterHooks {
+	current := hooksOf(client)
+	if current == nil {
+		return nil
+	}
+	// An atomic.Pointer[T] names its T in a first field of type [0]*T.
+	stateType := privateField(client, "hooksMixin", "state").Type().Elem().Field(0).Type.Elem().Elem()
+	state := current.Load()
+	hooks := reflect.NewAt(stateType, unsafe.Pointer(state)).Elem().FieldByName("slice")
+	if hooks.Kind() != reflect.Slice || hooks.Len() > 0 {
+		return nil
+	}
+	return &clusterHooks{current, state}
+}
+
+func (h *clusterHooks) hasNoHooks() bool { return h.current.Load() == h.none }
 
 func (v *views) get() *redis.Client {
 	var hooks *byte
@@ -88,7 +117,7 @@ func (v *views) get() *redis.Client {
 }
 
 // privateField follows a path of field names. Its result is not valid if there is no such field.
-func privateField(client *redis.Client, path ...string) reflect.Value {
+func privateField(client redis.UniversalClient, path ...string) reflect.Value {
 	v := reflect.ValueOf(client)
 	for _, name := range path {
 		v = reflect.Indirect(v)

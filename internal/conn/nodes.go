@@ -8,13 +8,14 @@ import (
 )
 
 // node is what a Conn knows about one server. Commands still go through the
-// user's client, so that its hooks and its redirects apply.
+// user's client, so that its hooks and its redirects apply; cluster.go has the exception.
 type node struct {
 	conn    *Conn
 	breaker breaker
 	queue   queue
-	scripts atomic.Uint64 // the bits of the scripts that the server was sent
-	merges  atomic.Bool   // whether MGET is correct here
+	scripts atomic.Uint64         // the bits of the scripts that the server was sent
+	master  atomic.Pointer[views] // nil unless reads may bypass a ClusterClient
+	merges  atomic.Bool           // whether MGET is correct here
 }
 
 func newNode(c *Conn) *node {
@@ -70,9 +71,13 @@ func (c *Conn) nodeFor(key string) *node {
 		return c.root
 	}
 	addr := owner.Options().Addr
-	n, ok := c.nodes.Load(addr)
+	known, ok := c.nodes.Load(addr)
 	if !ok {
-		n, _ = c.nodes.LoadOrStore(addr, newNode(c))
+		known, _ = c.nodes.LoadOrStore(addr, newNode(c))
 	}
-	return n.(*node)
+	n := known.(*node)
+	if c.cluster != nil {
+		n.follow(owner)
+	}
+	return n
 }

@@ -41,7 +41,7 @@ func (n *node) do(ctx context.Context, cmd Cmd) Reply {
 func (n *node) prepare(cmd *Cmd) {
 	n.conn.sizes.estimate(cmd)
 	n.conn.sizes.estimateWork(cmd)
-	preferPeek(cmd)
+	n.conn.sizes.chooseStandIn(cmd)
 }
 
 // doAfterStandIn sends cmd, of whose size reply has told.
@@ -49,8 +49,8 @@ func (n *node) doAfterStandIn(ctx context.Context, cmd *Cmd, reply Reply) Reply 
 	// STRLEN and GETRANGE refuse a key of another type, so after them an MGET's nil is a true miss.
 	typeChecked := false
 	for reply.measured {
-		measure(cmd, &reply)
-		typeChecked = reply.Err == nil
+		typeChecked = reply.Err == nil && cmd.knowledge != doubting
+		n.conn.sizes.measure(cmd, &reply)
 		reply = n.doOnce(ctx, cmd)
 	}
 	reply.Merged = reply.Merged && !typeChecked

@@ -120,6 +120,23 @@ func TestKnownReadsShareAnMGETAndUnknownOnesStillTakeOneTrip(t *testing.T) {
 	})
 }
 
+func TestARunOfMissesTakesOneTripAndHidesNoValue(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		f.values["7"], f.values["8"] = "", "found"
+		misses := func(i int) { assert.Nil(t, f.Do(ctx, get(fmt.Sprint("absent", i))).Val) }
+		together(200, misses)
+		f.takeTrips()
+		together(200, misses)
+		assert.LessOrEqual(t, len(slices.Concat(f.takeTrips()...)), maxSharedLanes+1, "one command for each lane's batch")
+
+		together(200, func(i int) {
+			time.Sleep(time.Duration(i)) // so that the two values are asked for in a batch
+			want := map[int]any{7: "", 8: "found"}[i]
+			assert.Equal(t, want, f.Do(ctx, get(fmt.Sprint(i))).Val)
+		})
+	})
+}
+
 func TestValuesOfEverySizeSurviveTheirStandIns(t *testing.T) {
 	withFake(t, time.Second, func(t *testing.T, f *fake) {
 		calls := []func(){func() { assert.Equal(t, Reply{}, f.Do(ctx, get("absent"))) }}

@@ -6,27 +6,12 @@ import (
 	"sync/atomic"
 )
 
-// A server builds all the replies of a batch before it sends any, so the bytes in
-// flight can be bounded only if a read's size is known before it is sent. Most
-// are known from the last read of their key. A read of unknown size never shares
-// an exchange: a stand-in with a bounded reply takes its place.
-//
-//   - For a GET that is a GETRANGE, which for a small value is the answer itself.
-//   - Otherwise it asks for the length, and the read then queues again.
-
-// knowledge is what a Cmd's replySize rests on.
-type knowledge uint8
-
-const (
-	known    knowledge = iota
-	peeking            // a guess; the stand-in asks for that many bytes
-	guessing           // a guess; the stand-in asks for the length
-)
-
 const (
 	minPeek = 1 << 10
 	// firstGuess is the size assumed until a reply has been seen.
 	firstGuess = 256
+	// longMissRun is how many misses, with no new key found among them, make the next one likely.
+	longMissRun = 64
 	// hashSamples is how many fields MEMORY USAGE looks at to size a hash.
 	hashSamples = 128
 	// minWork is the least weight of a script that opens a value. Lua takes milliseconds
@@ -38,8 +23,9 @@ const (
 
 // sizes remembers how large the replies of a Conn's reads were.
 type sizes struct {
-	seed   maphash.Seed
-	latest atomic.Int64 // of the last read whose size was not known
+	seed    maphash.Seed
+	latest  atomic.Int64 // of the last read whose size was not known
+	missRun atomic.Int64 // up to longMissRun
 	// table is made when reads first have to share an exchange. Until then it would be of no use.
 	table atomic.Pointer[sizeTable]
 	// written counts the bytes sent to keys, many keys to a counter. One write can change
@@ -106,14 +92,6 @@ func (s *sizes) estimateWork(cmd *Cmd) {
 	}
 }
 
-// preferPeek makes the stand-in of a GET a GETRANGE, if values have been small of late.
-func preferPeek(cmd *Cmd) {
-	peek := max(2*cmd.replySize, minPeek)
-	if cmd.knowledge == guessing && cmd.Flags&Merge != 0 && peek < bulky/2 {
-		cmd.replySize, cmd.knowledge = peek, peeking
-	}
-}
-
 // learn takes note of the reply to cmd itself.
 func (s *sizes) learn(cmd *Cmd, reply *Reply) {
 	if cmd.Returns == Little {
@@ -123,6 +101,9 @@ func (s *sizes) learn(cmd *Cmd, reply *Reply) {
 	if reply.Err != nil {
 		return
 	}
+	if reply.Val == nil && s.missRun.Load() < longMissRun {
+		s.missRun.Add(1)
+	}
 	size := roundedSize(sizeOfOne(reply.Val))
 	if cmd.knowledge == known && size == cmd.replySize {
 		return
@@ -131,6 +112,7 @@ func (s *sizes) learn(cmd *Cmd, reply *Reply) {
 	s.table.Load().set(cmd.id, size)
 	if size > 0 {
 		s.latest.Store(int64(size))
+		s.missRun.Store(0)
 	}
 }
 
@@ -139,45 +121,6 @@ func (s *sizes) forget(cmd *Cmd) { s.table.Load().set(s.idOf(cmd), 0) }
 func (s *sizes) startRemembering() {
 	if s.table.Load() == nil {
 		s.table.CompareAndSwap(nil, new(sizeTable))
-	}
-}
-
-// standIn returns the command that takes the place of one whose size is not known.
-func standIn(cmd *Cmd) Cmd {
-	switch {
-	case cmd.knowledge == peeking:
-		return Cmd{Name: "getrange", Key: cmd.Key, Args: []any{0, cmd.replySize - 1}}
-	case cmd.Measure != nil:
-		return Cmd{Script: cmd.Measure, Key: cmd.Key, Args: cmd.Args}
-	case cmd.Returns == KeyValue:
-		return Cmd{Name: "strlen", Key: cmd.Key}
-	case cmd.Returns == FieldValue:
-		return Cmd{Name: "hstrlen", Key: cmd.Key, Args: []any{cmd.Field}}
-	}
-	return Cmd{Name: "memory", Key: cmd.Key, Args: []any{"samples", hashSamples}, Flags: usageFirst}
-}
-
-// usageFirst puts the word USAGE between a command's name and its key.
-const usageFirst Flag = 1 << 7
-
-// peeked reports whether the reply to cmd's stand-in is the whole value. An empty
-// one is not, since GETRANGE gives that for an absent key too.
-func peeked(cmd *Cmd, reply *Reply) bool {
-	size := sizeOfOne(reply.Val)
-	return cmd.knowledge == peeking && size > 0 && size < cmd.replySize
-}
-
-// measure takes in the reply to cmd's stand-in, for cmd's next turn.
-func measure(cmd *Cmd, reply *Reply) {
-	length, _ := reply.Val.(int64)
-	switch {
-	case reply.Err != nil:
-		// The server may lack or forbid the stand-in. Travelling alone is safe at any size.
-		cmd.replySize, cmd.knowledge = bulky, known
-	case sizeOfOne(reply.Val) > 0:
-		cmd.knowledge = guessing // the value is longer than the peek
-	default:
-		cmd.replySize, cmd.knowledge = int(length), known
 	}
 }
 

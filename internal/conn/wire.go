@@ -37,23 +37,27 @@ func newWire(ctx context.Context, cmd *Cmd, withSource bool) *wire {
 // no fault of their own.
 func (n *node) run(ctx context.Context, client redis.UniversalClient, cmds []Cmd) []Reply {
 	replies := n.roundTrip(ctx, client, cmds, false)
-	var again []int
-	for i := range replies {
-		if replies[i].Err != nil && deservesAnother(cmds, i, replies[i]) {
-			again = append(again, i)
+	sendAgain(ctx, cmds, replies,
+		func(i int) bool { return replies[i].Err != nil && deservesAnother(cmds, i, replies[i]) },
+		func(again []Cmd) []Reply { return n.roundTrip(ctx, client, again, true) })
+	return replies
+}
+
+// sendAgain replaces the replies of the chosen commands, if there is time for that.
+func sendAgain(ctx context.Context, cmds []Cmd, replies []Reply, chosen func(i int) bool, send func([]Cmd) []Reply) {
+	var indexes []int
+	var again []Cmd
+	for i := range cmds {
+		if chosen(i) {
+			indexes, again = append(indexes, i), append(again, cmds[i])
 		}
 	}
 	if len(again) == 0 || ctx.Err() != nil || expired(ctx) {
-		return replies
+		return
 	}
-	retry := make([]Cmd, len(again))
-	for j, i := range again {
-		retry[j] = cmds[i]
+	for j, reply := range send(again) {
+		replies[indexes[j]] = reply
 	}
-	for j, reply := range n.roundTrip(ctx, client, retry, true) {
-		replies[again[j]] = reply
-	}
-	return replies
 }
 
 func deservesAnother(cmds []Cmd, i int, failed Reply) bool {
@@ -85,7 +89,11 @@ func (n *node) roundTrip(ctx context.Context, client redis.UniversalClient, cmds
 		keys = append(make([]any, 0, 1+merged), "mget")
 	}
 	for i := range cmds {
-		if cmd := &cmds[i]; inMGET(cmd) {
+		cmd := &cmds[i]
+		if cmd.Flags&WithTTL != 0 {
+			wires = append(wires, redis.NewIntCmd(ctx, "pttl", cmd.Key))
+		}
+		if inMGET(cmd) {
 			keys = append(keys, cmd.Key)
 		} else {
 			wires = append(wires, newWire(ctx, cmd, cmd.Script != nil && (plain || n.firstUse(cmd.Script))))
@@ -105,6 +113,10 @@ func (n *node) roundTrip(ctx context.Context, client redis.UniversalClient, cmds
 	}
 	replies := make([]Reply, len(cmds))
 	for i := range cmds {
+		var pttl *redis.IntCmd
+		if cmds[i].Flags&WithTTL != 0 {
+			pttl, wires = wires[0].(*redis.IntCmd), wires[1:]
+		}
 		switch {
 		case !inMGET(&cmds[i]):
 			replies[i], wires = wires[0].(*wire).reply(), wires[1:]
@@ -112,6 +124,9 @@ func (n *node) roundTrip(ctx context.Context, client redis.UniversalClient, cmds
 			replies[i] = Reply{Err: failure, Merged: true}
 		default:
 			replies[i], values = mergedReply(values[0]), values[1:]
+		}
+		if pttl != nil && replies[i].Err == nil {
+			replies[i].TTL, replies[i].Err = pttl.Result()
 		}
 	}
 	return replies

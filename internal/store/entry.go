@@ -50,7 +50,7 @@ type Entry struct {
 	Payload    string
 	Token      string // of the load that holds the lease
 	Stamp      entry.Stamp
-	Life       time.Duration // known only to a read WithLife; minus its age if Stale
+	Life       time.Duration // known to a read ForKeeping or later in the list; minus its age if Stale
 }
 
 // Leased reports whether a load is running under e.Token.
@@ -144,8 +144,12 @@ func (s *Store) result(reply conn.Reply) Result {
 	if reply.Err != nil {
 		return Result{Reading: failed(reply.Err)}
 	}
-	if outcome, alone := reply.Val.(int64); alone {
-		return Result{Outcome: Outcome(outcome)}
+	switch alone := reply.Val.(type) {
+	case int64:
+		return Result{Outcome: Outcome(alone)}
+	case string: // of lua/quick/getex.lua
+		parsed := entry.Parse(alone)
+		return Result{Outcome: Done, Reading: Reading{Entry: s.classify(&parsed)}}
 	}
 	report, _ := reply.Val.([]any)
 	if len(report) != kindAt+1 && len(report) != briefAt+1 {

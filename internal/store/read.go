@@ -13,14 +13,15 @@ type Detail uint8
 
 // The details of a read.
 const (
-	Loose    Detail = iota // a key of another type may pass for Absent
-	Exact                  // it may not
-	WithLife               // and Entry.Life is set
-	Brief                  // WithLife, without the payload
-	Polling                // Brief while a refresh runs, and else WithLife
+	Loose      Detail = iota // a key of another type may pass for Absent
+	Exact                    // it may not
+	ForKeeping               // and Entry.Life is set, for a value that is probably fresh
+	WithLife                 // the same, for one that is probably being refreshed
+	Brief                    // WithLife, without the payload
+	Polling                  // Brief while a refresh runs, and else WithLife
 )
 
-var readModes = [...]any{Loose: "whole", Exact: "whole", WithLife: "whole", Brief: "brief", Polling: "poll"}
+var readModes = [...]any{Loose: "whole", Exact: "whole", ForKeeping: "whole", WithLife: "whole", Brief: "brief", Polling: "poll"}
 
 // Read returns one entry, in one command unless it was written with other settings.
 func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
@@ -32,10 +33,10 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
 	case s.needsScript(detail):
 		return s.result(s.conn.Do(ctx, s.readCmd(ref, detail))).Reading
 	}
-	get := s.getCmd(ref)
+	get := s.getCmd(ref, detail)
 	reply := s.conn.Do(ctx, get)
-	if detail == Exact && reply.Merged && reply.Val == nil && reply.Err == nil {
-		get.Flags, get.Returns = conn.ReadOnly, conn.Little // it was absent a moment ago
+	if detail >= Exact && reply.Merged && reply.Val == nil && reply.Err == nil && reply.TTL != conn.NoKey {
+		get.Flags, get.Returns = get.Flags&^conn.Merge, conn.Little // it was absent a moment ago
 		reply = s.conn.Do(ctx, get)
 	}
 	if found, ok := s.plain(&get, reply); ok {
@@ -63,7 +64,7 @@ func (s *Store) readMany(ctx context.Context, refs []Ref, detail Detail, along *
 		}
 	}
 	if !s.needsScript(detail) {
-		open = s.getMany(ctx, refs, open, readings, along)
+		open = s.getMany(ctx, refs, detail, open, readings, along)
 	}
 	cmds := make([]conn.Cmd, len(open))
 	for j, i := range open {
@@ -76,10 +77,10 @@ func (s *Store) readMany(ctx context.Context, refs []Ref, detail Detail, along *
 }
 
 // getMany fills in the readings at indexes, and returns those of which a GET tells too little.
-func (s *Store) getMany(ctx context.Context, refs []Ref, indexes []int, readings []Reading, along *riders) (open []int) {
+func (s *Store) getMany(ctx context.Context, refs []Ref, detail Detail, indexes []int, readings []Reading, along *riders) (open []int) {
 	gets := make([]conn.Cmd, len(indexes))
 	for j, i := range indexes {
-		gets[j] = s.getCmd(refs[i])
+		gets[j] = s.getCmd(refs[i], detail)
 	}
 	for j, reply := range s.send(ctx, gets, along) {
 		found, ok := s.plain(&gets[j], reply)
@@ -106,11 +107,15 @@ func (s *Store) RoundTrip(ref Ref) time.Duration { return s.conn.RoundTrip(s.Pre
 
 // needsScript reports whether a GET is known beforehand to tell too little.
 func (s *Store) needsScript(detail Detail) bool {
-	return s.Layout != Keys || detail >= WithLife || s.Window > 0
+	return s.Layout != Keys || detail >= WithLife
 }
 
-func (s *Store) getCmd(ref Ref) conn.Cmd {
-	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: conn.Merge | conn.ReadOnly, Returns: conn.KeyValue}
+func (s *Store) getCmd(ref Ref, detail Detail) conn.Cmd {
+	flags := conn.Merge | conn.ReadOnly
+	if detail == ForKeeping || s.Window > 0 {
+		flags |= conn.WithTTL
+	}
+	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: flags, Returns: conn.KeyValue}
 }
 
 func (s *Store) readCmd(ref Ref, detail Detail) conn.Cmd {
@@ -135,8 +140,25 @@ func (s *Store) plain(cmd *conn.Cmd, reply conn.Reply) (Reading, bool) {
 		if e.Kind == entry.Lease {
 			s.conn.Forget(*cmd)
 		}
-		return Reading{Entry: s.classify(&e)}, e.Window == 0 && e.Deadline == 0
+		found := Reading{Entry: s.classify(&e)}
+		if cmd.Flags&conn.WithTTL == 0 {
+			return found, e.Window == 0 && e.Deadline == 0
+		}
+		found.age(reply.TTL, e.Window)
+		return found, reply.TTL != conn.NoKey && e.Refresh == 0 && e.Deadline == 0
 	default:
 		return unexpected(raw), true
+	}
+}
+
+// age sets the life of an entry whose key has that TTL, as life does in lua/key.lua.
+func (e *Entry) age(ttl, window int64) {
+	if ttl < 0 || ttl >= millis(Forever) {
+		e.Life = Forever
+		return
+	}
+	e.Life = duration(ttl - window)
+	if e.Kind == Value && window > 0 && e.Life <= 0 {
+		e.Kind = Stale
 	}
 }

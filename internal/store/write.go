@@ -103,6 +103,9 @@ func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 	life := items[0].Life
 	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, conditionNames[w.If], w.Digest, millis(life), w.KeepLife)
 	cmd = s.checking(cmd, items[0].Check)
+	if s.Layout != Keys && len(items) == 1 && w.If == Always && !w.KeepLife && life != Forever {
+		cmd.Script = quickSetScript
+	}
 	if w.KeepLife && life == Forever && s.Window > 0 {
 		life = time.Millisecond // the kept life may call for a window; the script drops it if not
 	}
@@ -142,7 +145,11 @@ func (s *Store) Persist(ctx context.Context, ref Ref, check Check) Result {
 
 // ReadAndExpire returns a value and gives it a new life.
 func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
-	return s.change(ctx, ref, s.returningValue(s.expireCmd(ref, life, "read", check, 0)))
+	cmd := s.expireCmd(ref, life, "read", check, 0)
+	if s.Layout != Keys && life != Forever {
+		cmd.Script = quickGetExScript
+	}
+	return s.change(ctx, ref, s.returningValue(cmd))
 }
 
 func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, check Check, flags conn.Flag) conn.Cmd {

@@ -1,0 +1,132 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+var ctx = context.Background()
+
+// hashCase is a hash whose only field is "f".
+type hashCase struct {
+	entry.Entry
+	deadlineIn, fieldTTL, keyTTL time.Duration // 0 for none
+}
+
+func hashCases(fieldExpiry bool) (cases []hashCase) {
+	for _, e := range []entry.Entry{
+		{}, // no hash at all
+		{Kind: entry.Value, Payload: "old"},
+		{Kind: entry.Value, Payload: "\xc1old"},
+		{Kind: entry.Value, Payload: "old", Schema: "v1"},
+		{Kind: entry.Value, Payload: "old", Schema: "v10"},
+		{Kind: entry.Lease, Token: "token"},
+		{Kind: entry.NotFound},
+	} {
+		for _, keyTTL := range []time.Duration{0, 30 * time.Minute, 3 * time.Hour} {
+			cases = append(cases, hashCase{e, 0, 0, keyTTL}, hashCase{e, 20 * time.Minute, 0, keyTTL}, hashCase{e, -time.Minute, 0, keyTTL})
+			if fieldExpiry {
+				cases = append(cases, hashCase{e, 0, 20 * time.Minute, keyTTL})
+			}
+		}
+	}
+	return cases
+}
+
+func (c hashCase) plant(pipe redis.Pipeliner, key string) {
+	pipe.Del(ctx, key)
+	if c.Kind == 0 {
+		return
+	}
+	if c.deadlineIn != 0 {
+		c.Deadline = time.Now().Add(c.deadlineIn).UnixMilli()
+	}
+	pipe.HSet(ctx, key, "f", c.Encode())
+	if c.fieldTTL != 0 {
+		pipe.HPExpire(ctx, key, c.fieldTTL, "f")
+	}
+	if c.keyTTL != 0 {
+		pipe.PExpire(ctx, key, c.keyTTL)
+	}
+}
+
+// observe returns a function that gives what the key holds, once pipe has run. Times are rounded.
+func observe(pipe redis.Pipeliner, key string) func() hashCase {
+	raw, fieldTTL, keyTTL := pipe.HGet(ctx, key, "f"), pipe.HPTTL(ctx, key, "f"), pipe.PTTL(ctx, key)
+	return func() (c hashCase) {
+		const unit = 10 * time.Minute
+		c.Entry, c.keyTTL = entry.Parse(raw.Val()), keyTTL.Val().Round(unit)
+		if c.Deadline != 0 {
+			c.Deadline, c.deadlineIn = 0, time.Until(time.UnixMilli(c.Deadline)).Round(unit)
+		}
+		for _, ms := range fieldTTL.Val() {
+			c.fieldTTL = (time.Duration(ms) * time.Millisecond).Round(unit)
+		}
+		return c
+	}
+}
+
+// outcomes runs one command on each case, and returns what each gave and left.
+func outcomes(t *testing.T, server *redistest.Server, s *Store, cases []hashCase, command func(Ref) conn.Cmd) []string {
+	pipe := server.Admin.Pipeline()
+	cmds := make([]conn.Cmd, len(cases))
+	for i, c := range cases {
+		cmds[i] = command(Ref{fmt.Sprint(i), "f"})
+		c.plant(pipe, cmds[i].Key)
+	}
+	_, err := pipe.Exec(ctx)
+	require.NoError(t, err)
+	replies := s.conn.DoMany(ctx, cmds)
+
+	left := make([]func() hashCase, len(cases))
+	for i := range cases {
+		left[i] = observe(pipe, cmds[i].Key)
+	}
+	_, _ = pipe.Exec(ctx) // an absent field and an old server's HPTTL are errors
+	all := make([]string, len(cases))
+	for i := range cases {
+		r := s.result(replies[i])
+		all[i] = fmt.Sprintf("%+v gave %v %v %q %v and left %+v", cases[i], r.Outcome, r.Kind, r.Payload, r.Err, left[i]())
+	}
+	return all
+}
+
+func TestAShortCutDoesWhatItsFullScriptWould(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, server *redistest.Server) {
+		c, err := conn.New(server.Client(), redistest.Patience)
+		require.NoError(t, err)
+		defer c.Close()
+		cases := hashCases(server.FieldExpiry())
+		for _, layout := range []Layout{HashAuto, HashNative, HashFallback} {
+			for _, schema := range []string{"", "v1"} {
+				s := New(c, Config{Layout: layout, Schema: schema})
+				compare := func(quick, full *conn.Script, command func(Ref) conn.Cmd) {
+					with := func(script *conn.Script) []string {
+						return outcomes(t, server, s, cases, func(ref Ref) conn.Cmd {
+							cmd := command(ref)
+							cmd.Script = script
+							return cmd
+						})
+					}
+					assert.Equal(t, with(full), with(quick), "layout %q, schema %q", layout, schema)
+				}
+				compare(quickGetExScript, fieldScripts.expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", Check{}, 0) })
+				for payload, ifLive := range map[string]bool{"new": true, "\xc1new": false} {
+					compare(quickSetScript, fieldScripts.write, func(ref Ref) conn.Cmd {
+						return s.writeCmd(Write{IfLive: ifLive}, []Item{{Ref: ref, Payload: payload, Life: time.Hour}})
+					})
+				}
+			}
+		}
+	})
+}
