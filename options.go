@@ -11,6 +11,7 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/tags"
 )
 
 // NoExpiry is the TTL of an entry that stays until it is deleted or evicted.
@@ -47,19 +48,33 @@ type Options struct {
 	Timeout time.Duration
 	// LoadTimeout limits a loader; 0 means 30s.
 	LoadTimeout time.Duration
+	// MaxLoads limits the loaders that run at once in this cache; 0 means no limit.
+	// Other loads wait for a turn, at most for LoadTimeout.
+	MaxLoads int
+	// RetryDeletes keeps trying a Delete that has failed, in the background. Until
+	// it succeeds, this cache takes the keys for absent.
+	RetryDeletes bool
 	// MaxValueSize limits the encoded bytes written or decoded; 0 means 64 MiB.
 	MaxValueSize int
 	// OnError is told of the failures that no caller is told of; nil logs them to
 	// slog, throttled. It is called from many goroutines, and must neither block
 	// nor call Close.
 	OnError func(ctx context.Context, err error)
+	// Observer is told of each call and each run of a loader; nil means none.
+	Observer Observer
 
 	// StaleWhileRevalidate is how long after its TTL GetOrLoad returns a value at
 	// once, while one refresh runs in the background.
 	StaleWhileRevalidate time.Duration
 	// StaleIfError is how long after its TTL GetOrLoad returns a value if the
-	// loader fails.
+	// loader fails, or is still running when the caller's time is nearly up.
 	StaleIfError time.Duration
+	// StaleAfter is how long GetOrLoad waits for a load before it returns a value
+	// that StaleIfError allows; 0 means as long as the caller's time lasts.
+	StaleAfter time.Duration
+	// Tags lets entries have tags, by which they can be invalidated. A cache with Tags
+	// and one without take each other's entries for misses.
+	Tags *Tags
 	// Local keeps entries in this process too. The zero value is off.
 	Local LocalOptions
 }
@@ -86,11 +101,18 @@ func (o Options) withDefaults() (Options, error) {
 		checkSpan("option StaleIfError", o.StaleIfError),
 		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
 		notNegative("LoadTimeout", o.LoadTimeout),
+		notNegative("StaleAfter", o.StaleAfter),
+		notNegative("MaxLoads", o.MaxLoads),
 		notNegative("MaxValueSize", o.MaxValueSize),
 		notNegative("Local.MaxBytes", o.Local.MaxBytes),
+		o.Tags.checkFor(o.Prefix),
 	)
-	if inRange := o.Jitter >= 0 && o.Jitter < 1; !inRange && o.Jitter != NoJitter {
+	inRange := o.Jitter >= 0 && o.Jitter < 1 // false for NaN
+	if !inRange && o.Jitter != NoJitter {
 		err = errors.Join(err, fmt.Errorf("option Jitter is %v: want at least 0 and below 1, or NoJitter", o.Jitter))
+	}
+	if o.StaleAfter > 0 && o.StaleIfError == 0 {
+		err = errors.Join(err, errors.New("option StaleAfter needs StaleIfError, without which there is no old value to return"))
 	}
 	if len(o.Schema) > entry.MaxAttribute {
 		err = errors.Join(err, fmt.Errorf("option Schema is %d bytes long: want at most %d", len(o.Schema), entry.MaxAttribute))
@@ -140,6 +162,7 @@ type Option func(*settings)
 type settings struct {
 	given optionSet
 	ttl   time.Duration
+	tags  []string
 }
 
 type optionSet uint8
@@ -149,9 +172,12 @@ const (
 	keepTTL
 	ifExists
 	ifKeyExists
+	withTags
 )
 
-var optionNames = map[optionSet]string{withTTL: "WithTTL", keepTTL: "KeepTTL", ifExists: "IfExists", ifKeyExists: "IfKeyExists"}
+var optionNames = map[optionSet]string{
+	withTTL: "WithTTL", keepTTL: "KeepTTL", ifExists: "IfExists", ifKeyExists: "IfKeyExists", withTags: "WithTags",
+}
 
 // WithTTL gives the entry exactly this TTL, without jitter.
 func WithTTL(d time.Duration) Option {
@@ -171,6 +197,15 @@ func IfKeyExists() Option { return func(s *settings) { s.given |= ifKeyExists } 
 
 func (s settings) has(o optionSet) bool { return s.given&o != 0 }
 
+// hashedTags is left until a call needs it, which a hit in the local tier does not.
+func (s settings) hashedTags() []entry.Tag {
+	if len(s.tags) == 0 {
+		return nil
+	}
+	hashed, _ := tags.Hash(s.tags) // applyOptions has validated them
+	return hashed
+}
+
 // life returns the TTL for one new value.
 func (s settings) life(o *Options) time.Duration {
 	if s.has(withTTL) {
@@ -188,12 +223,14 @@ func applyOptions(opts []Option, allowed optionSet) (settings, error) {
 		opt(&s)
 	}
 	switch extra := s.given &^ allowed; {
+	case extra&withTags != 0:
+		return s, fmt.Errorf("option WithTags: %w", errNoTags)
 	case extra != 0:
 		return s, fmt.Errorf("option %s does not apply to this call", optionNames[extra&-extra])
 	case s.has(withTTL) && s.has(keepTTL):
 		return s, errors.New("options WithTTL and KeepTTL contradict each other")
 	case s.has(withTTL):
-		return s, checkTTL("WithTTL", s.ttl)
+		return s, cmp.Or(checkTTL("WithTTL", s.ttl), tags.Validate(s.tags))
 	}
-	return s, nil
+	return s, tags.Validate(s.tags)
 }

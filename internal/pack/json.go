@@ -33,12 +33,18 @@ const (
 type trialState struct {
 	running bool
 	skipped bool // a doubtful part has been written without a trial of its own
+	// failed lists the types of the enclosing values that JSON was no help for. It is
+	// taken to be none for their parts of the same type.
+	failed []reflect.Type
 }
 
 // withTrial wraps usual, which writes a doubtful type's usual form. With
 // overridesErrors, JSON may also stand in for a form that cannot be written.
 func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 	return func(e *encoder, v reflect.Value) error {
+		if slices.Contains(e.trial.failed, v.Type()) {
+			return usual(e, v)
+		}
 		if e.trial.running {
 			e.trial.skipped = true
 			return usual(e, v)
@@ -56,7 +62,7 @@ func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 			if len(lost) == 0 {
 				return nil
 			}
-			text = jsonThatKeepsMore(v, lost)
+			text = jsonThatKeepsMore(v, lost, got.IsZero())
 		} else {
 			text = jsonWithoutLoss(v)
 		}
@@ -65,12 +71,20 @@ func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 			e.replaceWithJSON(start, text)
 			return nil
 		case skipped:
-			// JSON is no help for the whole, but may be for a part.
 			e.rewind(start)
-			return usual(e, v)
+			return e.tryParts(usual, v)
 		}
 		return err
 	}
+}
+
+// tryParts writes v, for which JSON is no help as a whole, with a trial for each
+// doubtful part.
+func (e *encoder) tryParts(usual encodeFunc, v reflect.Value) error {
+	e.trial.failed = append(e.trial.failed, v.Type())
+	err := usual(e, v)
+	e.trial.failed = e.trial.failed[:len(e.trial.failed)-1]
+	return err
 }
 
 // try writes v in its usual form, parts and all.
@@ -105,8 +119,9 @@ func throughJSON(v reflect.Value) (text []byte, got reflect.Value, err error) {
 }
 
 // jsonThatKeepsMore returns the JSON of v if that keeps some of the parts at the
-// paths lost, and loses no others. Otherwise it returns nil.
-func jsonThatKeepsMore(v reflect.Value, lost []string) []byte {
+// paths lost, and loses no others. Otherwise it returns nil. If the usual form kept
+// nothing, a part need not be kept exactly: a time cut to seconds beats a zero one.
+func jsonThatKeepsMore(v reflect.Value, lost []string, keptNothing bool) []byte {
 	text, got, err := throughJSON(v)
 	if err != nil {
 		return nil
@@ -115,6 +130,9 @@ func jsonThatKeepsMore(v reflect.Value, lost []string) []byte {
 		if !slices.ContainsFunc(lost, func(outer string) bool { return compare.Covers(outer, path) }) {
 			return nil
 		}
+	}
+	if keptNothing && !got.IsZero() {
+		return text
 	}
 	changed := compare.Differences(v, got)
 	if !slices.ContainsFunc(lost, func(path string) bool { return !slices.Contains(changed, path) }) {

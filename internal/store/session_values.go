@@ -36,7 +36,7 @@ const (
 
 // SessionIfHolds is the condition that the field still holds payload.
 func SessionIfHolds(payload string) SessionCondition {
-	return SessionCondition(entry.Digest("", payload))
+	return SessionCondition(entry.Digest("", "", payload))
 }
 
 // Write stores a value, and returns SessionLive if it did.
