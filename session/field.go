@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"reflect"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 // Field is one typed value of a session. It holds no state, so one variable serves
@@ -51,19 +49,15 @@ func (f Field[T]) Set(ctx context.Context, s *Session, value T) error {
 // no concurrent update. fn may run many times, until ctx ends, and must depend only on
 // its arguments; its error is returned as it is. Otherwise Update is like Set.
 func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found bool) (T, error)) (T, error) {
-	return f.run(ctx, s, "Update", func(ctx context.Context, coder *payload.Coder[T]) (zero T, err error) {
+	return f.run(ctx, s, "Update", func(ctx context.Context, coder *payload.Coder[T]) (value T, err error) {
 		if fn == nil {
-			return zero, errors.New("fn is nil")
+			return value, errors.New("fn is nil")
 		}
-		for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
-			value, err := f.tryUpdate(ctx, s, coder, fn)
-			if !errors.Is(err, errChanged) {
-				return value, err
-			}
-			if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
-				return zero, err
-			}
-		}
+		err = s.untilUnchanged(ctx, f.Name, func() (err error) {
+			value, err = f.tryUpdate(ctx, s, coder, fn)
+			return err
+		})
+		return value, err
 	})
 }
 

@@ -60,6 +60,26 @@ func (e *everywhere) TestOfSeveralCookiesTheLiveOneCounts() {
 	e.Empty(e.listed("ann"), "the second cookie would log the next request in")
 }
 
+func (e *everywhere) TestALoginEndsTheSessionsOfAllItsCookies() {
+	old, bobs := e.begin(""), e.begin("bob")
+	for range 2 { // a double click
+		header := serve(e.m, func(s *session.Session) { e.NoError(s.Login(ctx, "ann", noOptions)) }, cookie(old), cookie(bobs))
+		serve(e.m, func(s *session.Session) {
+			e.Equal([]any{"ann", "tea"}, []any{outcome(s.User(ctx)), outcome(cart.Get(ctx, s))})
+		}, cookie(bobs), cookie(onlyCookie(e.T(), header).Value))
+	}
+	e.Len(e.listed("ann"), 1)
+	e.Empty(e.listed("bob"))
+}
+
+func (e *everywhere) TestALoginKeepsTheFieldsOfASessionThatTwoCookiesOpen() {
+	old := e.begin("")
+	serve(e.m, func(s *session.Session) {
+		e.NoError(s.Login(ctx, "ann", noOptions))
+		e.Equal("tea", outcome(cart.Get(ctx, s)))
+	}, cookie(e.login(old, "ann")), cookie(e.login(old, "ann")), cookie(old))
+}
+
 func onMiniredis(t *testing.T, opts session.Options) *session.Manager {
 	return newManager(t, cachetest.New(t).Client(), opts)
 }

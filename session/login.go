@@ -33,7 +33,10 @@ func (s *Session) Login(ctx context.Context, user string, opts LoginOptions) err
 			Lifetime: cmp.Or(opts.Lifetime, s.manager.opts.Lifetime),
 			Remember: opts.Remember,
 		}}
-		return s.locked(ctx, forWriting, func(bool) error {
+		return s.locked(ctx, store.SessionToEnd, func(bool) error {
+			if err := s.endShadowed(ctx); err != nil {
+				return err
+			}
 			next, err := l.replace(ctx, s.token)
 			if err == nil {
 				s.adopt(next.token, next.snapshot)
@@ -41,6 +44,19 @@ func (s *Session) Login(ctx context.Context, user string, opts LoginOptions) err
 			return err
 		})
 	})
+}
+
+// endShadowed ends the sessions of the request's other cookies, any of which the browser
+// may send ahead of the new one. They end before the freeze, or a second click would
+// take one of them for the session to replace.
+func (s *Session) endShadowed(ctx context.Context) error {
+	for _, ref := range s.shadowed {
+		if _, err := s.manager.store.End(ctx, ref); err != nil {
+			return err
+		}
+	}
+	s.shadowed = nil
+	return nil
 }
 
 // login is one call of Login. The old session and the new may be on different Cluster

@@ -13,15 +13,17 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/turns"
 )
 
 // Manager keeps the sessions under one Prefix. It is safe for concurrent use, and
 // needs no closing.
 type Manager struct {
-	opts   Options
-	store  *store.Sessions
-	coders sync.Map // a Field's reflect.Type to its *payload.Coder
-	log    errs.Log
+	opts    Options
+	store   *store.Sessions
+	coders  sync.Map // a Field's reflect.Type to its *payload.Coder
+	updates turns.Lines[fieldRef]
+	log     errs.Log
 }
 
 // Info describes a session. Its times are by the server's clock.
@@ -38,17 +40,12 @@ func infoOf(s *store.SessionSnapshot) Info {
 	return Info{ID: s.ID, User: s.User, Device: s.Device, Started: s.Started, LastUsed: s.LastUsed, Ends: s.Ends}
 }
 
-// ring matches a *redis.Ring, and a type that embeds one.
-type ring interface {
-	GetShardClientForKey(key string) (*redis.Client, error)
-}
-
 // New returns a Manager on client, which stays the caller's to close. Redis need
-// not be up. New refuses a Ring.
+// not be up. New refuses a Ring, also behind a wrapper.
 func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	opts, optionsErr := opts.withDefaults()
 	c, clientErr := conn.New(client, opts.Timeout)
-	if _, isRing := client.(ring); isRing {
+	if clientErr == nil && conn.IsRing(client) {
 		clientErr = errors.New("the client is a Ring, whose shards come and go: one that returned would undo logouts")
 	}
 	if err := errors.Join(optionsErr, clientErr); err != nil {

@@ -45,7 +45,11 @@ func TestNewNamesEachBadOption(t *testing.T) {
 func TestNewRefusesANilClientAndARing(t *testing.T) {
 	ring := redis.NewRing(&redis.RingOptions{})
 	defer ring.Close()
-	assert.ErrorContains(t, errOf(session.New(ring, session.Options{Prefix: "s:"})), "Ring")
+	type wrapper struct{ redis.UniversalClient }
+	type embedder struct{ *redis.Ring }
+	for _, client := range []redis.UniversalClient{ring, wrapper{ring}, embedder{ring}, &wrapper{wrapper{ring}}} {
+		assert.ErrorContains(t, errOf(session.New(client, session.Options{Prefix: "s:"})), "Ring", "%T", client)
+	}
 	assert.ErrorContains(t, errOf(session.New(nil, session.Options{Prefix: "s:"})), "client is nil")
 }
 

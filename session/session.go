@@ -24,9 +24,10 @@ type Session struct {
 	// presented are the client's tokens: until they are checked all the well-formed
 	// ones, and then those that Redis knew.
 	presented []token
-	checked   bool
-	token     token                 // zero if the snapshot's Status is SessionUnknown
-	snapshot  store.SessionSnapshot // set once checked
+	shadowed  []store.SessionRef // the other live sessions that presented opens
+	token     token              // zero if the snapshot's Status is SessionUnknown
+	snapshot  store.SessionSnapshot
+	loaded    bool // the snapshot is whole, so no later use checks the token
 }
 
 func (m *Manager) newSession() *Session {
@@ -75,7 +76,7 @@ func (s *Session) Token() string {
 	switch {
 	case s.exists():
 		return s.token.text
-	case !s.checked && len(s.presented) > 0:
+	case !s.loaded && len(s.presented) > 0:
 		return s.presented[0].text
 	}
 	return ""
@@ -108,7 +109,7 @@ func (s *Session) Rotate(ctx context.Context) error {
 // user's in the place of an anonymous one, that session and its cookie stay.
 func (s *Session) Logout(ctx context.Context) error {
 	return s.run(ctx, "Logout", func(ctx context.Context) error {
-		return s.locked(ctx, forWriting, func(bool) error { return s.logout(ctx) })
+		return s.locked(ctx, store.SessionToEnd, func(bool) error { return s.logout(ctx) })
 	})
 }
 
@@ -131,11 +132,12 @@ func (s *Session) logout(ctx context.Context) error {
 			superseded = successorLeft
 		}
 	}
+	s.loaded = true
 	if superseded {
 		s.snapshot = store.SessionSnapshot{Status: store.SessionReplaced}
 		return nil
 	}
-	s.presented, s.token = nil, token{}
+	s.presented, s.shadowed, s.token = nil, nil, token{}
 	s.snapshot = store.SessionSnapshot{Status: store.SessionUnknown}
 	s.http.clearCookie()
 	return nil
@@ -152,24 +154,16 @@ func (s *Session) run(ctx context.Context, op string, do func(context.Context) e
 	return s.manager.run(ctx, op, do)
 }
 
-// purpose says why a token is checked. Writes try even a server that is known to be away.
-type purpose bool
-
-const (
-	forReading purpose = false
-	forWriting purpose = true
-)
-
 // locked calls do with the lock held and the token checked. It tells do whether
 // the snapshot was fetched just now.
-func (s *Session) locked(ctx context.Context, why purpose, do func(fresh bool) error) error {
+func (s *Session) locked(ctx context.Context, why store.SessionPurpose, do func(fresh bool) error) error {
 	select {
 	case s.lock <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	defer s.unlock()
-	if s.checked {
+	if s.loaded {
 		return do(false)
 	}
 	s.begin()
@@ -183,7 +177,7 @@ func (s *Session) unlock() { <-s.lock }
 
 // view is locked for a read of the snapshot, which a replaced token may not make.
 func (s *Session) view(ctx context.Context, do func() error) error {
-	return s.locked(ctx, forReading, func(bool) error {
+	return s.locked(ctx, store.SessionToRead, func(bool) error {
 		if s.snapshot.Status == store.SessionReplaced {
 			return ErrEnded
 		}
@@ -194,7 +188,7 @@ func (s *Session) view(ctx context.Context, do func() error) error {
 // change is locked for a write. A replaced token must not even start a session,
 // whose cookie would overwrite the one that replaced it.
 func (s *Session) change(ctx context.Context, do func(fresh bool) error) error {
-	return s.locked(ctx, forWriting, func(fresh bool) error {
+	return s.locked(ctx, store.SessionToWrite, func(fresh bool) error {
 		if s.snapshot.Status == store.SessionReplaced {
 			return ErrEnded
 		}
@@ -209,26 +203,29 @@ func (s *Session) begin() {
 	s.begun = true
 }
 
-// check picks the first live token, or else the first replaced one. After an error
-// the Session stays unchecked, so that its next use asks again.
-func (s *Session) check(ctx context.Context, why purpose) error {
+// check picks the first live token, or else the first replaced one. After an error, or
+// a check that fetched no values, the Session's next use asks again.
+func (s *Session) check(ctx context.Context, why store.SessionPurpose) error {
 	proofs := make([]store.SessionProof, len(s.presented))
 	for i, t := range s.presented {
 		proofs[i] = t.proof
 	}
-	snapshots, err := s.manager.store.Load(ctx, proofs, why == forWriting)
+	snapshots, err := s.manager.store.Load(ctx, proofs, why)
 	if err != nil {
 		return err
 	}
-	s.checked, s.snapshot.Status = true, store.SessionUnknown
+	s.loaded = why != store.SessionToEnd
+	s.token, s.snapshot, s.shadowed = token{}, store.SessionSnapshot{Status: store.SessionUnknown}, nil
 	known := s.presented[:0]
 	for i, t := range s.presented {
-		status := snapshots[i].Status
-		if status == store.SessionUnknown {
+		live := snapshots[i].Status == store.SessionLive
+		switch {
+		case snapshots[i].Status == store.SessionUnknown:
 			continue
-		}
-		if len(known) == 0 || status == store.SessionLive && !s.exists() {
+		case len(known) == 0, live && !s.exists():
 			s.token, s.snapshot = t, snapshots[i]
+		case live && t.proof.SessionRef != s.token.proof.SessionRef:
+			s.shadowed = append(s.shadowed, t.proof.SessionRef)
 		}
 		known = append(known, t)
 	}
@@ -241,7 +238,7 @@ func (s *Session) exists() bool { return s.snapshot.Status == store.SessionLive 
 
 // adopt makes a token of our own making the current one, and sends it to the browser.
 func (s *Session) adopt(t token, snapshot store.SessionSnapshot) {
-	s.token, s.snapshot = t, snapshot
+	s.token, s.snapshot, s.loaded = t, snapshot, true
 	var keep time.Duration
 	if snapshot.Remember {
 		keep = snapshot.LifetimeLeft

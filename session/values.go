@@ -7,14 +7,48 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
+	"time"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 // errChanged means that a write's condition did not hold.
 var errChanged = errors.New("the value has changed")
+
+// fieldRef names one field of one session.
+type fieldRef struct {
+	session store.SessionRef
+	name    string
+}
+
+// untilUnchanged repeats a compare-and-set for as long as it gives errChanged. The
+// first try waits for nobody, since only it finds out which session this is. Those who
+// lose take turns, or all but one of them would lose again.
+func (s *Session) untilUnchanged(ctx context.Context, name string, try func() error) error {
+	if err := try(); !errors.Is(err, errChanged) {
+		return err
+	}
+	field := fieldRef{name: name}
+	err := s.view(ctx, func() error {
+		field.session = s.token.proof.SessionRef
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
+		if err := s.manager.updates.Do(ctx, field, try); !errors.Is(err, errChanged) {
+			return err
+		}
+		if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
+			return err
+		}
+	}
+}
 
 // cached returns a value from the snapshot.
 func (s *Session) cached(ctx context.Context, name string) (found store.SessionFound, err error) {

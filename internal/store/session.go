@@ -89,17 +89,30 @@ type SessionSnapshot struct {
 	Values                  map[string]entry.Entry // each of the kind Value or Malformed
 }
 
-// Load checks tokens, and renews and reads the sessions that they open. With
-// ignoreBreaker it tries even a server that is known to be away.
-func (s *Sessions) Load(ctx context.Context, proofs []SessionProof, ignoreBreaker bool) ([]SessionSnapshot, error) {
+// SessionPurpose says why tokens are checked.
+type SessionPurpose uint8
+
+// All purposes but the first try even a server that is known to be away.
+const (
+	SessionToRead SessionPurpose = iota
+	SessionToWrite
+	// SessionToEnd fetches only the Status, so a session too large to arrive in time can still end.
+	SessionToEnd
+)
+
+// Load checks tokens, and renews and reads the sessions that they open.
+func (s *Sessions) Load(ctx context.Context, proofs []SessionProof, why SessionPurpose) ([]SessionSnapshot, error) {
 	var flags conn.Flag
-	if ignoreBreaker {
+	if why != SessionToRead {
 		flags = conn.IgnoreBreaker
 	}
+	fetch := why != SessionToEnd
 	cmds := make([]conn.Cmd, len(proofs))
 	for i, proof := range proofs {
-		cmds[i] = s.call(sessionLoadScript, proof, flags)
-		cmds[i].Returns = conn.HashValues
+		cmds[i] = s.call(sessionLoadScript, proof, flags, fetch)
+		if fetch {
+			cmds[i].Returns = conn.HashValues
+		}
 	}
 	snapshots := make([]SessionSnapshot, len(proofs))
 	for i, raw := range s.Conn.DoMany(ctx, cmds) {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
@@ -63,6 +64,8 @@ func (s *Sessions) List(ctx context.Context, bucket string) ([]SessionSnapshot, 
 			live = append(live, snapshot)
 		}
 	}
+	// A session may have been used since the index was read.
+	slices.SortStableFunc(live, func(a, b SessionSnapshot) int { return b.LastUsed.Compare(a.LastUsed) })
 	return live, nil
 }
 

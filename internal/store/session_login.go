@@ -89,7 +89,10 @@ func (s *Sessions) startCmd(proof SessionProof, start SessionStart, dead string)
 		cmd.Args = append(cmd.Args, start.First.args()...)
 	}
 	cmd.MoreKeys = append(cmd.MoreKeys, cmd.Key+":started")
-	cmd.Returns = conn.HashValues
+	// Any other start gives back about the values that it was sent, which its weight counts already.
+	if freeze.Status == SessionSealed {
+		cmd.Returns = conn.HashValues
+	}
 	return cmd
 }
 

@@ -41,12 +41,14 @@ func SessionIfHolds(payload string) SessionCondition {
 
 // Write stores a value, and returns SessionLive if it did.
 func (s *Sessions) Write(ctx context.Context, proof SessionProof, value SessionValue, condition SessionCondition) (SessionStatus, error) {
-	flags := conn.IgnoreBreaker
+	flags := conn.IgnoreBreaker | conn.OpensValue
 	if condition != SessionAlways {
 		flags |= conn.NoResend
 	}
 	args := append(value.args(), string(condition), s.MaxWeight)
-	reply, err := s.do(ctx, s.call(sessionWriteScript, proof, flags, args...))
+	cmd := s.call(sessionWriteScript, proof, flags, args...)
+	cmd.Field = sessionValuePrefix + value.Name
+	reply, err := s.do(ctx, cmd)
 	return reply.status(), err
 }
 

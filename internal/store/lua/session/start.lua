@@ -80,7 +80,7 @@ local items, total = given_values()
 local record = {idle = idle, deadline = now() + lifetime}
 local text = table.concat({'1', int(now()), int(record.deadline), int(idle), remember}, ',')
 redis.call('HSET', KEYS[1], 'record', text, 'secrets', digest, 'weight', int(total))
-local ttl = renew_hash(record)
+renew_hash(record) -- at once, since a script's writes stay if it fails later
 put_fields(items)
 
 local evicted = {}
@@ -93,6 +93,8 @@ end
 -- The mark outlives the freeze, which began before now.
 if kind == 'frozen' then redis.call('SET', KEYS[3], '1', 'PX', GRACE) end
 
-local reply = snapshot(ttl)
+-- On Redis 6.2 a very short TTL can delete the hash within this script, and the later
+-- writes then make one without a TTL.
+local reply = snapshot(renew_hash(record))
 reply[#reply + 1] = evicted
 return reply
