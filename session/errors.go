@@ -1,16 +1,15 @@
 package session
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// These two and typedcache.ErrMiss are returned unwrapped. Other errors name the
-// operation and the Prefix, but never a token, a user, a field or a value.
+// These two, typedcache.ErrMiss, a context's errors and those of Update's function are
+// returned unwrapped. Any other failure holds a *typedcache.OpError whose Key is empty. Its
+// message names the operation and the Prefix, but never a token, a user, a field or a value.
 var (
 	// ErrAnonymous means that nobody is logged in.
 	ErrAnonymous = errors.New("session: nobody is logged in")
@@ -20,40 +19,19 @@ var (
 )
 
 var (
+	errNilContext   = errors.New("the context is nil")
 	errNoMiddleware = errors.New("this context has not passed through the Manager's Middleware")
 	errNoManager    = errors.New("the Session is nil or zero: get one from Manager.Session or Manager.Open")
 )
 
-// callbackError carries the error of a caller's own function past wrap.
+// callbackError carries the error of a caller's own function past Manager.run.
 type callbackError struct{ error }
 
-// run is the one way into every public operation.
-func (m *Manager) run(ctx context.Context, op string, do func(context.Context) error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return m.wrap(op, do(ctx))
+// opError gives an OpError a message that begins with this package's name.
+type opError struct{ *typedcache.OpError }
+
+func (e opError) Error() string {
+	return fmt.Sprintf("session: %s (prefix %q): %v", e.Op, e.Prefix, e.Err)
 }
 
-// wrap names the operation in err, unless err is an answer rather than a failure.
-//
-//nolint:errorlint // Only the unwrapped errors are answers.
-func (m *Manager) wrap(op string, err error) error {
-	if own, ok := err.(callbackError); ok {
-		return own.error
-	}
-	if errs.Bare(err) || err == typedcache.ErrMiss || err == ErrAnonymous || err == ErrEnded {
-		return err
-	}
-	return fmt.Errorf("session: %s (prefix %q): %w", op, m.opts.Prefix, err)
-}
-
-// report passes on a failure that no caller is told of.
-func (m *Manager) report(ctx context.Context, op string, err error) {
-	err = m.wrap(op, err)
-	if m.opts.OnError != nil {
-		m.opts.OnError(ctx, err)
-		return
-	}
-	m.log.Warn(ctx, "session: "+op, err)
-}
+func (e opError) Unwrap() error { return e.OpError }

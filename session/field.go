@@ -10,6 +10,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
 )
@@ -27,19 +28,13 @@ type Field[T any] struct {
 // Get returns the value as of the session's first use, or of its own later write. It
 // gives typedcache.ErrMiss if there is none. Each call decodes a copy of its own.
 func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
-	return f.run(ctx, s, "Get", func(ctx context.Context, coder *payload.Coder[T]) (value T, err error) {
-		found, err := s.cached(ctx, f.Name)
-		if err != nil {
-			return value, err
-		}
-		return decode(coder, found)
-	})
+	return f.read(ctx, s, "Get", s.cached)
 }
 
 // Set stores value in Redis, and starts a session if there is none. It gives ErrEnded,
 // and stores nothing, if the session has ended since its first use.
 func (f Field[T]) Set(ctx context.Context, s *Session, value T) error {
-	_, err := f.run(ctx, s, "Set", func(ctx context.Context, coder *payload.Coder[T]) (T, error) {
+	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *payload.Coder[T]) (T, error) {
 		return value, f.write(ctx, s, coder, value, store.SessionAlways)
 	})
 	return err
@@ -49,7 +44,7 @@ func (f Field[T]) Set(ctx context.Context, s *Session, value T) error {
 // no concurrent update. fn may run many times, until ctx ends, and must depend only on
 // its arguments; its error is returned as it is. Otherwise Update is like Set.
 func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found bool) (T, error)) (T, error) {
-	return f.run(ctx, s, "Update", func(ctx context.Context, coder *payload.Coder[T]) (value T, err error) {
+	return f.run(ctx, s, "Update", func(ctx context.Context, _ events.Call, coder *payload.Coder[T]) (value T, err error) {
 		if fn == nil {
 			return value, errors.New("fn is nil")
 		}
@@ -64,18 +59,12 @@ func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found b
 // GetDel returns the value that Redis holds now, and deletes it. Of several callers one
 // gets it, and the others typedcache.ErrMiss. It suits flashes and one-time codes.
 func (f Field[T]) GetDel(ctx context.Context, s *Session) (T, error) {
-	return f.run(ctx, s, "GetDel", func(ctx context.Context, coder *payload.Coder[T]) (value T, err error) {
-		found, err := s.take(ctx, f.Name)
-		if err != nil {
-			return value, err
-		}
-		return decode(coder, found)
-	})
+	return f.read(ctx, s, "GetDel", s.take)
 }
 
 // Delete removes the value. One that is absent is no error.
 func (f Field[T]) Delete(ctx context.Context, s *Session) error {
-	return s.run(ctx, "Delete", func(ctx context.Context) error {
+	return s.runOperation(ctx, f.operation("Delete"), func(ctx context.Context, _ events.Call) error {
 		if err := f.check(); err != nil {
 			return err
 		}
@@ -83,10 +72,38 @@ func (f Field[T]) Delete(ctx context.Context, s *Session) error {
 	})
 }
 
-// run is Session.run for the operations that encode or decode. After an error its value is zero.
-func (f Field[T]) run(ctx context.Context, s *Session, op string, do func(context.Context, *payload.Coder[T]) (T, error)) (T, error) {
+func (f Field[T]) operation(name string) operation {
+	return operation{name: name, fields: 1, field: f.Name}
+}
+
+// read decodes what fetch finds, and counts it as a cache counts the read of a key.
+func (f Field[T]) read(
+	ctx context.Context, s *Session, op string, fetch func(ctx context.Context, name string) (store.SessionFound, error),
+) (T, error) {
+	return f.run(ctx, s, op, func(ctx context.Context, call events.Call, coder *payload.Coder[T]) (value T, err error) {
+		found, err := fetch(ctx, f.Name)
+		if err != nil && !errors.Is(err, ErrEnded) {
+			call.Count(events.Bypassed)
+			return value, err
+		}
+		if err == nil {
+			value, err = decode(coder, found)
+		}
+		if err == nil {
+			call.Count(events.RedisHit)
+		} else {
+			call.Count(events.Miss)
+		}
+		return value, err
+	})
+}
+
+// run runs an operation that encodes or decodes. After an error its value is zero.
+func (f Field[T]) run(
+	ctx context.Context, s *Session, op string, do func(context.Context, events.Call, *payload.Coder[T]) (T, error),
+) (T, error) {
 	var result T
-	err := s.run(ctx, op, func(ctx context.Context) error {
+	err := s.runOperation(ctx, f.operation(op), func(ctx context.Context, call events.Call) error {
 		if err := f.check(); err != nil {
 			return err
 		}
@@ -94,7 +111,7 @@ func (f Field[T]) run(ctx context.Context, s *Session, op string, do func(contex
 		if err != nil {
 			return err
 		}
-		value, err := do(ctx, coder)
+		value, err := do(ctx, call, coder)
 		if err == nil {
 			result = value
 		}
@@ -164,7 +181,7 @@ func coderOf[T any](m *Manager) (*payload.Coder[T], error) {
 	coder, err := payload.New[T](payload.Config{
 		Codec:   m.opts.Codec,
 		MaxSize: m.opts.MaxValueSize,
-		Report:  func(ctx context.Context, err error) { m.report(ctx, "encode", err) },
+		Report:  func(ctx context.Context, err error) { m.events.Named("encode").Report(ctx, events.Place{}, err) },
 	})
 	if err != nil {
 		return nil, err

@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/turns"
 )
@@ -23,7 +23,7 @@ type Manager struct {
 	store   *store.Sessions
 	coders  sync.Map // a Field's reflect.Type to its *payload.Coder
 	updates turns.Lines[fieldRef]
-	log     errs.Log
+	events  *events.Recorder
 }
 
 // Info describes a session. Its times are by the server's clock.
@@ -51,7 +51,7 @@ func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	if err := errors.Join(optionsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("session: New: %w", err)
 	}
-	return &Manager{opts: opts, store: &store.Sessions{
+	return &Manager{opts: opts, events: newRecorder(opts), store: &store.Sessions{
 		Conn: c, Layout: store.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
 	}}, nil
 }
@@ -77,8 +77,10 @@ func (m *Manager) Middleware(next http.Handler) http.Handler {
 // Session returns the session of the request that ctx belongs to. Outside
 // Middleware, every use of the result is an error.
 func (m *Manager) Session(ctx context.Context) *Session {
-	if s, ok := ctx.Value(contextKey{m}).(*Session); ok {
-		return s
+	if ctx != nil {
+		if s, ok := ctx.Value(contextKey{m}).(*Session); ok {
+			return s
+		}
 	}
 	s := m.newSession()
 	s.unusable = errNoMiddleware
@@ -133,7 +135,7 @@ func (m *Manager) RevokeAll(ctx context.Context, user string, exceptIDs ...strin
 
 // runFor runs an operation on a user's sessions.
 func (m *Manager) runFor(ctx context.Context, op, user string, do func(ctx context.Context, bucket string) error) error {
-	return m.run(ctx, op, func(ctx context.Context) error {
+	return m.run(ctx, operation{name: op}, func(ctx context.Context, _ events.Call) error {
 		if err := checkName("the user", user); err != nil {
 			return err
 		}
@@ -144,6 +146,6 @@ func (m *Manager) runFor(ctx context.Context, op, user string, do func(ctx conte
 // purge frees the memory of ended sessions. If that fails they expire, so op has succeeded all the same.
 func (m *Manager) purge(ctx context.Context, op, bucket string, ids []string) {
 	if err := m.store.Purge(ctx, bucket, ids); err != nil {
-		m.report(ctx, op, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
+		m.events.Named(op).Report(ctx, events.Place{}, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
 	}
 }

@@ -44,6 +44,9 @@ type Options struct {
 	// slog, throttled. It is called from many goroutines, and must neither block nor
 	// use the request's Session.
 	OnError func(ctx context.Context, err error)
+	// Observer is told of each call of a Manager, Session or Field that may go to Redis.
+	// ErrAnonymous is no error to it. Like OnError, it must not use the request's Session.
+	Observer typedcache.Observer
 }
 
 // withDefaults checks o and fills in its zero values. Timeout is left to package conn.

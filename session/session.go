@@ -2,10 +2,10 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 )
 
@@ -143,13 +143,18 @@ func (s *Session) logout(ctx context.Context) error {
 	return nil
 }
 
-// run is Manager.run for a Session that may be of no use.
-func (s *Session) run(ctx context.Context, op string, do func(context.Context) error) error {
+// run runs one of the Session's own methods.
+func (s *Session) run(ctx context.Context, name string, do func(context.Context) error) error {
+	return s.runOperation(ctx, operation{name: name}, func(ctx context.Context, _ events.Call) error { return do(ctx) })
+}
+
+// runOperation is Manager.run for a Session that may be of no use.
+func (s *Session) runOperation(ctx context.Context, op operation, do work) error {
 	if s == nil || s.manager == nil {
-		return fmt.Errorf("session: %s: %w", op, errNoManager)
+		return opError{&typedcache.OpError{Op: op.name, Field: op.field, Err: errNoManager}}
 	}
 	if s.unusable != nil {
-		do = func(context.Context) error { return s.unusable }
+		do = func(context.Context, events.Call) error { return s.unusable }
 	}
 	return s.manager.run(ctx, op, do)
 }

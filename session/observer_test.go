@@ -1,0 +1,138 @@
+package session_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/cachetest"
+	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/session"
+)
+
+// witness is an Observer for one goroutine.
+type witness struct {
+	begun []typedcache.Op
+	ended []typedcache.Outcome
+}
+
+type opKey struct{}
+
+func (w *witness) observe(ctx context.Context, op typedcache.Op) (context.Context, func(typedcache.Outcome)) {
+	w.begun = append(w.begun, op)
+	return context.WithValue(ctx, opKey{}, op.Name), func(o typedcache.Outcome) { w.ended = append(w.ended, o) }
+}
+
+// only returns the outcome of the one call since the last time.
+func (w *witness) only(t *testing.T, name string, keys int) typedcache.Outcome {
+	t.Helper()
+	seen := *w
+	*w = witness{}
+	require.Equal(t, []typedcache.Op{{Name: name, Prefix: "s:", Keys: keys}}, seen.begun)
+	require.Len(t, seen.ended, 1)
+	return seen.ended[0]
+}
+
+func TestTheObserverHearsOfEachCallOnce(t *testing.T) {
+	var w witness
+	m := onMiniredis(t, session.Options{Observer: w.observe})
+	s, replaced := m.Open(""), m.Open("")
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	own := errors.New("the function's own")
+	fail := func(int, bool) (int, error) { return 0, own }
+	rotate := func() error {
+		replaced = m.Open(s.Token())
+		return s.Rotate(ctx)
+	}
+	type told = typedcache.Outcome
+	for i, step := range []struct {
+		name    string
+		keys    int
+		call    func() error
+		returns error
+		told    told
+	}{
+		{"User", 0, func() error { return errOf(s.User(ctx)) }, session.ErrAnonymous, told{}},
+		{"Info", 0, func() error { return errOf(s.Info(ctx)) }, typedcache.ErrMiss, told{}},
+		{"Get", 1, func() error { return errOf(cart.Get(ctx, s)) }, typedcache.ErrMiss, told{Misses: 1}},
+		{"Set", 1, func() error { return cart.Set(ctx, s, "tea") }, nil, told{}},
+		{"Login", 0, func() error { return s.Login(ctx, "ann", noOptions) }, nil, told{}},
+		{"Get", 1, func() error { return errOf(cart.Get(ctx, s)) }, nil, told{Hits: 1}},
+		{"GetDel", 1, func() error { return errOf(cart.GetDel(ctx, s)) }, nil, told{Hits: 1}},
+		{"Update", 1, func() error { return errOf(count.Update(ctx, s, addOne)) }, nil, told{}},
+		{"Update", 1, func() error { return errOf(count.Update(ctx, s, fail)) }, own, told{Err: own}},
+		{"Delete", 1, func() error { return count.Delete(ctx, s) }, nil, told{}},
+		{"Rotate", 0, rotate, nil, told{}},
+		{"Get", 1, func() error { return errOf(cart.Get(ctx, replaced)) }, session.ErrEnded, told{Misses: 1, Err: session.ErrEnded}},
+		{"List", 0, func() error { return errOf(m.List(ctx, "ann")) }, nil, told{}},
+		{"Revoke", 0, func() error { return m.Revoke(ctx, "bob", idOf(s.Token())) }, nil, told{}},
+		{"RevokeAll", 0, func() error { return m.RevokeAll(ctx, "bob") }, nil, told{}},
+		{"Logout", 0, func() error { return s.Logout(cancelled) }, context.Canceled, told{Err: context.Canceled}},
+		{"Logout", 0, func() error { return s.Logout(ctx) }, nil, told{}},
+	} {
+		assert.Equal(t, step.returns, step.call(), "step %d", i)
+		assert.Equal(t, step.told, w.only(t, step.name, step.keys), "step %d", i)
+	}
+}
+
+func TestAPanicEndsItsCallAndGoesOn(t *testing.T) {
+	var w witness
+	s := onMiniredis(t, session.Options{Observer: w.observe}).Open("")
+	assert.PanicsWithValue(t, "a secret", func() {
+		_, _ = count.Update(ctx, s, func(int, bool) (int, error) { panic("a secret") })
+	})
+	assert.EqualError(t, w.only(t, "Update", 1).Err, `session: Update (prefix "s:"): panicked with a string`)
+	assert.NoError(t, count.Set(ctx, s, 1))
+}
+
+func TestRedisGetsTheObserversContextAndItsFailureIsTold(t *testing.T) {
+	var w witness
+	client := cachetest.New(t).Client()
+	m := newManager(t, client, session.Options{Observer: w.observe})
+	token := begin(t, m, "ann")
+	w = witness{}
+	names := make(chan any, 1)
+	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, _ func() error) error {
+		select {
+		case names <- ctx.Value(opKey{}):
+		default:
+		}
+		return io.ErrUnexpectedEOF
+	}))
+	_, err := cart.Get(ctx, m.Open(token))
+	require.ErrorIs(t, err, typedcache.ErrUnavailable)
+	assert.Equal(t, "Get", <-names)
+	assert.Equal(t, typedcache.Outcome{Bypassed: 1, Err: err}, w.only(t, "Get", 1))
+}
+
+func TestAFailureHoldsAnOpErrorWithoutAKey(t *testing.T) {
+	m := onMiniredis(t, session.Options{MaxValueSize: 8})
+	s := m.Open(begin(t, m, "ann"))
+	var noContext context.Context
+	for _, c := range []struct {
+		err              error
+		op, field, cause string
+	}{
+		{cart.Set(ctx, s, "a long order"), "Set", "cart", "too large"},
+		{errOf(session.Field[int]{Name: "cart"}.Get(ctx, s)), "Get", "cart", "cannot be decoded"},
+		{s.Login(ctx, "", noOptions), "Login", "", "the user is empty"},
+		{m.Revoke(ctx, "ann", "x"), "Revoke", "", "not an Info.ID"},
+		{cart.Delete(ctx, m.Session(ctx)), "Delete", "cart", "Middleware"},
+		{m.RevokeAll(noContext, "ann"), "RevokeAll", "", "the context is nil"},
+		{m.Session(noContext).Logout(noContext), "Logout", "", "the context is nil"},
+	} {
+		got, ok := errors.AsType[*typedcache.OpError](c.err)
+		require.True(t, ok, c.err)
+		assert.ErrorContains(t, got.Err, c.cause)
+		assert.Equal(t, typedcache.OpError{Op: c.op, Prefix: "s:", Field: c.field, Err: got.Err}, *got)
+		assert.EqualError(t, c.err, "session: "+c.op+` (prefix "s:"): `+got.Err.Error())
+		assert.NotContains(t, c.err.Error(), "cart")
+	}
+}

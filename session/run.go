@@ -1,0 +1,65 @@
+package session
+
+import (
+	"context"
+	"errors"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/events"
+)
+
+// operation describes a call of a public method.
+type operation struct {
+	name   string
+	fields int    // 1 for a Field's methods
+	field  string // that Field's Name
+}
+
+// work is the body of an operation. The errors that it returns are not wrapped yet.
+type work func(ctx context.Context, call events.Call) error
+
+func newRecorder(opts Options) *events.Recorder {
+	return events.New(events.Config{
+		Prefix:   opts.Prefix,
+		OnError:  opts.OnError,
+		Observer: events.Adapt(opts.Observer),
+		Wrap: func(op, _, field string, err error) error {
+			return opError{&typedcache.OpError{Op: op, Prefix: opts.Prefix, Field: field, Err: err}}
+		},
+	})
+}
+
+// run is the one way into every public operation.
+func (m *Manager) run(ctx context.Context, op operation, do work) error {
+	ctx, call := m.events.Begin(ctx, op.name, op.fields)
+	var failure error // what the Observer is told
+	defer call.End(&failure)
+	err := op.wrap(call, start(ctx, call, do))
+	if !errors.Is(err, ErrAnonymous) {
+		failure = err
+	}
+	return err
+}
+
+func start(ctx context.Context, call events.Call, do work) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return do(ctx, call)
+}
+
+// wrap names the operation in err, unless err is an answer rather than a failure.
+//
+//nolint:errorlint // Only the unwrapped errors are answers.
+func (op operation) wrap(call events.Call, err error) error {
+	if own, ok := err.(callbackError); ok {
+		return own.error
+	}
+	if err == typedcache.ErrMiss || err == ErrAnonymous || err == ErrEnded {
+		return err
+	}
+	return call.Wrap(events.Place{Field: op.field}, err)
+}
