@@ -98,17 +98,17 @@ func TestRedisGetsTheObserversContextAndItsFailureIsTold(t *testing.T) {
 	m := newManager(t, client, session.Options{Observer: w.observe})
 	token := begin(t, m, "ann")
 	w = witness{}
-	names := make(chan any, 1)
-	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, _ func() error) error {
-		select {
-		case names <- ctx.Value(opKey{}):
-		default:
+	var name any
+	client.AddHook(redistest.Hook(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
+		if cmds[0].Name() == "exists" { // the breaker's probe, on a goroutine of its own
+			return send()
 		}
+		name = ctx.Value(opKey{})
 		return io.ErrUnexpectedEOF
 	}))
 	_, err := cart.Get(ctx, m.Open(token))
 	require.ErrorIs(t, err, typedcache.ErrUnavailable)
-	assert.Equal(t, "Get", <-names)
+	assert.Equal(t, "Get", name)
 	assert.Equal(t, typedcache.Outcome{Bypassed: 1, Err: err}, w.only(t, "Get", 1))
 }
 

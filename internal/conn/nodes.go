@@ -53,12 +53,6 @@ func (c *Conn) Wrapped() bool { return !c.shares }
 // Single reports whether all keys have the same Owner, for good.
 func (c *Conn) Single() bool { return c.single }
 
-// IsRing reports whether client is a Ring, or a wrapper that can be seen to hold one.
-func IsRing(client redis.UniversalClient) bool {
-	_, isRing := unwrap(client).(*redis.Ring)
-	return isRing
-}
-
 func (c *Conn) nodeFor(key string) *node {
 	if c.Single() {
 		return c.root
