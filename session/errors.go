@@ -31,6 +31,9 @@ type callbackError struct{ error }
 type opError struct{ *typedcache.OpError }
 
 func (e opError) Error() string {
+	if e.Prefix == "" { // the Session has no Manager
+		return fmt.Sprintf("session: %s: %v", e.Op, e.Err)
+	}
 	return fmt.Sprintf("session: %s (prefix %q): %v", e.Op, e.Prefix, e.Err)
 }
 

@@ -135,4 +135,5 @@ func TestAFailureHoldsAnOpErrorWithoutAKey(t *testing.T) {
 		assert.EqualError(t, c.err, "session: "+c.op+` (prefix "s:"): `+got.Err.Error())
 		assert.NotContains(t, c.err.Error(), "cart")
 	}
+	assert.ErrorContains(t, cart.Delete(ctx, nil), "session: Delete: the Session is nil")
 }

@@ -34,21 +34,22 @@ func (m *Manager) run(ctx context.Context, op operation, do work) error {
 	ctx, call := m.events.Begin(ctx, op.name, op.fields)
 	var failure error // what the Observer is told
 	defer call.End(&failure)
-	err := op.wrap(call, start(ctx, call, do))
+	err := checkContext(ctx)
+	if err == nil {
+		err = do(ctx, call)
+	}
+	err = op.wrap(call, err)
 	if !errors.Is(err, ErrAnonymous) {
 		failure = err
 	}
 	return err
 }
 
-func start(ctx context.Context, call events.Call, do work) error {
+func checkContext(ctx context.Context) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return do(ctx, call)
+	return ctx.Err()
 }
 
 // wrap names the operation in err, unless err is an answer rather than a failure.
