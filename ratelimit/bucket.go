@@ -14,6 +14,7 @@ const slack = 1e-6
 type bucket struct {
 	period time.Duration
 	tokens *rate.Limiter
+	last   time.Time // of the last grant
 }
 
 // shareOf returns the rate and the size of a bucket that holds a share of limit.
@@ -23,13 +24,13 @@ func shareOf(limit Limit, share float64) (rate.Limit, int) {
 	return rate.Limit(perPeriod / limit.Period.Seconds()), size
 }
 
-// newBucket returns a bucket that lacks used tokens at now, or is empty if it has no more.
-func newBucket(period time.Duration, refill rate.Limit, size int, used float64, now time.Time) bucket {
-	b := bucket{period: period, tokens: rate.NewLimiter(refill, size)}
+// newBucket returns a bucket that lacks used tokens at last, or is empty if it has no more.
+func newBucket(period time.Duration, refill rate.Limit, size int, used float64, last time.Time) bucket {
+	b := bucket{period: period, tokens: rate.NewLimiter(refill, size), last: last}
 	used = min(max(used, 0), float64(size))
 	// Only whole tokens can be taken, so take them early enough for the excess to be back.
 	whole := math.Ceil(used)
-	b.tokens.ReserveN(now.Add(-b.timeFor(whole-used)), int(whole))
+	b.tokens.ReserveN(last.Add(-b.timeFor(whole-used)), int(whole))
 	return b
 }
 

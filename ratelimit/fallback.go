@@ -4,9 +4,12 @@ import (
 	"crypto/sha256"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
@@ -15,8 +18,9 @@ import (
 const (
 	// generationSize is how many buckets a generation takes. Two generations are kept.
 	generationSize = 50_000
-	// maxOtherPeriods bounds the buckets that a subject keeps from its earlier plans.
-	maxOtherPeriods = 16
+	// maxOtherPeriods bounds the buckets that a subject keeps from its earlier plans,
+	// as lua/decide.lua bounds its records.
+	maxOtherPeriods = 64
 	// askRedisAgain is how long to wait for what only Redis's return can change.
 	askRedisAgain = time.Second
 )
@@ -46,11 +50,18 @@ type fallback struct {
 
 // covers reports whether the fallback stands in after err. It does if the server is
 // away or refuses, but not for the caller's mistake or a key that holds something else.
+// Servers and proxies word their refusals freely, so any other error reply is one.
 func (f *fallback) covers(err error) bool {
 	if f == nil || err == nil {
 		return false
 	}
-	return errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) || conn.HasCode(err, "NOAUTH", "WRONGPASS", "NOPERM")
+	if errors.Is(err, errs.ErrUnavailable) || errors.Is(err, conn.ErrUnknownCommand) {
+		return true
+	}
+	_, replied := errors.AsType[redis.Error](err)
+	// miniredis puts text of its own before the error of a command inside a script.
+	foreignKey := conn.HasCode(err, "BADSTATE") || strings.Contains(err.Error(), "WRONGTYPE Operation")
+	return replied && !foreignKey
 }
 
 // decide follows the rules of lua/decide.lua: all limits are spent or none, use is
@@ -75,6 +86,7 @@ func (f *fallback) decide(c call, limits []Limit) Result {
 	for i, b := range buckets {
 		if spend {
 			b.tokens.ReserveN(now, c.n)
+			buckets[i].last = now
 		}
 		r := Result{
 			Allowed:    waits[i] == 0,
@@ -99,15 +111,17 @@ func (f *fallback) decide(c call, limits []Limit) Result {
 }
 
 // bucketFor returns the bucket of held that serves limit, or a new one that lacks
-// what another plan has used in the same period.
+// what another plan has used in the same period. As in lua/bucket.lua, that comes
+// back at the new rate since the last grant: a denial stores nothing, so its
+// RetryAfter would not hold if the old rate went on.
 func (f *fallback) bucketFor(limit Limit, held []bucket, now time.Time) bucket {
 	refill, size := shareOf(limit, f.share)
 	i := slices.IndexFunc(held, func(b bucket) bool { return b.period == limit.Period })
 	switch {
-	case i < 0:
+	case i < 0 || held[i].used(now) <= 0:
 		return newBucket(limit.Period, refill, size, 0, now)
 	case held[i].tokens.Limit() != refill || held[i].tokens.Burst() != size:
-		return newBucket(limit.Period, refill, size, held[i].used(now), now)
+		return newBucket(limit.Period, refill, size, held[i].used(held[i].last), held[i].last)
 	}
 	return held[i]
 }
@@ -134,9 +148,8 @@ func (f *fallback) refund(subject string, limits []Limit, n int) (found bool) {
 	now := time.Now()
 	held := f.get(id)
 	for i, b := range held {
-		used := b.used(now)
-		if hasPeriod(limits, b.period) && used > slack {
-			held[i] = newBucket(b.period, b.tokens.Limit(), b.tokens.Burst(), used-float64(n), now)
+		if hasPeriod(limits, b.period) && b.used(now) > slack {
+			held[i] = newBucket(b.period, b.tokens.Limit(), b.tokens.Burst(), b.used(b.last)-float64(n), b.last)
 			found = true
 		}
 	}

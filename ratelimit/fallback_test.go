@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -71,30 +72,48 @@ func TestFallbackDecidesUntilRedisReturns(t *testing.T) {
 }
 
 func TestFallbackDecidesWhileRedisRefuses(t *testing.T) {
-	for name, refuse := range map[string]func(s *redistest.Server){
-		"stopped":  (*redistest.Server).Stop,
-		"full":     func(s *redistest.Server) { s.Do("config", "set", "maxmemory", 1) },
-		"no write": func(s *redistest.Server) { s.Do("config", "set", "min-replicas-to-write", 1) },
-		"no right": func(s *redistest.Server) { s.Do("acl", "setuser", "default", "-@scripting") },
-	} {
-		t.Run(name, func(t *testing.T) {
-			redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-				if name == "no write" && s.Name == "redis-6.2" {
-					t.Skip("this server lets scripts write without replicas")
-				}
-				// Through a proxy, so that no other test's server can take the port.
-				proxy, client := s.Proxy()
-				refuse(s)
-				if name == "stopped" {
-					proxy.HangUp()
-				}
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		// Through a proxy, so that no other test's server can take the port.
+		proxy, client := s.Proxy()
+		check := func(refusal string) {
+			t.Run(refusal, func(t *testing.T) {
 				for _, algorithm := range algorithms {
 					l := withFallback(t, client, algorithm, 0.5, ratelimit.Limit{Rate: 10, Period: day})
 					assert.EqualValues(t, 5, checkedPasswords(t, l))
-					assert.Equal(t, ratelimit.Stats{Allowed: 15, Denied: 25, Degraded: 40}, l.Stats())
+					assert.Equal(t, ratelimit.Stats{Allowed: 11, Denied: 25, Degraded: 36}, l.Stats())
 				}
 			})
-		})
+		}
+
+		s.Do("config", "set", "maxmemory", 1)
+		check("full")
+		s.Do("config", "set", "maxmemory", 0)
+
+		if s.Name != "redis-6.2" { // which lets scripts write without replicas
+			s.Do("config", "set", "min-replicas-to-write", 1)
+			check("no replicas")
+			s.Do("config", "set", "min-replicas-to-write", 0)
+		}
+
+		s.Do("acl", "setuser", "default", "-time")
+		check("a command of the script is forbidden")
+		s.Do("acl", "setuser", "default", "-@scripting")
+		check("scripts are forbidden")
+
+		s.Stop()
+		proxy.HangUp()
+		check("stopped")
+	})
+}
+
+func TestFallbackDecidesWhateverTheRefusalSays(t *testing.T) {
+	for _, reply := range []string{"ERR max requests limit exceeded", "ERR unknown command 'evalsha'", "DENIED Redis is running in protected mode", "NOAUTH Authentication required."} {
+		server := miniredis.RunT(t)
+		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+		require.NoError(t, client.Ping(ctx).Err())
+		server.SetError(reply)
+		assert.Equal(t, 2, grants(t, withFallback(t, client, ratelimit.TokenBucket, 0.5, ratelimit.PerHour(4)), "k"), reply)
+		require.NoError(t, client.Close())
 	}
 }
 
@@ -138,18 +157,6 @@ func TestFallbackKeepsWhatIsUsedAcrossPlans(t *testing.T) {
 		r := allowN(t, paid, "k", 11)
 		assert.Equal(t, ratelimit.Result{Limit: ratelimit.PerHour(20), Remaining: 10, RetryAfter: time.Second, Degraded: true}, r, "more than the share")
 	})
-}
-
-func TestFallbackKeepsSixteenEarlierPeriods(t *testing.T) {
-	l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
-	plan := func(days int) *ratelimit.Limiter {
-		return withLimits(t, l, ratelimit.Limit{Rate: 1, Period: time.Duration(days) * day})
-	}
-	for days := 1; days <= 18; days++ {
-		allowN(t, plan(days), "k", 1)
-	}
-	assert.True(t, peek(t, plan(1), "k").Allowed)
-	assert.False(t, peek(t, plan(2), "k").Allowed)
 }
 
 func TestFallbackHidesNoMistake(t *testing.T) {

@@ -57,7 +57,6 @@ func announceGrant(h http.Header, r *http.Request, result Result, hook func(http
 	}
 	setHeaders(h, result, hook)
 	if hook == nil {
-		// A copy of the request would hide what a ServeMux writes into it from the handlers further out.
 		return r
 	}
 	// Nobody can read a hook's headers back, so middlewares further in need a note.

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -13,8 +14,8 @@ const (
 	forwarded     = "Forwarded"
 )
 
-// port is a number, or an obfuscated port of RFC 7239.
-var port = regexp.MustCompile(`^([0-9]{1,5}|_[-._0-9A-Za-z]+)$`)
+// obfuscatedPort is what RFC 7239 allows in place of a port's number.
+var obfuscatedPort = regexp.MustCompile(`^_[-._0-9A-Za-z]+$`)
 
 // hops yields the addresses in a header's lines, the nearest first, and the zero
 // Addr for one that cannot be read.
@@ -40,7 +41,7 @@ func hops(header string, lines []string) iter.Seq[netip.Addr] {
 					hop = parseElement(line[comma+1:])
 				} else {
 					comma = strings.LastIndexByte(line, ',')
-					hop = parseAddr(line[comma+1:])
+					hop = parseNode(line[comma+1:])
 				}
 				if !yield(hop) {
 					return
@@ -121,10 +122,15 @@ func parseNode(text string) netip.Addr {
 	}
 	addr := parseAddr(text)
 	colon := strings.LastIndexByte(text, ':')
-	if !addr.IsValid() && colon >= 0 && port.MatchString(text[colon+1:]) {
-		return parseAddr(text[:colon])
+	if !addr.IsValid() && colon >= 0 && isPort(text[colon+1:]) {
+		return parseHost(text[:colon])
 	}
 	return addr
+}
+
+func isPort(text string) bool {
+	_, err := strconv.ParseUint(text, 10, 16)
+	return err == nil || obfuscatedPort.MatchString(text)
 }
 
 // parseAddr takes an address with or without a port, and returns the zero Addr
@@ -134,6 +140,11 @@ func parseAddr(text string) netip.Addr {
 	if withPort, err := netip.ParseAddrPort(text); err == nil {
 		return withPort.Addr().Unmap().WithZone("")
 	}
+	return parseHost(text)
+}
+
+// parseHost is parseAddr for an address without a port.
+func parseHost(text string) netip.Addr {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]
 	}

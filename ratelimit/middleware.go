@@ -93,11 +93,20 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		m.next.ServeHTTP(w, r)
 	case result.Allowed:
-		r = announceGrant(w.Header(), r, result, m.opts.Headers)
-		m.next.ServeHTTP(w, r)
+		inner := announceGrant(w.Header(), r, result, m.opts.Headers)
+		defer passRouteOut(inner, r)
+		m.next.ServeHTTP(w, inner)
 	default:
 		announceDenial(w.Header(), result, m.opts.Headers)
 		m.opts.OnDenied.ServeHTTP(w, r)
+	}
+}
+
+// passRouteOut gives outer the route that a ServeMux has written into its copy,
+// since logs and metrics further out read it there.
+func passRouteOut(inner, outer *http.Request) {
+	if inner != outer && inner.Pattern != outer.Pattern {
+		outer.Pattern = inner.Pattern
 	}
 }
 
@@ -113,7 +122,8 @@ func (m *middleware) limiterFor(r *http.Request, cost int) (*Limiter, error) {
 	return m.limiter.WithLimits(limits...)
 }
 
-// decide is Limiter.decide, but tells OnError and heeds FailClosed.
+// decide is Limiter.decide, but tells OnError and heeds FailClosed. The fallback
+// stands in after any error here, since the request would otherwise pass unlimited.
 func (m *middleware) decide(r *http.Request, l *Limiter, c call) (Result, error) {
 	// A client could otherwise make the check fail, and so pass, by hanging up.
 	result, err := l.askRedis(context.WithoutCancel(r.Context()), c)
@@ -121,7 +131,7 @@ func (m *middleware) decide(r *http.Request, l *Limiter, c call) (Result, error)
 		return result, nil
 	}
 	m.opts.OnError(r, err)
-	if m.opts.FailClosed || !l.fallback.covers(err) {
+	if m.opts.FailClosed || l.fallback == nil {
 		return Result{}, err
 	}
 	return l.fallback.decide(c, l.limits), nil

@@ -149,6 +149,17 @@ func TestMiddlewareWithAFallback(t *testing.T) {
 	assert.Equal(t, ratelimit.Stats{Allowed: 2, Denied: 1, Degraded: 3, Errors: 1}, l.Stats())
 }
 
+func TestAForeignKeyDoesNotEscapeTheFallback(t *testing.T) {
+	client := cachetest.New(t).Client()
+	require.NoError(t, client.Set(ctx, "rl:tb:192.0.2.1", "hello", 0).Err())
+	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
+	var told error
+	opts := ratelimit.MiddlewareOptions{OnError: func(_ *http.Request, err error) { told = err }}
+	assert.Equal(t, "204 1 0", figures(serve(ctx, l, opts)))
+	assert.Equal(t, "429 1 0", figures(serve(ctx, l, opts)))
+	assert.ErrorContains(t, told, "BADSTATE")
+}
+
 func TestRemainingNeverExceedsLimit(t *testing.T) {
 	client := cachetest.New(t).Client()
 	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 10, Period: time.Hour, Burst: 50})
@@ -208,8 +219,10 @@ func TestALooserLimitStillSetsHeadersOfItsOwn(t *testing.T) {
 func TestHandlersFurtherOutStillSeeTheRoute(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.Handle("/items/{id}", answer(http.StatusNoContent))
-	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.TokenBucket, ratelimit.PerHour(1))
-	r := httptest.NewRequest(http.MethodGet, "/items/7", nil)
-	l.Middleware(ratelimit.MiddlewareOptions{})(mux).ServeHTTP(httptest.NewRecorder(), r)
-	assert.Equal(t, "/items/{id}", r.Pattern)
+	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.TokenBucket, ratelimit.PerHour(2))
+	for _, opts := range []ratelimit.MiddlewareOptions{{}, {Headers: describe}} {
+		r := httptest.NewRequest(http.MethodGet, "/items/7", nil)
+		l.Middleware(opts)(mux).ServeHTTP(httptest.NewRecorder(), r)
+		assert.Equal(t, "/items/{id}", r.Pattern)
+	}
 }

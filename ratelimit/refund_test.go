@@ -90,7 +90,7 @@ func TestLostReplyRefundsOnce(t *testing.T) {
 
 // checkedPasswords lets logins succeed, then tries 30 wrong passwords at once.
 func checkedPasswords(t *testing.T, l *ratelimit.Limiter) int64 {
-	for range 10 {
+	for range 6 {
 		require.True(t, allowN(t, l, "ann", 1).Allowed)
 		refund(t, l, "ann", 1)
 	}

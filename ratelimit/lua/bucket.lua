@@ -11,8 +11,9 @@ local function judge(at, now, spend, ends, last, under, old_rate)
   local whole = ends - last
   if old_rate and old_rate ~= ARGV[at + 1] then
     if not string.find(old_rate, '^%d+$') then return end
-    -- The same tokens are owed, and come back at the new rate.
-    local owed = whole * old_rate - under
+    -- The same tokens are owed, and come back at the new rate. A record that has
+    -- ended owes none, even if another period has kept its key.
+    local owed = ends > now and whole * old_rate - under or 0
     whole = math.ceil(owed / rate)
     under = math.min(math.max(whole * rate - owed, 0), rate - 1)
   end

@@ -37,10 +37,15 @@ for at = 2, #ARGV, STRIDE do
 end
 if not spend then return reply end
 
--- Limiters with other periods may share the key, as during a rollout.
+-- Other plans may share the key. Each grant puts its own records first, so those
+-- past MAX_OTHER_PERIODS are the ones that were used longest ago.
 if unclaimed > 0 then
+  local MAX_OTHER_PERIODS = 64
+  local own, others = state, 0
   for record, start, ends in string.gmatch(raw, '((|%d+,)(%d+),[^|]*)') do
-    if ends + 0 > clock and not find(state, start, 1, true) then state, longest = state .. record, math.max(longest, ends + 0) end
+    if others < MAX_OTHER_PERIODS and ends + 0 > clock and not find(own, start, 1, true) then
+      state, longest, others = state .. record, math.max(longest, ends + 0), others + 1
+    end
   end
 end
 store(state, longest)
