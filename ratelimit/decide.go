@@ -47,7 +47,7 @@ func (l *Limiter) args(c call) []any {
 }
 
 func (l *Limiter) makeArgs(c call) []any {
-	args := []any{c.spend}
+	args := append(make([]any, 0, 1+maxArgsOfALimit*len(l.limits)), c.spend)
 	for _, limit := range l.limits {
 		args = limit.appendArgs(args, l.algorithm, c.n)
 	}
@@ -58,16 +58,23 @@ func (l *Limiter) makeArgs(c call) []any {
 func (l *Limiter) parse(text string) (Result, error) {
 	var tightest Result
 	for i, limit := range l.limits {
-		var wait, reset, number, behind uint64
-		for _, n := range []*uint64{&wait, &reset, &number, &behind} {
+		var wait, behind, ends, now, number uint64
+		fields := []*uint64{&wait, &behind, &ends, &now, &number}
+		var waits bool
+		text, waits = strings.CutPrefix(text, "+")
+		if !waits {
+			fields = fields[2:]
+		}
+		for _, n := range fields {
 			var word string
 			var err error
-			word, text, _ = strings.Cut(text, " ")
+			word, text, _ = strings.Cut(text, ",")
 			*n, err = strconv.ParseUint(word, 10, 53)
 			if err != nil {
 				return Result{}, fmt.Errorf("unexpected reply: %w", err)
 			}
 		}
+		reset := ends - now
 		r := Result{
 			Allowed:    wait == 0,
 			Limit:      limit,

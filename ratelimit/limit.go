@@ -85,45 +85,47 @@ func (l Limit) check(algorithm Algorithm) error {
 // capacity is the most that one call can be granted.
 func (l Limit) capacity() int { return cmp.Or(l.Burst, l.Rate) }
 
+// maxArgsOfALimit is the most that appendArgs adds.
+const maxArgsOfALimit = 6
+
 // appendArgs adds the script's arguments for a call that asks for n.
 func (l Limit) appendArgs(args []any, algorithm Algorithm, n int) []any {
-	numbers := []uint64{uint64(l.Period.Microseconds()), uint64(l.Rate)}
-	if algorithm == TokenBucket {
-		numbers = append(append(numbers, l.refillTime(n)...), l.refillTime(l.capacity())...)
-	} else {
-		numbers = append(numbers, uint64(n))
+	args = appendNumbers(args, uint64(l.Period.Microseconds()), uint64(l.Rate))
+	if algorithm != TokenBucket {
+		return appendNumbers(args, uint64(n))
 	}
-	return appendNumbers(args, numbers)
+	args = l.appendRefillTime(args, n)
+	return l.appendRefillTime(args, l.capacity())
 }
 
 // appendRefundArgs adds the script's arguments for a refund of n.
 func (l Limit) appendRefundArgs(args []any, algorithm Algorithm, n int) []any {
-	numbers := []uint64{uint64(l.Period.Microseconds())}
-	if algorithm == TokenBucket {
-		// No bucket owes more than refills in maxSpan, and the time of more could overflow.
-		mostOwed := float64(maxSpan)/float64(l.Period)*float64(l.Rate) + 1
-		numbers = append(numbers, uint64(l.Rate))
-		numbers = append(numbers, l.refillTime(int(min(float64(n), mostOwed)))...)
+	args = appendNumbers(args, uint64(l.Period.Microseconds()))
+	if algorithm != TokenBucket {
+		return args
 	}
-	return appendNumbers(args, numbers)
+	// No bucket owes more than refills in maxSpan, and the time of more could overflow.
+	mostOwed := float64(maxSpan)/float64(l.Period)*float64(l.Rate) + 1
+	args = appendNumbers(args, uint64(l.Rate))
+	return l.appendRefillTime(args, int(min(float64(n), mostOwed)))
 }
 
-func appendNumbers(args []any, numbers []uint64) []any {
+func appendNumbers(args []any, numbers ...uint64) []any {
 	for _, number := range numbers {
 		args = append(args, strconv.FormatUint(number, 10))
 	}
 	return args
 }
 
-// refillTime returns the time that n tokens take, as the pair of lua/bucket.lua.
+// appendRefillTime adds the time that n tokens take, as the pair of lua/bucket.lua.
 // The product can pass 64 bits, and so is no job for the script.
-func (l Limit) refillTime(n int) []uint64 {
+func (l Limit) appendRefillTime(args []any, n int) []any {
 	high, low := bits.Mul64(uint64(n), uint64(l.Period.Microseconds()))
 	whole, over := bits.Div64(high, low, uint64(l.Rate))
 	if over == 0 {
-		return []uint64{whole, 0}
+		return appendNumbers(args, whole, 0)
 	}
-	return []uint64{whole + 1, uint64(l.Rate) - over}
+	return appendNumbers(args, whole+1, uint64(l.Rate)-over)
 }
 
 // remaining reads a record that is whole again after reset microseconds.

@@ -3,19 +3,22 @@
 -- KEYS[1]  the subject
 -- ARGV[1]  '1' to spend, '0' to look
 -- ARGV[2…] STRIDE values for each limit, of which the first is its period
--- Reply    for each limit: the wait before it allows the call (0 if it does), the
---          wait until it is whole again, the record's number, and how far the clock
---          is behind; as text with a space after each, which costs less than an array
+-- Reply    for each limit 'ends,now,number,': when it is whole again, its time, and
+--          the record's number. Before that comes '+wait,behind,' unless both are 0:
+--          the wait until it allows the call, and how far the clock is behind its time.
+--          Formatting is dear, so a usual grant replies with the text that it stores.
 --
 -- judge(at, now, spend, ends, last, number, rest) gets the index of the limit's
 -- arguments and its record, if there is one. It returns the wait, and the ends,
 -- number and rest that the record has after the call; or nothing if it is unreadable.
 
+local ARGV = ARGV
 local spend = ARGV[1] == '1'
 local reply, state, longest, unclaimed = '', '1', 0, #raw - 1
 for at = 2, #ARGV, STRIDE do
   local now, ends, last, number, rest = clock, 0, 0, 0, nil
-  local from, to = find(raw, '|' .. ARGV[at] .. ',', 1, true)
+  local head = '|' .. ARGV[at] .. ','
+  local from, to = find(raw, head, 1, true)
   if from then
     local _
     _, to, ends, last, number, rest = find(raw, '^(%d+),(%d+),(%d+),([^|]*)', to + 1)
@@ -27,13 +30,15 @@ for at = 2, #ARGV, STRIDE do
   local wait
   wait, ends, number, rest = judge(at, now, spend, ends, last, number, rest)
   if not wait then return redis.error_reply(UNREADABLE) end
+  local figures = format('%d,%d,%d,', ends, now, number)
   if wait > 0 then
     spend = false
   elseif spend then
-    state = format('%s|%s,%d,%d,%d,%s', state, ARGV[at], ends, now, number, rest)
+    state = state .. head .. figures .. rest
     if ends > longest then longest = ends end
   end
-  reply = format('%s%d %d %d %d ', reply, wait, ends - now, number, now - clock)
+  if wait > 0 or now > clock then reply = reply .. format('+%d,%d,', wait, now - clock) end
+  reply = reply .. figures
 end
 if not spend then return reply end
 
