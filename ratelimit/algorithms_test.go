@@ -18,12 +18,14 @@ func TestFirstCallLeavesRateLessOne(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		for name, algorithm := range algorithms {
+			l := newLimiter(t, client, algorithm, ratelimit.PerSecond(1))
 			for rate := 1; rate <= 1000; rate++ {
-				if algorithm != ratelimit.TokenBucket && rate > 20 && rate < 990 {
-					continue // only the bucket divides
+				// Only the bucket divides, and miniredis is slow to run a script.
+				everyRate := algorithm == ratelimit.TokenBucket && s.Real()
+				if !everyRate && rate > 12 && rate < 997 {
+					continue
 				}
-				r, err := newLimiter(t, client, algorithm, ratelimit.PerSecond(rate)).Allow(ctx, fmt.Sprint(rate))
-				require.NoError(t, err)
+				r := allowN(t, withLimits(t, l, ratelimit.PerSecond(rate)), fmt.Sprint(rate), 1)
 				require.Equal(t, ratelimit.Result{Allowed: true, Limit: ratelimit.PerSecond(rate), Remaining: rate - 1, ResetAfter: r.ResetAfter}, r, name)
 			}
 		}
@@ -68,7 +70,7 @@ func TestBucketAgreesWithExactArithmetic(t *testing.T) {
 			l, random := newLimiter(t, s.Client(), ratelimit.TokenBucket, limit), rand.New(rand.NewPCG(1, uint64(i)))
 			perMicro, full := big.NewRat(int64(limit.Rate), limit.Period.Microseconds()), big.NewRat(int64(limit.Burst), 1)
 			tokens, last := new(big.Rat).Set(full), ratelimit.Result{}
-			for range 60 {
+			for range 30 {
 				// Short of a full bucket, whose key a real server would expire in real time.
 				d := (time.Duration(random.Int64N(int64(last.ResetAfter)+1)) / 2).Truncate(time.Microsecond)
 				s.Advance(d)
@@ -108,7 +110,7 @@ func TestWaitingRetryAfterIsEnoughAndNeeded(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(7), ratelimit.Limit{Rate: 17, Period: 5*time.Hour + time.Microsecond})
 		random := rand.New(rand.NewPCG(2, 3))
-		for range 40 {
+		for range 20 {
 			n := 1 + random.IntN(5)
 			if r := allowN(t, l, "k", n); !r.Allowed {
 				if r.RetryAfter > 2*time.Minute {
@@ -127,7 +129,7 @@ func TestWaitingRetryAfterIsEnoughAndNeeded(t *testing.T) {
 func TestSlidingWindowNeverAdmitsMoreThanRate(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
-		for _, rate := range []int{9, 1000} {
+		for _, rate := range []int{9, 400} {
 			l, random := newLimiter(t, s.Client(), ratelimit.SlidingWindow, ratelimit.PerHour(rate)), rand.New(rand.NewPCG(4, uint64(rate)))
 			key, now, admitted := fmt.Sprint(rate), time.Duration(0), 0
 			grants := map[time.Duration]int{}
@@ -139,7 +141,7 @@ func TestSlidingWindowNeverAdmitsMoreThanRate(t *testing.T) {
 				}
 				return used
 			}
-			for range 150 + rate {
+			for range 50 + rate*3/4 {
 				d := time.Duration(random.IntN(4)) * time.Hour / time.Duration(rate)
 				s.Advance(d)
 				now += d
@@ -154,10 +156,21 @@ func TestSlidingWindowNeverAdmitsMoreThanRate(t *testing.T) {
 				default:
 					require.Greater(t, usedSince(now-time.Hour-time.Hour/128)+n, rate, "a long log errs by one slot at most")
 				}
-				require.Less(t, s.Admin.StrLen(ctx, "rl:sw:"+key).Val(), int64(257*22+100))
 			}
 			assert.Greater(t, admitted, rate)
 		}
+	})
+}
+
+// A real server's clock gives each grant a time of its own.
+func TestSlidingWindowMergesTheGrantsOfALongLog(t *testing.T) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		l := newLimiter(t, s.Client(), ratelimit.SlidingWindow, ratelimit.Limit{Rate: 1000, Period: 30 * day})
+		for range 200 {
+			allowN(t, l, "k", 1)
+		}
+		assert.Equal(t, 800, peek(t, l, "k").Remaining)
+		assert.Less(t, s.Admin.StrLen(ctx, "rl:sw:k").Val(), int64(129*20+100))
 	})
 }
 

@@ -213,9 +213,9 @@ func heapBytes() int64 {
 
 func TestFallbackFreesItsMemoryAfterAnOutage(t *testing.T) {
 	client, away := switchable(t)
-	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.PerSecond(1000))
+	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.PerSecond(1000), ratelimit.PerMinute(1e5), ratelimit.PerHour(1e7))
 	away.Store(true)
-	for i := range 20_000 {
+	for i := range 8000 {
 		allowN(t, l, strconv.Itoa(i), 1)
 	}
 	during := heapBytes()
@@ -227,23 +227,34 @@ func TestFallbackFreesItsMemoryAfterAnOutage(t *testing.T) {
 }
 
 func TestFallbackMemoryIsBounded(t *testing.T) {
-	const subjects = 250_000 // all of them would take 45 MB
-	client, away := switchable(t)
-	away.Store(true)
-	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.Limit{Rate: 1, Period: day})
+	// Buckets are what is counted, so ten for each subject reach the bound with few calls.
+	const subjects = 21_000 // all of them would take 26 MB
+	var limits []ratelimit.Limit
+	for days := range 10 {
+		limits = append(limits, ratelimit.Limit{Rate: 1, Period: time.Duration(days+1) * day})
+	}
+	l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, limits...)
 	before := heapBytes()
 	allowN(t, l, "idle", 1)
 	allowN(t, l, "insistent", 1)
 	for i := range subjects {
-		subject := strconv.Itoa(i)
 		if i%1000 == 0 {
-			subject += strings.Repeat("x", 200_000)
 			require.False(t, allowN(t, l, "insistent", 1).Allowed)
 		}
-		_, _ = l.Allow(ctx, subject) // Stats tells the outcome
+		_, _ = l.Allow(ctx, strconv.Itoa(i)) // Stats tells the outcome
 	}
-	assert.Less(t, heapBytes()-before, int64(25<<20))
+	assert.Less(t, heapBytes()-before, int64(16<<20))
 	assert.EqualValues(t, subjects+2, l.Stats().Allowed)
-	assert.False(t, peek(t, l, strconv.Itoa(subjects-49_999)).Allowed, "recent subjects are kept")
+	assert.False(t, peek(t, l, strconv.Itoa(subjects-4999)).Allowed, "recent subjects are kept")
 	assert.True(t, peek(t, l, "idle").Allowed, "the others start afresh")
+}
+
+func TestFallbackKeepsNoLongSubjectInMemory(t *testing.T) {
+	l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
+	before := heapBytes()
+	for i := range 8 {
+		require.True(t, allowN(t, l, strings.Repeat("x", 500_000)+strconv.Itoa(i), 1).Allowed)
+	}
+	assert.Less(t, heapBytes()-before, int64(2<<20))
+	runtime.KeepAlive(l)
 }

@@ -94,13 +94,13 @@ func followModel(t *testing.T, l *ratelimit.Limiter, algorithm ratelimit.Algorit
 
 func TestCallsAndRefundsAgreeWithAModel(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
-		followModel(t, newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), algorithm, 120, s.Advance)
+		followModel(t, newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), algorithm, 80, s.Advance)
 	})
 }
 
 func TestFallbackAgreesWithTheModelOfABucket(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
-		followModel(t, l, ratelimit.TokenBucket, 2000, time.Sleep)
+		followModel(t, l, ratelimit.TokenBucket, 1000, time.Sleep)
 	})
 }

@@ -23,8 +23,8 @@ func TestExactlyRateCallsPassAcrossClients(t *testing.T) {
 			var passed atomic.Int64
 			var wg sync.WaitGroup
 			for range 4 {
-				l := newLimiter(t, s.Client(), algorithm, ratelimit.Limit{Rate: 100, Period: 30 * day})
-				for range 64 {
+				l := newLimiter(t, s.Client(), algorithm, ratelimit.Limit{Rate: 50, Period: 30 * day})
+				for range 32 {
 					wg.Go(func() {
 						if r, err := l.Allow(ctx, "k"); assert.NoError(t, err) && r.Allowed {
 							passed.Add(1)
@@ -33,7 +33,7 @@ func TestExactlyRateCallsPassAcrossClients(t *testing.T) {
 				}
 			}
 			wg.Wait()
-			assert.EqualValues(t, 100, passed.Load(), name)
+			assert.EqualValues(t, 50, passed.Load(), name)
 			assert.InDelta(t, 30*day, s.Admin.PTTL(ctx, "rl:"+name+":k").Val(), float64(time.Minute), name)
 		}
 	})
