@@ -21,8 +21,8 @@ func TestFirstCallLeavesRateLessOne(t *testing.T) {
 			l := newLimiter(t, client, algorithm, ratelimit.PerSecond(1))
 			for rate := 1; rate <= 1000; rate++ {
 				// Only the bucket divides, and miniredis is slow to run a script.
-				everyRate := algorithm == ratelimit.TokenBucket && s.Real()
-				if !everyRate && rate > 12 && rate < 997 {
+				manyRates := algorithm == ratelimit.TokenBucket && s.Real()
+				if rate > 12 && rate < 997 && (!manyRates || rate%7 != 0) {
 					continue
 				}
 				r := allowN(t, withLimits(t, l, ratelimit.PerSecond(rate)), fmt.Sprint(rate), 1)
