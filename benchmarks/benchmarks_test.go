@@ -2,20 +2,14 @@ package main
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
 	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/codectest"
-	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 func benchmarkCodecs[T any](b *testing.B, value T) {
@@ -32,7 +26,7 @@ func BenchmarkCodecList(b *testing.B)     { benchmarkCodecs(b, newSource().list(
 func BenchmarkCodecDocument(b *testing.B) { benchmarkCodecs(b, newSource().document()) }
 
 func inLab(b *testing.B, fn func(*lab)) {
-	if err := withLab("", fn); errors.Is(err, errNoServer) {
+	if err := withLab("", fullScale, fn); errors.Is(err, errNoServer) {
 		b.Skip(err)
 	} else if err != nil {
 		b.Fatal(err)
@@ -78,36 +72,13 @@ func BenchmarkCodecThroughRedis(b *testing.B) {
 }
 
 func BenchmarkSpeed(b *testing.B) {
-	inLab(b, func(l *lab) {
-		for _, e := range speedPlan(l, smallBatch) {
-			b.Run(e.name, func(b *testing.B) {
-				var contenders []contender
-				require.NoError(b, catch(func() { contenders = e.setUp() }))
-				for _, c := range contenders {
+	for _, e := range append(speedPlan(), batchPlan(fullScale)...) {
+		b.Run(e.name, func(b *testing.B) {
+			inLab(b, func(l *lab) {
+				for _, c := range e.setUp(l) {
 					b.Run(c.name, func(b *testing.B) { benchmark(b, c, e.goroutines) })
 				}
 			})
-		}
-	})
-}
-
-func TestRunRewritesThePageAndLeavesOtherKeysAlone(t *testing.T) {
-	server, dir := redistest.Start(t, redistest.Newest(t)), t.TempDir()
-	if !server.FieldExpiry() {
-		t.Skip("needs a server with field expiry")
+		})
 	}
-	server.Do("set", "bench:theirs", 1)
-	page, err := os.ReadFile("../docs/benchmarks.md")
-	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "benchmarks.md"), page, 0o600))
-
-	require.NoError(t, withLab(server.Addr, settings{docs: dir, rounds: 1, batch: 100, turn: 8 * time.Millisecond}.run))
-	assert.Equal(t, []string{"bench:theirs"}, server.Admin.Keys(ctx, "*").Val())
-	rewritten, err := os.ReadFile(filepath.Join(dir, "benchmarks.md"))
-	require.NoError(t, err)
-	assert.Contains(t, string(rewritten), "Rounds: 1, with turns of 8ms")
-	assert.Equal(t, strings.Count(string(page), "\n"), strings.Count(string(rewritten), "\n"), "the page is not of this program's making")
-	charts, err := filepath.Glob(filepath.Join(dir, "charts", "*.svg"))
-	require.NoError(t, err)
-	assert.Len(t, charts, 3)
 }

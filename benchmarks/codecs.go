@@ -100,8 +100,10 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 	}}
 	versus := func(own, bare namedCodec, encodes, decodes float64) experiment {
 		return experiment{
-			fmt.Sprintf("%s of a %s", own.name, name), 1, func() []contender { return append(coding(own, value), coding(bare, value)...) },
-			[]target{faster(step(own.name, encoding), step(bare.name, encoding), encodes), faster(step(own.name, decoding), step(bare.name, decoding), decodes)},
+			name:       fmt.Sprintf("%s of a %s", own.name, name),
+			goroutines: 1,
+			setUp:      func(*lab) []contender { return append(coding(own, value), coding(bare, value)...) },
+			targets:    []target{faster(step(own.name, encoding), step(bare.name, encoding), encodes), faster(step(own.name, decoding), step(bare.name, decoding), decodes)},
 		}
 	}
 	if tuned {

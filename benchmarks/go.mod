@@ -15,6 +15,7 @@ require (
 	github.com/google/uuid v1.6.0
 	github.com/redis/go-redis/v9 v9.24.1
 	github.com/redis/rueidis v1.0.80
+	github.com/redis/rueidis/rueidisaside v1.0.74
 	github.com/typedcache/typedcache v0.0.0
 	github.com/shopspring/decimal v1.6.0
 	github.com/stretchr/testify v1.12.1

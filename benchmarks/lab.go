@@ -5,11 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
@@ -18,16 +18,27 @@ import (
 
 var (
 	ctx         = context.Background()
-	errNoServer = errors.New("no server: put redis-server on PATH, set " + redistest.ServersVariable + ", or give an address")
+	errNoServer = errors.New("no server")
 )
 
 // lab is a server, and all that was set up on it. Setting up stops at the first
 // error, which check raises as a panic and catch turns back.
 type lab struct {
+	scale
 	addr    string
-	prefix  string // of every key, so that nobody else's is touched
+	nodes   []string // the addresses of the servers that do the work: addr, or a Cluster's
+	prefix  string   // of every key, so that nobody else's is touched
 	closers []func()
 }
+
+// scale is how large the work is. Tests make it small.
+type scale struct {
+	keys     int           // that a contender reads
+	loaders  int           // slow ones, that run at once
+	loadTime time.Duration // of each of those
+}
+
+var fullScale = scale{keys: 10_000, loaders: 50_000, loadTime: 5 * time.Second}
 
 type setupError struct{ error }
 
@@ -56,8 +67,8 @@ func catch(fn func()) (err error) {
 }
 
 // withLab calls fn with a lab on the server at addr, or on one of its own if that is empty.
-func withLab(addr string, fn func(*lab)) error {
-	l := &lab{addr: addr, prefix: "bench:" + rand.Text()[:6] + ":"}
+func withLab(addr string, size scale, fn func(*lab)) error {
+	l := &lab{scale: size, addr: addr, nodes: []string{addr}, prefix: "bench:" + rand.Text()[:6] + ":"}
 	defer func() {
 		for _, end := range slices.Backward(l.closers) {
 			end()
@@ -65,7 +76,7 @@ func withLab(addr string, fn func(*lab)) error {
 	}()
 	return catch(func() {
 		if addr == "" {
-			l.startServer()
+			l.startServer(newestBinary())
 		}
 		check(l.client(l.addr).Ping(ctx).Err())
 		everything := newCache[string](l, l.addr, typedcache.Options{})
@@ -76,23 +87,22 @@ func withLab(addr string, fn func(*lab)) error {
 
 func (l *lab) onClose(end func()) { l.closers = append(l.closers, end) }
 
-func (l *lab) startServer() {
-	binaries := redistest.Binaries()
-	if len(binaries) == 0 {
-		check(errNoServer)
-	}
-	dir := must(os.MkdirTemp("", "benchmarks"))
-	l.onClose(func() { _ = os.RemoveAll(dir) })
-	server := must(redistest.Launch(binaries[len(binaries)-1], dir, ""))
-	l.onClose(server.Stop)
-	l.addr = server.Addr
-}
-
 // client has default options, and is one contender's alone.
 func (l *lab) client(addr string) *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: addr})
 	l.onClose(func() { _ = client.Close() })
 	return client
+}
+
+func (l *lab) rueidisClient(opts rueidis.ClientOption) rueidis.Client {
+	client := must(rueidis.NewClient(opts))
+	l.onClose(client.Close)
+	return client
+}
+
+// single is rueidis's default options for one server.
+func single(addr string) rueidis.ClientOption {
+	return rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true}
 }
 
 // distant returns the address of a proxy that holds each reply for a millisecond.
@@ -104,11 +114,15 @@ func (l *lab) distant() string {
 }
 
 func newCache[T any](l *lab, addr string, opts typedcache.Options) *typedcache.Typed[T] {
+	return newCacheOn[T](l, l.client(addr), opts)
+}
+
+func newCacheOn[T any](l *lab, client redis.UniversalClient, opts typedcache.Options) *typedcache.Typed[T] {
 	opts.Prefix, opts.TTL = l.prefix+opts.Prefix, time.Hour
 	if opts.Codec == nil {
 		opts.Codec = codec.Msgpack{}
 	}
-	c := must(typedcache.New[T](l.client(addr), opts))
+	c := must(typedcache.New[T](client, opts))
 	l.onClose(func() { _ = c.Close() })
 	return c
 }
@@ -119,6 +133,14 @@ func numbered(prefix string, n int) []string {
 		keys[i] = fmt.Sprint(prefix, i)
 	}
 	return keys
+}
+
+func valuesFor[T any](keys []string, next func() T) map[string]T {
+	values := make(map[string]T, len(keys))
+	for _, key := range keys {
+		values[key] = next()
+	}
+	return values
 }
 
 func errOf[T any](_ T, err error) error { return err }

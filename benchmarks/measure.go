@@ -20,6 +20,8 @@ type contender struct {
 	units int
 	// reset, if set, runs before each measurement and is not timed.
 	reset func() error
+	// whole, if set, stands for op: it does all the work once, and measures it.
+	whole func() (sample, error)
 }
 
 // sample is one measurement. All but the percentiles are for each unit.
@@ -27,13 +29,23 @@ type sample struct {
 	perSecond     float64
 	p50, p99      float64 // nanoseconds
 	allocs, bytes float64
+	serverCPU     float64 // nanoseconds
+
+	// These are of slow loaders only, and for all the keys.
+	stored float64 // a share
+	peak   float64 // bytes
+	took   float64 // nanoseconds
 }
 
 // timeEvery keeps reading the clock from slowing the quickest operations.
 const timeEvery = 16
 
-// measure keeps that many goroutines calling c for d.
-func measure(c contender, goroutines int, d time.Duration) (sample, error) {
+// measure keeps the scenario's goroutines calling c for d.
+func (s scenario) measure(c contender, d time.Duration) (sample, error) {
+	if c.whole != nil {
+		return c.whole()
+	}
+	goroutines := s.goroutines
 	if c.reset != nil {
 		if err := c.reset(); err != nil {
 			return sample{}, err
@@ -46,6 +58,7 @@ func measure(c contender, goroutines int, d time.Duration) (sample, error) {
 	var wg sync.WaitGroup
 	var before, after runtime.MemStats
 	runtime.GC()
+	cpuBefore := s.servers.cpu()
 	runtime.ReadMemStats(&before)
 	start := time.Now()
 	for g := range goroutines {
@@ -71,6 +84,7 @@ func measure(c contender, goroutines int, d time.Duration) (sample, error) {
 	wg.Wait()
 	elapsed := time.Since(start)
 	runtime.ReadMemStats(&after)
+	cpu := s.servers.cpu() - cpuBefore
 	if err := errors.Join(failures...); err != nil {
 		return sample{}, fmt.Errorf("%s: %w", c.name, cmp.Or(failures...))
 	}
@@ -82,6 +96,7 @@ func measure(c contender, goroutines int, d time.Duration) (sample, error) {
 		p99:       float64(all[len(all)*99/100]),
 		allocs:    float64(after.Mallocs-before.Mallocs) / units,
 		bytes:     float64(after.TotalAlloc-before.TotalAlloc) / units,
+		serverCPU: float64(cpu) / units,
 	}, nil
 }
 
@@ -90,6 +105,7 @@ type scenario struct {
 	name       string
 	goroutines int
 	contenders []contender
+	servers    servers
 }
 
 // result holds a sample of each contender, by name, for each round.
@@ -104,7 +120,10 @@ func (s scenario) run(rounds int, turn time.Duration) (result, error) {
 	r, order := result{s, map[string][]sample{}}, slices.Clone(s.contenders)
 	for round := range rounds + 1 {
 		for _, c := range order {
-			got, err := measure(c, s.goroutines, turn)
+			if round == 0 && c.whole != nil {
+				continue // it starts afresh each time
+			}
+			got, err := s.measure(c, turn)
 			if err != nil {
 				return r, fmt.Errorf("%s: %w", s.name, err)
 			}
@@ -119,12 +138,18 @@ func (s scenario) run(rounds int, turn time.Duration) (result, error) {
 
 type metric func(sample) float64
 
-func speed(s sample) float64  { return s.perSecond }
-func nanos(s sample) float64  { return 1e9 / s.perSecond }
-func p50(s sample) float64    { return s.p50 }
-func p99(s sample) float64    { return s.p99 }
-func allocs(s sample) float64 { return s.allocs }
-func memory(s sample) float64 { return s.bytes }
+func speed(s sample) float64       { return s.perSecond }
+func nanos(s sample) float64       { return 1e9 / s.perSecond }
+func p50(s sample) float64         { return s.p50 }
+func p99(s sample) float64         { return s.p99 }
+func allocs(s sample) float64      { return s.allocs }
+func memory(s sample) float64      { return s.bytes }
+func serverCPU(s sample) float64   { return s.serverCPU }
+func storedShare(s sample) float64 { return s.stored }
+func allDone(s sample) float64     { return s.took }
+func peakMemory(s sample) float64  { return s.peak }
+
+func inverse(m metric) metric { return func(s sample) float64 { return 1 / m(s) } }
 
 func (r result) median(name string, m metric) float64 {
 	var values []float64
@@ -135,11 +160,15 @@ func (r result) median(name string, m metric) float64 {
 	return values[len(values)/2]
 }
 
-// ratios returns a over b in each round, in ascending order.
+// ratios returns a over b in each round, in ascending order. Without b, it returns a's own figures.
 func (r result) ratios(a, b string, m metric) []float64 {
 	var ratios []float64
 	for round, s := range r.rounds[a] {
-		ratios = append(ratios, m(s)/m(r.rounds[b][round]))
+		ratio := m(s)
+		if b != "" {
+			ratio /= m(r.rounds[b][round])
+		}
+		ratios = append(ratios, ratio)
 	}
 	slices.Sort(ratios)
 	return ratios

@@ -1,50 +1,90 @@
 package main
 
-import "sync"
+// The names that targets refer to.
+const (
+	ours         = "typedcache"
+	oursShared   = "typedcache, Shared"
+	oursLocal    = "typedcache, local tier"
+	oursHinted   = "typedcache, WithTags"
+	oursUnhinted = "typedcache, no hint"
+	noTags       = "without Tags"
+	noWindow     = "without a window"
+	plain        = "go-redis"
+	peerMulti    = "go-redis MULTI"
+	peerCache    = "go-redis/cache"
+	peerPipeline = "go-redis AutoPipeline"
+	peerRueidis  = "rueidis"
+	peerDoCache  = "rueidis DoCache"
+	peerAside    = "rueidisaside"
+	peerRate     = "redis_rate"
+)
 
-// experiment is a scenario that is set up only if it is run.
+// experiment is a scenario that is set up only if it is run, in a lab of its own.
 type experiment struct {
 	name       string
 	goroutines int
-	setUp      func() []contender
+	setUp      func(*lab) []contender
 	targets    []target
 }
 
-// target bounds the ratio of a metric between two contenders.
-type target struct {
-	a, b   string
-	metric metric
-	what   string // the metric, if it is not speed: the bound is then an upper one
-	bound  float64
+func work(name string, goroutines int, setUp func(*lab) []contender, targets ...target) experiment {
+	return experiment{name, goroutines, setUp, targets}
 }
 
-func faster(a, b string, atLeast float64) target { return target{a, b, speed, "", atLeast} }
-
-// smallBatch is compared with a batch of ten times its size.
-const smallBatch = 10_000
-
-func speedPlan(l *lab, batch int) []experiment {
-	stored := sync.OnceValue(func() reads { return newReads(l) })
-	near := sync.OnceValue(func() []contender { return stored().remote(l.addr) })
-	far := sync.OnceValue(func() []contender { return stored().remote(l.distant()) })
-	sessions := sync.OnceValue(func() []contender { return sessionRequests(l) })
-	pipelined := []target{faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)}
-	scales := []target{{batchName(10 * batch), batchName(batch), nanos, "time", 1.5}, {batchName(10 * batch), batchName(batch), memory, "memory", 1.5}}
+// speedPlan is the work whose calls are much shorter than a turn.
+func speedPlan() []experiment {
+	getEx := func(l *lab) []contender { return nativeHashes(l).slidingReads() }
+	oldGetEx := func(l *lab) []contender { return oldHashes(l).slidingReads() }
+	guardedSet := func(l *lab) []contender { return nativeHashes(l).guardedWrites() }
+	oldGuardedSet := func(l *lab) []contender { return oldHashes(l).guardedWrites() }
 	return []experiment{
-		{"hit, 1 goroutine", 1, near, []target{faster(ours, plain, 0.9)}},
-		{"hit, 8 goroutines", 8, near, nil},
-		{"hit, 64 goroutines", 64, near, append([]target{faster(ours, peerCache, 3)}, pipelined...)},
-		{"hit, 512 goroutines", 512, near, pipelined},
-		{"hit at 1 ms, 8 goroutines", 8, far, nil},
-		{"hit at 1 ms, 64 goroutines", 64, far, []target{{ours, plain, p99, "p99", 1}}},
-		{"local hit, 64 goroutines", 64, func() []contender { return stored().local() }, []target{faster(ours, peerDoCache, 1.2), faster(oursShared, peerDoCache, 10)}},
-		{"cold key, 1 goroutine", 1, func() []contender { return coldKeys(l) }, []target{faster(ours, plain, 0.5)}},
-		{"token bucket, 64 goroutines", 64, func() []contender { return limiters(l) }, []target{faster(ours, peerRate, 1.5)}},
-		{"session request, 1 goroutine", 1, sessions, []target{faster(ours, peerSessions, 1.6)}},
-		{"session request, 64 goroutines", 64, sessions, []target{faster(ours, peerSessions, 2.5)}},
-		{"hash field Get", 1, func() []contender { return fieldReads(l) }, []target{faster("native", plain, 0.85), faster("fallback", plain, 0.6)}},
-		{"hash field Set", 1, func() []contender { return fieldWrites(l) }, []target{{"fallback, 20,000 fields", "fallback, 200 fields", nanos, "time", 1.2}}},
-		{"warm batch, for each key", 1, func() []contender { return batches(l, batch, false) }, scales},
-		{"cold batch, for each key", 1, func() []contender { return batches(l, batch, true) }, scales},
+		work("hit, 1 goroutine", 1, nearHits, faster(ours, plain, 0.9)),
+		work("hit, 8 goroutines", 8, nearHits),
+		work("hit, 64 goroutines", 64, nearHits, faster(ours, peerCache, 3), faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
+		work("hit, 512 goroutines", 512, nearHits, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
+		work("hit at 1 ms, 8 goroutines", 8, distantHits),
+		work("hit at 1 ms, 64 goroutines", 64, distantHits, faster(ours, peerRueidis, 1), target{ours, plain, inverse(p99), "1 / p99", 1}),
+		work("stale window hit, 1 goroutine", 1, staleWindowHits, faster(ours, noWindow, 0.8)),
+		work("stale window hit, 64 goroutines", 64, staleWindowHits, faster(ours, noWindow, 0.65)),
+		work("Cluster hit, 1 goroutine", 1, clusterHits, faster(ours, plain, 0.85)),
+		work("Cluster hit, 64 goroutines", 64, clusterHits, faster(ours, peerRueidis, 1.4)),
+		work("local hit, 64 goroutines", 64, localHits, faster(ours, peerDoCache, 1.2), faster(oursShared, peerDoCache, 10)),
+		work("tagged hit, 64 goroutines", 64, taggedHits, faster(oursHinted, noTags, 0.6), faster(oursUnhinted, noTags, 0.45)),
+		work("tagged local hit, 64 goroutines", 64, taggedLocalHits, faster(oursHinted, noTags, 0.6), faster(oursUnhinted, noTags, 0.6)),
+		work("JSON hit, 64 goroutines", 64, jsonHits, reported(ours, plain), reported(ours, peerRueidis)),
+		work("100 KiB hit, 64 goroutines", 64, largeHits, reported(ours, plain), reported(ours, peerRueidis)),
+		work("Zipf 90/10, 64 goroutines", 64, zipfMix, reported(ours, peerRueidis), reported(oursLocal, ours), reported(oursLocal, peerDoCache)),
+		work("absent key, 64 goroutines", 64, absentKeys, faster(ours, peerRueidis, 1.5)),
+		work("cold key, 1 goroutine", 1, coldKeys, faster(ours, peerAside, 1), reported(ours, plain)),
+		work("cold key, 64 goroutines", 64, coldKeys, faster(ours, peerAside, 1.5), reported(ours, plain)),
+		work("token bucket, 64 goroutines", 64, limiters, faster(ours, peerRate, 1.5)),
+		work("session request, 1 goroutine", 1, sessionRequests, faster(ours, peerSessions, 1.6)),
+		work("session request, 64 goroutines", 64, sessionRequests, faster(ours, peerSessions, 2.5)),
+		work("hash field Get", 1, fieldReads, faster("native", plain, 0.85), faster("fallback", plain, 0.6)),
+		work("hash field Set", 1, fieldWrites, faster("fallback, 20,000 fields", "fallback, 200 fields", 0.84)),
+		work("hash GetEx, 1 goroutine", 1, getEx, faster(ours, peerMulti, 0.85)),
+		work("hash GetEx, 64 goroutines", 64, getEx, faster(ours, peerMulti, 1.8)),
+		work("hash GetEx on 7.2, 1 goroutine", 1, oldGetEx, faster(ours, peerMulti, 0.7)),
+		work("hash GetEx on 7.2, 64 goroutines", 64, oldGetEx, faster(ours, peerMulti, 1.3)),
+		work("hash Set IfKeyExists, 64 goroutines", 64, guardedSet, faster(ours, peerMulti, 1.5)),
+		work("hash Set IfKeyExists on 7.2, 64 goroutines", 64, oldGuardedSet, faster(ours, peerMulti, 1)),
+	}
+}
+
+// batchPlan compares a batch of all the keys with one of ten times as many.
+func batchPlan(size scale) []experiment {
+	small, large := batchName(size.keys), batchName(10*size.keys)
+	targets := []target{faster(large, small, 0.67), {large, small, inverse(memory), "1 / memory", 0.67}}
+	return []experiment{
+		work("warm batch, for each key", 1, warmBatches, targets...),
+		work("cold batch, for each key", 1, coldBatches, targets...),
+	}
+}
+
+func loaderPlan(size scale) []experiment {
+	return []experiment{
+		work("slow loaders, "+batchName(size.loaders), size.loaders, slowLoaders,
+			target{ours, "", storedShare, "share stored", 0.99},
+			target{ours, plain, inverse(peakMemory), "1 / peak memory", 0.5}),
 	}
 }

@@ -2,13 +2,7 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
-	"math"
-	"os"
-	"regexp"
-	"runtime"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,18 +21,22 @@ type comparison struct {
 }
 
 type report struct {
-	setup            string
-	speed, overheads []finding
-	codecs           []comparison
+	setup                     string
+	speed, loaders, overheads []finding
+	trips                     []tripCount
+	skipped                   []string // each names some work, and why
+	codecs                    []comparison
 }
 
 type section struct{ name, text string }
 
 func (r report) sections() []section {
 	return []section{
-		{"setup", r.setup},
-		{"targets", targetTable(r.speed)},
+		{"setup", r.setup + skippedList(r.skipped)},
+		{"targets", targetTable(slices.Concat(r.speed, r.loaders))},
 		{"speed", speedTable(r.speed)},
+		{"trips", tripTable(r.trips)},
+		{"loaders", loaderTable(r.loaders)},
 		{"codecs", codecTables(r.codecs)},
 		{"awkward", awkwardTable()},
 		{"checks", checkTable(r.codecs)},
@@ -72,32 +70,62 @@ func newTable(labels int, heads ...string) *table {
 
 func (t *table) row(cells ...string) { t.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
 
+func skippedList(skipped []string) string {
+	var list strings.Builder
+	for _, line := range skipped {
+		fmt.Fprintf(&list, "- Skipped: %s.\n", line)
+	}
+	return list.String()
+}
+
 func targetTable(findings []finding) string {
-	t := newTable(3, "Work", "Of", "Against", "Ratio", "Middle half", "Target")
+	t := newTable(4, "Work", "Of", "Against", "In", "Ratio", "Middle half", "Target")
 	for _, f := range findings {
 		for _, g := range f.targets {
-			ratios := f.ratios(g.a, g.b, g.metric)
-			ratio := math.Round(100*ratios[len(ratios)/2]) / 100
-			goal, met := fmt.Sprintf("≥ %v", g.bound), ratio >= g.bound
-			if g.what != "" {
-				goal, met = fmt.Sprintf("%s ≤ %v", g.what, g.bound), ratio <= g.bound
-			}
-			if !met {
-				goal += ", **missed**"
-			}
-			t.row(f.name, g.a, g.b, fmt.Sprintf("**%.2f**", ratio), fmt.Sprintf("%.2f–%.2f", ratios[len(ratios)/4], ratios[3*len(ratios)/4]), goal)
+			v := g.judge(f.result)
+			t.row(f.name, g.a, g.b, g.what, fmt.Sprintf("**%.2f**", v.ratio), v.middleHalf, g.goal()+missed(v.met))
 		}
 	}
 	return t.String()
 }
 
+func missed(met bool) string {
+	if met {
+		return ""
+	}
+	return ", **missed**"
+}
+
+func tripTable(counts []tripCount) string {
+	t := newTable(1, "Call", "Round trips", "At most")
+	for _, c := range counts {
+		t.row(c.call, whole(c.trips), whole(c.limit)+missed(c.trips <= c.limit))
+	}
+	return t.String()
+}
+
+func loaderTable(findings []finding) string {
+	t := newTable(2, "Work", "By", "Stored", "Peak memory", "All done in", "Server CPU")
+	for _, f := range findings {
+		for _, c := range f.contenders {
+			of := func(m metric) float64 { return f.median(c.name, m) }
+			t.row(slices.Concat([]string{f.name, c.name}, loaderCells(of), []string{duration(of(serverCPU))})...)
+		}
+	}
+	return t.String()
+}
+
+func loaderCells(of func(metric) float64) []string {
+	return []string{fmt.Sprintf("%.2f%%", 100*of(storedShare)), number(of(peakMemory)/(1<<20)) + " MiB", duration(of(allDone))}
+}
+
 func speedTable(findings []finding) string {
-	t := newTable(2, "Work", "By", "A second", "p50", "p99", "Allocations", "Bytes")
+	t := newTable(2, "Work", "By", "A second", "p50", "p99", "Allocations", "Bytes", "Server CPU")
 	for _, f := range findings {
 		work := f.name
 		for _, c := range f.contenders {
 			of := func(m metric) float64 { return f.median(c.name, m) }
-			t.row(work, c.name, number(of(speed)), duration(of(p50)), duration(of(p99)), fmt.Sprintf("%.1f", of(allocs)), whole(int(of(memory))))
+			t.row(work, c.name, number(of(speed)), duration(of(p50)), duration(of(p99)), fmt.Sprintf("%.1f", of(allocs)), whole(int(of(memory))), duration(of(serverCPU)))
 			work = ""
 		}
 	}
@@ -128,10 +156,7 @@ func checkTable(comparisons []comparison) string {
 		for _, name := range checked {
 			ratios := c.ratios(step(name, checking), step(name, setting), nanos)
 			percent := 100 * ratios[len(ratios)/2] / checkEvery
-			goal := fmt.Sprintf("< %d%%", targetPercent)
-			if percent >= targetPercent {
-				goal += ", **missed**"
-			}
+			goal := fmt.Sprintf("< %d%%", targetPercent) + missed(percent < targetPercent)
 			t.row(c.shape, name, duration(c.median(step(name, checking), nanos)), duration(c.median(step(name, setting), nanos)),
 				fmt.Sprintf("**%.2f%%**", percent), goal)
 		}
@@ -163,33 +188,4 @@ func duration(ns float64) string {
 		ns /= 1000
 	}
 	return number(ns) + " s"
-}
-
-func describe(l *lab, s settings) string {
-	find := func(pattern, text string) string {
-		if match := regexp.MustCompile(pattern).FindStringSubmatch(text); match != nil {
-			return match[1]
-		}
-		return ""
-	}
-	cpu, _ := os.ReadFile("/proc/cpuinfo")
-	info := must(l.client(l.addr).Info(ctx, "server").Result())
-	server := "Redis " + find(`redis_version:(\S+)`, info)
-	if valkey := find(`valkey_version:(\S+)`, info); valkey != "" {
-		server = "Valkey " + valkey
-	}
-	if s.addr == "" {
-		server += " on loopback, on the same cores"
-	}
-	var modules []string
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, m := range build.Deps {
-			if name := find(`^github.com/(.*(?:\bredis|rueidis|msgpack|go-json|cbor|compress|otter).*?)(?:/v\d+)?$`, m.Path); name != "" {
-				modules = append(modules, name+" "+m.Version)
-			}
-		}
-	}
-	return fmt.Sprintf("- Machine: %s, %d cores, %s/%s, %s.\n- Server: %s.\n- Libraries: %s.\n- Rounds: %d, with turns of %v (%v for codecs).\n",
-		cmp.Or(find(`model name\s*: (.*)`, string(cpu)), "unknown processor"), runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, runtime.Version(),
-		server, strings.Join(modules, ", "), s.rounds, s.turn, s.turn/8)
 }

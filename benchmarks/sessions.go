@@ -15,7 +15,6 @@ import (
 
 const (
 	peerSessions = "alexedwards/scs"
-	sessionCount = 1000
 	sessionIdle  = 30 * time.Minute
 )
 
@@ -36,7 +35,7 @@ func ourSessions(l *lab) contender {
 		s := m.Session(ctx)
 		return errors.Join(errOf(s.User(ctx)), errOf(profile.Get(ctx, s)))
 	}
-	return sessionContender(ours, m.Middleware, logIn, read)
+	return sessionContender(l, ours, m.Middleware, logIn, read)
 }
 
 func scsSessions(l *lab) contender {
@@ -55,12 +54,12 @@ func scsSessions(l *lab) contender {
 		}
 		return nil
 	}
-	return sessionContender(peerSessions, m.LoadAndSave, logIn, read)
+	return sessionContender(l, peerSessions, m.LoadAndSave, logIn, read)
 }
 
-// sessionContender logs sessionCount users in. Its op is a request of one of them.
+// sessionContender logs in a user for every ten keys. Its op is a request of one of them.
 func sessionContender(
-	name string, middleware func(http.Handler) http.Handler,
+	l *lab, name string, middleware func(http.Handler) http.Handler,
 	logIn func(ctx context.Context, user string, value login) error, read func(context.Context) error,
 ) contender {
 	handler := func(handle func(context.Context) error) http.Handler {
@@ -72,14 +71,14 @@ func sessionContender(
 	}
 	values := newSource()
 	var cookies []string
-	for _, user := range numbered("user", sessionCount) {
+	for _, user := range numbered("user", l.keys/10) {
 		w := request(handler(func(ctx context.Context) error { return logIn(ctx, user, values.login()) }), "")
 		check(w.err)
 		cookie := must(http.ParseSetCookie(w.header.Get("Set-Cookie")))
 		cookies = append(cookies, cookie.Name+"="+cookie.Value)
 	}
 	reader := handler(read)
-	return contender{name: name, op: func(i int) error { return request(reader, cookies[i%sessionCount]).err }}
+	return contender{name: name, op: func(i int) error { return request(reader, cookies[i%len(cookies)]).err }}
 }
 
 // request calls a handler directly, so that no time goes to HTTP itself.

@@ -135,3 +135,14 @@ func (s *source) list() []listing {
 func (s *source) document() document {
 	return document{s.Int64N(1e7), s.text(8), s.text(2), repeat(60, func() string { return s.text(30+s.IntN(120)) + "." }), s.time()}
 }
+
+// largeDocument is about 100 KiB in Msgpack.
+func (s *source) largeDocument() document {
+	d := document{ID: s.Int64N(1e7), Title: s.text(8), Author: s.text(2), EditedAt: s.time()}
+	for size := 0; size < 100<<10; {
+		paragraph := s.text(100)
+		d.Paragraphs = append(d.Paragraphs, paragraph)
+		size += len(paragraph)
+	}
+	return d
+}

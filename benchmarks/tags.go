@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// tagged is a cache whose entries have two tags each: one of their own, and one
+// that a hundredth of them share.
+type tagged struct {
+	reads[login]
+	typedCache *typedcache.Typed[login]
+	tags       [][]string // of each key
+}
+
+// newTagged stores the entries. The cache and its Tags share client, and so their round trips.
+func newTagged(l *lab, prefix string, client *redis.Client, local typedcache.LocalOptions) tagged {
+	group := must(typedcache.NewTags(client, typedcache.TagOptions{Prefix: l.prefix + "tags:" + prefix}))
+	l.onClose(func() { _ = group.Close() })
+	t := tagged{reads: logins(l, prefix)}
+	t.typedCache = t.cache(client, typedcache.Options{Tags: group, Local: local})
+	for i, key := range t.keys {
+		t.tags = append(t.tags, []string{"user:" + key, fmt.Sprint("tenant:", i%100)})
+		check(t.typedCache.Set(ctx, key, t.values[key], typedcache.WithTags(t.tags[i]...)))
+	}
+	return t
+}
+
+func (t tagged) hinted() contender {
+	load := neverLoad[login]
+	return contender{name: oursHinted, op: func(i int) error {
+		i %= len(t.keys)
+		return errOf(t.typedCache.GetOrLoad(ctx, t.keys[i], load, typedcache.WithTags(t.tags[i]...)))
+	}}
+}
+
+func (t tagged) unhinted() contender { return t.typed(ctx, oursUnhinted, t.typedCache) }
+
+func untagged(l *lab, prefix string, client *redis.Client, local typedcache.LocalOptions) contender {
+	r := logins(l, prefix)
+	return r.typed(ctx, noTags, r.fill(client, typedcache.Options{Local: local}))
+}
+
+func taggedHits(l *lab) []contender { return taggedReads(l, typedcache.LocalOptions{}) }
+
+func taggedLocalHits(l *lab) []contender { return warm(l, taggedReads(l, localTier)...) }
+
+func taggedReads(l *lab, local typedcache.LocalOptions) []contender {
+	t := newTagged(l, "with:", l.client(l.addr), local)
+	return []contender{t.hinted(), t.unhinted(), untagged(l, "none:", l.client(l.addr), local)}
+}
+
+// tripCount is how many round trips a lone call takes.
+type tripCount struct {
+	call         string
+	trips, limit int
+}
+
+// countTrips counts on a client of its own, since recording would slow a timed one.
+func countTrips(l *lab) []tripCount {
+	client := l.client(l.addr)
+	tap := redistest.NewTap(client)
+	// The median leaves out a first call that sends its script, and work in the background.
+	count := func(call string, limit int, c contender) tripCount {
+		var trips []int
+		for i := range 21 {
+			tap.Take()
+			check(c.op(i))
+			trips = append(trips, len(tap.Take()))
+		}
+		slices.Sort(trips)
+		return tripCount{call, trips[len(trips)/2], limit}
+	}
+	remote := newTagged(l, "remote:", client, typedcache.LocalOptions{})
+	local := newTagged(l, "local:", client, localTier)
+	warm(l, local.unhinted())
+	next, load := newKeys(), loaderTaking(0)
+	miss := contender{op: func(int) error {
+		key := "cold" + next()
+		return errOf(remote.typedCache.GetOrLoad(ctx, key, load, typedcache.WithTags("user:"+key, "tenant:0")))
+	}}
+	return []tripCount{
+		count("hit in a cache without Tags", 1, untagged(l, "none:", client, typedcache.LocalOptions{})),
+		count("tagged hit, WithTags", 1, remote.hinted()),
+		count("tagged hit, no hint", 2, remote.unhinted()),
+		count("tagged local hit", 0, local.unhinted()),
+		count("tagged miss", 5, miss),
+	}
+}
