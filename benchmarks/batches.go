@@ -19,18 +19,20 @@ func batches(l *lab, cold bool) []contender {
 		}
 		return values, nil
 	}
+	refuse := func(context.Context, []string) (map[string]login, error) { return nil, errCold }
 	count := 0
 	batch := func(size int) contender {
 		keys := numbered("", size)
-		b := contender{name: batchName(size), units: size, op: func(int) error {
-			if cold {
-				count++
-				keys = numbered(fmt.Sprint(count, "-"), size)
-			}
-			return errOf(c.GetManyOrLoad(ctx, keys, load))
-		}}
-		if cold {
-			b.reset = func() error { return c.Clear(ctx) }
+		b := contender{name: batchName(size), units: size, verify: throughRedis(c.Stats)}
+		if !cold {
+			must(c.GetManyOrLoad(ctx, keys, load))
+			b.op = func(int) error { return errOf(c.GetManyOrLoad(ctx, keys, refuse)) }
+			return b
+		}
+		b.reset = func() error { return c.Clear(ctx) }
+		b.op = func(int) error {
+			count++
+			return errOf(c.GetManyOrLoad(ctx, numbered(fmt.Sprint(count, "-"), size), load))
 		}
 		return b
 	}

@@ -77,7 +77,7 @@ func coldKeys(l *lab) []contender {
 	loadAside := func(context.Context, string) (*login, error) { return &value, nil }
 	reset := func() error { return c.Clear(ctx) }
 	return []contender{
-		{name: ours, reset: reset, op: func(int) error { return errOf(c.GetOrLoad(ctx, next(), load)) }},
+		{name: ours, reset: reset, verify: throughRedis(c.Stats), op: func(int) error { return errOf(c.GetOrLoad(ctx, next(), load)) }},
 		{name: peerAside, reset: reset, op: func(int) error { return errOf(aside.Get(ctx, time.Hour, prefix+next(), loadAside)) }},
 		{name: plain, reset: reset, op: func(int) error { return loadByHand(client, prefix+next(), load) }},
 	}

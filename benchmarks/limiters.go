@@ -1,10 +1,14 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/go-redis/redis_rate/v10"
 
 	"github.com/typedcache/typedcache/ratelimit"
 )
+
+var errDenied = errors.New("a limiter denied a call")
 
 // limiters have room for every call, so that each decision writes.
 func limiters(l *lab) []contender {
@@ -17,11 +21,23 @@ func limiters(l *lab) []contender {
 	})
 	limiter := func(name string, algorithm ratelimit.Algorithm) contender {
 		limiter := must(ratelimit.New(l.client(l.addr), ratelimit.Options{Prefix: l.prefix, Algorithm: algorithm, Limits: []ratelimit.Limit{ratelimit.PerHour(rate)}}))
-		return contender{name: name, op: func(i int) error { return errOf(limiter.Allow(ctx, keys[i%l.keys])) }}
+		return contender{name: name, op: func(i int) error {
+			result, err := limiter.Allow(ctx, keys[i%l.keys])
+			if err == nil && !result.Allowed {
+				return errDenied
+			}
+			return err
+		}}
 	}
 	return []contender{
 		limiter(ours, ratelimit.TokenBucket),
-		{name: peerRate, op: func(i int) error { return errOf(peer.Allow(ctx, whole[i%l.keys], redis_rate.PerHour(rate))) }},
+		{name: peerRate, op: func(i int) error {
+			result, err := peer.Allow(ctx, whole[i%l.keys], redis_rate.PerHour(rate))
+			if err == nil && result.Allowed == 0 {
+				return errDenied
+			}
+			return err
+		}},
 		limiter("typedcache, FixedWindow", ratelimit.FixedWindow),
 		limiter("typedcache, SlidingWindow", ratelimit.SlidingWindow),
 	}

@@ -20,6 +20,8 @@ type contender struct {
 	units int
 	// reset, if set, runs before each measurement and is not timed.
 	reset func() error
+	// verify, if set, runs after each measurement, and fails if the work was not what it should be.
+	verify func() error
 	// whole, if set, stands for op: it does all the work once, and measures it.
 	whole func() (sample, error)
 }
@@ -87,6 +89,11 @@ func (s scenario) measure(c contender, d time.Duration) (sample, error) {
 	cpu := s.servers.cpu() - cpuBefore
 	if err := errors.Join(failures...); err != nil {
 		return sample{}, fmt.Errorf("%s: %w", c.name, cmp.Or(failures...))
+	}
+	if c.verify != nil {
+		if err := c.verify(); err != nil {
+			return sample{}, fmt.Errorf("%s: %w", c.name, err)
+		}
 	}
 	all, units := slices.Concat(latencies...), float64(ops.Load())*float64(max(c.units, 1))
 	slices.Sort(all)

@@ -97,10 +97,12 @@ func (r reads[T]) rueidisGet(client rueidis.Client) contender {
 	}}
 }
 
+func (r reads[T]) cachedReply(client rueidis.Client, i int) rueidis.RedisResult {
+	return client.DoCache(ctx, client.B().Get().Key(r.whole[i%len(r.whole)]).Cache(), time.Hour)
+}
+
 func (r reads[T]) doCache(client rueidis.Client) contender {
-	return contender{name: peerDoCache, op: func(i int) error {
-		return r.decode(client.DoCache(ctx, client.B().Get().Key(r.whole[i%len(r.whole)]).Cache(), time.Hour).AsBytes())
-	}}
+	return contender{name: peerDoCache, op: func(i int) error { return r.decode(r.cachedReply(client, i).AsBytes()) }}
 }
 
 // goRedisCache has keys of its own, since it adds a byte to each value.
@@ -124,16 +126,6 @@ func (r reads[T]) withMainPeers() []contender {
 	}
 }
 
-// warm has each contender do its work on every key, which fills the local tiers.
-func warm(l *lab, contenders ...contender) []contender {
-	for _, c := range contenders {
-		for i := range 2 * l.keys {
-			check(c.op(i))
-		}
-	}
-	return contenders
-}
-
 func nearHits(l *lab) []contender    { return hits(l, l.addr) }
 func distantHits(l *lab) []contender { return hits(l, l.distant()) }
 
@@ -155,10 +147,20 @@ func hits(l *lab, addr string) []contender {
 func localHits(l *lab) []contender {
 	r := logins(l, "hit:")
 	r.fill(l.client(l.addr), typedcache.Options{})
-	return warm(l,
-		r.typed(ctx, ours, r.cache(l.client(l.addr), typedcache.Options{Local: localTier})),
-		r.typed(ctx, oursShared, r.cache(l.client(l.addr), typedcache.Options{Local: sharedTier})),
-		r.doCache(l.rueidisClient(single(l.addr))))
+	local := func(name string, tier typedcache.LocalOptions) contender {
+		c := r.cache(l.client(l.addr), typedcache.Options{Local: tier})
+		return localOnly(l, r.typed(ctx, name, c), c.Stats)
+	}
+	client := l.rueidisClient(single(l.addr))
+	readAll(l, r.doCache(client))
+	peer := contender{name: peerDoCache, op: func(i int) error {
+		reply := r.cachedReply(client, i)
+		if !reply.IsCacheHit() {
+			return errors.Join(errors.New("a hit was not local"), reply.Error())
+		}
+		return r.decode(reply.AsBytes())
+	}}
+	return []contender{local(ours, localTier), local(oursShared, sharedTier), peer}
 }
 
 func staleWindowHits(l *lab) []contender {

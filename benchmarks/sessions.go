@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
@@ -14,15 +15,38 @@ import (
 )
 
 const (
-	peerSessions = "alexedwards/scs"
-	sessionIdle  = 30 * time.Minute
+	peerSessions     = "alexedwards/scs"
+	peerSessionsJSON = "alexedwards/scs, JSON"
+	sessionIdle      = 30 * time.Minute
 )
 
 var errNoSession = errors.New("a request was not logged in")
 
 // sessionRequests serve a logged-in request that reads its user and a struct, and renews
-// the idle timeout. Each library has its default codec: JSON here, and gob in scs.
-func sessionRequests(l *lab) []contender { return []contender{ourSessions(l), scsSessions(l)} }
+// the idle timeout. Our codec is JSON. scs runs with gob, which is its only one, and with JSON.
+func sessionRequests(l *lab) []contender {
+	gob.Register(login{})
+	return []contender{ourSessions(l), scsSessions(l, peerSessions, scs.GobCodec{}), scsSessions(l, peerSessionsJSON, scsJSON{})}
+}
+
+// scsJSON is an scs.Codec for the two values of these sessions.
+type scsJSON struct{}
+
+type scsRecord struct {
+	Deadline time.Time
+	User     string
+	Profile  login
+}
+
+func (scsJSON) Encode(deadline time.Time, values map[string]any) ([]byte, error) {
+	return json.Marshal(scsRecord{deadline, values["user"].(string), values["profile"].(login)})
+}
+
+func (scsJSON) Decode(data []byte) (time.Time, map[string]any, error) {
+	var record scsRecord
+	err := json.Unmarshal(data, &record)
+	return record.Deadline, map[string]any{"user": record.User, "profile": record.Profile}, err
+}
 
 func ourSessions(l *lab) contender {
 	m := must(session.New(l.client(l.addr), session.Options{Prefix: l.prefix + "session:", Idle: sessionIdle}))
@@ -38,9 +62,9 @@ func ourSessions(l *lab) contender {
 	return sessionContender(l, ours, m.Middleware, logIn, read)
 }
 
-func scsSessions(l *lab) contender {
-	gob.Register(login{})
+func scsSessions(l *lab, name string, codec scs.Codec) contender {
 	m := scs.New()
+	m.Codec = codec
 	m.Store, m.IdleTimeout = goredisstore.NewWithPrefix(l.client(l.addr), l.prefix+"scs:"), sessionIdle
 	m.ErrorFunc = func(w http.ResponseWriter, _ *http.Request, err error) { failRequest(w, err) }
 	logIn := func(ctx context.Context, user string, value login) error {
@@ -54,7 +78,7 @@ func scsSessions(l *lab) contender {
 		}
 		return nil
 	}
-	return sessionContender(l, peerSessions, m.LoadAndSave, logIn, read)
+	return sessionContender(l, name, m.LoadAndSave, logIn, read)
 }
 
 // sessionContender logs in a user for every ten keys. Its op is a request of one of them.

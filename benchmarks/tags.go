@@ -41,18 +41,28 @@ func (t tagged) hinted() contender {
 
 func (t tagged) unhinted() contender { return t.typed(ctx, oursUnhinted, t.typedCache) }
 
-func untagged(l *lab, prefix string, client *redis.Client, local typedcache.LocalOptions) contender {
-	r := logins(l, prefix)
-	return r.typed(ctx, noTags, r.fill(client, typedcache.Options{Local: local}))
+func untagged(l *lab, client *redis.Client, local typedcache.LocalOptions) (contender, *typedcache.Typed[login]) {
+	r := logins(l, "none:")
+	c := r.fill(client, typedcache.Options{Local: local})
+	return r.typed(ctx, noTags, c), c
 }
 
-func taggedHits(l *lab) []contender { return taggedReads(l, typedcache.LocalOptions{}) }
+func taggedHits(l *lab) []contender {
+	t := newTagged(l, "with:", l.client(l.addr), typedcache.LocalOptions{})
+	bare, _ := untagged(l, l.client(l.addr), typedcache.LocalOptions{})
+	return []contender{t.hinted(), t.unhinted(), bare}
+}
 
-func taggedLocalHits(l *lab) []contender { return warm(l, taggedReads(l, localTier)...) }
-
-func taggedReads(l *lab, local typedcache.LocalOptions) []contender {
-	t := newTagged(l, "with:", l.client(l.addr), local)
-	return []contender{t.hinted(), t.unhinted(), untagged(l, "none:", l.client(l.addr), local)}
+// taggedLocalHits has a cache for each contender, so that each one's Stats are its own.
+func taggedLocalHits(l *lab) []contender {
+	with := newTagged(l, "with:", l.client(l.addr), localTier)
+	without := newTagged(l, "sans:", l.client(l.addr), localTier)
+	bare, bareCache := untagged(l, l.client(l.addr), localTier)
+	return []contender{
+		localOnly(l, with.hinted(), with.typedCache.Stats),
+		localOnly(l, without.unhinted(), without.typedCache.Stats),
+		localOnly(l, bare, bareCache.Stats),
+	}
 }
 
 // tripCount is how many round trips a lone call takes.
@@ -78,17 +88,18 @@ func countTrips(l *lab) []tripCount {
 	}
 	remote := newTagged(l, "remote:", client, typedcache.LocalOptions{})
 	local := newTagged(l, "local:", client, localTier)
-	warm(l, local.unhinted())
+	localHit := localOnly(l, local.unhinted(), local.typedCache.Stats)
+	bare, _ := untagged(l, client, typedcache.LocalOptions{})
 	next, load := newKeys(), loaderTaking(0)
 	miss := contender{op: func(int) error {
 		key := "cold" + next()
 		return errOf(remote.typedCache.GetOrLoad(ctx, key, load, typedcache.WithTags("user:"+key, "tenant:0")))
 	}}
 	return []tripCount{
-		count("hit in a cache without Tags", 1, untagged(l, "none:", client, typedcache.LocalOptions{})),
+		count("hit in a cache without Tags", 1, bare),
 		count("tagged hit, WithTags", 1, remote.hinted()),
 		count("tagged hit, no hint", 2, remote.unhinted()),
-		count("tagged local hit", 0, local.unhinted()),
+		count("tagged local hit", 0, localHit),
 		count("tagged miss", 5, miss),
 	}
 }
