@@ -10,6 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
@@ -86,6 +87,16 @@ func withLab(addr string, size scale, fn func(*lab)) error {
 }
 
 func (l *lab) onClose(end func()) { l.closers = append(l.closers, end) }
+
+// forEachKey calls fn with the number of each key, many at once to keep setting up short.
+func (l *lab) forEachKey(fn func(i int) error) {
+	var group errgroup.Group
+	group.SetLimit(64)
+	for i := range l.keys {
+		group.Go(func() error { return fn(i) })
+	}
+	check(group.Wait())
+}
 
 // client has default options, and is one contender's alone.
 func (l *lab) client(addr string) *redis.Client {

@@ -152,7 +152,7 @@ func localHits(l *lab) []contender {
 		return localOnly(l, r.typed(ctx, name, c), c.Stats)
 	}
 	client := l.rueidisClient(single(l.addr))
-	readAll(l, r.doCache(client))
+	l.forEachKey(r.doCache(client).op)
 	peer := contender{name: peerDoCache, op: func(i int) error {
 		reply := r.cachedReply(client, i)
 		if !reply.IsCacheHit() {

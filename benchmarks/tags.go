@@ -26,8 +26,11 @@ func newTagged(l *lab, prefix string, client *redis.Client, local typedcache.Loc
 	t.typedCache = t.cache(client, typedcache.Options{Tags: group, Local: local})
 	for i, key := range t.keys {
 		t.tags = append(t.tags, []string{"user:" + key, fmt.Sprint("tenant:", i%100)})
-		check(t.typedCache.Set(ctx, key, t.values[key], typedcache.WithTags(t.tags[i]...)))
 	}
+	l.forEachKey(func(i int) error {
+		key := t.keys[i]
+		return t.typedCache.Set(ctx, key, t.values[key], typedcache.WithTags(t.tags[i]...))
+	})
 	return t
 }
 

@@ -40,7 +40,7 @@ func localOnly(l *lab, c contender, stats func() typedcache.Stats) contender {
 	// A tier keeps nothing until it is connected, so one pass may not fill it.
 	deadline := time.Now().Add(time.Minute)
 	for {
-		readAll(l, c)
+		l.forEachKey(c.op)
 		err := c.verify()
 		if err == nil {
 			return c
@@ -48,11 +48,5 @@ func localOnly(l *lab, c contender, stats func() typedcache.Stats) contender {
 		if time.Now().After(deadline) {
 			check(errors.Join(errors.New("the local tier did not fill"), err))
 		}
-	}
-}
-
-func readAll(l *lab, c contender) {
-	for i := range l.keys {
-		check(c.op(i))
 	}
 }
