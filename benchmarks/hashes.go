@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -29,7 +30,11 @@ func needFieldExpiry(h *typedcache.HashField[login]) {
 func hashOf(l *lab, mode typedcache.HashMode, size int) (h *typedcache.HashField[login], key string, fields []string) {
 	prefix := fmt.Sprint(l.prefix, "hash", mode, "-", size, ":")
 	h, fields = newHashField(l, prefix, mode), numbered("", size)
-	check(h.SetMany(ctx, "h", valuesFor(fields, newSource().login)))
+	values := newSource()
+	// One script that writes a whole large hash can outlast the Timeout on a busy machine.
+	for part := range slices.Chunk(fields, 500) {
+		check(h.SetMany(ctx, "h", valuesFor(part, values.login)))
+	}
 	return h, prefix + "h", fields
 }
 
