@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/gob"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
@@ -14,16 +15,38 @@ import (
 )
 
 const (
-	peerSessions = "alexedwards/scs"
-	sessionCount = 1000
-	sessionIdle  = 30 * time.Minute
+	peerSessions     = "alexedwards/scs"
+	peerSessionsJSON = "alexedwards/scs, JSON"
+	sessionIdle      = 30 * time.Minute
 )
 
 var errNoSession = errors.New("a request was not logged in")
 
 // sessionRequests serve a logged-in request that reads its user and a struct, and renews
-// the idle timeout. Each library has its default codec: JSON here, and gob in scs.
-func sessionRequests(l *lab) []contender { return []contender{ourSessions(l), scsSessions(l)} }
+// the idle timeout. Our codec is JSON. scs runs with gob, which is its only one, and with JSON.
+func sessionRequests(l *lab) []contender {
+	gob.Register(login{})
+	return []contender{ourSessions(l), scsSessions(l, peerSessions, scs.GobCodec{}), scsSessions(l, peerSessionsJSON, scsJSON{})}
+}
+
+// scsJSON is an scs.Codec for the two values of these sessions.
+type scsJSON struct{}
+
+type scsRecord struct {
+	Deadline time.Time
+	User     string
+	Profile  login
+}
+
+func (scsJSON) Encode(deadline time.Time, values map[string]any) ([]byte, error) {
+	return json.Marshal(scsRecord{deadline, values["user"].(string), values["profile"].(login)})
+}
+
+func (scsJSON) Decode(data []byte) (time.Time, map[string]any, error) {
+	var record scsRecord
+	err := json.Unmarshal(data, &record)
+	return record.Deadline, map[string]any{"user": record.User, "profile": record.Profile}, err
+}
 
 func ourSessions(l *lab) contender {
 	m := must(session.New(l.client(l.addr), session.Options{Prefix: l.prefix + "session:", Idle: sessionIdle}))
@@ -36,12 +59,12 @@ func ourSessions(l *lab) contender {
 		s := m.Session(ctx)
 		return errors.Join(errOf(s.User(ctx)), errOf(profile.Get(ctx, s)))
 	}
-	return sessionContender(ours, m.Middleware, logIn, read)
+	return sessionContender(l, ours, m.Middleware, logIn, read)
 }
 
-func scsSessions(l *lab) contender {
-	gob.Register(login{})
+func scsSessions(l *lab, name string, codec scs.Codec) contender {
 	m := scs.New()
+	m.Codec = codec
 	m.Store, m.IdleTimeout = goredisstore.NewWithPrefix(l.client(l.addr), l.prefix+"scs:"), sessionIdle
 	m.ErrorFunc = func(w http.ResponseWriter, _ *http.Request, err error) { failRequest(w, err) }
 	logIn := func(ctx context.Context, user string, value login) error {
@@ -55,12 +78,12 @@ func scsSessions(l *lab) contender {
 		}
 		return nil
 	}
-	return sessionContender(peerSessions, m.LoadAndSave, logIn, read)
+	return sessionContender(l, name, m.LoadAndSave, logIn, read)
 }
 
-// sessionContender logs sessionCount users in. Its op is a request of one of them.
+// sessionContender logs in a user for every ten keys. Its op is a request of one of them.
 func sessionContender(
-	name string, middleware func(http.Handler) http.Handler,
+	l *lab, name string, middleware func(http.Handler) http.Handler,
 	logIn func(ctx context.Context, user string, value login) error, read func(context.Context) error,
 ) contender {
 	handler := func(handle func(context.Context) error) http.Handler {
@@ -72,14 +95,14 @@ func sessionContender(
 	}
 	values := newSource()
 	var cookies []string
-	for _, user := range numbered("user", sessionCount) {
+	for _, user := range numbered("user", l.keys/10) {
 		w := request(handler(func(ctx context.Context) error { return logIn(ctx, user, values.login()) }), "")
 		check(w.err)
 		cookie := must(http.ParseSetCookie(w.header.Get("Set-Cookie")))
 		cookies = append(cookies, cookie.Name+"="+cookie.Value)
 	}
 	reader := handler(read)
-	return contender{name: name, op: func(i int) error { return request(reader, cookies[i%sessionCount]).err }}
+	return contender{name: name, op: func(i int) error { return request(reader, cookies[i%len(cookies)]).err }}
 }
 
 // request calls a handler directly, so that no time goes to HTTP itself.
