@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,9 +58,7 @@ func (f *fallback) covers(err error) bool {
 		return true
 	}
 	_, replied := errors.AsType[redis.Error](err)
-	// miniredis puts text of its own before the error of a command inside a script.
-	foreignKey := conn.HasCode(err, "BADSTATE") || strings.Contains(err.Error(), "WRONGTYPE Operation")
-	return replied && !foreignKey
+	return replied && !conn.HasCode(err, "BADSTATE", "WRONGTYPE")
 }
 
 // decide follows the rules of lua/decide.lua: all limits are spent or none, use is

@@ -36,7 +36,7 @@ var (
 	notNow = []string{"READONLY", "TRYAGAIN", "NOREPLICAS", "MISCONF", "upstream failure", "no upstream host"}
 
 	// preamble is what servers put before the code of an error that a script raised.
-	preamble = regexp.MustCompile(`^(ERR |Error (running|compiling) script \([^)]*\): |(@?user_script|<string>): ?\d+: |-)*`)
+	preamble = regexp.MustCompile(`^(ERR |Error (running|compiling) script \([^)]*\): |(@?user_script|<string>)?: ?\d+: |-)*`)
 	// quotedKey is how some servers name the key that an ACL forbids.
 	quotedKey = regexp.MustCompile(`(?s)'.*' key`)
 )

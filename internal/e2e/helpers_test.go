@@ -39,6 +39,7 @@ var (
 
 func withTestDefaults(o typedcache.Options) typedcache.Options {
 	o.Prefix, o.TTL, o.Timeout = cmp.Or(o.Prefix, "p:"), cmp.Or(o.TTL, time.Hour), cmp.Or(o.Timeout, patient)
+	o.LoadTimeout = cmp.Or(o.LoadTimeout, patient)
 	o.Jitter = cmp.Or(o.Jitter, typedcache.NoJitter)
 	if o.OnError == nil {
 		o.OnError = func(context.Context, error) {}
