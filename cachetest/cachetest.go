@@ -1,22 +1,29 @@
-// Package cachetest gives unit tests an in-process Redis with a clock that they
-// move by hand. It serves Typed, HashField and the rate limiter alike.
+// Package cachetest gives unit tests an in-process Redis with a clock that they move
+// by hand, and outages that they switch on and off. It serves caches, tags, sessions
+// and the rate limiter alike.
 //
-// The server is miniredis. It has no CLIENT TRACKING, so a local tier stays off.
+// The server is that of package embedded, which says what it lacks. It uses real
+// sockets, so it does not run under testing/synctest.
 package cachetest
 
 import (
+	"context"
+	"errors"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/embedded"
 )
 
 // Server is an in-process Redis whose clock stands still between calls to Advance.
 type Server struct {
-	t    testing.TB
-	mini *miniredis.Miniredis
+	t      testing.TB
+	server *embedded.Server
+	admin  *redis.Client // which no outage reaches
+	outage outage
 
 	mu  sync.Mutex
 	now time.Time
@@ -25,25 +32,42 @@ type Server struct {
 // New starts a Server on a loopback port and stops it at the end of the test.
 func New(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{t: t, mini: miniredis.RunT(t), now: time.Now().Truncate(time.Second)}
-	s.mini.SetTime(s.now)
+	server, err := embedded.Start()
+	if err != nil {
+		t.Fatalf("cachetest: %v", err)
+	}
+	t.Cleanup(func() { _ = server.Close() })
+	s := &Server{t: t, server: server, admin: server.Client().WithTimeout(0), now: time.Now().Truncate(time.Second)}
+	s.Advance(0)
 	return s
 }
 
 // Client returns a new client of the server, which is closed at the end of the
 // test. Two clients can stand for two processes.
 func (s *Server) Client() *redis.Client {
-	client := redis.NewClient(&redis.Options{Addr: s.mini.Addr()})
-	s.t.Cleanup(func() { _ = client.Close() })
+	client := s.server.Client()
+	client.AddHook(&s.outage)
 	return client
 }
 
 // Advance moves the server's TIME and all TTLs on by d, and expires what is
 // due. Call it between operations: one that runs meanwhile may see half the step.
 func (s *Server) Advance(d time.Duration) {
+	s.t.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.now = s.now.Add(d)
-	s.mini.SetTime(s.now)
-	s.mini.FastForward(d)
+	err := s.admin.Do(context.Background(), "cachetest.setclock", s.now.UTC().Format(time.RFC3339Nano)).Err()
+	// The client is closed once the test has ended, when it may no longer fail.
+	if err != nil && !errors.Is(err, redis.ErrClosed) {
+		s.t.Errorf("cachetest: setting the clock: %v", err)
+	}
 }
+
+// Down begins an outage: every command of the clients from Client fails at once with
+// typedcache.ErrUnavailable, and reaches neither the server nor hooks that the test has
+// added. The server keeps its data, and Advance still works.
+func (s *Server) Down() { s.outage.on.Store(true) }
+
+// Up ends the outage. The very next call works, without a wait for a breaker.
+func (s *Server) Up() { s.outage.on.Store(false) }

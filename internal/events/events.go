@@ -78,6 +78,9 @@ func (r *Recorder) Counts() Counts {
 	}
 }
 
+// LoadName is the Op.Name of a run of a loader.
+const LoadName = "load"
+
 // Load is one run of a loader.
 type Load struct {
 	call  Call
@@ -87,7 +90,7 @@ type Load struct {
 // BeginLoad counts a run of a loader, and returns the context for it.
 func (r *Recorder) BeginLoad(ctx context.Context, keys int, background bool) (context.Context, Load) {
 	r.loads.Add(1)
-	ctx, call := r.begin(ctx, Op{Name: "load", Keys: keys, Background: background})
+	ctx, call := r.begin(ctx, Op{Name: LoadName, Keys: keys, Background: background})
 	return ctx, Load{call, time.Now()}
 }
 

@@ -62,6 +62,10 @@ func (r *Recorder) begin(ctx context.Context, op Op) (context.Context, Call) {
 	return ctx, call
 }
 
+// ErrPanicked is in the Outcome of a call that a panic has passed through. The panic's
+// value is not, since it may quote a cached one.
+var ErrPanicked = errors.New("panicked")
+
 // End tells the Observer that the call returns *err. It must be deferred itself, so
 // that it can see a panic, which then goes on.
 func (c Call) End(err *error) {
@@ -70,7 +74,7 @@ func (c Call) End(err *error) {
 	}
 	panicked := recover()
 	if panicked != nil {
-		c.observed.finish(c.Wrap(Place{}, fmt.Errorf("panicked with a %T", panicked)))
+		c.observed.finish(c.Wrap(Place{}, fmt.Errorf("%w with a %T", ErrPanicked, panicked)))
 		panic(panicked)
 	}
 	if errors.Is(*err, errs.ErrMiss) || errors.Is(*err, errs.ErrNotFound) {

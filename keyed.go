@@ -1,0 +1,247 @@
+package typedcache
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/events"
+)
+
+// KeyedCache is a view of a Typed whose keys are of type K. Its methods do what those of
+// Typed do. Clear, Stats and Close stay with the Typed.
+//
+// Keys that give the same string are one key: in a batch each gets the same value, and
+// the loader is asked for the first of them.
+type KeyedCache[K comparable, T any] struct {
+	cache *Typed[T]
+	key   func(K) string
+}
+
+// Keyed returns a view of c in which key turns each K into the string that follows Prefix.
+// key is called from many goroutines, and must always give the same string for a K. For
+// a K of several parts use JoinKey. If c or key is nil, every call is an error.
+func Keyed[K comparable, T any](c *Typed[T], key func(K) string) *KeyedCache[K, T] {
+	return &KeyedCache[K, T]{cache: c, key: key}
+}
+
+var keyEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
+
+// JoinKey joins parts with ":", so that different parts never give one key. In a part it
+// writes "%" as "%25" and ":" as "%3A". No parts give "%", since one empty part gives "".
+func JoinKey(parts ...string) string {
+	if len(parts) == 0 {
+		return "%"
+	}
+	escaped := make([]string, len(parts))
+	for i, part := range parts {
+		escaped[i] = keyEscaper.Replace(part)
+	}
+	return strings.Join(escaped, ":")
+}
+
+// Get is [Typed.Get].
+func (c *KeyedCache[K, T]) Get(ctx context.Context, key K) (T, error) {
+	if err := c.check(ctx, "Get"); err != nil {
+		return *new(T), err
+	}
+	return c.cache.Get(ctx, c.key(key))
+}
+
+// GetEx is [Typed.GetEx].
+func (c *KeyedCache[K, T]) GetEx(ctx context.Context, key K, ttl time.Duration) (T, error) {
+	if err := c.check(ctx, "GetEx"); err != nil {
+		return *new(T), err
+	}
+	return c.cache.GetEx(ctx, c.key(key), ttl)
+}
+
+// GetDel is [Typed.GetDel].
+func (c *KeyedCache[K, T]) GetDel(ctx context.Context, key K) (T, error) {
+	if err := c.check(ctx, "GetDel"); err != nil {
+		return *new(T), err
+	}
+	return c.cache.GetDel(ctx, c.key(key))
+}
+
+// Set is [Typed.Set].
+func (c *KeyedCache[K, T]) Set(ctx context.Context, key K, value T, opts ...Option) error {
+	if err := c.check(ctx, "Set"); err != nil {
+		return err
+	}
+	return c.cache.Set(ctx, c.key(key), value, opts...)
+}
+
+// SetNX is [Typed.SetNX].
+func (c *KeyedCache[K, T]) SetNX(ctx context.Context, key K, value T, opts ...Option) (bool, error) {
+	if err := c.check(ctx, "SetNX"); err != nil {
+		return false, err
+	}
+	return c.cache.SetNX(ctx, c.key(key), value, opts...)
+}
+
+// Update is [Typed.Update].
+func (c *KeyedCache[K, T]) Update(ctx context.Context, key K, fn func(old T, found bool) (T, error), opts ...Option) (T, error) {
+	if err := c.check(ctx, "Update"); err != nil {
+		return *new(T), err
+	}
+	return c.cache.Update(ctx, c.key(key), fn, opts...)
+}
+
+// Delete is [Typed.Delete].
+func (c *KeyedCache[K, T]) Delete(ctx context.Context, keys ...K) error {
+	if err := c.check(ctx, "Delete"); err != nil {
+		return err
+	}
+	return c.cache.Delete(ctx, c.namesOf(keys)...)
+}
+
+// TTL is [Typed.TTL].
+func (c *KeyedCache[K, T]) TTL(ctx context.Context, key K) (time.Duration, error) {
+	if err := c.check(ctx, "TTL"); err != nil {
+		return 0, err
+	}
+	return c.cache.TTL(ctx, c.key(key))
+}
+
+// Expire is [Typed.Expire].
+func (c *KeyedCache[K, T]) Expire(ctx context.Context, key K, ttl time.Duration) error {
+	if err := c.check(ctx, "Expire"); err != nil {
+		return err
+	}
+	return c.cache.Expire(ctx, c.key(key), ttl)
+}
+
+// Persist is [Typed.Persist].
+func (c *KeyedCache[K, T]) Persist(ctx context.Context, key K) error {
+	if err := c.check(ctx, "Persist"); err != nil {
+		return err
+	}
+	return c.cache.Persist(ctx, c.key(key))
+}
+
+// GetOrLoad is [Typed.GetOrLoad].
+func (c *KeyedCache[K, T]) GetOrLoad(ctx context.Context, key K, load func(ctx context.Context) (T, error), opts ...Option) (T, error) {
+	if err := c.check(ctx, "GetOrLoad"); err != nil {
+		return *new(T), err
+	}
+	return c.cache.GetOrLoad(ctx, c.key(key), load, opts...)
+}
+
+// GetMany is [Typed.GetMany].
+func (c *KeyedCache[K, T]) GetMany(ctx context.Context, keys []K) (map[K]T, error) {
+	if err := c.check(ctx, "GetMany"); err != nil {
+		return nil, err
+	}
+	names := c.namesOf(keys)
+	values, err := c.cache.GetMany(ctx, names)
+	if err != nil {
+		return nil, err
+	}
+	return byKey(keys, names, values), nil
+}
+
+// SetMany is [Typed.SetMany]. If two keys give one string and their values differ, it
+// stores nothing and returns an error, since a map has no order to choose by.
+func (c *KeyedCache[K, T]) SetMany(ctx context.Context, values map[K]T, opts ...Option) error {
+	if err := c.check(ctx, "SetMany"); err != nil {
+		return err
+	}
+	byName := make(map[string]T, len(values))
+	for key, value := range values {
+		name := c.key(key)
+		other, taken := byName[name]
+		if taken && !reflect.DeepEqual(value, other) {
+			return c.refuse(ctx, "SetMany", name, errors.New("two keys give the same string, and their values differ"))
+		}
+		byName[name] = value
+	}
+	return c.cache.SetMany(ctx, byName, opts...)
+}
+
+// GetManyOrLoad is [Typed.GetManyOrLoad]. In load, AddKeyTags takes a key's string.
+func (c *KeyedCache[K, T]) GetManyOrLoad(
+	ctx context.Context, keys []K, load func(ctx context.Context, missing []K) (map[K]T, error), opts ...Option,
+) (map[K]T, error) {
+	if err := c.check(ctx, "GetManyOrLoad"); err != nil {
+		return nil, err
+	}
+	names := c.namesOf(keys)
+	values, err := c.cache.GetManyOrLoad(ctx, names, c.loaderByName(keys, names, load), opts...)
+	if err != nil {
+		return nil, err
+	}
+	return byKey(keys, names, values), nil
+}
+
+// loaderByName does not keep keys, which the caller may change while a load still runs.
+func (c *KeyedCache[K, T]) loaderByName(
+	keys []K, names []string, load func(context.Context, []K) (map[K]T, error),
+) func(context.Context, []string) (map[string]T, error) {
+	if load == nil {
+		return nil // for Typed to refuse
+	}
+	firstKeys := make(map[string]K, len(keys))
+	for i := len(keys) - 1; i >= 0; i-- {
+		firstKeys[names[i]] = keys[i]
+	}
+	return func(ctx context.Context, missingNames []string) (map[string]T, error) {
+		missing := make([]K, len(missingNames))
+		for i, name := range missingNames {
+			missing[i] = firstKeys[name]
+		}
+		loaded, err := load(ctx, missing)
+		if err != nil {
+			return nil, err
+		}
+		// A source may spell a key its own way, as in lower case, so its string decides.
+		byName := make(map[string]T, len(loaded))
+		for key, value := range loaded {
+			name := c.key(key)
+			_, taken := byName[name]
+			if !taken || key == firstKeys[name] {
+				byName[name] = value
+			}
+		}
+		return byName, nil
+	}
+}
+
+func (c *KeyedCache[K, T]) namesOf(keys []K) []string {
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = c.key(key)
+	}
+	return names
+}
+
+// byKey gives each of keys the value of its name, if there is one.
+func byKey[K comparable, T any](keys []K, names []string, byName map[string]T) map[K]T {
+	values := make(map[K]T, len(byName))
+	for i, key := range keys {
+		if value, ok := byName[names[i]]; ok {
+			values[key] = value
+		}
+	}
+	return values
+}
+
+// check stands in for an error of Keyed, which returns none.
+func (c *KeyedCache[K, T]) check(ctx context.Context, op string) error {
+	switch {
+	case c.cache == nil:
+		return &OpError{Op: op, Err: errors.New("the cache that Keyed was given is nil")}
+	case c.key == nil:
+		return c.refuse(ctx, op, "", errors.New("the key function that Keyed was given is nil"))
+	}
+	return nil
+}
+
+// refuse fails a call that does not reach the Typed, whose Observer hears of it all the same.
+func (c *KeyedCache[K, T]) refuse(ctx context.Context, op, name string, cause error) (err error) {
+	_, call := c.cache.core.events.Begin(ctx, op, 0)
+	defer call.End(&err)
+	return call.Wrap(events.Place{Key: name}, cause)
+}

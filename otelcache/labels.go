@@ -1,0 +1,118 @@
+package otelcache
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/events"
+)
+
+const (
+	prefixKey     = attribute.Key("typedcache.prefix")
+	operationKey  = attribute.Key("typedcache.operation.name")
+	backgroundKey = attribute.Key("typedcache.background")
+	resultKey     = attribute.Key("typedcache.result")
+	tierKey       = attribute.Key("typedcache.tier")
+	errorTypeKey  = attribute.Key("error.type")
+)
+
+// labels are the attributes that all operations of one name and Prefix share. Making
+// them costs more than a local hit does.
+type labels struct {
+	isLoad      bool
+	spanName    string
+	spanOptions []trace.SpanStartOption
+	duration    []metric.RecordOption
+
+	localHit, redisHit, stale, miss, bypassed, joined []metric.AddOption
+}
+
+func newLabels(op typedcache.Op) *labels {
+	// An exporter fails a whole batch for one string that is not UTF-8.
+	prefix := prefixKey.String(strings.ToValidUTF8(op.Prefix, "\uFFFD"))
+	isLoad := op.Name == events.LoadName
+	kind := operationKey.String(op.Name)
+	if isLoad {
+		kind = backgroundKey.Bool(op.Background)
+	}
+	read := func(result, tier string) []metric.AddOption {
+		return []metric.AddOption{metric.WithAttributes(prefix, resultKey.String(result), tierKey.String(tier))}
+	}
+	return &labels{
+		isLoad:      isLoad,
+		spanName:    "typedcache." + op.Name,
+		spanOptions: []trace.SpanStartOption{trace.WithAttributes(prefix, kind)},
+		duration:    []metric.RecordOption{metric.WithAttributes(prefix, kind)},
+		localHit:    read("hit", "local"),
+		redisHit:    read("hit", "redis"),
+		stale:       read("stale", "redis"),
+		miss:        read("miss", "redis"),
+		bypassed:    read("bypassed", "redis"),
+		joined:      []metric.AddOption{metric.WithAttributes(prefix)},
+	}
+}
+
+// A program may make a cache for each tenant. Past these bounds, labels are made for each call.
+const (
+	maxKeptLabels = 4096
+	maxKeptPrefix = 1024
+)
+
+type labelCache struct {
+	byOp  sync.Map // a typedcache.Op without Keys to its *labels
+	count atomic.Int64
+}
+
+func (c *labelCache) of(op typedcache.Op) *labels {
+	op.Keys = 0
+	if kept, ok := c.byOp.Load(op); ok {
+		return kept.(*labels)
+	}
+	made := newLabels(op)
+	if len(op.Prefix) <= maxKeptPrefix && c.count.Add(1) <= maxKeptLabels {
+		c.byOp.Store(op, made)
+	}
+	return made
+}
+
+// errorTypes are in order, since an error may match several: ErrUnavailable wraps a
+// deadline's error, and a lossy load is also corrupt.
+var errorTypes = []struct {
+	err  error
+	name string
+}{
+	{typedcache.ErrUnavailable, "unavailable"},
+	{typedcache.ErrOutOfMemory, "out_of_memory"},
+	{typedcache.ErrLossy, "lossy"},
+	{typedcache.ErrTooLarge, "too_large"},
+	{typedcache.ErrCorrupt, "corrupt"},
+	{typedcache.ErrInvalidTTL, "invalid_ttl"},
+	{typedcache.ErrClosed, "closed"},
+	{context.DeadlineExceeded, "timeout"},
+	{context.Canceled, "canceled"},
+	{events.ErrPanicked, "panic"},
+}
+
+// errorType returns one of a few fixed words, or "" for nil.
+func errorType(err error) string {
+	if err == nil {
+		return ""
+	}
+	for _, known := range errorTypes {
+		if errors.Is(err, known.err) {
+			return known.name
+		}
+	}
+	if _, ok := errors.AsType[*typedcache.PanicError](err); ok {
+		return "panic"
+	}
+	return "_OTHER" // OpenTelemetry's word for it
+}
