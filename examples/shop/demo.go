@@ -13,6 +13,12 @@ import (
 	"time"
 )
 
+// Bodies of the login form.
+const (
+	guestLogin = "name=guest&password=" + demoPassword
+	guestGuess = "name=guest&password=guess"
+)
+
 // browser keeps the cookie that it was last sent.
 type browser struct {
 	handler http.Handler
@@ -23,6 +29,9 @@ type browser struct {
 func (b *browser) do(method, path, body string) *httptest.ResponseRecorder {
 	w, r := httptest.NewRecorder(), httptest.NewRequest(method, path, strings.NewReader(body))
 	r.Header.Set("Sec-Fetch-Site", b.site)
+	if method == http.MethodPost {
+		r.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	}
 	if cookie := b.cookie.Load(); cookie != nil {
 		r.AddCookie(cookie)
 	}
@@ -36,32 +45,35 @@ func (b *browser) do(method, path, body string) *httptest.ResponseRecorder {
 func demo(ctx context.Context, s *shop, out io.Writer) error {
 	b := &browser{handler: s.routes()}
 	// A real server remembers the last run.
-	if err := errors.Join(s.products.Clear(ctx), s.logins.Reset(ctx, "192.0.2.1")); err != nil {
+	err := errors.Join(s.products.Clear(ctx), s.lists.Clear(ctx), s.logins.Reset(ctx, "192.0.2.1"), s.failures.Reset(ctx, "guest"))
+	if err != nil {
 		return err
 	}
 	show := func(what string, callers int, method, path, body string) {
-		start, loads := time.Now(), s.products.Stats().Loads
+		start, loads := time.Now(), s.loads()
 		var wg sync.WaitGroup
 		for range callers - 1 {
 			wg.Go(func() { b.do(method, path, body) })
 		}
 		w := b.do(method, path, body)
 		wg.Wait()
-		fmt.Fprintf(out, "%-22s %-4s %-18s %4d ms  loads: %d  %d %s\n", what, method, path,
-			time.Since(start).Milliseconds(), s.products.Stats().Loads-loads, w.Code, strings.TrimSpace(w.Body.String()))
+		fmt.Fprintf(out, "%-22s %-4s %-19s %4d ms  loads: %d  %d %s\n", what, method, path,
+			time.Since(start).Milliseconds(), s.loads()-loads, w.Code, strings.TrimSpace(w.Body.String()))
 	}
 
 	show("a miss", 1, "GET", "/products/1", "")
 	show("a hit", 1, "GET", "/products/1", "")
 	show("100 callers at once", 100, "GET", "/products/2", "")
-	show("an invalidation", 1, "PUT", "/products/1", `{"name":"Teapot","cents":1900}`)
+	show("a tagged list", 1, "GET", "/categories/kitchen", "")
+	show("an invalidation", 1, "PUT", "/products/1", `{"name":"Teapot","cents":1900,"category":"kitchen"}`)
 	show("the new price", 1, "GET", "/products/1", "")
+	show("in the list too", 1, "GET", "/categories/kitchen", "")
 	show("not found", 1, "GET", "/products/9", "")
 	show("which is remembered", 1, "GET", "/products/9", "")
 
 	fmt.Fprintln(out)
 	show("a cart before a login", 1, "POST", "/cart/2", "")
-	show("a login", 1, "POST", "/login?name=guest", "")
+	show("a login", 1, "POST", "/login", guestLogin)
 	show("10 additions at once", 10, "POST", "/cart/1", "")
 	show("none of them lost", 1, "GET", "/session", "")
 	b.site = "cross-site"
@@ -69,13 +81,15 @@ func demo(ctx context.Context, s *shop, out io.Writer) error {
 
 	laptop := b
 	b = &browser{handler: s.routes()}
-	show("a second device", 1, "POST", "/login?name=guest", "")
+	show("a second device", 1, "POST", "/login", guestLogin)
 	show("which ends them all", 1, "POST", "/logout-everywhere", "")
 	b, laptop.site = laptop, "same-origin"
 	show("the first device", 1, "GET", "/session", "")
-	for range 3 {
-		b.do("POST", "/login", "")
+	for range maxFailures {
+		b.do("POST", "/login", guestGuess)
 	}
-	show("a 6th login a minute", 1, "POST", "/login?name=guest", "")
+	show("after 5 wrong guesses", 1, "POST", "/login", guestLogin)
 	return nil
 }
+
+func (s *shop) loads() uint64 { return s.products.Stats().Loads + s.lists.Stats().Loads }

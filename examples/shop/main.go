@@ -1,5 +1,5 @@
-// Command shop is a small product service over a slow source, with logins and a
-// rate limit. By default it makes some requests to itself, on an embedded Redis,
+// Command shop is a small product service over a slow source, with tagged lists, logins
+// and a lockout. By default it makes some requests to itself, on an embedded Redis,
 // and prints what happened.
 package main
 
@@ -16,10 +16,10 @@ import (
 	"os/signal"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/embedded"
 )
 
 func main() {
@@ -37,11 +37,23 @@ func main() {
 func run(ctx context.Context, url, listen string, out io.Writer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if url == "" {
+		server, err := embedded.Start()
+		if err != nil {
+			return err
+		}
+		defer server.Close()
+		return runOn(ctx, server.Client(), listen, out)
+	}
 	client, err := connect(ctx, url)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	return runOn(ctx, client, listen, out)
+}
+
+func runOn(ctx context.Context, client *redis.Client, listen string, out io.Writer) error {
 	shop, err := newShop(client)
 	if err != nil {
 		return err
@@ -65,13 +77,6 @@ func run(ctx context.Context, url, listen string, out io.Writer) error {
 }
 
 func connect(ctx context.Context, url string) (*redis.Client, error) {
-	if url == "" {
-		addr, err := embedRedis(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return redis.NewClient(&redis.Options{Addr: addr}), nil
-	}
 	opts, err := redis.ParseURL(url)
 	if err != nil {
 		return nil, fmt.Errorf("-redis: %w", err)
@@ -86,26 +91,4 @@ func connect(ctx context.Context, url string) (*redis.Client, error) {
 		log.Print("note: ", warning)
 	}
 	return client, nil
-}
-
-// embedRedis runs miniredis until ctx ends. Its TTLs stand still unless they are moved.
-func embedRedis(ctx context.Context) (addr string, err error) {
-	server, err := miniredis.Run()
-	if err != nil {
-		return "", err
-	}
-	go func() {
-		defer server.Close()
-		ticks := time.Tick(20 * time.Millisecond)
-		for last := time.Now(); ; {
-			select {
-			case now := <-ticks:
-				server.FastForward(now.Sub(last))
-				last = now
-			case <-ctx.Done():
-				return
-			}
-		}
-	}()
-	return server.Addr(), nil
 }

@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"sync"
 	"time"
@@ -13,8 +15,9 @@ import (
 
 // Product is what the shop sells.
 type Product struct {
-	Name  string `json:"name"`
-	Cents int    `json:"cents"`
+	Name     string `json:"name"`
+	Cents    int    `json:"cents"`
+	Category string `json:"category"`
 }
 
 // source stands for a slow database.
@@ -24,22 +27,42 @@ type source struct {
 }
 
 func newSource() *source {
-	return &source{products: map[string]Product{"1": {"Teapot", 2400}, "2": {"Kettle", 3900}}}
+	return &source{products: map[string]Product{
+		"1": {"Teapot", 2400, "kitchen"},
+		"2": {"Kettle", 3900, "kitchen"},
+		"3": {"Trowel", 1200, "garden"},
+	}}
 }
 
 func (s *source) read(ctx context.Context, id string) (Product, error) {
 	s.mu.Lock()
 	product, ok := s.products[id]
 	s.mu.Unlock()
-	select {
-	case <-time.After(200 * time.Millisecond):
-	case <-ctx.Done():
-		return Product{}, ctx.Err()
+	if err := beSlow(ctx); err != nil {
+		return Product{}, err
 	}
 	if !ok {
 		return Product{}, typedcache.ErrNotFound
 	}
 	return product, nil
+}
+
+// readCategory returns a category's products by their IDs.
+func (s *source) readCategory(ctx context.Context, name string) (map[string]Product, error) {
+	s.mu.Lock()
+	products := maps.Clone(s.products)
+	s.mu.Unlock()
+	maps.DeleteFunc(products, func(_ string, product Product) bool { return product.Category != name })
+	return products, beSlow(ctx)
+}
+
+func beSlow(ctx context.Context) error {
+	select {
+	case <-time.After(200 * time.Millisecond):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func (s *source) write(id string, product Product) {
@@ -53,13 +76,28 @@ func (s *shop) getProduct(_ http.ResponseWriter, r *http.Request) (Product, erro
 	return s.products.GetOrLoad(r.Context(), id, func(ctx context.Context) (Product, error) { return s.source.read(ctx, id) })
 }
 
-// putProduct writes the source first and deletes second, so that no load can
+// getCategory tags a list with each product in it, which only the query can tell, and
+// with the category, for a product that comes to it later.
+func (s *shop) getCategory(_ http.ResponseWriter, r *http.Request) (map[string]Product, error) {
+	name := r.PathValue("name")
+	return s.lists.GetOrLoad(r.Context(), name, func(ctx context.Context) (map[string]Product, error) {
+		products, err := s.source.readCategory(ctx, name)
+		for id := range products {
+			typedcache.AddTags(ctx, "product:"+id)
+		}
+		return products, err
+	}, typedcache.WithTags("category:"+name))
+}
+
+// putProduct writes the source first and invalidates second, so that no load can
 // store the old product afterwards.
 func (s *shop) putProduct(w http.ResponseWriter, r *http.Request) (product Product, err error) {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&product); err != nil {
 		return product, fmt.Errorf("%w: %w", errBadRequest, err)
 	}
-	s.source.write(r.PathValue("id"), product)
+	id := r.PathValue("id")
+	s.source.write(id, product)
 	// The write has happened, even if the client hangs up now.
-	return product, s.products.Delete(context.WithoutCancel(r.Context()), r.PathValue("id"))
+	ctx := context.WithoutCancel(r.Context())
+	return product, errors.Join(s.products.Delete(ctx, id), s.tags.Invalidate(ctx, "product:"+id, "category:"+product.Category))
 }

@@ -52,11 +52,13 @@ func (s *shop) addToCart(w http.ResponseWriter, r *http.Request) (Cart, error) {
 	})
 }
 
-// login asks for no password, which is beside the point here.
 func (s *shop) login(r *http.Request, visit *session.Session) (news string, err error) {
 	name := r.FormValue("name")
 	if name == "" {
 		return "", fmt.Errorf("%w: give a name", errBadRequest)
+	}
+	if err := s.authenticate(r.Context(), name, r.FormValue("password")); err != nil {
+		return "", err
 	}
 	opts := session.LoginOptions{Device: r.UserAgent(), Remember: r.FormValue("remember") != ""}
 	return "Welcome.", visit.Login(r.Context(), name, opts)

@@ -17,29 +17,42 @@ import (
 type shop struct {
 	source   *source
 	products *typedcache.Typed[Product]
-	logins   *ratelimit.Limiter
+	lists    *typedcache.Typed[map[string]Product]
+	tags     *typedcache.Tags
+	logins   *ratelimit.Limiter // all attempts, by address
+	failures *ratelimit.Limiter // wrong passwords, by user
 	sessions *session.Manager
 }
 
 func newShop(client redis.UniversalClient) (*shop, error) {
 	s := &shop{source: newSource()}
-	var errs [3]error
+	var errs [6]error
 	s.products, errs[0] = typedcache.New[Product](client, typedcache.Options{
-		Prefix: "shop:product:", TTL: 30 * time.Second, NotFoundTTL: 5 * time.Second,
+		Prefix: "shop:product:", TTL: 30 * time.Second, NotFoundTTL: 5 * time.Second, RetryDeletes: true,
 	})
 	s.sessions, errs[1] = session.New(client, session.Options{Prefix: "shop:session:", Idle: 2 * time.Hour})
 	s.logins, errs[2] = ratelimit.New(client, ratelimit.Options{
-		Prefix: "shop:logins:", Algorithm: ratelimit.SlidingWindow, Limits: []ratelimit.Limit{ratelimit.PerMinute(5)},
+		Prefix: "shop:logins:", Algorithm: ratelimit.SlidingWindow, Limits: []ratelimit.Limit{ratelimit.PerMinute(60)},
 	})
+	s.failures, errs[3] = ratelimit.New(client, ratelimit.Options{
+		Prefix: "shop:failures:", Algorithm: ratelimit.SlidingWindow, Limits: []ratelimit.Limit{{Rate: maxFailures, Period: lockout}},
+	})
+	s.tags, errs[4] = typedcache.NewTags(client, typedcache.TagOptions{Prefix: "shop:tag:"})
+	s.lists, errs[5] = typedcache.New[map[string]Product](client, typedcache.Options{Prefix: "shop:list:", TTL: time.Hour, Tags: s.tags})
 	return s, errors.Join(errs[:]...)
 }
 
-func (s *shop) close() { _ = s.products.Close() }
+func (s *shop) close() {
+	_ = s.products.Close()
+	_ = s.lists.Close()
+	_ = s.tags.Close()
+}
 
 func (s *shop) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /products/{id}", answer(s.getProduct))
 	mux.Handle("PUT /products/{id}", answer(s.putProduct))
+	mux.Handle("GET /categories/{name}", answer(s.getCategory))
 	mux.Handle("GET /session", answer(s.getVisitor))
 	mux.Handle("POST /cart/{id}", answer(s.addToCart))
 	mux.HandleFunc("GET /{$}", s.home)
@@ -74,6 +87,10 @@ func fail(w http.ResponseWriter, err error) {
 		http.Error(w, "no such product", http.StatusNotFound)
 	case errors.Is(err, session.ErrAnonymous), errors.Is(err, session.ErrEnded):
 		http.Error(w, "not logged in", http.StatusUnauthorized)
+	case errors.Is(err, errWrongPassword):
+		http.Error(w, err.Error(), http.StatusUnauthorized)
+	case errors.Is(err, errLockedOut):
+		http.Error(w, err.Error(), http.StatusTooManyRequests)
 	default:
 		log.Print(err)
 		http.Error(w, "try again later", http.StatusServiceUnavailable)

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -28,7 +29,8 @@ func TestDemo(t *testing.T) {
 			require.NoError(t, run(t.Context(), url, "", &out))
 			for _, line := range []string{
 				`a miss .* loads: 1  200`, `a hit .* loads: 0  200`, `100 callers .* loads: 1  200`, `the new price .*1900`,
-				`remembered .* loads: 0  404`, `none of them lost .*"1":10,"2":1`, `another site.* 403`, `the first device .* 401`, `6th login .* 429`,
+				`remembered .* loads: 0  404`, `none of them lost .*"1":10,"2":1`, `another site.* 403`, `the first device .* 401`,
+				`in the list too .* loads: 1 .*1900`, `wrong guesses .* 429`,
 			} {
 				assert.Regexp(t, line, out.String())
 			}
@@ -52,13 +54,17 @@ func TestListen(t *testing.T) {
 	assert.NoError(t, <-done)
 }
 
-// loggedIn returns a browser that has logged in as guest.
-func loggedIn(t *testing.T, server *cachetest.Server) *browser {
+func openShop(t *testing.T, server *cachetest.Server) (*shop, *browser) {
 	s, err := newShop(server.Client())
 	require.NoError(t, err)
 	t.Cleanup(s.close)
-	b := &browser{handler: s.routes()}
-	require.Equal(t, http.StatusSeeOther, b.do("POST", "/login?name=guest", "").Code)
+	return s, &browser{handler: s.routes()}
+}
+
+// loggedIn returns a browser that has logged in as guest.
+func loggedIn(t *testing.T, server *cachetest.Server) *browser {
+	_, b := openShop(t, server)
+	require.Equal(t, http.StatusSeeOther, b.do("POST", "/login", guestLogin).Code)
 	return b
 }
 
@@ -93,4 +99,62 @@ func TestOneDeviceLogsAnotherOut(t *testing.T) {
 	assert.NotRegexp(t, others, laptop.home())
 	assert.Contains(t, laptop.home(), "Devices of guest")
 	assert.Contains(t, phone.home(), "Log in")
+}
+
+func TestOnlyFiveOfThirtyParallelGuessesAreChecked(t *testing.T) {
+	server := cachetest.New(t)
+	_, b := openShop(t, server)
+	var mu sync.Mutex
+	var guesses sync.WaitGroup
+	statuses := map[int]int{}
+	for range 30 {
+		guesses.Go(func() {
+			status := b.do("POST", "/login", guestGuess).Code
+			mu.Lock()
+			defer mu.Unlock()
+			statuses[status]++
+		})
+	}
+	guesses.Wait()
+	assert.Equal(t, maxFailures, statuses[http.StatusUnauthorized])
+	// On a busy machine a few may run out of time, which checks no password either.
+	assert.Equal(t, 30-maxFailures, statuses[http.StatusTooManyRequests]+statuses[http.StatusServiceUnavailable])
+	assert.Equal(t, http.StatusTooManyRequests, b.do("POST", "/login", guestLogin).Code)
+	assert.Equal(t, http.StatusSeeOther, b.do("POST", "/login", "name=other&password="+demoPassword).Code)
+	server.Advance(2 * lockout)
+	assert.Equal(t, http.StatusSeeOther, b.do("POST", "/login", guestLogin).Code)
+}
+
+func TestRightPasswordsDoNotCountTowardsALockout(t *testing.T) {
+	_, b := openShop(t, cachetest.New(t))
+	for range maxFailures {
+		require.Equal(t, http.StatusSeeOther, b.do("POST", "/login", guestLogin).Code)
+		require.Equal(t, http.StatusUnauthorized, b.do("POST", "/login", guestGuess).Code)
+	}
+	assert.Equal(t, http.StatusTooManyRequests, b.do("POST", "/login", guestLogin).Code)
+}
+
+func TestAnOutageStopsLoginsButNotBrowsing(t *testing.T) {
+	server := cachetest.New(t)
+	_, b := openShop(t, server)
+	server.Down()
+	assert.Equal(t, http.StatusServiceUnavailable, b.do("POST", "/login", guestGuess).Code)
+	assert.Equal(t, http.StatusOK, b.do("GET", "/products/1", "").Code)
+}
+
+func TestAChangedProductLeavesOneListAndEntersAnother(t *testing.T) {
+	s, b := openShop(t, cachetest.New(t))
+	list := func(category string) string { return b.do("GET", "/categories/"+category, "").Body.String() }
+	for range 2 {
+		assert.Contains(t, list("kitchen"), "Teapot")
+		assert.NotContains(t, list("garden"), "Teapot")
+		assert.JSONEq(t, "{}", list("toys"))
+	}
+	require.EqualValues(t, 3, s.loads())
+
+	require.Equal(t, http.StatusOK, b.do("PUT", "/products/1", `{"name":"Teapot","cents":900,"category":"garden"}`).Code)
+	assert.NotContains(t, list("kitchen"), "Teapot")
+	assert.Contains(t, list("garden"), "Teapot")
+	list("toys")
+	assert.EqualValues(t, 5, s.loads(), "the third list is still cached")
 }
