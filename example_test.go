@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -181,4 +182,28 @@ func ExampleHashField() {
 	// Output:
 	// 492817 <nil>
 	// typedcache: miss
+}
+
+func ExampleKeyed() {
+	client, done := connect()
+	defer done()
+	products, err := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer products.Close()
+
+	byID := typedcache.Keyed(products, func(id int64) string { return strconv.FormatInt(id, 10) })
+	fmt.Println(byID.GetManyOrLoad(ctx, []int64{7, 42}, func(context.Context, []int64) (map[int64]Product, error) {
+		return map[int64]Product{42: {Name: "Teapot", Cents: 2400}}, nil // your query for the missing IDs
+	}))
+	// Output: map[42:{Teapot 2400}] <nil>
+}
+
+func ExampleJoinKey() {
+	fmt.Println(typedcache.JoinKey("acme", "eu:7"))
+	fmt.Println(typedcache.JoinKey("acme:eu", "7"))
+	// Output:
+	// acme:eu%3A7
+	// acme%3Aeu:7
 }
