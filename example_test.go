@@ -189,7 +189,7 @@ func ExampleKeyed() {
 	defer done()
 	products, err := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer products.Close()
 
