@@ -23,8 +23,6 @@ import (
 // maxNameSize bounds a key or a field. One often comes from a request, and travels with every command.
 const maxNameSize = 1 << 20
 
-var errNilContext = errors.New("the context is nil")
-
 // core is all that Typed and HashField have in common. They differ in where the store
 // keeps an entry. This file makes it and reads; load.go and write.go do the rest.
 type core[T any] struct {
@@ -130,7 +128,7 @@ func (c *core[T]) ready(ctx context.Context, call events.Call, names ...string) 
 	}
 	switch {
 	case ctx == nil:
-		return call.Wrap(nowhere, errNilContext)
+		return call.Wrap(nowhere, errs.ErrNilContext)
 	case c.tasks.Context().Err() != nil:
 		return call.Wrap(nowhere, ErrClosed)
 	}

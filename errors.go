@@ -1,7 +1,6 @@
 package typedcache
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/typedcache/typedcache/internal/errs"
@@ -18,7 +17,7 @@ var (
 	// thing. Get returns it for as long as that is remembered.
 	ErrNotFound = errs.ErrNotFound
 	// ErrInvalidTTL means that a TTL is zero, negative, or over 100 years and not NoExpiry.
-	ErrInvalidTTL = errors.New("invalid TTL")
+	ErrInvalidTTL = errs.ErrInvalidTTL
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
 	ErrCorrupt = errs.ErrCorrupt
 	// ErrLossy means that a value would not come back as it was given. Its message

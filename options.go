@@ -12,6 +12,7 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/schema"
 	"github.com/typedcache/typedcache/internal/tags"
 )
@@ -21,8 +22,6 @@ const NoExpiry time.Duration = math.MaxInt64
 
 // NoJitter is the Options.Jitter that keeps TTLs exact.
 const NoJitter = -1
-
-const maxTTL = 100 * 365 * 24 * time.Hour
 
 // Options configure a Typed. Only TTL is required.
 type Options struct {
@@ -107,9 +106,9 @@ func SchemaOf[T any]() string { return schema.Of(reflect.TypeFor[T]()) }
 func (o Options) withDefaults() (Options, error) {
 	err := errors.Join(
 		checkTTL("option TTL", o.TTL),
-		checkSpan("option NotFoundTTL", o.NotFoundTTL),
-		checkSpan("option StaleWhileRevalidate", o.StaleWhileRevalidate),
-		checkSpan("option StaleIfError", o.StaleIfError),
+		errs.CheckSpan("option NotFoundTTL", o.NotFoundTTL),
+		errs.CheckSpan("option StaleWhileRevalidate", o.StaleWhileRevalidate),
+		errs.CheckSpan("option StaleIfError", o.StaleIfError),
 		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
 		notNegative("LoadTimeout", o.LoadTimeout),
 		notNegative("StaleAfter", o.StaleAfter),
@@ -134,21 +133,13 @@ func (o Options) withDefaults() (Options, error) {
 	o.Jitter = max(cmp.Or(o.Jitter, 0.1), 0)
 	o.LoadTimeout = cmp.Or(o.LoadTimeout, 30*time.Second)
 	o.MaxValueSize = cmp.Or(o.MaxValueSize, 64<<20)
-	o.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), maxTTL)
+	o.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), errs.MaxSpan)
 	return o, err
 }
 
 func checkTTL(name string, d time.Duration) error {
-	if d <= 0 || d > maxTTL && d != NoExpiry {
+	if d <= 0 || d > errs.MaxSpan && d != NoExpiry {
 		return fmt.Errorf("%w: %s is %v: want it positive and at most 100 years, or NoExpiry", ErrInvalidTTL, name, d)
-	}
-	return nil
-}
-
-// checkSpan is for the durations that may be off but must end.
-func checkSpan(name string, d time.Duration) error {
-	if d < 0 || d > maxTTL {
-		return fmt.Errorf("%w: %s is %v: want 0 to 100 years", ErrInvalidTTL, name, d)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (t *Tags) Invalidate(ctx context.Context, names ...string) (err error) {
 	case err != nil:
 		return call.Wrap(nowhere, err)
 	case ctx == nil:
-		return call.Wrap(nowhere, errNilContext)
+		return call.Wrap(nowhere, errs.ErrNilContext)
 	case t.closed.Load():
 		return call.Wrap(nowhere, ErrClosed)
 	}

@@ -4,23 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/turns"
 )
 
 const setOptions = withTTL | keepTTL | ifExists
-
-// The longest pause of an Update that has lost to another process doubles from the first to the last.
-const (
-	firstUpdatePause = 200 * time.Microsecond
-	lastUpdatePause  = 50 * time.Millisecond
-)
 
 // changed follows every write or delete, failed ones too: no later call may
 // receive what this process read or began to load before.
@@ -130,9 +123,6 @@ func (c *core[T]) setMany(ctx context.Context, values map[string]T, refOf func(s
 	return err
 }
 
-// errLostRace means that the entry changed between an Update's read and its write.
-var errLostRace = errors.New("another write came first")
-
 func (c *core[T]) update(ctx context.Context, ref store.Ref, fn func(T, bool) (T, error), opts []Option) (value T, err error) {
 	ctx, call := c.events.Begin(ctx, "Update", 1)
 	defer call.End(&err)
@@ -144,18 +134,11 @@ func (c *core[T]) update(ctx context.Context, ref store.Ref, fn func(T, bool) (T
 	if fn == nil {
 		return value, call.Wrap(nowhere, errors.New("fn is nil"))
 	}
-	for pause := firstUpdatePause; ; pause = min(2*pause, lastUpdatePause) {
-		err := c.updates.Do(ctx, ref, func() (err error) {
-			value, err = c.tryUpdate(ctx, call, ref, fn, s)
-			return err
-		})
-		if !errors.Is(err, errLostRace) {
-			return value, err
-		}
-		if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
-			return value, err
-		}
-	}
+	err = c.updates.Retry(ctx, ref, func() (err error) {
+		value, err = c.tryUpdate(ctx, call, ref, fn, s)
+		return err
+	})
+	return value, err
 }
 
 // tryUpdate is one round of compare-and-set.
@@ -199,7 +182,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	case errors.Is(result.Err, tags.ErrTooMany):
 		return zero, call.Wrap(at(ref), result.Err)
 	case refused(result):
-		return zero, errLostRace
+		return zero, turns.ErrLost
 	case result.Outcome != store.Done:
 		return zero, explain(call, ref, result)
 	}

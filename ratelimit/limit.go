@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"github.com/typedcache/typedcache/internal/errs"
 )
 
 // Limit is Rate calls in each Period.
@@ -40,11 +42,8 @@ const (
 	SlidingWindow
 )
 
-// Within these bounds every sum in the scripts is below 2^53, and so exact.
-const (
-	maxCount = 1 << 52
-	maxSpan  = 100 * 365 * 24 * time.Hour
-)
+// Within maxCount and errs.MaxSpan every sum in the scripts is below 2^53, and so exact.
+const maxCount = 1 << 52
 
 // checkLimits calls the limits by name in its errors.
 func checkLimits(limits []Limit, algorithm Algorithm, name string) error {
@@ -70,13 +69,13 @@ func (l Limit) check(algorithm Algorithm) error {
 	switch {
 	case l.Rate <= 0 || int64(l.Rate) > maxCount:
 		return fmt.Errorf("its Rate is %d: want 1 to 2^52", l.Rate)
-	case l.Period <= 0 || l.Period > maxSpan || l.Period%time.Microsecond != 0:
+	case l.Period <= 0 || l.Period > errs.MaxSpan || l.Period%time.Microsecond != 0:
 		return fmt.Errorf("its Period is %v: want a positive number of whole microseconds, up to 100 years", l.Period)
 	case l.Burst < 0 || int64(l.Burst) > maxCount:
 		return fmt.Errorf("its Burst is %d: want 0 to 2^52", l.Burst)
 	case l.Burst != 0 && algorithm != TokenBucket:
 		return errors.New("it has a Burst, which only TokenBucket uses")
-	case float64(l.capacity())/float64(l.Rate)*float64(l.Period) > float64(maxSpan):
+	case float64(l.capacity())/float64(l.Rate)*float64(l.Period) > float64(errs.MaxSpan):
 		return fmt.Errorf("its Burst of %d would take over 100 years to refill", l.Burst)
 	}
 	return nil
@@ -104,8 +103,8 @@ func (l Limit) appendRefundArgs(args []any, algorithm Algorithm, n int) []any {
 	if algorithm != TokenBucket {
 		return args
 	}
-	// No bucket owes more than refills in maxSpan, and the time of more could overflow.
-	mostOwed := float64(maxSpan)/float64(l.Period)*float64(l.Rate) + 1
+	// No bucket owes more than refills in errs.MaxSpan, and the time of more could overflow.
+	mostOwed := float64(errs.MaxSpan)/float64(l.Period)*float64(l.Rate) + 1
 	args = appendNumbers(args, uint64(l.Rate))
 	return l.appendRefillTime(args, int(min(float64(n), mostOwed)))
 }

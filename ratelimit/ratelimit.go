@@ -223,7 +223,7 @@ func (l *Limiter) keyOf(subject string) string {
 
 func (l *Limiter) send(ctx context.Context, op string, cmd conn.Cmd) (string, error) {
 	if ctx == nil {
-		return "", wrap(op, errors.New("the context is nil"))
+		return "", wrap(op, errs.ErrNilContext)
 	}
 	reply := l.conn.Do(ctx, cmd)
 	text, _ := reply.Val.(string)

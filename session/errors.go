@@ -19,7 +19,6 @@ var (
 )
 
 var (
-	errNilContext   = errors.New("the context is nil")
 	errNoMiddleware = errors.New("this context has not passed through the Manager's Middleware")
 	errNoManager    = errors.New("the Session is nil or zero: get one from Manager.Session or Manager.Open")
 )

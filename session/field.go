@@ -10,6 +10,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
@@ -127,7 +128,7 @@ func (f Field[T]) check() error {
 	if f.TTL == typedcache.NoExpiry {
 		return nil // the same as 0
 	}
-	return checkSpan("Field.TTL", f.TTL)
+	return errs.CheckSpan("Field.TTL", f.TTL)
 }
 
 // tryUpdate is one round of compare-and-set. fn runs without the Session's lock, so it may read other fields.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/errs"
 )
 
 const (
-	maxSpan = 100 * 365 * 24 * time.Hour
 	// maxTextSize bounds a user, a device and a field's name, which each request fetches.
 	maxTextSize = 4 << 10
 )
@@ -51,7 +51,7 @@ type Options struct {
 
 // withDefaults checks o and fills in its zero values. Timeout is left to package conn.
 func (o Options) withDefaults() (Options, error) {
-	problems := []error{checkSpan("option Idle", o.Idle), checkSpan("option Lifetime", o.Lifetime)}
+	problems := []error{errs.CheckSpan("option Idle", o.Idle), errs.CheckSpan("option Lifetime", o.Lifetime)}
 	if o.Prefix == "" {
 		problems = append(problems, errors.New("option Prefix is empty"))
 	}
@@ -92,17 +92,10 @@ type LoginOptions struct {
 
 func (o LoginOptions) check() error {
 	return errors.Join(
-		checkSpan("LoginOptions.Idle", o.Idle),
-		checkSpan("LoginOptions.Lifetime", o.Lifetime),
+		errs.CheckSpan("LoginOptions.Idle", o.Idle),
+		errs.CheckSpan("LoginOptions.Lifetime", o.Lifetime),
 		checkSize("LoginOptions.Device", o.Device),
 	)
-}
-
-func checkSpan(what string, d time.Duration) error {
-	if d < 0 || d > maxSpan {
-		return fmt.Errorf("%w: %s is %v: want 0 to 100 years", typedcache.ErrInvalidTTL, what, d)
-	}
-	return nil
 }
 
 func checkName(what, name string) error {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 )
 
@@ -47,7 +48,7 @@ func (m *Manager) run(ctx context.Context, op operation, do work) error {
 
 func checkContext(ctx context.Context) error {
 	if ctx == nil {
-		return errNilContext
+		return errs.ErrNilContext
 	}
 	return ctx.Err()
 }

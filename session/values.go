@@ -7,17 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"time"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/turns"
 )
-
-// errChanged means that a write's condition did not hold.
-var errChanged = errors.New("the value has changed")
 
 // fieldRef names one field of one session.
 type fieldRef struct {
@@ -25,11 +20,11 @@ type fieldRef struct {
 	name    string
 }
 
-// untilUnchanged repeats a compare-and-set for as long as it gives errChanged. The
+// untilUnchanged repeats a compare-and-set for as long as it gives turns.ErrLost. The
 // first try waits for nobody, since only it finds out which session this is. Those who
 // lose take turns, or all but one of them would lose again.
 func (s *Session) untilUnchanged(ctx context.Context, name string, try func() error) error {
-	if err := try(); !errors.Is(err, errChanged) {
+	if err := try(); !errors.Is(err, turns.ErrLost) {
 		return err
 	}
 	field := fieldRef{name: name}
@@ -40,14 +35,7 @@ func (s *Session) untilUnchanged(ctx context.Context, name string, try func() er
 	if err != nil {
 		return err
 	}
-	for pause := 200 * time.Microsecond; ; pause = min(2*pause, 50*time.Millisecond) {
-		if err := s.manager.updates.Do(ctx, field, try); !errors.Is(err, errChanged) {
-			return err
-		}
-		if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
-			return err
-		}
-	}
+	return s.manager.updates.Retry(ctx, field, try)
 }
 
 // cached returns a value from the snapshot.
@@ -111,7 +99,7 @@ func (s *Session) write(ctx context.Context, value store.SessionValue, condition
 		case store.SessionLive:
 			s.snapshot.Values[value.Name] = entry.Entry{Kind: entry.Value, Payload: value.Payload}
 		case store.SessionChanged:
-			return errChanged
+			return turns.ErrLost
 		case store.SessionTooLarge:
 			return fmt.Errorf("%w: the session's values would pass %d bytes together, where each counts as at least 1 KiB",
 				typedcache.ErrTooLarge, s.manager.store.MaxWeight)
@@ -123,7 +111,7 @@ func (s *Session) write(ctx context.Context, value store.SessionValue, condition
 // startWith starts an anonymous session, under a token of our own making.
 func (s *Session) startWith(ctx context.Context, value store.SessionValue, condition store.SessionCondition) error {
 	if condition != store.SessionAlways && condition != store.SessionIfAbsent {
-		return errChanged // another goroutine has logged out since the value was read
+		return turns.ErrLost // another goroutine has logged out since the value was read
 	}
 	t, opts := newToken(newRef(randomPart())), &s.manager.opts
 	snapshot, _, err := s.manager.store.Start(ctx, t.proof, store.SessionStart{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})

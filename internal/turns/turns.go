@@ -7,15 +7,26 @@ package turns
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/tasks"
 )
 
 // longestTurn is how long one try may hold up the others. Its function may be slow,
 // or may itself update the key, and would then wait for its own turn to end.
 const longestTurn = time.Second
+
+// The longest pause after a try that has lost to another process doubles from the first to the last.
+const (
+	firstPause = 200 * time.Microsecond
+	lastPause  = 50 * time.Millisecond
+)
+
+// ErrLost is what a try returns if the key changed between its read and its write.
+var ErrLost = errors.New("another write came first")
 
 // Lines has a line for each key that somebody is at. The zero value is ready to use.
 type Lines[Key comparable] struct {
@@ -27,6 +38,18 @@ type line struct {
 	turn      chan struct{} // holds a value during each turn
 	dissolved chan struct{} // once closed, all in the line go ahead at once
 	callers   int
+}
+
+// Retry repeats Do for as long as try returns ErrLost, or until ctx ends.
+func (l *Lines[Key]) Retry(ctx context.Context, key Key, try func() error) error {
+	for pause := firstPause; ; pause = min(2*pause, lastPause) {
+		if err := l.Do(ctx, key, try); !errors.Is(err, ErrLost) {
+			return err
+		}
+		if err := tasks.Sleep(ctx, rand.N(pause)); err != nil {
+			return err
+		}
+	}
 }
 
 // Do runs try in its turn, and returns its error. It gives up the wait when ctx ends.
