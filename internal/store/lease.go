@@ -69,10 +69,16 @@ func (s *Store) tryFastThenScript(
 		}
 	}
 	for j, reply := range s.send(ctx, cmds, along) {
-		if reply.Err != nil {
+		switch {
+		case conn.HasCode(reply.Err, "syntax error"): // after a failover to an older server
+			s.hasIfEq.Store(false)
+		case reply.Err != nil:
 			results[indexes[j]].Reading = failed(reply.Err)
-		} else if reply.Val != nil {
+		case reply.Val != nil:
 			results[indexes[j]].Outcome = Done
+		}
+		if reply.Val == int64(1) && !s.hasIfEq.Load() {
+			s.hasIfEq.Store(true)
 		}
 	}
 	cmds, indexes = cmds[:0], indexes[:0]
@@ -129,6 +135,9 @@ func (s *Store) fastSettleCmd(st *Settlement) (cmd conn.Cmd, ok bool) {
 	switch {
 	case !st.Vacant:
 		return cmd, false
+	case st.Action == StoreValue && s.hasIfEq.Load():
+		cmd.Name, cmd.Script = "set", nil
+		cmd.Args = append(s.appendSetArgs(make([]any, 0, 5), &st.Item), "ifeq", leaseFrame(st.Token))
 	case st.Action == StoreValue:
 		cmd.Args = s.appendSetArgs(append(make([]any, 0, 5), leaseFrame(st.Token), "set"), &st.Item)
 	case st.Action == Renew:

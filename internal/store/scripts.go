@@ -15,7 +15,7 @@ var sources embed.FS
 type scripts struct{ read, expire, take, write, acquire, settle *conn.Script }
 
 var (
-	fieldParts = []string{"clock", "native", "layout", "frame", "field"}
+	fieldParts = []string{"clock", "native", "frame", "field"}
 
 	keyScripts    = family(nil, "clock", "frame", "key")
 	taggedScripts = family([]string{"checked"}, "clock", "frame", "key", "tagged")
@@ -24,7 +24,7 @@ var (
 	ifHoldsScript = script(nil, "ifholds")
 	hgetScript    = script(nil, "hget")
 	measureScript = script(nil, "measure")
-	fetchScript   = script([]string{"clock", "native", "layout"}, "fetch")
+	fetchScript   = script([]string{"clock", "native"}, "fetch")
 
 	quickGetExScript = quick("getex", "expire")
 	quickSetScript   = quick("set", "write")
@@ -32,7 +32,7 @@ var (
 
 // quick is one of fieldScripts that begins with a short cut for its usual case.
 func quick(shortCut, main string) *conn.Script {
-	return script([]string{"clock", "native", "quick/common", "quick/" + shortCut, "layout", "frame", "field", "state"}, main)
+	return script([]string{"clock", "quick/common", "quick/" + shortCut, "native", "frame", "field", "state"}, main)
 }
 
 // family builds the scripts on parts. Those that act on a value also begin with guards.

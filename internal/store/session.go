@@ -16,7 +16,7 @@ var (
 	// The scripts that touch no single value leave out field.lua, and its question to the server.
 	sessionReadParts   = []string{"clock", "frame", "session/record"}
 	sessionRecordParts = []string{"clock", "frame", "session/record", "session/change"}
-	sessionValueParts  = []string{"clock", "native", "layout", "frame", "field", "session/record", "session/change", "session/data"}
+	sessionValueParts  = []string{"clock", "native", "frame", "field", "session/record", "session/change", "session/data"}
 
 	sessionLoadScript     = script(sessionReadParts, "session/load")
 	sessionDescribeScript = script(sessionReadParts, "session/describe")

@@ -47,6 +47,8 @@ type Store struct {
 	// support is the last clear answer about field expiry, as in lua/native.lua.
 	// It only picks the quickest way to read: writes find out for themselves.
 	support atomic.Int64
+	// hasIfEq says that SET can do the work of lua/ifholds.lua, in a third of the time.
+	hasIfEq atomic.Bool
 }
 
 // New returns a Store that sends its commands through c.

@@ -1,5 +1,5 @@
 -- Entries as hash fields, with the functions of key.lua.
--- It needs clock.lua, native.lua, layout.lua and frame.lua before it.
+-- It needs clock.lua, native.lua and frame.lua before it.
 
 local CHUNK = 500 -- fields in a command: unpack is unsafe past 1,000 values
 

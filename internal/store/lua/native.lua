@@ -16,15 +16,13 @@ local function unknown(reply)
 end
 
 local support = 0 -- 1 yes, -1 no, 0 not asked
-
--- What HPTTL says of a field, or false on a server without it.
-local function field_ttl(name)
-  local reply = redis.pcall('HPTTL', KEYS[1], 'FIELDS', '1', name)
-  support = unknown(reply) and -1 or 1
-  return support == 1 and reply[1]
+local function native()
+  if support == 0 then
+    support = unknown(redis.pcall('HPTTL', KEYS[1], 'FIELDS', '1', 'f')) and -1 or 1
+  end
+  return support == 1
 end
 
-local function native()
-  if support == 0 then field_ttl('f') end
-  return support == 1
+if layout ~= 'f' and not native() and layout == 'n' then
+  return redis.error_reply('NOFIELDEXPIRY on this server')
 end

@@ -4,7 +4,7 @@
 
 local found = redis.call('HGET', KEYS[1], ARGV[4])
 if found then
-  local schema, name, ms = ARGV[2], ARGV[4], ARGV[5]
+  local layout, schema, name, ms = ARGV[1], ARGV[2], ARGV[4], ARGV[5]
   -- How this cache's frames end.
   local ending = schema == '' and '\0' or 's' .. string.char(math.floor(#schema / 256), #schema % 256) .. schema .. '\0'
 
@@ -12,11 +12,9 @@ if found then
   if schema == '' and string.byte(found) ~= 193 or string.sub(found, 1, 3 + #ending) == '\193\1v' .. ending then
     local renewed = layout ~= 'f' and redis.pcall('HPEXPIRE', KEYS[1], ms, 'XX', 'FIELDS', '1', name)[1] == 1
     key_ttl = renewed and redis.call('PTTL', KEYS[1])
-  elseif redis.acl_check_cmd and string.sub(found, AFTER_DEADLINE, AFTER_DEADLINE + #ending - 1) == ending then
-    local deadline = string.match(found, WITH_DEADLINE)
-    local in_fallback = layout == 'f' or layout == 'a' and not native()
-    local ttl = redis.call('PTTL', KEYS[1])
-    if deadline and in_fallback and ttl >= 0 and tonumber(deadline) > now() and redis.acl_check_cmd('PEXPIRE', KEYS[1], ms) then
+  elseif string.sub(found, AFTER_DEADLINE, AFTER_DEADLINE + #ending - 1) == ending and form() == 'f' then
+    local deadline, ttl = string.match(found, WITH_DEADLINE), redis.call('PTTL', KEYS[1])
+    if deadline and ttl >= 0 and tonumber(deadline) > now() then
       redis.call('HSET', KEYS[1], name, with_deadline(ms, string.sub(found, AFTER_DEADLINE)))
       key_ttl = ttl
     end
