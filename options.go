@@ -8,6 +8,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/typedcache/typedcache/codec"
@@ -216,14 +217,20 @@ func (s settings) life(o *Options) time.Duration {
 	return o.jittered(o.TTL)
 }
 
-func applyOptions(opts []Option, allowed optionSet) (settings, error) {
-	var s settings
+// spareSettings keeps a call with options from allocating: what an Option is given must be on the heap.
+var spareSettings = sync.Pool{New: func() any { return new(settings) }}
+
+func applyOptions(opts []Option, allowed optionSet) (s settings, _ error) {
+	spare := spareSettings.Get().(*settings)
 	for _, opt := range opts {
 		if opt == nil {
 			return s, errors.New("an Option is nil")
 		}
-		opt(&s)
+		opt(spare)
 	}
+	s, *spare = *spare, settings{}
+	spareSettings.Put(spare)
+
 	switch extra := s.given &^ allowed; {
 	case extra&withTags != 0:
 		return s, fmt.Errorf("option WithTags: %w", errNoTags)

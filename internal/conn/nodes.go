@@ -27,7 +27,11 @@ func newNode(c *Conn) *node {
 	if !c.shares {
 		lanes = max(lanes, minWrapperLanes)
 	}
-	n.queue.shared = newLine(minSharedLanes, maxSharedLanes, sharedBounds, c.timeout)
+	sharedLanes := minSharedLanes
+	if !c.single {
+		sharedLanes = 1 // the other nodes keep the client busy, and fewer lanes make larger batches
+	}
+	n.queue.shared = newLine(sharedLanes, maxSharedLanes, sharedBounds, c.timeout)
 	n.queue.own = newLine(lanes, lanes, ownBounds, c.timeout)
 	n.queue.heavy = newLine(lanes, lanes, ownBounds, c.timeout)
 	return n

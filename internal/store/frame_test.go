@@ -17,7 +17,9 @@ import (
 func TestLuaAndGoAgreeOnFrames(t *testing.T) {
 	source, err := os.ReadFile("lua/frame.lua")
 	require.NoError(t, err)
-	script := string(source) + `
+	clock, err := os.ReadFile("lua/clock.lua")
+	require.NoError(t, err)
+	script := string(clock) + string(source) + `
 		local reply = {}
 		for i, raw in ipairs(ARGV) do
 			local e = parse(raw)

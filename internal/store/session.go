@@ -14,7 +14,7 @@ import (
 
 var (
 	// The scripts that touch no single value leave out field.lua, and its question to the server.
-	sessionReadParts   = []string{"clock", "frame", "session/record"}
+	sessionReadParts   = []string{"clock", "session/record"}
 	sessionRecordParts = []string{"clock", "frame", "session/record", "session/change"}
 	sessionValueParts  = []string{"clock", "native", "frame", "field", "session/record", "session/change", "session/data"}
 

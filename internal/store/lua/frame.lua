@@ -1,9 +1,7 @@
 -- A part of every script that looks into entries: the format of docs/format.md.
+-- It needs clock.lua before it.
 -- An entry is a table of its raw bytes, its kind as in package entry, the offset
 -- of its payload, whether a cache with tags wrote it, and its attributes by their letters.
-
--- Redis turns a number into text with too few digits.
-local function int(n) return string.format('%d', n) end
 
 local function parse(raw)
   local marker, version, kind = string.byte(raw, 1, 3)

@@ -11,7 +11,7 @@ local WITH_DEADLINE, AFTER_DEADLINE = '^\193\1vd%z\13(%d%d%d%d%d%d%d%d%d%d%d%d%d
 
 -- A value that ends in ms, and whose frame goes on with rest.
 local function with_deadline(ms, rest)
-  local digits = string.format('%d', now() + ms)
+  local digits = int(now() + ms)
   return '\193\1vd\0' .. string.char(#digits) .. digits .. rest
 end
 
