@@ -3,6 +3,7 @@ package typedcache
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -119,13 +120,16 @@ func (h *HashField[T]) GetAll(ctx context.Context, key string) (values map[strin
 	return h.collect(ctx, call, key, fields, entries), nil
 }
 
-// GetMany is GetAll for the named fields.
+// GetMany is GetAll for the named fields. One that is named twice is read once.
 func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string) (values map[string]T, err error) {
 	ctx, call := h.core.events.Begin(ctx, "GetMany", len(fields))
 	defer call.End(&err)
 	if err := h.core.ready(ctx, call, append([]string{key}, fields...)...); err != nil {
 		return nil, err
 	}
+	fields = slices.Clone(fields) // the caller's must keep its order
+	slices.Sort(fields)
+	fields = slices.Compact(fields)
 	entries, err := h.core.store.ReadFields(ctx, key, fields)
 	if err != nil {
 		for range fields {
@@ -212,7 +216,7 @@ func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string)
 	return call.RedisError(events.Place{Key: key}, h.core.store.DeleteFields(ctx, key, fields))
 }
 
-// DeleteKey removes the whole hash, with the fields of every FieldPrefix: a logout.
+// DeleteKey removes the whole hash, with the fields of every FieldPrefix.
 func (h *HashField[T]) DeleteKey(ctx context.Context, key string) (err error) {
 	ctx, call := h.core.events.Begin(ctx, "DeleteKey", 1)
 	defer call.End(&err)
