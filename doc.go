@@ -20,8 +20,8 @@
 // # Tags
 //
 // [Tags] invalidate groups of entries, such as every list that holds a product. A
-// loader can name its tags with [AddTags] after its query, and still loses to an
-// [Tags.Invalidate] that came in between.
+// loader can name its tags with [AddTags] after its query. If [Tags.Invalidate] was
+// called for one of them while the loader ran, its result is not stored.
 //
 // # Hashes
 //
@@ -29,11 +29,17 @@
 // every server from Redis 6.2 on. Several of them, of different types, can share
 // one hash, which one call deletes.
 //
+// # Keys of other types
+//
+// [Keyed] gives a cache keys of any comparable type, such as int64 IDs, and
+// [JoinKey] makes one key of several parts.
+//
 // # Errors
 //
 // Not cached ([ErrMiss]), not in the source ([ErrNotFound]), unreadable
 // ([ErrCorrupt]) and no answer from Redis ([ErrUnavailable]) are four different
-// errors. What no caller is told of goes to Options.OnError, or else to slog.
+// errors. A failure that is not returned, as when GetOrLoad has loaded a value but
+// cannot store it, goes to Options.OnError, or else to slog.
 //
 // # Other packages
 //

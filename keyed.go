@@ -23,6 +23,8 @@ type KeyedCache[K comparable, T any] struct {
 // Keyed returns a view of c in which key turns each K into the string that follows Prefix.
 // key is called from many goroutines, and must always give the same string for a K. For
 // a K of several parts use JoinKey. If c or key is nil, every call is an error.
+//
+// Batches use K as the key of a map, so an interface K must not hold a slice or a map.
 func Keyed[K comparable, T any](c *Typed[T], key func(K) string) *KeyedCache[K, T] {
 	return &KeyedCache[K, T]{cache: c, key: key}
 }

@@ -52,6 +52,7 @@ func (s *Server) Client() *redis.Client {
 
 // Advance moves the server's TIME and all TTLs on by d, and expires what is
 // due. Call it between operations: one that runs meanwhile may see half the step.
+// A negative d steps the clock back, which lengthens the TTLs.
 func (s *Server) Advance(d time.Duration) {
 	s.t.Helper()
 	s.mu.Lock()
@@ -69,5 +70,7 @@ func (s *Server) Advance(d time.Duration) {
 // added. The server keeps its data, and Advance still works.
 func (s *Server) Down() { s.outage.on.Store(true) }
 
-// Up ends the outage. The very next call works, without a wait for a breaker.
+// Up ends the outage. The very next call works, without a wait for a breaker. A Delete
+// or Invalidate that is being retried still takes up to a second of real time, and
+// until then loads of its keys are not stored.
 func (s *Server) Up() { s.outage.on.Store(false) }

@@ -7,7 +7,8 @@
 //   - It has no CLIENT TRACKING, so a local tier stays off.
 //   - It lacks CONFIG and most of INFO, so typedcache.Inspect can only warn.
 //   - TTLs run in steps of 10 ms, or longer ones with many thousands of keys.
-//   - Its scripts are far slower than those of Redis.
+//   - Its scripts are far slower than those of Redis, so a batch of thousands of keys
+//     may need a longer Timeout.
 package embedded
 
 import (
