@@ -6,6 +6,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -115,6 +116,45 @@ func TestJoinersWhileRedisIsAway(t *testing.T) {
 		assert.Equal(t, ok("old"), finish("old", nil))
 		assert.Equal(t, ok(want), <-joiner)
 	}
+}
+
+func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
+	s := redistest.Start(t, "")
+	shards := map[string]string{"a": s.Addr, "b": redistest.Start(t, "").Addr}
+	ring := redis.NewRing(&redis.RingOptions{Addrs: shards, ReadTimeout: patient})
+	t.Cleanup(func() { assert.NoError(t, ring.Close()) })
+	c := openTagged[string](t, ring, opts{})
+	shardOf := func(key string) *redis.Client { return is(ring.GetShardClientForKey(key)).value }
+	pick := func(keyOf func(string) string, withTheLog bool) string {
+		all := names(100)
+		return all[slices.IndexFunc(all, func(name string) bool { return shardOf(keyOf(name)) == shardOf(logKey) == withTheLog })]
+	}
+	key, near, far := pick(func(name string) string { return "p:" + name }, true), pick(tagKey, true), pick(tagKey, false)
+	require.NoError(t, c.Set(ctx, key, "stored", withTags(near, far)))
+
+	var away atomic.Bool
+	away.Store(true)
+	defer away.Store(false)
+	shardOf(tagKey(far)).AddHook(redistest.Hook(func(_ context.Context, _ []redis.Cmder, send func() error) error {
+		if away.Load() {
+			return io.ErrNoProgress
+		}
+		return send()
+	}))
+	shares := func() bool {
+		finish := holdTagging[string](c, key, near, far)
+		joiner := join(ctx, t, c, key, returning("its own"))
+		assert.Equal(t, ok("shared"), finish("shared", nil))
+		return <-joiner == ok("shared")
+	}
+	redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, key)).Error(), "skipped") })
+	assert.True(t, shares())
+
+	c.invalidate(t, near)
+	assert.Same(t, miss, errOf(c.Get(ctx, key)), "one token that differs is enough")
+
+	require.Error(t, c.tags.Invalidate(ctx, far))
+	redistest.Eventually(t, "they share while an Invalidate waits for that server", shares)
 }
 
 func TestInvalidateOnAFullServer(t *testing.T) {

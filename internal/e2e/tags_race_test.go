@@ -20,6 +20,7 @@ func TestTagsBeatRunningLoads(t *testing.T) {
 		"a load's end within an Invalidate":        loadWithinAnInvalidate,
 		"callers who join":                         joiners,
 		"nobody waits through more than two loads": twoLoadsAtMost,
+		"nor does a batch":                         twoLoadsAtMostForABatch,
 		"no stale read while keys are evicted":     noStaleRead,
 	})
 }
@@ -109,6 +110,29 @@ func twoLoadsAtMost(t *testing.T, s site) {
 	for _, done := range calls {
 		assert.Equal(t, ok(2), <-done)
 	}
+}
+
+func twoLoadsAtMostForABatch(t *testing.T, s site) {
+	c, other := openTagged[string](t, s.Client(), opts{}), openTagged[string](t, s.Client(), opts{})
+	keys, g := []string{"a", "b"}, newGate[texts]()
+	doomed := async(func() (texts, error) {
+		return c.GetManyOrLoad(ctx, keys, func(ctx context.Context, _ []string) (texts, error) { return g.load(ctx) }, withTags("x"))
+	})
+	<-g.entered
+	other.invalidate(t, "x")
+	var own atomic.Int64
+	joiner := joinWith(t, func() (texts, error) {
+		return c.GetManyOrLoad(ctx, keys, func(ctx context.Context, missing []string) (texts, error) {
+			own.Add(1)
+			return echo(ctx, missing)
+		}, withTags("x"))
+	})
+	require.NoError(t, other.Delete(ctx, "b"))
+	defer hold[string](t, other, "b")("b", nil)
+	g.results <- ok(texts{})
+	<-doomed
+	assert.Equal(t, echoed(keys...), <-joiner)
+	assert.EqualValues(t, 1, own.Load())
 }
 
 func noStaleRead(t *testing.T, s site) {

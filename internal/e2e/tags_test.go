@@ -20,6 +20,7 @@ func TestTags(t *testing.T) {
 		"each key of a batch has its own":                  batchTags,
 		"nothing invalidated is served stale":              neverStale,
 		"a tag's key outlives its entries, and then goes":  keysOutliveEntries,
+		"no key stays for an entry that does not":          noKeyStays,
 		"only the innermost load is tagged":                innermostLoad,
 	})
 }
@@ -172,6 +173,9 @@ func keysOutliveEntries(t *testing.T, s site) {
 			require.NoError(t, c.Expire(ctx, key, long))
 			return errOf(c.Update(ctx, key, add(0), withTags("added")))
 		},
+		"Update adds a tag during an Expire": func(key string) error {
+			return errOf(c.Update(ctx, key, func(old int, _ bool) (int, error) { return old, c.Expire(ctx, key, long) }, withTags("raced")))
+		},
 		"KeepTTL": func(key string) error {
 			require.NoError(t, c.Expire(ctx, key, long))
 			return c.Set(ctx, key, 1, typedcache.KeepTTL(), withTags("replacement"))
@@ -198,6 +202,28 @@ func keysOutliveEntries(t *testing.T, s site) {
 	require.NoError(t, c.Set(ctx, "shorter", 1, withTags("x")))
 	s.advance(100 * long)
 	assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
+}
+
+func noKeyStays(t *testing.T, s site) {
+	c := openTagged[int](t, s.Client(), opts{NotFoundTTL: time.Hour})
+	require.NoError(t, c.Set(ctx, "invalid", 1, withTags("x", "beside x")))
+	require.NoError(t, c.Set(ctx, "was for ever", 1, withTags("x"), typedcache.WithTTL(typedcache.NoExpiry)))
+	require.Error(t, errOf(c.GetOrLoad(ctx, "gone", failing[int](typedcache.ErrNotFound), withTags("of a not-found"))))
+	c.invalidate(t, "x")
+	assert.Same(t, miss, c.Persist(ctx, "invalid"))
+	assert.Same(t, miss, c.Persist(ctx, "gone"))
+	require.NoError(t, c.Set(ctx, "was for ever", 1, withTags("replacement"), typedcache.KeepTTL()))
+
+	lasting := openTagged[int](t, s.Client(), opts{TTL: typedcache.NoExpiry})
+	require.NoError(t, lasting.Set(ctx, "brief", 1, withTags("updated"), typedcache.WithTTL(time.Hour)))
+	assert.Equal(t, ok(2), is(lasting.Update(ctx, "brief", add(1), withTags("added"))))
+	require.NoError(t, lasting.Set(ctx, "brief", 1, withTags("kept"), typedcache.KeepTTL()))
+	s.advance(3 * time.Hour)
+	assert.Empty(t, keysOn(s.Topology))
+
+	require.NoError(t, lasting.Set(ctx, "new", 1, withTags("x"), typedcache.KeepTTL()))
+	s.advance(100 * time.Hour)
+	assert.Equal(t, ok(1), is(lasting.Get(ctx, "new")))
 }
 
 func innermostLoad(t *testing.T, s site) {

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -93,8 +94,7 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 	var failure error
 	for _, p := range w.pendings {
 		switch r := f.resultFor(p.Ref); {
-		case !r.answered && w.role == sharesTurn:
-			// What the flight found in place of a lease may be from before this call began.
+		case !r.answered && w.role == sharesTurn && !c.mayGoBy(f, &r.lease):
 			open = append(open, p)
 		case r.lease.Outcome == store.Dead && w.role != sawToken:
 			return nil, errs.ErrMiss
@@ -125,6 +125,13 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 		return nil, failure
 	}
 	return open, nil
+}
+
+// mayGoBy reports whether what another's flight got in place of a lease holds for this call
+// too. If it never did, the callers of one key would ask one after the other.
+func (c *call) mayGoBy(f *flight, refusal *store.Result) bool {
+	// An earlier flight's may be from before a delete, and a deadline is that of its own caller.
+	return f.began > c.Began && !errors.Is(refusal.Err, context.DeadlineExceeded)
 }
 
 // awaitStore lets the caller's next read hit. A slow store is no reason to lose the value.

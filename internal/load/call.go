@@ -118,8 +118,7 @@ func (c *call) decide(p *Pending, plan *plan) error {
 	}
 	p.wasStale = p.wasStale || staleWithin(&p.Seen.Entry, c.IfError)
 	holder, flight := c.holderOf(p)
-	outwaited := p.leasesMissed >= maxLeasesMissed || c.Tags != nil && p.leasesMissed >= maxLeasesMissedWithTags
-	step := next(situation{p.Seen, p.undecodable, holder, outwaited, c.IfLive}, c.Windows)
+	step := next(situation{p.Seen, p.undecodable, holder, c.outwaited(p), c.IfLive}, c.Windows)
 	switch step {
 	case serveValue, serveStale, serveStaleAndRefresh:
 		served := c.serve(p)
@@ -153,6 +152,11 @@ func (c *call) decide(p *Pending, plan *plan) error {
 		return c.Call.RedisError(p.place(), p.Seen.Err)
 	}
 	return nil
+}
+
+// outwaited reports whether p has missed as many leases as it will.
+func (c *call) outwaited(p *Pending) bool {
+	return p.leasesMissed >= maxLeasesMissed || c.Tags != nil && p.leasesMissed >= maxLeasesMissedWithTags
 }
 
 func (plan *plan) lease(p *Pending, displace store.Displace, which string) {

@@ -60,10 +60,11 @@ type flight struct {
 
 // flightResult is what a flight has for one entry.
 type flightResult struct {
-	lease    store.Result // the answer to the LeaseRequest, if there was one
-	settled  store.Result // what came of the lease; read it once the flight is settled
-	toLoad   bool
-	answered bool // by Result; if not, lease has what was there instead
+	lease     store.Result // the answer to the LeaseRequest, if there was one
+	settled   store.Result // what came of the lease; read it once the flight is settled
+	outwaited bool         // its caller will wait for no other process's lease
+	toLoad    bool
+	answered  bool // by Result; if not, lease has what was there instead
 	Result
 }
 

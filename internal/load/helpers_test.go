@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
@@ -28,7 +29,8 @@ var (
 type process struct {
 	*load.Loader
 	store     *fake
-	afterRead func() // if set, runs between a call's first read and Resolve
+	tags      []entry.Tag // of all that it loads
+	afterRead func()      // if set, runs between a call's first read and Resolve
 
 	mu       sync.Mutex
 	reported []error
@@ -93,7 +95,7 @@ func (p *process) get(ctx context.Context, loader source, keys ...string) answer
 			value, err := loader(ctx)
 			results := make([]load.Result, len(refs))
 			for i := range results {
-				results[i] = load.Result{Verdict: load.Found, Payload: value, Life: time.Hour}
+				results[i] = load.Result{Verdict: load.Found, Payload: value, Life: time.Hour, Tags: p.tags}
 			}
 			return results, err
 		},

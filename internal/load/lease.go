@@ -38,16 +38,26 @@ func (f *flight) acquire(waitedForTurn bool) (toLoad []store.Ref) {
 		}
 		f.requestLeases(ctx)
 	}
+	loads := len(f.refs) > len(f.requests)
+	for i := range f.requests {
+		loads = loads || f.results[i].lease.Outcome == store.Done
+	}
 	for i, ref := range f.refs {
 		// After a failed request the flight must not load: a lease that arrives late,
 		// after a delete, would let new callers join a load that began before.
 		r := &f.results[i]
-		r.toLoad = i >= len(f.requests) || r.lease.Outcome == store.Done
+		r.toLoad = i >= len(f.requests) || r.lease.Outcome == store.Done || loads && f.takesAlong(r)
 		if r.toLoad {
 			toLoad = append(toLoad, ref)
 		}
 	}
 	return toLoad
+}
+
+// takesAlong reports whether a flight that loads anyway also loads an entry whose lease
+// another process has. Its caller would otherwise load that next, and so wait once more.
+func (f *flight) takesAlong(r *flightResult) bool {
+	return r.outwaited && r.lease.Leased() && !f.owns(r.lease.Token)
 }
 
 func (f *flight) requestLeases(ctx context.Context) {

@@ -109,6 +109,9 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 		return round.waits
 	}
 	f := c.newFlight(refsOf(own), requests)
+	for i := range requests {
+		f.results[i].outwaited = c.outwaited(own[i])
+	}
 	f.waiters++
 	c.launch(f, c.nested)
 	return append(round.waits, wait{flight: f, role: owner, pendings: own})

@@ -7,7 +7,7 @@ import "github.com/typedcache/typedcache/internal/store"
 // caller who began after the load needs a check that began after the caller.
 func (c *call) trusts(f *flight, p *Pending, r *flightResult) bool {
 	switch {
-	case c.Tags == nil, f.began > c.Began:
+	case c.Tags == nil, max(f.began, f.leased) > c.Began: // the loader runs after both
 		return true
 	case r.BadTags:
 		return false

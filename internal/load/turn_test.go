@@ -94,6 +94,23 @@ func TestACallerWhoSharesATurnTakesNoReplyOlderThanItself(t *testing.T) {
 	})
 }
 
+func TestCallersWhoShareATurnShareItsRefusal(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		const roundTrip = time.Millisecond
+		f.fail, f.away = failingOp("acquire", errs.ErrOutOfMemory), true
+		f.afterAcquire = func() { time.Sleep(roundTrip) }
+		p, began := start(t, f, load.Config{MaxLoads: 3}), time.Now()
+		var calls []<-chan answer
+		for range 50 {
+			calls = append(calls, p.call(ctx, instant("v"), "k"))
+		}
+		for _, done := range calls {
+			assert.Equal(t, got("v"), <-done)
+		}
+		assert.LessOrEqual(t, time.Since(began), 2*roundTrip)
+	})
+}
+
 func TestALoadThatAllHaveLeftNeverStarts(t *testing.T) {
 	config := ifError
 	config.StaleAfter = time.Millisecond

@@ -41,8 +41,11 @@ func (k TagKeys) keyOf(tag entry.Tag) string {
 
 func (k TagKeys) logKey() string { return k.Prefix + "log" }
 
-// Away is Store.Away for an invalidation that has failed with err.
-func (k TagKeys) Away(err error) bool { return k.Conn.Away(k.logKey(), err) }
+// Away is Store.Away for the key of a tag.
+func (k TagKeys) Away(tag entry.Tag, err error) bool { return k.Conn.Away(k.keyOf(tag), err) }
+
+// LogAway is Store.Away for the log.
+func (k TagKeys) LogAway(err error) bool { return k.Conn.Away(k.logKey(), err) }
 
 // Token is what a tag's key holds.
 type Token struct {

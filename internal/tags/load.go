@@ -66,7 +66,7 @@ func (s *Store) stampAndCheck(ctx context.Context, settlements []store.Settlemen
 	var invalidated map[entry.Tag]bool
 	err := mark.Err
 	if err == nil {
-		err = s.stamp(ctx, stored, false)
+		err = s.stamp(ctx, store.Write{}, stored, false)
 	}
 	if err == nil {
 		// After the tokens. Otherwise a whole Invalidate could fit in between, and we

@@ -96,7 +96,7 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *store.Rea
 		// Before the tokens are read: a retry that gets through in between would
 		// otherwise leave us with the old token and an empty queue.
 		if mayBeServed(r) && s.anyQueued(r.Stamp) {
-			*r = store.Reading{Entry: store.Entry{Kind: store.Deleting, Stuck: s.group.keys.Away(s.group.queue.Failure())}}
+			*r = store.Reading{Entry: store.Entry{Kind: store.Deleting, Stuck: s.retryIsStuck(r.Stamp)}}
 		}
 		for tag, stamped := range r.Stamp.All() {
 			if mayBeServed(r) && !settles(tag, stamped) {
@@ -111,15 +111,8 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *store.Rea
 		s.keepLocal(tickets, fetched)
 	}
 	for i := range n {
-		r := reading(i)
-		if !mayBeServed(r) {
-			continue
-		}
-		valid, err := matches(r.Stamp, fetched, hinted)
-		if err != nil {
-			*r = store.Reading{Err: err}
-		} else if !valid {
-			r.Kind = store.Invalidated
+		if r := reading(i); mayBeServed(r) {
+			s.judge(r, fetched, hinted)
 		}
 	}
 }
@@ -138,18 +131,37 @@ func (s *Store) anyQueued(stamp entry.Stamp) bool {
 	return false
 }
 
-// matches reports whether all the tokens in stamp are those that their tags have now.
-func matches(stamp entry.Stamp, tokens, fallback tokenSet) (valid bool, err error) {
-	valid = true
-	for tag, stamped := range stamp.All() {
+// retryIsStuck reports whether a server that a queued tag of stamp needs is away.
+func (s *Store) retryIsStuck(stamp entry.Stamp) bool {
+	keys, failure := s.group.keys, s.group.queue.Failure()
+	for tag := range stamp.All() {
+		if s.group.queue.Has(tag) && keys.Away(tag, failure) {
+			return true
+		}
+	}
+	return keys.LogAway(failure)
+}
+
+// judge changes r unless all the tokens in its stamp are those that their tags have now.
+// One that differs decides, even if another could not be read.
+func (s *Store) judge(r *store.Reading, tokens, fallback tokenSet) {
+	var failed store.Reading
+	for tag, stamped := range r.Stamp.All() {
 		token, known := tokens.find(tag)
 		if !known {
 			token, _ = fallback.find(tag)
 		}
-		if token.Err != nil {
-			return false, token.Err
+		switch {
+		case token.Err != nil:
+			// The entry's own server may be well, and so cannot tell callers to share a load.
+			failed.Stuck = failed.Stuck || s.keys.Away(tag, token.Err)
+			failed.Err = token.Err
+		case token.Value != stamped:
+			r.Kind = store.Invalidated
+			return
 		}
-		valid = valid && token.Value == stamped
 	}
-	return valid, nil
+	if failed.Err != nil {
+		*r = failed
+	}
 }

@@ -13,10 +13,10 @@ import (
 // stamp adds each item's Tags to its Stamp, and makes the keys of all its tags outlive it.
 // A tag that is in the Stamp already keeps its token, so that an entry which has been
 // invalidated since it was read stays so.
-func (s *Store) stamp(ctx context.Context, items []*store.Item, forWrite bool) error {
+func (s *Store) stamp(ctx context.Context, w store.Write, items []*store.Item, forWrite bool) error {
 	covers := map[entry.Tag]store.Cover{}
 	for _, item := range items {
-		life := s.KeyLife(max(item.Life, item.KeptLife))
+		life := s.KeyLife(expectedLife(w, item))
 		kept := tagsOf(item.Stamp)
 		item.Tags = slices.DeleteFunc(slices.Clone(item.Tags), func(tag entry.Tag) bool { return slices.Contains(kept, tag) })
 		if len(kept)+len(item.Tags) > Max {
@@ -79,13 +79,15 @@ func (s *Store) Put(ctx context.Context, w store.Write, items ...store.Item) []s
 		}
 		return s.Store.Put(ctx, w, part...)
 	}, 0)
+	if keepsLife(w) {
+		s.coverKeptLives(ctx, w, items, results)
+	}
 	return results
 }
 
 // prepare does all that must come before a write of items.
 func (s *Store) prepare(ctx context.Context, w store.Write, items []store.Item) error {
 	var tagged []*store.Item
-	var refs []store.Ref
 	for i := range items {
 		item := &items[i]
 		if len(item.Tags) == 0 && item.Stamp == "" {
@@ -95,15 +97,9 @@ func (s *Store) prepare(ctx context.Context, w store.Write, items []store.Item) 
 		if err := s.group.queue.Flush(ctx, item.Tags...); err != nil {
 			return err
 		}
-		tagged, refs = append(tagged, item), append(refs, item.Ref)
+		tagged = append(tagged, item)
 	}
-	// The other conditions are Update's, which has read the life already, and SetNX's, which keeps none.
-	if w.KeepLife && (w.If == store.Always || w.If == store.IfPresent) {
-		for i, reading := range s.Store.ReadMany(ctx, refs, store.Brief) {
-			tagged[i].KeptLife = reading.Life
-		}
-	}
-	return s.stamp(ctx, tagged, true)
+	return s.stamp(ctx, w, tagged, true)
 }
 
 // ReadForUpdate gives Invalidated for a value with a tag that is invalidated, or queued to be.
@@ -112,7 +108,7 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref store.Ref, ifLive bool) s
 	if s.group == nil || result.Kind != store.Value {
 		return result
 	}
-	switch checks, failures := s.checkStamps(ctx, []entry.Stamp{result.Stamp}, 0); {
+	switch checks, failures := s.checkStamps(ctx, []store.Reading{result.Reading}, 0); {
 	case failures[0] != nil:
 		return store.Result{Reading: store.Reading{Err: failures[0]}}
 	case checks[0].Invalid:
@@ -169,14 +165,14 @@ func (s *Store) untilChecked(
 	var checks []store.Check
 	for len(open) > 0 {
 		var unchecked []int
-		var stamps []entry.Stamp
+		var met []store.Reading
 		for j, result := range act(open, checks) {
 			results[open[j]] = result
 			if result.Outcome == store.Unchecked {
-				unchecked, stamps = append(unchecked, open[j]), append(stamps, result.Stamp)
+				unchecked, met = append(unchecked, open[j]), append(met, result.Reading)
 			}
 		}
-		found, failures := s.checkStamps(ctx, stamps, newLife)
+		found, failures := s.checkStamps(ctx, met, newLife)
 		open, checks = nil, nil
 		for j, i := range unchecked {
 			if failures[j] != nil {
@@ -188,23 +184,26 @@ func (s *Store) untilChecked(
 	}
 }
 
-// checkStamps returns a Check or an error for each stamp.
-func (s *Store) checkStamps(ctx context.Context, stamps []entry.Stamp, newLife time.Duration) ([]store.Check, []error) {
-	readings := make([]store.Reading, len(stamps))
+// checkStamps returns a Check or an error for each value or not-found, and may change them.
+func (s *Store) checkStamps(ctx context.Context, readings []store.Reading, newLife time.Duration) ([]store.Check, []error) {
+	reading := func(i int) *store.Reading { return &readings[i] }
+	checks, failures := make([]store.Check, len(readings)), make([]error, len(readings))
+	for i := range readings {
+		checks[i].Stamp = readings[i].Stamp
+	}
+	if newLife == store.Forever {
+		// Otherwise the other tags of an invalidated entry would keep their keys for ever.
+		s.check(ctx, len(readings), reading, tokenSet{}, false)
+	}
 	var covers []store.Cover
-	for i, stamp := range stamps {
-		readings[i].Entry = store.Entry{Kind: store.Value, Stamp: stamp}
-		if newLife == 0 || s.anyQueued(stamp) {
-			continue
-		}
-		for tag := range stamp.All() {
-			covers = append(covers, store.Cover{Tag: tag, Life: s.KeyLife(newLife)})
+	for _, r := range readings {
+		if newLife != 0 && r.Kind == store.Value && !s.anyQueued(r.Stamp) {
+			covers = s.appendCovers(covers, r.Stamp, newLife)
 		}
 	}
-	s.check(ctx, len(readings), func(i int) *store.Reading { return &readings[i] }, s.cover(ctx, covers, true), true)
-	checks, failures := make([]store.Check, len(stamps)), make([]error, len(stamps))
-	for i, reading := range readings {
-		checks[i], failures[i] = store.Check{Stamp: stamps[i], Invalid: reading.Kind != store.Value}, reading.Err
+	s.check(ctx, len(readings), reading, s.cover(ctx, covers, true), true)
+	for i := range readings {
+		checks[i].Invalid, failures[i] = !mayBeServed(&readings[i]), readings[i].Err
 	}
 	return checks, failures
 }
