@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -134,7 +135,7 @@ func (c *KeyedCache[K, T]) GetOrLoad(ctx context.Context, key K, load func(ctx c
 
 // GetMany is [Typed.GetMany].
 func (c *KeyedCache[K, T]) GetMany(ctx context.Context, keys []K) (map[K]T, error) {
-	if err := c.check(ctx, "GetMany"); err != nil {
+	if err := c.check(ctx, "GetMany", keys...); err != nil {
 		return nil, err
 	}
 	names := c.namesOf(keys)
@@ -167,7 +168,7 @@ func (c *KeyedCache[K, T]) SetMany(ctx context.Context, values map[K]T, opts ...
 func (c *KeyedCache[K, T]) GetManyOrLoad(
 	ctx context.Context, keys []K, load func(ctx context.Context, missing []K) (map[K]T, error), opts ...Option,
 ) (map[K]T, error) {
-	if err := c.check(ctx, "GetManyOrLoad"); err != nil {
+	if err := c.check(ctx, "GetManyOrLoad", keys...); err != nil {
 		return nil, err
 	}
 	names := c.namesOf(keys)
@@ -230,13 +231,15 @@ func byKey[K comparable, T any](keys []K, names []string, byName map[string]T) m
 	return values
 }
 
-// check stands in for an error of Keyed, which returns none.
-func (c *KeyedCache[K, T]) check(ctx context.Context, op string) error {
+// check stands in for an error of Keyed, which returns none. mapKeys are to go into a map.
+func (c *KeyedCache[K, T]) check(ctx context.Context, op string, mapKeys ...K) error {
 	switch {
 	case c.cache == nil:
 		return &OpError{Op: op, Err: errors.New("the cache that Keyed was given is nil")}
 	case c.key == nil:
 		return c.refuse(ctx, op, "", errors.New("the key function that Keyed was given is nil"))
+	case slices.ContainsFunc(mapKeys, func(key K) bool { return !reflect.ValueOf(&key).Elem().Comparable() }):
+		return c.refuse(ctx, op, "", errors.New("a key holds a slice, a map or a function, and so cannot be the key of a map"))
 	}
 	return nil
 }

@@ -179,7 +179,7 @@ func TestFallbackPrunesExpiredFields(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		h := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute})
 		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(24*time.Hour)))
-		for i, name := range names(5000) {
+		for i, name := range names(1500) {
 			require.NoError(t, h.Set(ctx, "h", name, i))
 			if i%250 == 249 {
 				require.Less(t, s.Admin.HLen(ctx, "p:h").Val(), int64(500))

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"fmt"
 	"reflect"
 	"slices"
 	"strconv"
@@ -101,4 +102,11 @@ func TestJoinKeyNeverGivesOneKeyForDifferentParts(t *testing.T) {
 		}
 	}
 	extend(nil)
+}
+
+func TestAKeyThatNoMapCanHoldIsAnError(t *testing.T) {
+	c := typedcache.Keyed(newTyped[int](t, cachetest.New(t).Client(), opts{}), func(key any) string { return fmt.Sprint(key) })
+	require.NoError(t, c.Set(ctx, []int{1}, 1))
+	require.ErrorContains(t, errOf(c.GetMany(ctx, []any{nil, []int{1}})), "slice")
+	assert.Equal(t, ok(map[any]int{"[1]": 1}), is(c.GetMany(ctx, []any{nil, "[1]"})))
 }

@@ -48,7 +48,7 @@ func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
 }
 
 func TestWaitersHoldNoStalePayload(t *testing.T) {
-	const waiters, size = 16, 900 << 10
+	const waiters, size = 48, 900 << 10
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		o := opts{StaleIfError: time.Hour, Codec: codec.Raw{}}

@@ -38,6 +38,7 @@ type Tier struct {
 	Config
 	conn  *conn.Conn
 	items *otter.Cache[string, Entry]
+	index *index
 	tasks *tasks.Group
 	links sync.Map // *redis.Client to *link
 
@@ -52,6 +53,8 @@ type Entry interface{ item() *Item }
 
 // Item is the Tier's own part of an Entry.
 type Item struct {
+	name    string // its key
+	entry   Entry  // that embeds it
 	expires time.Time
 	weight  uint32
 	epoch   *epoch
@@ -80,9 +83,11 @@ type stripe struct {
 
 // New returns a Tier, and starts its link if the server is known already.
 func New(c *conn.Conn, config Config) (*Tier, error) {
+	index := newIndex(config.MaxBytes)
 	items, err := otter.New(&otter.Options[string, Entry]{
-		MaximumWeight: uint64(config.MaxBytes),
-		Weigher:       func(_ string, e Entry) uint32 { return e.item().weight },
+		OnAtomicDeletion: index.remove,
+		MaximumWeight:    uint64(config.MaxBytes),
+		Weigher:          func(_ string, e Entry) uint32 { return e.item().weight },
 		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, Entry]) time.Duration {
 			return max(time.Until(e.Value.item().expires), 1) // otter takes 0 or less for never
 		}),
@@ -93,7 +98,7 @@ func New(c *conn.Conn, config Config) (*Tier, error) {
 	// The links' heartbeats do the work of otter's own goroutine, so that a tier
 	// without links has none, and nothing is left running after its client is closed.
 	items.StopAllGoroutines()
-	t := &Tier{Config: config, conn: c, items: items, tasks: tasks.New(), seed: maphash.MakeSeed()}
+	t := &Tier{Config: config, conn: c, items: items, index: index, tasks: tasks.New(), seed: maphash.MakeSeed()}
 	if c.Single() {
 		t.Begin("")
 	}
@@ -112,6 +117,9 @@ func (t *Tier) Close() {
 func (t *Tier) Get(key string) Entry {
 	if t == nil {
 		return nil
+	}
+	if it := t.index.find(key); it != nil && time.Until(it.expires) > 0 && t.watches(it.epoch, key) {
+		return it.entry
 	}
 	if e, ok := t.items.GetIfPresent(key); ok && t.watches(e.item().epoch, key) {
 		return e
@@ -173,7 +181,9 @@ func (t *Tier) Fill(ticket Ticket, key string, e Entry, size int, life time.Dura
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.drops.Load() == ticket.drops && t.watches(ticket.epoch, key) && time.Until(it.expires) > 0 {
-		t.items.Set(it.own(key), e)
+		it.name, it.entry = it.own(key), e
+		t.index.add(it)
+		t.items.Set(it.name, e)
 	}
 }
 

@@ -9,10 +9,12 @@ import (
 
 // DeleteKeys deletes whole keys, and returns those that it may not have, with the first error.
 func (s *Store) DeleteKeys(ctx context.Context, keys []string) (left []string, err error) {
+	sent := s.deletes.Now()
 	for i, failure := range s.sendDeletes(ctx, keys) {
-		if failure != nil {
-			left = append(left, keys[i])
-			err = cmp.Or(err, failure)
+		if failure == nil {
+			s.deletes.Remove(keys[i], sent)
+		} else {
+			left, err = append(left, keys[i]), cmp.Or(err, failure)
 		}
 	}
 	return left, err

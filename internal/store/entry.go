@@ -46,7 +46,7 @@ type Entry struct {
 	Refresh    Refresh
 	Brief      bool // Payload was left out
 	Redirected bool // as in conn.Reply
-	Stuck      bool // it is Deleting because Redis is away or refuses
+	Stuck      bool // it is Deleting, or its tags are unreadable, because Redis is away or refuses
 	Payload    string
 	Token      string // of the load that holds the lease
 	Stamp      entry.Stamp
@@ -59,7 +59,7 @@ func (e *Entry) Leased() bool { return e.Kind == Lease || e.Kind == Stale && e.R
 // Digest identifies e, which must not be Brief, in a later LeaseRequest or Write.
 func (e *Entry) Digest() string { return entry.Digest(e.Token, e.Stamp, e.Payload) }
 
-// Reading is the answer to a read. If the command failed, Entry is zero.
+// Reading is the answer to a read. If the command failed, Entry has at most Stuck.
 type Reading struct {
 	Entry
 	Err error
