@@ -10,14 +10,19 @@ const maxFew = 32
 
 // DoFew is DoMany for a handful of light commands, which may share their round trip with
 // those of other calls. inOrder says that one server ran them in their order, or at once.
+// Other goroutines get only copies of cmds, which can thus be on the caller's stack.
 func (c *Conn) DoFew(ctx context.Context, cmds []Cmd) (replies []Reply, inOrder bool) {
 	if len(cmds) < 2 || len(cmds) > maxFew || !c.shares {
-		return c.DoMany(ctx, cmds), false
+		return c.DoMany(ctx, slices.Clone(cmds)), false
 	}
 	if c.single {
 		return c.root.doFew(ctx, cmds)
 	}
-	replies = make([]Reply, len(cmds))
+	return c.doFewOnEachNode(ctx, slices.Clone(cmds)), false
+}
+
+func (c *Conn) doFewOnEachNode(ctx context.Context, cmds []Cmd) []Reply {
+	replies := make([]Reply, len(cmds))
 	c.onEachNode(cmds, func(n *node, indexes []int) {
 		part := make([]Cmd, len(indexes))
 		for j, i := range indexes {
@@ -28,7 +33,7 @@ func (c *Conn) DoFew(ctx context.Context, cmds []Cmd) (replies []Reply, inOrder 
 			replies[i] = got[j]
 		}
 	})
-	return replies, false
+	return replies
 }
 
 // doFew may change cmds.
@@ -49,7 +54,7 @@ func (n *node) doFew(ctx context.Context, cmds []Cmd) (replies []Reply, inOrder 
 		for i := range cmds {
 			cmds[i].replySize, cmds[i].knowledge, cmds[i].work = 0, known, 0
 		}
-		return n.conn.DoMany(ctx, cmds), false
+		return n.conn.DoMany(ctx, slices.Clone(cmds)), false
 	}
 	// A batch sends its MGET last, so only commands that can be merged may follow one that is.
 	inOrder = n.merges.Load() && cmds[len(cmds)-1].Flags&Merge != 0

@@ -33,6 +33,7 @@ type link struct {
 	report func(error)
 	drop   func(key string)
 	sweep  func() // frees the entries of ended epochs
+	ended  func() // an epoch has
 	tidy   func() // frees expired entries
 	gone   func() // the server's client is closed, so the link will not come back
 
@@ -97,6 +98,7 @@ func (l *link) restart() {
 func (l *link) replace(next *epoch) {
 	if l.epoch != nil {
 		l.epoch.over.Store(true)
+		l.ended()
 	}
 	l.epoch = next
 }

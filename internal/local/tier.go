@@ -45,6 +45,7 @@ type Tier struct {
 	seed    maphash.Seed
 	stripes [stripes]stripe
 	warned  sync.Once
+	losses  atomic.Uint64 // drops, and ends of epochs
 }
 
 // Entry is a pointer to a struct that embeds an Item. A type parameter in its
@@ -165,7 +166,7 @@ func (t *Tier) linkTo(server *redis.Client) *link {
 	if !ok {
 		l, _ = t.links.LoadOrStore(server, &link{
 			server: server, prefix: t.Prefix, tasks: t.tasks, report: t.Report,
-			drop: t.Drop, sweep: t.sweep, tidy: t.items.CleanUp, gone: func() { t.links.Delete(server) },
+			drop: t.Drop, sweep: t.sweep, ended: t.noteLoss, tidy: t.items.CleanUp, gone: func() { t.links.Delete(server) },
 		})
 	}
 	return l.(*link)
@@ -197,7 +198,10 @@ func (t *Tier) Drop(key string) {
 	defer s.mu.Unlock()
 	s.drops.Add(1)
 	t.items.Invalidate(key)
+	t.noteLoss()
 }
+
+func (t *Tier) noteLoss() { t.losses.Add(1) }
 
 // DropAll is Drop for every key.
 func (t *Tier) DropAll() {

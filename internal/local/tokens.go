@@ -2,6 +2,7 @@ package local
 
 import (
 	"strings"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/typedcache/typedcache/internal/entry"
@@ -49,12 +50,22 @@ func localStampOf(stamp entry.Stamp) localStamp {
 	return localStamp(pairs.String())
 }
 
-// holdsTokens reports whether an entry with that stamp is known to be valid.
-func (t *Tier) holdsTokens(stamp localStamp) bool {
+// holdsTokens reports whether an entry with that stamp is known to be valid. confirmed is
+// the entry's own note of when that was last found, as one more than the tier's losses.
+func (t *Tier) holdsTokens(stamp localStamp, confirmed *atomic.Uint64) bool {
+	if stamp == "" {
+		return true
+	}
+	// Among several servers a token can move without any loss, and a tier that evicts must see each use.
+	now := t.losses.Load() + 1
+	if confirmed.Load() == now && t.conn.Single() && !t.index.off.Load() {
+		return true
+	}
 	for rest := string(stamp); rest != ""; rest = rest[localPairSize:] {
 		if !t.holdsToken(rest[:nameSize], rest[nameSize:localPairSize]) {
 			return false
 		}
 	}
+	confirmed.Store(now)
 	return true
 }

@@ -2,6 +2,7 @@ package local
 
 import (
 	"reflect"
+	"sync/atomic"
 
 	"github.com/typedcache/typedcache/internal/clone"
 	"github.com/typedcache/typedcache/internal/payload"
@@ -21,10 +22,11 @@ type Values[T any] struct {
 // held is a value, as a payload or decoded, or a remembered not-found.
 type held[T any] struct {
 	Item
-	notFound bool
-	value    T
-	payload  string
-	stamp    localStamp
+	stamp     localStamp
+	confirmed atomic.Uint64 // see holdsTokens
+	notFound  bool
+	value     T
+	payload   string
 }
 
 // NewValues returns Values on tier, which are valid while tokens holds the tokens of their
@@ -44,7 +46,7 @@ func NewValues[T any](tier, tokens *Tier, coder *payload.Coder[T], shared bool) 
 func (v *Values[T]) Lookup(key string, value *T) store.Kind {
 	h, ok := v.Get(key).(*held[T])
 	switch {
-	case !ok, !v.tokens.holdsTokens(h.stamp):
+	case !ok, !v.tokens.holdsTokens(h.stamp, &h.confirmed):
 		return store.Absent
 	case h.notFound:
 		return store.NotFound

@@ -56,14 +56,16 @@ type Token struct {
 
 // Tokens reads the tokens of tags.
 func (k TagKeys) Tokens(ctx context.Context, tags []entry.Tag) []Token {
-	replies, _ := k.Conn.DoFew(ctx, k.getCmds(tags))
+	replies, _ := k.Conn.DoFew(ctx, k.appendGets(make([]conn.Cmd, 0, usualCmds), tags))
 	return tokensOf(replies)
 }
 
-func (k TagKeys) getCmds(tags []entry.Tag) []conn.Cmd {
-	cmds := make([]conn.Cmd, len(tags))
-	for i, tag := range tags {
-		cmds[i] = conn.Cmd{Name: "get", Key: k.keyOf(tag), Flags: conn.Merge | conn.ReadOnly}
+// usualCmds is room for an entry and a few tags. A slice of a constant size can stay on the stack.
+const usualCmds = 4
+
+func (k TagKeys) appendGets(cmds []conn.Cmd, tags []entry.Tag) []conn.Cmd {
+	for _, tag := range tags {
+		cmds = append(cmds, conn.Cmd{Name: "get", Key: k.keyOf(tag), Flags: conn.Merge | conn.ReadOnly})
 	}
 	return cmds
 }
@@ -220,9 +222,25 @@ func (s *Store) ReadWithTokens(
 	if k.Conn != s.conn || len(tags) == 0 {
 		return s.ReadMany(ctx, refs, detail), nil, false
 	}
-	r := riders{cmds: k.getCmds(tags)}
+	r := riders{cmds: k.appendGets(nil, tags)}
 	readings = s.readMany(ctx, refs, detail, &r)
 	return readings, tokensOf(r.replies), r.last
+}
+
+// ReadOneWithTokens is ReadWithTokens for one entry, which it spares the lists of a batch.
+func (s *Store) ReadOneWithTokens(
+	ctx context.Context, ref Ref, detail Detail, k TagKeys, tags []entry.Tag,
+) (reading Reading, tokens []Token, tokensLast bool) {
+	if k.Conn != s.conn || len(tags) == 0 || s.deleting(ref) || s.needsScript(detail) {
+		return s.Read(ctx, ref, detail), nil, false
+	}
+	get := s.getCmd(ref, detail)
+	replies, inOrder := s.conn.DoFew(ctx, k.appendGets(append(make([]conn.Cmd, 0, usualCmds), get), tags))
+	reading, whole := s.plain(&get, replies[0])
+	if !whole {
+		reading, inOrder = s.Read(ctx, ref, WithLife), false
+	}
+	return reading, tokensOf(replies[1:]), inOrder
 }
 
 // AcquireWithMark is Acquire that also marks the log, and keeps it for logLife.

@@ -1,6 +1,7 @@
 package tags
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -81,4 +82,4 @@ func distinct(tags []entry.Tag) []entry.Tag {
 	return slices.Compact(tags)
 }
 
-func compare(a, b entry.Tag) int { return slices.Compare(a[:], b[:]) }
+func compare(a, b entry.Tag) int { return bytes.Compare(a[:], b[:]) }

@@ -44,7 +44,13 @@ func (s *Store) Read(ctx context.Context, ref store.Ref, detail store.Detail, hi
 	if s.group == nil {
 		return s.Store.Read(ctx, ref, detail)
 	}
-	return s.ReadHinted(ctx, []store.Ref{ref}, detail, hints)[0]
+	hints = s.usable(hints)
+	tickets := s.beginLocal(hints)
+	reading, tokens, tokensLast := s.ReadOneWithTokens(ctx, ref, detail, s.keys, hints)
+	hinted := tokenSet{hints[:len(tokens)], tokens}
+	s.keepLocal(tickets, hinted)
+	s.check(ctx, 1, func(int) *store.Reading { return &reading }, hinted, tokensLast)
+	return reading
 }
 
 // ReadMany returns an entry for each ref.
@@ -57,15 +63,21 @@ func (s *Store) ReadHinted(ctx context.Context, refs []store.Ref, detail store.D
 	if s.group == nil {
 		return s.Store.ReadMany(ctx, refs, detail)
 	}
-	if slices.ContainsFunc(hints, s.group.queue.Has) {
-		hints = nil
-	}
+	hints = s.usable(hints)
 	tickets := s.beginLocal(hints)
 	readings, tokens, tokensLast := s.ReadWithTokens(ctx, refs, detail, s.keys, hints)
 	hinted := tokenSet{hints[:len(tokens)], tokens}
 	s.keepLocal(tickets, hinted)
 	s.check(ctx, len(readings), func(i int) *store.Reading { return &readings[i] }, hinted, tokensLast)
 	return readings
+}
+
+// usable drops hints of which one is queued: its token may be read just before a retry deletes it.
+func (s *Store) usable(hints []entry.Tag) []entry.Tag {
+	if slices.ContainsFunc(hints, s.group.queue.Has) {
+		return nil
+	}
+	return hints
 }
 
 // tokenSet is sorted tags with their tokens.
