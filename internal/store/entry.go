@@ -139,6 +139,9 @@ const (
 	briefAt
 )
 
+// doneNatively is Done from lua/quick/set.lua, on a server that expires fields.
+const doneNatively = -1
+
 // result reads the reply of a script that includes lua/state.lua.
 func (s *Store) result(reply conn.Reply) Result {
 	if reply.Err != nil {
@@ -146,6 +149,10 @@ func (s *Store) result(reply conn.Reply) Result {
 	}
 	switch alone := reply.Val.(type) {
 	case int64:
+		if alone == doneNatively {
+			s.learn(int64(1))
+			return Result{Outcome: Done}
+		}
 		return Result{Outcome: Outcome(alone)}
 	case string: // of lua/quick/getex.lua
 		parsed := entry.Parse(alone)

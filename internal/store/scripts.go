@@ -26,14 +26,10 @@ var (
 	measureScript = script(nil, "measure")
 	fetchScript   = script([]string{"clock", "native"}, "fetch")
 
-	quickGetExScript = quick("getex", "expire")
-	quickSetScript   = quick("set", "write")
+	// These are fieldScripts.expire and write, with a short cut for their usual case.
+	quickGetExScript = script([]string{"quick/getex", "clock", "quick/common", "quick/getex_fallback", "native", "frame", "field", "state"}, "expire")
+	quickSetScript   = script([]string{"clock", "quick/common", "quick/set", "native", "frame", "field", "state"}, "write")
 )
-
-// quick is one of fieldScripts that begins with a short cut for its usual case.
-func quick(shortCut, main string) *conn.Script {
-	return script([]string{"clock", "quick/common", "quick/" + shortCut, "native", "frame", "field", "state"}, main)
-}
 
 // family builds the scripts on parts. Those that act on a value also begin with guards.
 func family(guards []string, parts ...string) *scripts {

@@ -14,12 +14,11 @@ import (
 
 var (
 	// The scripts that touch no single value leave out field.lua, and its question to the server.
-	sessionReadParts   = []string{"clock", "session/record"}
 	sessionRecordParts = []string{"clock", "frame", "session/record", "session/change"}
 	sessionValueParts  = []string{"clock", "native", "frame", "field", "session/record", "session/change", "session/data"}
 
-	sessionLoadScript     = script(sessionReadParts, "session/load")
-	sessionDescribeScript = script(sessionReadParts, "session/describe")
+	sessionLoadScript     = script([]string{"clock", "quick/session", "session/record"}, "session/load")
+	sessionDescribeScript = script([]string{"clock", "session/record"}, "session/describe")
 	sessionRotateScript   = script(sessionRecordParts, "session/rotate")
 	sessionSealScript     = script(sessionRecordParts, "session/seal")
 	sessionWithdrawScript = script(sessionRecordParts, "session/withdraw")

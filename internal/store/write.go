@@ -147,7 +147,7 @@ func (s *Store) Persist(ctx context.Context, ref Ref, check Check) Result {
 func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
 	cmd := s.expireCmd(ref, life, "read", check, 0)
 	if s.Layout != Keys && life != Forever {
-		cmd.Script = quickGetExScript
+		cmd.Script, cmd.Args[0] = quickGetExScript, string(s.readLayout())
 	}
 	return s.change(ctx, ref, s.returningValue(cmd))
 }

@@ -1,21 +1,31 @@
 -- Set of one field, where no NoExpiry field is replaced and nothing is seen to need pruning.
 -- Arguments  those of write.lua, with the condition 'always' and a life that is not NoExpiry or kept
--- Reply      DONE, in a report if that tells of field expiry
+-- Reply      DONE, or DONE_NATIVELY
 
-local written_as = form()
-if written_as then
-  local must_be_live, name, ms, raw = ARGV[3] == '1', ARGV[4], ARGV[7], ARGV[9]
-  local natively, key_ttl = written_as == 'n', redis.call('PTTL', KEYS[1])
-  local usual = key_ttl ~= -1 or natively and redis.call('HPTTL', KEYS[1], 'FIELDS', '1', name)[1] ~= -1
+if redis.acl_check_cmd then
+  local DONE, DONE_NATIVELY = 1, -1
+  local layout, must_be_live, name, ms, raw = ARGV[1], ARGV[3] == '1', ARGV[4], ARGV[7], ARGV[9]
 
-  -- A live value shows that the hash is live. An expired one starts the pruning.
+  -- The check raises an error for a command that the server lacks, much sooner than a call would.
+  local natively, usual = false, true
+  if layout ~= 'f' then
+    local known, allowed = pcall(redis.acl_check_cmd, 'HPEXPIRE', KEYS[1], '1', 'FIELDS', '1', 'f')
+    natively, usual = known, known and allowed or not known and layout == 'a'
+  end
+
+  local key_ttl = redis.call('PTTL', KEYS[1])
+  local own_ttl = usual and natively and key_ttl == -1 and redis.call('HPTTL', KEYS[1], 'FIELDS', '1', name)[1]
+  local raises_key_ttl = (key_ttl >= 0 or not natively) and key_ttl < tonumber(ms)
+  if key_ttl == -1 then usual = own_ttl and own_ttl ~= -1 end
+  if usual and raises_key_ttl then usual = redis.acl_check_cmd('PEXPIRE', KEYS[1], ms) end
+
+  -- Any live value shows that the hash is live. An expired one starts the pruning.
   if usual and (must_be_live or not natively and key_ttl ~= -2) then
-    local sample = redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
-    local deadline = sample and string.match(sample, WITH_DEADLINE)
-    if deadline then
-      usual = tonumber(deadline) > now()
-    else
-      usual = sample and (string.byte(sample) ~= 193 or string.sub(sample, 1, 4) == '\193\1vs')
+    local sample = own_ttl and own_ttl > 0 and redis.call('HGET', KEYS[1], name) or redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
+    if not sample then
+      usual = false
+    elseif string.byte(sample) == 193 and string.sub(sample, 1, 4) ~= '\193\1vs' then
+      usual = tonumber(string.match(sample, WITH_DEADLINE) or 0) > now()
     end
   end
 
@@ -26,9 +36,7 @@ if written_as then
     else
       redis.call('HSET', KEYS[1], name, with_deadline(ms, string.byte(raw) == 193 and string.sub(raw, 4) or '\0' .. raw))
     end
-    local key_must_cover = key_ttl >= 0 or not natively
-    if key_must_cover and key_ttl < tonumber(ms) then redis.call('PEXPIRE', KEYS[1], ms) end
-    local DONE, HAS_FIELD_EXPIRY, ABSENT = 1, 1, 0
-    return natively and {DONE, HAS_FIELD_EXPIRY, ABSENT} or DONE
+    if raises_key_ttl then redis.call('PEXPIRE', KEYS[1], ms) end
+    return natively and DONE_NATIVELY or DONE
   end
 end

@@ -36,9 +36,6 @@ end
 
 local function is_listed(member) return redis.call('ZSCORE', KEYS[2], member) end
 
--- The ID and the score of the user's most recently used session.
-local function latest_use() return unpack(redis.call('ZRANGE', KEYS[2], '-1', '-1', 'WITHSCORES')) end
-
 local function is_current(record) return string.find(record.secrets, digest, 1, true) end
 
 local function was_rotated(record)
@@ -53,11 +50,7 @@ local function check_token()
   local current = is_current(record)
   if not current and not was_rotated(record) then return 'unknown' end
   if record.stage then return 'replaced', record end
-  if record.user then
-    local latest_id, score = latest_use() -- usually this one, which spares a lookup
-    if latest_id ~= id and not is_listed(id) then return 'unknown' end
-    record.top_score = score
-  end
+  if record.user and not is_listed(id) then return 'unknown' end
   return current and 'live' or 'replaced', record
 end
 
@@ -69,8 +62,8 @@ local function renew_hash(record)
 end
 
 -- Scores never tie, so that uses within one millisecond keep their order.
-local function touch_index(top_score)
-  local latest = tonumber(top_score or ({latest_use()})[2] or 0)
+local function touch_index()
+  local latest = tonumber(redis.call('ZRANGE', KEYS[2], '-1', '-1', 'WITHSCORES')[2] or 0)
   redis.call('ZADD', KEYS[2], int(math.max(now() * 1000, latest + 1)), id)
 end
 
@@ -78,7 +71,7 @@ end
 -- writing if its first write needs no memory, so PEXPIRE comes before ZADD.
 local function renew(record)
   local ttl = renew_hash(record)
-  if record.user then touch_index(record.top_score) end
+  if record.user then touch_index() end
   return ttl
 end
 
