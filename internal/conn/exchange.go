@@ -10,10 +10,19 @@ import (
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
+// An exchange ends at its deadline. If it is this much later before we find out, this process
+// has not been running, as behind thousands of goroutines, and the server may well have answered.
+const stalled = 50 * time.Millisecond
+
 // exchange sends cmds, tells the breaker and maps the errors. Its own error
 // means that the node answered none of them.
 func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
 	replies, err := n.send(ctx, deadline, cmds)
+	if timedOut(err) && time.Since(deadline) > stalled {
+		deadline = time.Now().Add(n.conn.timeout)
+		n.resendAfterStall(ctx, deadline, cmds, replies)
+		err = silence(replies)
+	}
 	if len(cmds) > 1 && slices.ContainsFunc(replies, func(r Reply) bool { return hungUp(r.Err) }) {
 		n.isolate(ctx, deadline, cmds, replies)
 		err = silence(replies)
@@ -29,6 +38,16 @@ func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]
 		}
 	}
 	return replies, n.conn.explain(ctx, err)
+}
+
+// resendAfterStall leaves out writes, which could land twice with a delete in between.
+func (n *node) resendAfterStall(ctx context.Context, deadline time.Time, cmds []Cmd, replies []Reply) {
+	sendAgain(ctx, cmds, replies,
+		func(i int) bool { return cmds[i].Flags&(NoResend|IgnoreBreaker) == 0 },
+		func(again []Cmd) []Reply {
+			got, _ := n.send(ctx, deadline, again)
+			return got
+		})
 }
 
 // isolate follows a hang-up on several commands. If the node still answers, one of

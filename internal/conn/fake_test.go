@@ -26,9 +26,10 @@ type fake struct {
 	mu      sync.Mutex
 	values  map[string]string
 	latency time.Duration
-	rate    int    // bytes a second, shared by all exchanges; 0 means no limit
-	frozen  bool   // nothing is answered
-	poison  string // a key on which the server hangs up
+	rate    int           // bytes a second, shared by all exchanges; 0 means no limit
+	frozen  bool          // nothing is answered
+	stall   time.Duration // for which the process stands still in the next exchange
+	poison  string        // a key on which the server hangs up
 
 	trips          [][]string // "name key…" for each command of each exchange
 	exchanges      int        // in flight
@@ -81,7 +82,10 @@ func (f *fake) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error
 	f.trips = append(f.trips, trip)
 	f.exchanges, f.inFlight = f.exchanges+1, f.inFlight+size
 	f.peak = max(f.peak, f.inFlight)
+	stall := f.stall
+	f.stall = 0
 	f.mu.Unlock()
+	time.Sleep(stall)
 	defer f.set(func() { f.exchanges, f.inFlight = f.exchanges-1, f.inFlight-size })
 
 	if err := f.travel(ctx, size); err != nil {

@@ -169,6 +169,15 @@ func TestTheWaitInTheQueueIsBounded(t *testing.T) {
 	})
 }
 
+func TestAReadOutlastsAStallOfTheProcessButAWriteIsNotResent(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		f.values["k"], f.stall = "v", 2*time.Second
+		assert.Equal(t, Reply{Val: "v"}, f.Do(ctx, get("k")))
+		f.set(func() { f.stall = 2 * time.Second })
+		assert.ErrorIs(t, f.Do(ctx, set("k", 1)).Err, errs.ErrUnavailable)
+	})
+}
+
 func TestAFrozenServerHoldsNoQueuedCallForLong(t *testing.T) {
 	withFake(t, time.Second, func(t *testing.T, f *fake) {
 		f.frozen = true

@@ -15,13 +15,9 @@ import (
 	"github.com/typedcache/typedcache/internal/tasks"
 )
 
-// maxRoomyFlights is how many flights get a large stack at once. It makes a flight a tenth
-// faster, but thousands that wait for slow loaders would pay more in memory.
-const maxRoomyFlights = 256
-
 // flight is one run of a loader, from the wait for its turn to the settling of its leases.
 //
-// All of that happens on one goroutine, whose stack is most of what a flight costs. A
+// All of that happens on one goroutine, unless the flight is in a crowd (crowd.go). A
 // loader may never return, so its waiters are freed by end, which LoadTimeout and
 // Close call too.
 type flight struct {
@@ -33,6 +29,7 @@ type flight struct {
 	outer      *flight // whose loader started this one
 	ifLive     bool
 	background bool
+	inCrowd    bool
 
 	refs     []store.Ref
 	requests []store.LeaseRequest // for the first refs; the others load without a lease
@@ -120,11 +117,12 @@ func (l *Loader) launch(f *flight, nested bool) {
 			l.refreshing[ref] = true
 		}
 	}
-	go f.fly(queue, len(l.flights) <= maxRoomyFlights)
+	f.inCrowd = len(l.flights) > crowdSize
+	go f.fly(queue)
 }
 
-func (f *flight) fly(queue context.Context, roomy bool) {
-	if roomy {
+func (f *flight) fly(queue context.Context) {
+	if !f.inCrowd {
 		tasks.GrowStack()
 	}
 	if queue != nil {
@@ -139,7 +137,11 @@ func (f *flight) fly(queue context.Context, roomy bool) {
 		f.finish()
 		return
 	}
-	f.run(refs)
+	if f.inCrowd {
+		go f.run(refs)
+	} else {
+		f.run(refs)
+	}
 }
 
 func (f *flight) failAll(err error) {
@@ -220,9 +222,8 @@ func (f *flight) record(results []Result, err error) (failure error) {
 	return failure
 }
 
-// finish frees the waiters, settles the leases and ends the flight's task.
+// finish frees the waiters, and goes on to land.
 func (f *flight) finish() {
-	defer f.Tasks.Leave()
 	f.mu.Lock()
 	f.releaseTurn()
 	f.withdraw()
@@ -230,7 +231,19 @@ func (f *flight) finish() {
 	close(f.done)
 	f.mu.Unlock()
 
+	if f.inCrowd {
+		go f.land(unheard)
+	} else {
+		f.land(unheard)
+	}
+}
+
+// land settles the leases and ends the flight's task. unheard says that no caller hears of a failure.
+func (f *flight) land(unheard bool) {
+	defer f.Tasks.Leave()
+	leave := f.takePlace(context.Background())
 	f.settle()
+	leave()
 	if unheard {
 		f.reportFailure()
 	}

@@ -14,7 +14,7 @@ const (
 	minLeaseLife = 3 * time.Second
 	// lifePerLease lengthens a cache's leases by the time that taking, renewing or
 	// settling all of them may need.
-	lifePerLease = 100 * time.Microsecond
+	lifePerLease = 200 * time.Microsecond
 	// renewalTick is how often a cache looks for leases to renew, which it then sends together.
 	renewalTick = 250 * time.Millisecond
 	// orphanLife ends the tries to release a lease. By then one that reached the server has long lapsed.
@@ -36,7 +36,9 @@ func (f *flight) acquire(waitedForTurn bool) (toLoad []store.Ref) {
 			ctx, cancel = f.HalfTime(ctx, f.caller)
 			defer cancel()
 		}
+		leave := f.takePlace(ctx)
 		f.requestLeases(ctx)
+		leave()
 	}
 	loads := len(f.refs) > len(f.requests)
 	for i := range f.requests {

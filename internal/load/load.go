@@ -104,6 +104,7 @@ type Loader struct {
 	tokens  atomic.Uint64
 	clock   atomic.Uint64
 	turns   *semaphore.Weighted // nil without MaxLoads
+	places  chan struct{}       // holds a value for each flight of a crowd that is at the Store
 	poller  *poller
 	orphans *retry.Queue[orphan]
 
@@ -128,6 +129,7 @@ func New(config Config) *Loader {
 	l := &Loader{
 		Config:     config,
 		id:         rand.Text()[:16],
+		places:     make(chan struct{}, maxPlaces),
 		flights:    map[string]*flight{},
 		queued:     map[queueKey]*flight{},
 		localLocks: map[store.Ref]*flight{},
