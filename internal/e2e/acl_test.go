@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
@@ -30,7 +31,7 @@ func TestDocumentedACLRightsAreEnough(t *testing.T) {
 		require.NoError(t, told.all())
 
 		if p.hashed() && p.Name != "redis-6.2" {
-			p.Do("acl", "setuser", "app", "-pexpire")
+			p.Do("acl", "setuser", "app", map[bool]string{true: "-hpexpire", false: "-pexpire"}[p.mode == typedcache.HashNative])
 			require.Error(t, c.Set(ctx, "k", 1))
 			assert.Zero(t, p.Admin.DBSize(ctx).Val(), "a field was left without expiry")
 		}

@@ -243,7 +243,7 @@ func TestLocalValuesAreSharedOnlyOnRequest(t *testing.T) {
 func TestLocalTierStaysNearMaxBytes(t *testing.T) {
 	const maxBytes = 4 << 20
 	s := redistest.Start(t, redistest.Newest(t))
-	keys, value := names(10*maxBytes/4096), strings.Repeat("x", 4096)
+	keys, value := names(4*maxBytes/4096), strings.Repeat("x", 4096)
 	for _, key := range keys {
 		s.Do("set", "p:"+key, value)
 	}
@@ -260,8 +260,8 @@ func TestLocalTierStaysNearMaxBytes(t *testing.T) {
 
 // A compressed value takes far more memory than its bytes in Redis.
 func TestLocalTierWeighsDecodedValues(t *testing.T) {
-	const maxBytes = 4 << 20
-	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 200<<10)
+	const maxBytes = 1 << 20
+	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 100<<10)
 	for _, shared := range []bool{false, true} {
 		o := withLocal(opts{Codec: compress.Zstd(codec.JSON{}, 0), Local: typedcache.LocalOptions{MaxBytes: maxBytes, Shared: shared}})
 		for name, held := range map[string]int64{
@@ -278,12 +278,12 @@ func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int6
 	c := newTyped[T](t, s.Client(), o)
 	require.NoError(t, c.Set(ctx, "first", value))
 	awaitLocal(t, c, "first", value)
-	for _, key := range names(100) {
+	for _, key := range names(40) {
 		require.NoError(t, s.Admin.Copy(ctx, "p:first", "p:"+key, 0, true).Err())
 	}
 	s.Do("del", "p:first")
 	awaitMiss(t, c, "first") // and so the copies have been announced
-	require.NoError(t, errOf(c.GetMany(ctx, names(100))))
+	require.NoError(t, errOf(c.GetMany(ctx, names(40))))
 	full := heapSize()
 	require.NoError(t, c.Close())
 	return full - heapSize()

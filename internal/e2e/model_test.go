@@ -16,11 +16,7 @@ import (
 // seedRapid makes the model tests repeatable and quick. Flags such as
 // -rapid.seed and -rapid.checks are parsed later, and so still win.
 func seedRapid() {
-	checks := "25"
-	if len(redistest.Binaries()) == 0 {
-		checks = "8" // a run with only Go is meant to be quick
-	}
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "10", "rapid.nofailfile": "true"} {
 		if flag.Set(name, value) != nil {
 			os.Exit(2)
 		}

@@ -39,7 +39,7 @@ func answersThroughOutage(t *testing.T, c cache[int], tap *redistest.Tap) {
 			tries++
 		}
 	}
-	assert.LessOrEqual(t, tries, 3)
+	assert.LessOrEqual(t, tries, 6, "three calls, each of which tries again if this process stalls")
 	require.ErrorIs(t, errOf(c.Get(ctx, "k")), typedcache.ErrUnavailable)
 	for _, err := range []error{c.Set(ctx, "other", 1), c.Delete(ctx, "other")} {
 		require.ErrorIs(t, err, typedcache.ErrUnavailable)

@@ -3,6 +3,7 @@ package load_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -37,6 +38,26 @@ func TestLeasesAreRenewedTogether(t *testing.T) {
 			require.Equal(t, store.Value, f.kind(key))
 		}
 		assert.Less(t, len(f.renewals), 25)
+	})
+}
+
+func TestACrowdLargerThanItsPlacesAtTheStoreIsAllStored(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		var atTheStore atomic.Int64
+		f.afterAcquire = func() {
+			atTheStore.Add(1)
+			time.Sleep(time.Millisecond)
+		}
+		p, all := start(t, f, load.Config{}), keys(5000)
+		for _, key := range all {
+			go p.get(ctx, instant("v"), key)
+		}
+		sleep(0)
+		assert.EqualValues(t, 256+4096, atTheStore.Load())
+		sleep(time.Second)
+		for _, key := range all {
+			require.Equal(t, store.Value, f.kind(key))
+		}
 	})
 }
 

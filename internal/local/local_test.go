@@ -292,6 +292,29 @@ func TestEachCallerGetsItsOwnValueUnlessShared(t *testing.T) {
 	}
 }
 
+func TestATaggedValueEndsWithTheLinkOfItsTokens(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		c, err := conn.New(r.client, 0)
+		require.NoError(t, err)
+		tokens, err := local.New(c, r.Config)
+		require.NoError(t, err)
+		synctest.Wait()
+		coder, err := payload.New[int](payload.Config{Codec: codec.JSON{}, MaxSize: 100})
+		require.NoError(t, err)
+
+		const token = "AAAAAAAAAAAAAAAA"
+		values, tag := local.NewValues(r.Tier, tokens, coder, false), frames.TagOf("x")
+		name, stamp := store.TagName(tag), frames.Stamp(frames.AppendPair(nil, tag, token))
+		values.Keep(r.Begin("k"), "k", &store.Entry{Kind: store.Value, Payload: "1", Stamp: stamp, Life: time.Minute}, 1)
+		tokens.KeepToken(tokens.Begin(name), name, token)
+		require.Equal(t, store.Value, values.Lookup("k", new(int)))
+		r.set(func() { _ = r.socket.Close() })
+		synctest.Wait()
+		require.NotNil(t, r.Get("k"), "its own link is up")
+		assert.Equal(t, store.Absent, values.Lookup("k", new(int)))
+	})
+}
+
 func TestATaggedValueIsHeldOnlyWithItsTokens(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		const token, newToken = "AAAAAAAAAAAAAAAA", "BBBBBBBBBBBBBBBB"

@@ -89,9 +89,6 @@ func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (payload string, d
 	return payload, decoded, nil
 }
 
-// Encode returns a value's payload, whatever its size, with no check for losses.
-func (c *Coder[T]) Encode(value T) (string, error) { return c.encode(&value) }
-
 func (c *Coder[T]) encode(value *T) (string, error) {
 	data, err := marshal(c.config.Codec, value)
 	if err != nil {

@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/errs"
 )
 
 // Displace says what a lease may take the place of. It can always take that of
@@ -70,8 +72,8 @@ func (s *Store) tryFastThenScript(
 	}
 	for j, reply := range s.send(ctx, cmds, along) {
 		switch {
-		case conn.HasCode(reply.Err, "syntax error"): // after a failover to an older server
-			s.hasIfEq.Store(false)
+		case refusesIfEq(&cmds[j], reply.Err):
+			s.ifEqRefused.Store(true)
 		case reply.Err != nil:
 			results[indexes[j]].Reading = failed(reply.Err)
 		case reply.Val != nil:
@@ -91,6 +93,14 @@ func (s *Store) tryFastThenScript(
 		results[indexes[j]] = s.result(reply)
 	}
 	return results
+}
+
+// refusesIfEq goes by any error reply but those that would meet the script too.
+func refusesIfEq(cmd *conn.Cmd, err error) bool {
+	if errs.Bare(err) || errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) {
+		return false
+	}
+	return cmd.Script == nil && cmd.Args[len(cmd.Args)-2] == "ifeq"
 }
 
 // Action is what the holder of a lease does with it.
@@ -135,7 +145,7 @@ func (s *Store) fastSettleCmd(st *Settlement) (cmd conn.Cmd, ok bool) {
 	switch {
 	case !st.Vacant:
 		return cmd, false
-	case st.Action == StoreValue && s.hasIfEq.Load():
+	case st.Action == StoreValue && s.hasIfEq.Load() && !s.ifEqRefused.Load():
 		cmd.Name, cmd.Script = "set", nil
 		cmd.Args = append(s.appendSetArgs(make([]any, 0, 5), &st.Item), "ifeq", leaseFrame(st.Token))
 	case st.Action == StoreValue:

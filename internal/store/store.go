@@ -47,8 +47,9 @@ type Store struct {
 	// support is the last clear answer about field expiry, as in lua/native.lua.
 	// It only picks the quickest way to read: writes find out for themselves.
 	support atomic.Int64
-	// hasIfEq says that SET can do the work of lua/ifholds.lua, in a third of the time.
-	hasIfEq atomic.Bool
+	// With IFEQ, SET does the work of lua/ifholds.lua in a third of the time. That script says
+	// whether the server has it, but a proxy or the next master may still refuse it.
+	hasIfEq, ifEqRefused atomic.Bool
 }
 
 // New returns a Store that sends its commands through c.
