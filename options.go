@@ -165,7 +165,7 @@ type Option func(*settings)
 type settings struct {
 	given optionSet
 	ttl   time.Duration
-	tags  []string
+	tags  *[]string // a pointer, since the released type is comparable
 }
 
 type optionSet uint8
@@ -200,12 +200,19 @@ func IfKeyExists() Option { return func(s *settings) { s.given |= ifKeyExists } 
 
 func (s settings) has(o optionSet) bool { return s.given&o != 0 }
 
-// hashedTags is left until a call needs it, which a hit in the local tier does not.
-func (s settings) hashedTags() []entry.Tag {
-	if len(s.tags) == 0 {
+func (s settings) tagNames() []string {
+	if s.tags == nil {
 		return nil
 	}
-	hashed, _ := tags.Hash(s.tags) // applyOptions has validated them
+	return *s.tags
+}
+
+// hashedTags is left until a call needs it, which a hit in the local tier does not.
+func (s settings) hashedTags() []entry.Tag {
+	if len(s.tagNames()) == 0 {
+		return nil
+	}
+	hashed, _ := tags.Hash(s.tagNames()) // applyOptions has validated them
 	return hashed
 }
 
@@ -239,7 +246,7 @@ func applyOptions(opts []Option, allowed optionSet) (s settings, _ error) {
 	case s.has(withTTL) && s.has(keepTTL):
 		return s, errors.New("options WithTTL and KeepTTL contradict each other")
 	case s.has(withTTL):
-		return s, cmp.Or(checkTTL("WithTTL", s.ttl), tags.Validate(s.tags))
+		return s, cmp.Or(checkTTL("WithTTL", s.ttl), tags.Validate(s.tagNames()))
 	}
-	return s, tags.Validate(s.tags)
+	return s, tags.Validate(s.tagNames())
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -118,11 +119,11 @@ var errNoTags = errors.New("tags need a Typed with option Tags")
 // saves a round trip.
 func WithTags(names ...string) Option {
 	return func(s *settings) {
+		all := names
 		if s.has(withTags) {
-			s.tags = append(s.tags[:len(s.tags):len(s.tags)], names...)
-		} else {
-			s.given, s.tags = s.given|withTags, names
+			all = slices.Concat(*s.tags, names)
 		}
+		s.given, s.tags = s.given|withTags, &all
 	}
 }
 

@@ -205,7 +205,7 @@ func missing(c contender, miss error) contender {
 	return contender{name: c.name, op: func(i int) error {
 		err := c.op(i)
 		if !errors.Is(err, miss) {
-			return errors.Join(fmt.Errorf("the result is not %q", miss), err)
+			return errors.Join(fmt.Errorf("the result is not %q", miss.Error()), err)
 		}
 		return nil
 	}}

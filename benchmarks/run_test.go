@@ -44,7 +44,8 @@ func TestRunRewritesThePageAndLeavesOtherKeysAlone(t *testing.T) {
 	require.NoError(t, os.WriteFile(path, page, 0o600))
 
 	require.NoError(t, s.run())
-	assert.Equal(t, []string{"bench:theirs"}, server.Admin.Keys(ctx, "*").Val())
+	expiresSoon := func(key string) bool { return strings.HasPrefix(key, "rueidisid:") }
+	assert.Equal(t, []string{"bench:theirs"}, slices.DeleteFunc(server.Admin.Keys(ctx, "*").Val(), expiresSoon))
 	rewritten, err := os.ReadFile(path)
 	require.NoError(t, err)
 	text := string(rewritten)

@@ -124,7 +124,7 @@ func TestTheseDifferencesAreLosses(t *testing.T) {
 func TestPathsNameFieldsAndNothingElse(t *testing.T) {
 	type row struct {
 		Tags map[string][]caseless
-		Dash int `json:"-,"`
+		Dash int `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
 	}
 	want := row{map[string][]caseless{"secret": {{"a"}, {"b"}}}, 1}
 	got := row{map[string][]caseless{"secret": {{"x"}, {"y"}}}, 0}

@@ -50,6 +50,10 @@ func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
 func TestWaitersHoldNoStalePayload(t *testing.T) {
 	const waiters, size = 48, 900 << 10
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		waiters := waiters
+		if s.Real() {
+			waiters = 4 // the heap is measured only on miniredis
+		}
 		s.HoldClock()
 		o := opts{StaleIfError: time.Hour, Codec: codec.Raw{}}
 		holder, other := newTyped[string](t, s.Client(), o), newTyped[string](t, s.Client(), o)

@@ -74,7 +74,7 @@ func TestJSONMarshalersKeepWhatFieldsCannot(t *testing.T) {
 
 func TestJSONIsUsedThoughItChangesWhatIsNoLoss(t *testing.T) {
 	type settings struct {
-		Dash int `json:"-,"`
+		Dash int `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
 		Raw  json.RawMessage
 	}
 	assertReadsAs(t, settings{1, json.RawMessage(`[1]`)}, settings{1, json.RawMessage(`[ 1 ]`)})
@@ -83,7 +83,7 @@ func TestJSONIsUsedThoughItChangesWhatIsNoLoss(t *testing.T) {
 func TestJSONIsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
 	assertKept(t, Public{7, "Ann"})
 	type secretive struct {
-		Dash   int    `json:"-,"`
+		Dash   int    `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
 		Secret string `msgpack:"-"`
 	}
 	data, err := pack.Marshal(&secretive{1, "secret"}, false)

@@ -230,7 +230,6 @@ type (
 // These embed unexported types.
 type (
 	inner struct{ Inner, ID int }
-	count int
 
 	Promotes struct {
 		inner
