@@ -230,6 +230,7 @@ type (
 // These embed unexported types.
 type (
 	inner struct{ Inner, ID int }
+	count int //nolint:unused // It is only embedded.
 
 	Promotes struct {
 		inner
