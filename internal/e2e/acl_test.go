@@ -38,6 +38,20 @@ func TestDocumentedACLRightsAreEnough(t *testing.T) {
 	})
 }
 
+func TestAGetExThatMayNotRaiseTheKeysTTLChangesNothing(t *testing.T) {
+	s := redistest.Start(t, redistest.Newest(t))
+	if !s.FieldExpiry() {
+		t.Skip("needs a server with field expiry")
+	}
+	p := place{s, typedcache.HashNative}
+	require.NoError(t, open[int](t, p, opts{}).Set(ctx, "f", 1, typedcache.WithTTL(time.Minute)))
+	s.Do("pexpire", "p:h", 600_000)
+	grant(s, "-pexpire")
+	c := openOn[int](t, p, s.ClientWith(app), opts{})
+	require.Error(t, errOf(c.GetEx(ctx, "f", time.Hour)))
+	assertTTL(t, c, "f", time.Minute)
+}
+
 func TestDocumentedACLRightsOfTheLocalTier(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		grant(s, "+client|id", "+client|tracking", "+subscribe", "+ping", "&__redis__:invalidate")

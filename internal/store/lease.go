@@ -97,7 +97,7 @@ func (s *Store) tryFastThenScript(
 
 // refusesIfEq goes by any error reply but those that would meet the script too.
 func refusesIfEq(cmd *conn.Cmd, err error) bool {
-	if errs.Bare(err) || errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) {
+	if errs.Bare(err) || WrongType(err) || errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) {
 		return false
 	}
 	return cmd.Script == nil && cmd.Args[len(cmd.Args)-2] == "ifeq"

@@ -9,9 +9,11 @@ local ending = ARGV[2] == '' and '\0' or 's' .. string.char(math.floor(#ARGV[2] 
 if found and ARGV[1] ~= 'f' then
   local schema, name, ms = ARGV[2], ARGV[4], ARGV[5]
   local ours = schema == '' and string.byte(found) ~= 193 or string.sub(found, 1, 3 + #ending) == '\193\1v' .. ending
-  if ours and redis.pcall('HPEXPIRE', KEYS[1], ms, 'XX', 'FIELDS', '1', name)[1] == 1 then
-    local key_ttl = redis.call('PTTL', KEYS[1])
-    if key_ttl >= 0 and key_ttl < tonumber(ms) then redis.call('PEXPIRE', KEYS[1], ms) end
+  local key_ttl = ours and redis.call('PTTL', KEYS[1])
+  local raises = ours and key_ttl >= 0 and key_ttl < tonumber(ms)
+  local allowed = not raises or redis.acl_check_cmd and redis.acl_check_cmd('PEXPIRE', KEYS[1], ms)
+  if ours and allowed and redis.pcall('HPEXPIRE', KEYS[1], ms, 'XX', 'FIELDS', '1', name)[1] == 1 then
+    if raises then redis.call('PEXPIRE', KEYS[1], ms) end
     return found
   end
 end
