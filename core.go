@@ -164,10 +164,7 @@ func (c *core[T]) decode(reading store.Reading) (d decoded[T]) {
 	case store.Malformed:
 		d.decodeErr = store.ErrMalformed
 	case store.Value:
-		d.decodeErr = c.coder.CheckSize(reading.Payload)
-		if d.decodeErr == nil {
-			d.value, d.decodeErr = c.coder.Decode(reading.Payload)
-		}
+		d.value, d.decodeErr = c.coder.DecodeStored(reading.Payload)
 	}
 	return d
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store"
 )
 
@@ -33,7 +34,7 @@ type ServerInfo struct {
 // warnings of all, and sets FieldExpiry only if all have it.
 func Inspect(ctx context.Context, client redis.UniversalClient) (ServerInfo, error) {
 	if ctx == nil {
-		return ServerInfo{}, errors.New("typedcache: Inspect: the context is nil")
+		return ServerInfo{}, fmt.Errorf("typedcache: Inspect: %w", errs.ErrNilContext)
 	}
 	c, err := conn.New(client, 0)
 	if err != nil {

@@ -167,10 +167,7 @@ func decode[T any](coder *payload.Coder[T], found store.SessionFound) (zero T, e
 	if found.Entry.Kind == entry.Malformed {
 		return zero, fmt.Errorf("%w: its frame is malformed", typedcache.ErrCorrupt)
 	}
-	if err := coder.CheckSize(found.Entry.Payload); err != nil {
-		return zero, err
-	}
-	return coder.Decode(found.Entry.Payload)
+	return coder.DecodeStored(found.Entry.Payload)
 }
 
 // coderOf returns the Manager's one Coder for T, which remembers the losses that it has reported.

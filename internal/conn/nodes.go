@@ -58,6 +58,12 @@ func (c *Conn) Wrapped() bool { return !c.shares }
 // Single reports whether all keys have the same Owner, for good.
 func (c *Conn) Single() bool { return c.single }
 
+// IsRing reports whether client is a Ring, or a wrapper that can be seen to hold one.
+func IsRing(client redis.UniversalClient) bool {
+	_, isRing := unwrap(client).(*redis.Ring)
+	return isRing
+}
+
 // RoundTrip is about the shortest recent exchange with the server of key, or 0 before the first.
 func (c *Conn) RoundTrip(key string) time.Duration {
 	q := &c.nodeFor(key).queue

@@ -116,6 +116,14 @@ func (c *Coder[T]) Decode(payload string) (T, error) {
 	return value, nil
 }
 
+// DecodeStored is Decode for a payload from Redis, which must first pass CheckSize.
+func (c *Coder[T]) DecodeStored(payload string) (zero T, _ error) {
+	if err := c.CheckSize(payload); err != nil {
+		return zero, err
+	}
+	return c.Decode(payload)
+}
+
 // CheckSize gives errs.ErrTooLarge for a payload over the limit.
 func (c *Coder[T]) CheckSize(payload string) error {
 	if len(payload) > c.config.MaxSize {
