@@ -8,16 +8,15 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/local"
-	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/tasks"
-	"github.com/typedcache/typedcache/internal/turns"
+	"github.com/typedcache/typedcache/internal/value"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // maxNameSize bounds a key or a field. One often comes from a request, and travels with every command.
@@ -27,14 +26,14 @@ const maxNameSize = 1 << 20
 // keeps an entry. This file makes it and reads; load.go and write.go do the rest.
 type core[T any] struct {
 	opts    Options
-	coder   *payload.Coder[T]
+	coder   *value.Coder[T]
 	events  *events.Recorder
 	conn    *conn.Conn
 	store   *tags.Store
 	loader  *load.Loader
 	local   local.Values[T]
-	updates turns.Lines[store.Ref]
-	tasks   *tasks.Group
+	updates work.Turns[store.Ref]
+	tasks   *work.Group
 }
 
 func newCore[T any](client redis.UniversalClient, opts Options, layout store.Layout, fieldPrefix string) (*core[T], error) {
@@ -42,8 +41,8 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout store.Lay
 	if err != nil {
 		return nil, err
 	}
-	c := &core[T]{opts: opts, tasks: tasks.New(), events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}
-	c.coder, err = payload.New[T](payload.Config{
+	c := &core[T]{opts: opts, tasks: work.NewGroup(), events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}
+	c.coder, err = value.New[T](value.Config{
 		Codec:   opts.Codec,
 		MaxSize: opts.MaxValueSize,
 		Verify:  opts.Verify,

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/codec"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/schema"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/tags"
+	"github.com/typedcache/typedcache/internal/value/schema"
 )
 
 // NoExpiry is the TTL of an entry that stays until it is deleted or evicted.

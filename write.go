@@ -10,7 +10,7 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/turns"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const setOptions = withTTL | keepTTL | ifExists
@@ -182,7 +182,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	case errors.Is(result.Err, tags.ErrTooMany):
 		return zero, call.Wrap(at(ref), result.Err)
 	case refused(result):
-		return zero, turns.ErrLost
+		return zero, work.ErrLost
 	case result.Outcome != store.Done:
 		return zero, explain(call, ref, result)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/typedcache/typedcache/codec"
-	"github.com/typedcache/typedcache/internal/compare"
+	"github.com/typedcache/typedcache/internal/value/compare"
 )
 
 // money has only unexported fields, and JSON marshalers.

@@ -14,8 +14,8 @@ import (
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
-	"github.com/typedcache/typedcache/internal/pack/released"
-	"github.com/typedcache/typedcache/internal/payload"
+	"github.com/typedcache/typedcache/internal/value"
+	"github.com/typedcache/typedcache/internal/value/pack/released"
 )
 
 type namedCodec struct {
@@ -116,9 +116,9 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 	return s
 }
 
-func checkOf[T any](c namedCodec, value T) contender {
-	coder := must(payload.New[T](payload.Config{Codec: c.Codec, MaxSize: math.MaxInt, Verify: true}))
-	return contender{name: step(c.name, checking), op: func(int) error { return errOf(coder.EncodeWrite(ctx, value)) }}
+func checkOf[T any](c namedCodec, v T) contender {
+	coder := must(value.New[T](value.Config{Codec: c.Codec, MaxSize: math.MaxInt, Verify: true}))
+	return contender{name: step(c.name, checking), op: func(int) error { return errOf(coder.EncodeWrite(ctx, v)) }}
 }
 
 func coding[T any](c namedCodec, value T) []contender {

@@ -24,7 +24,7 @@ import (
 	"github.com/typedcache/typedcache/cachetest"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/payload"
+	"github.com/typedcache/typedcache/internal/value"
 )
 
 // DeletedAt and Model have the shape of gorm's.
@@ -86,9 +86,9 @@ func fullCustomer() *customer {
 	}
 }
 
-func verifier[T any](t *testing.T, c codec.Codec) *payload.Coder[T] {
+func verifier[T any](t *testing.T, c codec.Codec) *value.Coder[T] {
 	t.Helper()
-	coder, err := payload.New[T](payload.Config{Codec: c, MaxSize: 1 << 20, Verify: true})
+	coder, err := value.New[T](value.Config{Codec: c, MaxSize: 1 << 20, Verify: true})
 	require.NoError(t, err)
 	return coder
 }
@@ -161,12 +161,12 @@ func TestTheProtobufRecipeWorks(t *testing.T) {
 func TestAOneofInJSONIsReportedAndNotLoaded(t *testing.T) {
 	// This has the generated fields of a message with a oneof, but not the JSON marshalers of a Value.
 	type plainValue structpb.Value
-	value := (*plainValue)(structpb.NewBoolValue(true))
+	given := (*plainValue)(structpb.NewBoolValue(true))
 	var told error
-	coder, err := payload.New[*plainValue](payload.Config{Codec: codec.JSON{}, MaxSize: 100, Report: func(_ context.Context, err error) { told = err }})
+	coder, err := value.New[*plainValue](value.Config{Codec: codec.JSON{}, MaxSize: 100, Report: func(_ context.Context, err error) { told = err }})
 	require.NoError(t, err)
-	require.NoError(t, errOf(coder.EncodeWrite(t.Context(), value)))
-	_, _, refused := coder.EncodeLoaded(t.Context(), value)
+	require.NoError(t, errOf(coder.EncodeWrite(t.Context(), given)))
+	_, _, refused := coder.EncodeLoaded(t.Context(), given)
 	for _, err := range []error{told, refused} {
 		require.ErrorIs(t, err, errs.ErrLossy)
 		require.ErrorIs(t, err, errs.ErrCorrupt)

@@ -52,5 +52,5 @@ func tryUnmarshal(c Codec, data []byte, v any) (err error) {
 	return c.Unmarshal(data, v)
 }
 
-// WrappedCodecs shows internal/payload the codecs within, the writer first.
+// WrappedCodecs shows internal/value the codecs within, the writer first.
 func (f *fallback) WrappedCodecs() []Codec { return f.codecs }

@@ -50,7 +50,7 @@ func (f *forType[T]) target(v any) (*T, error) {
 	return target, nil
 }
 
-// CheckValueType tells internal/payload whether the codec can serve a cache of t.
+// CheckValueType tells internal/value whether the codec can serve a cache of t.
 func (f *forType[T]) CheckValueType(t reflect.Type) error {
 	if own := reflect.TypeFor[T](); t != own {
 		return errs.Safef(nil, "codec.For was made for a %v, not for a %v", own, t)

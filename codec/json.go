@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/typedcache/typedcache/internal/budget"
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/pack"
+	"github.com/typedcache/typedcache/internal/value/budget"
+	"github.com/typedcache/typedcache/internal/value/pack"
 )
 
 // JSON is encoding/json. Any language reads what it stores.

@@ -4,7 +4,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/pack"
+	"github.com/typedcache/typedcache/internal/value/pack"
 )
 
 // Msgpack is MessagePack: smaller than JSON, and quicker to decode. A field

@@ -8,7 +8,7 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/alicebob/miniredis/v2/server"
 
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -24,14 +24,14 @@ const (
 // visits every key for each command, so a batch of n keys would cost n² visits.
 type clock struct {
 	mini    *miniredis.Miniredis
-	running *tasks.Group
+	running *work.Group
 
 	mu  sync.Mutex
 	set time.Time // by the last setClock
 }
 
 func startClock(mini *miniredis.Miniredis) (*clock, error) {
-	c := &clock{mini: mini, running: tasks.New()}
+	c := &clock{mini: mini, running: work.NewGroup()}
 	if err := mini.Server().Register(setClock, c.serveSetClock); err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func startClock(mini *miniredis.Miniredis) (*clock, error) {
 
 func (c *clock) run() {
 	last, rest := time.Now(), shortestStep
-	for tasks.Sleep(c.running.Context(), rest) == nil {
+	for work.Sleep(c.running.Context(), rest) == nil {
 		now := time.Now()
 		c.mini.FastForward(now.Sub(last))
 		last, rest = now, max(shortestStep, restPerStep*time.Since(now))

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Wait blocks until Allow passes. If the deadline of ctx would come first it
@@ -43,7 +43,7 @@ func (l *Limiter) Wait(ctx context.Context, key string) error {
 				return ctx.Err()
 			}
 		}
-		if err := tasks.Sleep(ctx, time.Until(retryAt)); err != nil {
+		if err := work.Sleep(ctx, time.Until(retryAt)); err != nil {
 			return err
 		}
 	}

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
-	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/value"
 )
 
 // Field is one typed value of a session. It holds no state, so one variable serves
@@ -32,11 +32,11 @@ func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
 	return f.read(ctx, s, "Get", s.cached)
 }
 
-// Set stores value in Redis, and starts a session if there is none. It gives ErrEnded,
+// Set stores v in Redis, and starts a session if there is none. It gives ErrEnded,
 // and stores nothing, if the session has ended since its first use.
-func (f Field[T]) Set(ctx context.Context, s *Session, value T) error {
-	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *payload.Coder[T]) (T, error) {
-		return value, f.write(ctx, s, coder, value, store.SessionAlways)
+func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
+	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (T, error) {
+		return v, f.write(ctx, s, coder, v, store.SessionAlways)
 	})
 	return err
 }
@@ -45,7 +45,7 @@ func (f Field[T]) Set(ctx context.Context, s *Session, value T) error {
 // no concurrent update. fn may run many times, until ctx ends, and must depend only on
 // its arguments; its error is returned as it is. Otherwise Update is like Set.
 func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found bool) (T, error)) (T, error) {
-	return f.run(ctx, s, "Update", func(ctx context.Context, _ events.Call, coder *payload.Coder[T]) (value T, err error) {
+	return f.run(ctx, s, "Update", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (value T, err error) {
 		if fn == nil {
 			return value, errors.New("fn is nil")
 		}
@@ -81,7 +81,7 @@ func (f Field[T]) operation(name string) operation {
 func (f Field[T]) read(
 	ctx context.Context, s *Session, op string, fetch func(ctx context.Context, name string) (store.SessionFound, error),
 ) (T, error) {
-	return f.run(ctx, s, op, func(ctx context.Context, call events.Call, coder *payload.Coder[T]) (value T, err error) {
+	return f.run(ctx, s, op, func(ctx context.Context, call events.Call, coder *value.Coder[T]) (value T, err error) {
 		found, err := fetch(ctx, f.Name)
 		if err != nil && !errors.Is(err, ErrEnded) {
 			call.Count(events.Bypassed)
@@ -101,7 +101,7 @@ func (f Field[T]) read(
 
 // run runs an operation that encodes or decodes. After an error its value is zero.
 func (f Field[T]) run(
-	ctx context.Context, s *Session, op string, do func(context.Context, events.Call, *payload.Coder[T]) (T, error),
+	ctx context.Context, s *Session, op string, do func(context.Context, events.Call, *value.Coder[T]) (T, error),
 ) (T, error) {
 	var result T
 	err := s.runOperation(ctx, f.operation(op), func(ctx context.Context, call events.Call) error {
@@ -132,7 +132,7 @@ func (f Field[T]) check() error {
 }
 
 // tryUpdate is one round of compare-and-set. fn runs without the Session's lock, so it may read other fields.
-func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *payload.Coder[T], fn func(T, bool) (T, error)) (old T, err error) {
+func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[T], fn func(T, bool) (T, error)) (old T, err error) {
 	found, err := s.current(ctx, f.Name)
 	if err != nil {
 		return old, err
@@ -152,7 +152,7 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *payload.Code
 	return value, f.write(ctx, s, coder, value, condition)
 }
 
-func (f Field[T]) write(ctx context.Context, s *Session, coder *payload.Coder[T], value T, condition store.SessionCondition) error {
+func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition store.SessionCondition) error {
 	encoded, err := coder.EncodeWrite(ctx, value)
 	if err != nil {
 		return err
@@ -160,7 +160,7 @@ func (f Field[T]) write(ctx context.Context, s *Session, coder *payload.Coder[T]
 	return s.write(ctx, store.SessionValue{Name: f.Name, Payload: encoded, Life: cmp.Or(f.TTL, store.Forever)}, condition)
 }
 
-func decode[T any](coder *payload.Coder[T], found store.SessionFound) (zero T, err error) {
+func decode[T any](coder *value.Coder[T], found store.SessionFound) (zero T, err error) {
 	if !found.Present {
 		return zero, typedcache.ErrMiss
 	}
@@ -171,12 +171,12 @@ func decode[T any](coder *payload.Coder[T], found store.SessionFound) (zero T, e
 }
 
 // coderOf returns the Manager's one Coder for T, which remembers the losses that it has reported.
-func coderOf[T any](m *Manager) (*payload.Coder[T], error) {
+func coderOf[T any](m *Manager) (*value.Coder[T], error) {
 	t := reflect.TypeFor[T]()
 	if known, ok := m.coders.Load(t); ok {
-		return known.(*payload.Coder[T]), nil
+		return known.(*value.Coder[T]), nil
 	}
-	coder, err := payload.New[T](payload.Config{
+	coder, err := value.New[T](value.Config{
 		Codec:   m.opts.Codec,
 		MaxSize: m.opts.MaxValueSize,
 		Report:  func(ctx context.Context, err error) { m.events.Named("encode").Report(ctx, events.Place{}, err) },
@@ -185,5 +185,5 @@ func coderOf[T any](m *Manager) (*payload.Coder[T], error) {
 		return nil, err
 	}
 	known, _ := m.coders.LoadOrStore(t, coder)
-	return known.(*payload.Coder[T]), nil
+	return known.(*value.Coder[T]), nil
 }

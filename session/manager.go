@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/turns"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Manager keeps the sessions under one Prefix. It is safe for concurrent use, and
@@ -21,8 +21,8 @@ import (
 type Manager struct {
 	opts    Options
 	store   *store.Sessions
-	coders  sync.Map // a Field's reflect.Type to its *payload.Coder
-	updates turns.Lines[fieldRef]
+	coders  sync.Map // a Field's reflect.Type to its *value.Coder
+	updates work.Turns[fieldRef]
 	events  *events.Recorder
 }
 

@@ -16,8 +16,8 @@ type operation struct {
 	field  string // that Field's Name
 }
 
-// work is the body of an operation. The errors that it returns are not wrapped yet.
-type work func(ctx context.Context, call events.Call) error
+// body is what an operation does. The errors that it returns are not wrapped yet.
+type body func(ctx context.Context, call events.Call) error
 
 func newRecorder(opts Options) *events.Recorder {
 	return events.New(events.Config{
@@ -31,7 +31,7 @@ func newRecorder(opts Options) *events.Recorder {
 }
 
 // run is the one way into every public operation.
-func (m *Manager) run(ctx context.Context, op operation, do work) error {
+func (m *Manager) run(ctx context.Context, op operation, do body) error {
 	ctx, call := m.events.Begin(ctx, op.name, op.fields)
 	var failure error // what the Observer is told
 	defer call.End(&failure)

@@ -149,7 +149,7 @@ func (s *Session) run(ctx context.Context, name string, do func(context.Context)
 }
 
 // runOperation is Manager.run for a Session that may be of no use.
-func (s *Session) runOperation(ctx context.Context, op operation, do work) error {
+func (s *Session) runOperation(ctx context.Context, op operation, do body) error {
 	if s == nil || s.manager == nil {
 		return opError{&typedcache.OpError{Op: op.name, Field: op.field, Err: errNoManager}}
 	}

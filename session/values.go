@@ -9,9 +9,9 @@ import (
 	"fmt"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/turns"
+	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // fieldRef names one field of one session.
@@ -20,11 +20,11 @@ type fieldRef struct {
 	name    string
 }
 
-// untilUnchanged repeats a compare-and-set for as long as it gives turns.ErrLost. The
+// untilUnchanged repeats a compare-and-set for as long as it gives work.ErrLost. The
 // first try waits for nobody, since only it finds out which session this is. Those who
 // lose take turns, or all but one of them would lose again.
 func (s *Session) untilUnchanged(ctx context.Context, name string, try func() error) error {
-	if err := try(); !errors.Is(err, turns.ErrLost) {
+	if err := try(); !errors.Is(err, work.ErrLost) {
 		return err
 	}
 	field := fieldRef{name: name}
@@ -99,7 +99,7 @@ func (s *Session) write(ctx context.Context, value store.SessionValue, condition
 		case store.SessionLive:
 			s.snapshot.Values[value.Name] = entry.Entry{Kind: entry.Value, Payload: value.Payload}
 		case store.SessionChanged:
-			return turns.ErrLost
+			return work.ErrLost
 		case store.SessionTooLarge:
 			return fmt.Errorf("%w: the session's values would pass %d bytes together, where each counts as at least 1 KiB",
 				typedcache.ErrTooLarge, s.manager.store.MaxWeight)
@@ -111,7 +111,7 @@ func (s *Session) write(ctx context.Context, value store.SessionValue, condition
 // startWith starts an anonymous session, under a token of our own making.
 func (s *Session) startWith(ctx context.Context, value store.SessionValue, condition store.SessionCondition) error {
 	if condition != store.SessionAlways && condition != store.SessionIfAbsent {
-		return turns.ErrLost // another goroutine has logged out since the value was read
+		return work.ErrLost // another goroutine has logged out since the value was read
 	}
 	t, opts := newToken(newRef(randomPart())), &s.manager.opts
 	snapshot, _, err := s.manager.store.Start(ctx, t.proof, store.SessionStart{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/typedcache/typedcache/codec"
-	"github.com/typedcache/typedcache/internal/compare"
+	"github.com/typedcache/typedcache/internal/value/compare"
 )
 
 // record has only what any general codec can hold.

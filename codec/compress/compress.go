@@ -94,7 +94,7 @@ func (w *wrapper) Unmarshal(data []byte, v any) error {
 	return w.inner.Unmarshal(data, v)
 }
 
-// WrappedCodecs shows internal/payload the codec within.
+// WrappedCodecs shows internal/value the codec within.
 func (w *wrapper) WrappedCodecs() []codec.Codec { return []codec.Codec{w.inner} }
 
 func header(method byte, room int) []byte {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -34,7 +34,7 @@ type Conn struct {
 	sizes   *sizes
 	timeout time.Duration
 	alarm   atomic.Pointer[alarm]
-	probes  *tasks.Group
+	probes  *work.Group
 
 	root  *node    // the only node, or the stand-in while a key's node is unknown
 	nodes sync.Map // address to *node, for a Cluster or a Ring
@@ -51,7 +51,7 @@ func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
 	if timeout == 0 {
 		timeout = defaultTimeout
 	}
-	c := &Conn{client: client, timeout: timeout, probes: tasks.New(), limits: limitsOf(client), sizes: newSizes()}
+	c := &Conn{client: client, timeout: timeout, probes: work.NewGroup(), limits: limitsOf(client), sizes: newSizes()}
 	switch client := client.(type) {
 	case *redis.Client:
 		c.single, c.shares, c.views = true, true, newViews(client)

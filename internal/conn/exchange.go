@@ -7,7 +7,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // An exchange ends at its deadline. If it is this much later before we find out, this process
@@ -133,7 +133,7 @@ func handOff[T any](ctx context.Context, fn func() (T, error)) (T, error) {
 	}
 	done := make(chan result, 1)
 	go func() {
-		tasks.GrowStack()
+		work.GrowStack()
 		value, err := fn()
 		done <- result{value, err}
 	}()

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/internal/redistest"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // fake is a server and the link to it, behind a hook of a client that never dials.
@@ -121,7 +121,7 @@ func (f *fake) travel(ctx context.Context, size int) error {
 		}
 		size -= f.rate / int(time.Second/step) / f.exchanges
 		f.mu.Unlock()
-		if err := tasks.Sleep(ctx, wait); err != nil {
+		if err := work.Sleep(ctx, wait); err != nil {
 			return err
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -43,7 +43,7 @@ func (n *node) probe(key string) {
 			// A silent master sends no MOVED, so nothing else finds its successor soon.
 			cluster.ReloadState(ctx)
 		}
-		_ = tasks.Sleep(ctx, probeEvery) // after Close the next round fails at once, and is the last
+		_ = work.Sleep(ctx, probeEvery) // after Close the next round fails at once, and is the last
 	}
 }
 

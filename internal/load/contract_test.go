@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/redistest"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // The times are hours, so that the real time of a test does not matter.

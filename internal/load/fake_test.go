@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // fake is a Store in memory. contract_test.go holds it to what the real one does.

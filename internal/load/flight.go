@@ -12,7 +12,7 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // flight is one run of a loader, from the wait for its turn to the settling of its leases.
@@ -123,7 +123,7 @@ func (l *Loader) launch(f *flight, nested bool) {
 
 func (f *flight) fly(queue context.Context) {
 	if !f.inCrowd {
-		tasks.GrowStack()
+		work.GrowStack()
 	}
 	if queue != nil {
 		if err := f.awaitTurn(queue); err != nil {

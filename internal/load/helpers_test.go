@@ -11,12 +11,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 var (
@@ -43,7 +43,7 @@ func inBubble(t *testing.T, window time.Duration, test func(t *testing.T, f *fak
 
 func start(t *testing.T, f *fake, config load.Config) *process {
 	p := &process{store: f}
-	config.Store, config.Tasks = f, tasks.New()
+	config.Store, config.Tasks = f, work.NewGroup()
 	config.Timeout, config.LoadTimeout = time.Second, cmp.Or(config.LoadTimeout, 30*time.Second)
 	config.CheckSize = func(string) error { return nil }
 	config.PanicError = func(value any, _ []byte) error { return fmt.Errorf("panic: %v", value) }
@@ -139,7 +139,7 @@ func (s *slow) load(ctx context.Context) (string, error) {
 	s.runs.Add(1)
 	s.most.Store(max(s.most.Load(), s.running.Add(1)))
 	defer s.running.Add(-1)
-	if err := tasks.Sleep(ctx, s.takes); err != nil {
+	if err := work.Sleep(ctx, s.takes); err != nil {
 		return "", err
 	}
 	return s.value, s.err

@@ -18,12 +18,11 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/events"
-	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Store is what the protocol needs of a store.Store, or of a tags.Store around one.
@@ -41,7 +40,7 @@ type Config struct {
 	Events *events.Recorder
 	Tags   *tags.Group // nil if the cache has none
 	// Tasks ends the Loader's work when it is closed.
-	Tasks *tasks.Group
+	Tasks *work.Group
 	// CheckSize refuses a stored payload that is too large to decode.
 	CheckSize func(payload string) error
 	// PanicError makes the error of a loader that panicked.
@@ -106,7 +105,7 @@ type Loader struct {
 	turns   *semaphore.Weighted // nil without MaxLoads
 	places  chan struct{}       // holds a value for each flight of a crowd that is at the Store
 	poller  *poller
-	orphans *retry.Queue[orphan]
+	orphans *work.Queue[orphan]
 
 	mu sync.Mutex
 	// flights are named after their tokens, never after a key. By key, this could happen:
@@ -139,7 +138,7 @@ func New(config Config) *Loader {
 		l.turns = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
 	l.poller = newPoller(&l.Config)
-	l.orphans = retry.New(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
+	l.orphans = work.NewQueue(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
 	return l
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -29,7 +29,7 @@ type epoch struct {
 type link struct {
 	server *redis.Client
 	prefix string
-	tasks  *tasks.Group
+	tasks  *work.Group
 	report func(error)
 	drop   func(key string)
 	sweep  func() // frees the entries of ended epochs

@@ -19,10 +19,10 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/conn"
-	frames "github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/local"
-	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
+	frames "github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/value"
 )
 
 func init() { logging.Disable() }
@@ -269,7 +269,7 @@ func TestClosingTheClientEndsTheTierQuietly(t *testing.T) {
 }
 
 func (r *rig) values(shared bool) local.Values[[]int] {
-	coder, err := payload.New[[]int](payload.Config{Codec: codec.JSON{}, MaxSize: 100})
+	coder, err := value.New[[]int](value.Config{Codec: codec.JSON{}, MaxSize: 100})
 	require.NoError(r.t, err)
 	return local.NewValues(r.Tier, r.Tier, coder, shared)
 }
@@ -299,7 +299,7 @@ func TestATaggedValueEndsWithTheLinkOfItsTokens(t *testing.T) {
 		tokens, err := local.New(c, r.Config)
 		require.NoError(t, err)
 		synctest.Wait()
-		coder, err := payload.New[int](payload.Config{Codec: codec.JSON{}, MaxSize: 100})
+		coder, err := value.New[int](value.Config{Codec: codec.JSON{}, MaxSize: 100})
 		require.NoError(t, err)
 
 		const token = "AAAAAAAAAAAAAAAA"

@@ -16,7 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -39,7 +39,7 @@ type Tier struct {
 	conn  *conn.Conn
 	items *otter.Cache[string, Entry]
 	index *index
-	tasks *tasks.Group
+	tasks *work.Group
 	links sync.Map // *redis.Client to *link
 
 	seed    maphash.Seed
@@ -99,7 +99,7 @@ func New(c *conn.Conn, config Config) (*Tier, error) {
 	// The links' heartbeats do the work of otter's own goroutine, so that a tier
 	// without links has none, and nothing is left running after its client is closed.
 	items.StopAllGoroutines()
-	t := &Tier{Config: config, conn: c, items: items, index: index, tasks: tasks.New(), seed: maphash.MakeSeed()}
+	t := &Tier{Config: config, conn: c, items: items, index: index, tasks: work.NewGroup(), seed: maphash.MakeSeed()}
 	if c.Single() {
 		t.Begin("")
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/tasks"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -136,7 +136,7 @@ func withoutKeys(err error) error {
 // beat pings the server until it finds a reason to end the link.
 func (s *subscription) beat(sub *redis.PubSub) error {
 	s.answered.Store(true)
-	for tasks.Sleep(s.ctx, heartbeat) == nil {
+	for work.Sleep(s.ctx, heartbeat) == nil {
 		if conn.IsClosed(s.server) {
 			return errClientClosed
 		}
@@ -160,7 +160,7 @@ func (s *subscription) beat(sub *redis.PubSub) error {
 // connections for some seconds, and has nothing to announce.
 func (s *subscription) watchMaster() error {
 	opts, linked := s.server.Options(), (*s.socket.Load()).RemoteAddr().String()
-	for tasks.Sleep(s.ctx, heartbeat) == nil && !conn.IsClosed(s.server) {
+	for work.Sleep(s.ctx, heartbeat) == nil && !conn.IsClosed(s.server) {
 		dialCtx, cancel := context.WithTimeout(s.ctx, heartbeat)
 		socket, err := opts.Dialer(dialCtx, opts.Network, opts.Addr)
 		cancel()

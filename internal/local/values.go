@@ -4,9 +4,8 @@ import (
 	"reflect"
 	"sync/atomic"
 
-	"github.com/typedcache/typedcache/internal/clone"
-	"github.com/typedcache/typedcache/internal/payload"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/value"
 )
 
 // Values keeps values of one type in a Tier, in the form that is quickest to hand out.
@@ -14,9 +13,9 @@ import (
 type Values[T any] struct {
 	*Tier
 	tokens *Tier // nil without tags
-	coder  *payload.Coder[T]
-	copier *clone.Copier[T] // nil if the tier holds payloads
-	sizer  clone.Sizer[T]
+	coder  *value.Coder[T]
+	copier *Copier[T] // nil if the tier holds payloads
+	sizer  Sizer[T]
 }
 
 // held is a value, as a payload or decoded, or a remembered not-found.
@@ -31,11 +30,11 @@ type held[T any] struct {
 
 // NewValues returns Values on tier, which are valid while tokens holds the tokens of their
 // tags. If shared is set, all callers get the same value.
-func NewValues[T any](tier, tokens *Tier, coder *payload.Coder[T], shared bool) Values[T] {
-	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: clone.SizerFor[T](coder.BuildsTrees())}
-	switch copier := clone.For[T](); {
+func NewValues[T any](tier, tokens *Tier, coder *value.Coder[T], shared bool) Values[T] {
+	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: SizerFor[T](coder.BuildsTrees())}
+	switch copier := CopierFor[T](); {
 	case shared:
-		v.copier = &clone.Copier[T]{}
+		v.copier = &Copier[T]{}
 	case copier != nil && (copier.Assigns() || coder.BuildsTrees()):
 		v.copier = copier
 	}

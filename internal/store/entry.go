@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Ref names an entry, without the prefixes.

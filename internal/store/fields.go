@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 func (s *Store) readField(ctx context.Context, ref Ref) Reading {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // The format is read and written in two languages, which must agree on damaged frames too.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Displace says what a lease may take the place of. It can always take that of

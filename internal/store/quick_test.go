@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 var ctx = context.Background()

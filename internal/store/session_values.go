@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // SessionValue is a value to store in a session.

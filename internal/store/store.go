@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
-	"github.com/typedcache/typedcache/internal/retry"
+	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Forever is the life of an entry that does not expire.
@@ -43,7 +43,7 @@ type Store struct {
 	Config
 	conn    *conn.Conn
 	scripts *scripts
-	deletes *retry.Queue[string] // keys; nil unless RetriesDeletes
+	deletes *work.Queue[string] // keys; nil unless RetriesDeletes
 	// support is the last clear answer about field expiry, as in lua/native.lua.
 	// It only picks the quickest way to read: writes find out for themselves.
 	support atomic.Int64
@@ -62,7 +62,7 @@ func New(c *conn.Conn, config Config) *Store {
 		s.scripts = taggedScripts
 	}
 	if config.RetriesDeletes {
-		s.deletes = retry.New(s.sendDeletes, func(key string) int { return len(key) })
+		s.deletes = work.NewQueue(s.sendDeletes, func(key string) int { return len(key) })
 	}
 	return s
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 var (

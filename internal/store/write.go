@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Condition is what must be there for a write to take place.

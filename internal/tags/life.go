@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // A write that keeps an entry's life cannot know that life beforehand: the entry may get

@@ -5,8 +5,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Acquire also marks the log. Each Result has the Mark, for its Settlement.

@@ -1,9 +1,9 @@
 package tags
 
 import (
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // StartLocal returns a tier that holds the tokens which reads come across, and hears of

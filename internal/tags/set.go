@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/typedcache/typedcache/internal/entry"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Max is the most tags that an entry can have.

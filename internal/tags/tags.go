@@ -24,17 +24,17 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/local"
-	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Group is the tags under one prefix, as the caches that share them in this process see them.
 type Group struct {
 	keys   store.TagKeys
 	client redis.UniversalClient
-	queue  *retry.Queue[entry.Tag] // of invalidations that have failed
+	queue  *work.Queue[entry.Tag] // of invalidations that have failed
 
 	clock atomic.Uint64
 	// invalidatedAt has the Moment of the last invalidation here, many tags to a counter.
@@ -49,7 +49,7 @@ type Moment uint64
 // NewGroup returns a Group whose commands go through c, which is a Conn of client.
 func NewGroup(client redis.UniversalClient, c *conn.Conn, prefix string) *Group {
 	g := &Group{keys: store.TagKeys{Conn: c, Prefix: prefix}, client: client}
-	g.queue = retry.New(g.send, func(entry.Tag) int { return entry.TagSize })
+	g.queue = work.NewQueue(g.send, func(entry.Tag) int { return entry.TagSize })
 	return g
 }
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/entry"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // stamp adds each item's Tags to its Stamp, and makes the keys of all its tags outlive it.

@@ -1,0 +1,213 @@
+// Package compare finds the parts in which a decoded value differs from the one
+// that was encoded. It names them by paths such as ".Lines[].Price", which are
+// made of field names alone: never of an index, a map key or a value.
+package compare
+
+import (
+	"bytes"
+	"math"
+	"reflect"
+	"slices"
+	"strings"
+	"unsafe"
+
+	"github.com/typedcache/typedcache/internal/value/typeinfo"
+)
+
+const (
+	maxPaths = 64     // found by one comparison
+	maxShown = 32     // steps of one path
+	maxDepth = 20_000 // steps that are followed, which bounds the stack
+)
+
+// Losses returns the paths at which got, a decoding of want, has lost something
+// that a codec is expected to keep. The values have one type, and the path of the
+// whole is "". docs/codecs.md lists the differences that are no loss.
+func Losses(want, got reflect.Value) []string {
+	var c comparison
+	c.values(want, got)
+	return c.found
+}
+
+// AllLosses is Losses that also looks at unexported fields, and at those tagged
+// json:"-". A field tagged msgpack:"-" must come back empty.
+func AllLosses(want, got reflect.Value) []string {
+	c := comparison{allFields: true}
+	c.values(want, got)
+	return c.found
+}
+
+// Differences is AllLosses with fewer excuses: it tells nil from empty, compares
+// raw JSON by its bytes, and asks no Equal or Cmp method.
+func Differences(want, got reflect.Value) []string {
+	c := comparison{allFields: true, exact: true}
+	c.values(want, got)
+	return c.found
+}
+
+// comparison is one walk over a pair of values.
+type comparison struct {
+	allFields, exact bool
+	isGlance         bool // see looksSame
+
+	steps   int
+	path    path
+	found   []string
+	visited map[visit]bool
+}
+
+// path is a list of field names, and of element for a step into a container.
+type path []string
+
+const element = "[]"
+
+func (p path) String() string {
+	var text strings.Builder
+	for _, step := range p[:min(len(p), maxShown)] {
+		if step != element {
+			text.WriteByte('.')
+		}
+		text.WriteString(step)
+	}
+	if len(p) > maxShown {
+		text.WriteString("...")
+	}
+	return text.String()
+}
+
+// check records the current path unless same is true.
+func (c *comparison) check(same bool) {
+	if same || len(c.found) == maxPaths {
+		return
+	}
+	if here := c.path.String(); !slices.Contains(c.found, here) {
+		c.found = append(c.found, here)
+	}
+}
+
+// within compares two parts that lie one step down.
+func (c *comparison) within(step string, want, got reflect.Value) {
+	if len(c.path) == maxDepth || c.isGlance && c.steps == maxGlanceSteps {
+		return
+	}
+	c.steps++
+	c.path = append(c.path, step)
+	c.values(want, got)
+	c.path = c.path[:len(c.path)-1]
+}
+
+func (c *comparison) values(want, got reflect.Value) {
+	if want.Type() != got.Type() {
+		// Only an interface can hold another type than it was given.
+		c.check(SameNumber(want, got))
+		return
+	}
+	traits := traitsOf(want.Type())
+	if traits.isTime {
+		c.check(asTime(want).Equal(asTime(got)))
+		return
+	}
+	// A type's own method only excuses. It may well tell apart what is no loss, such
+	// as two zones, so if it says no the parts decide.
+	if !c.exact && traits.equal != nil && traits.equal(want, got) {
+		return
+	}
+	c.parts(traits, want, got)
+}
+
+// Covers reports whether the part at path inner is, or lies in, that at outer.
+func Covers(outer, inner string) bool {
+	rest, ok := strings.CutPrefix(inner, outer)
+	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+}
+
+func (c *comparison) parts(traits *traits, want, got reflect.Value) {
+	switch want.Kind() {
+	case reflect.Pointer, reflect.Interface:
+		c.pointees(want, got)
+	case reflect.Struct:
+		c.structs(traits, typeinfo.Addressable(want), typeinfo.Addressable(got))
+	case reflect.Slice, reflect.Array:
+		c.lists(traits, want, got)
+	case reflect.Map:
+		c.maps(want, got)
+	case reflect.Func, reflect.Chan:
+		c.check(want.IsNil() == got.IsNil())
+	case reflect.Float32, reflect.Float64:
+		c.check(want.Float() == got.Float() || math.IsNaN(want.Float()) && math.IsNaN(got.Float()))
+	default:
+		c.check(want.Equal(got))
+	}
+}
+
+func (c *comparison) pointees(want, got reflect.Value) {
+	switch {
+	case want.IsNil() && got.IsNil():
+	case want.IsNil():
+		c.check(!c.exact && isNothing(got.Elem()))
+	case got.IsNil():
+		c.check(!c.exact && isNothing(want.Elem()))
+	case want.Kind() == reflect.Interface || c.firstVisit(want, got):
+		c.values(want.Elem(), got.Elem())
+	}
+}
+
+// isNothing reports whether v is nil or empty, so that nil may stand for a pointer to it.
+func isNothing(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Slice, reflect.Map:
+		return v.Len() == 0 || traitsOf(v.Type()).isRawJSON && sameJSON(v.Bytes(), nil)
+	case reflect.Pointer, reflect.Interface:
+		return v.IsNil()
+	}
+	return false
+}
+
+func (c *comparison) lists(traits *traits, want, got reflect.Value) {
+	switch {
+	case c.exact && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
+		c.check(false)
+	case typeinfo.IsBytes(want.Type()):
+		a, b := bytesOf(want), bytesOf(got)
+		c.check(bytes.Equal(a, b) || traits.isRawJSON && !c.exact && sameJSON(a, b))
+	case want.Len() != got.Len():
+		c.check(false)
+	case want.Kind() == reflect.Array || c.firstVisit(want, got):
+		for i := range want.Len() {
+			c.within(element, want.Index(i), got.Index(i))
+		}
+	}
+}
+
+func bytesOf(v reflect.Value) []byte {
+	if v.Kind() == reflect.Array {
+		v = typeinfo.Addressable(v)
+	}
+	return v.Bytes()
+}
+
+// visit identifies a pair of pointers, slices or maps.
+type visit struct {
+	want, got unsafe.Pointer
+	typ       reflect.Type
+	length    int
+}
+
+// firstVisit reports whether the pair is still to be compared. Values can be
+// cyclic, through fields that no codec sees or by a codec that allows it.
+func (c *comparison) firstVisit(want, got reflect.Value) bool {
+	v := visit{want: want.UnsafePointer(), got: got.UnsafePointer(), typ: want.Type()}
+	if want.Kind() == reflect.Slice {
+		v.length = want.Len()
+	}
+	if v.want == v.got || c.visited[v] {
+		return false
+	}
+	if traitsOf(v.typ).mayCycle {
+		if c.visited == nil {
+			c.visited = map[visit]bool{}
+		}
+		c.visited[v] = true
+	}
+	return true
+}

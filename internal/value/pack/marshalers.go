@@ -1,0 +1,235 @@
+package pack
+
+import (
+	"bytes"
+	"encoding"
+	"errors"
+	"reflect"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/typedcache/typedcache/internal/value/typeinfo"
+)
+
+// ownFormat is how a type writes and reads itself. A nil function means that it
+// does not, and goes by its kind in that direction.
+type ownFormat struct {
+	encode        encodeFunc
+	decode        decodeFunc
+	doubtful      bool // it may lose what encoding/json keeps
+	promoted      bool // the methods may be those of an embedded field
+	readsAnything bool // any MessagePack may be meant for decode, extensions too
+}
+
+// family is a kind of marshaling methods.
+type family int
+
+const (
+	noMethods family = iota
+	msgpackMethods
+	binaryMethods
+	textMethods
+)
+
+func readerOf(t reflect.Type) family {
+	switch {
+	case typeinfo.Has[msgpack.CustomDecoder](t), typeinfo.Has[msgpack.Unmarshaler](t):
+		return msgpackMethods
+	case typeinfo.Has[encoding.BinaryUnmarshaler](t):
+		return binaryMethods
+	case typeinfo.Has[encoding.TextUnmarshaler](t):
+		return textMethods
+	}
+	return noMethods
+}
+
+func hasReadingMethod(t reflect.Type) bool { return readerOf(typeinfo.Pointee(t)) != noMethods }
+
+// writerOf prefers the family that t is read with.
+func writerOf(t reflect.Type) family {
+	has := map[family]bool{
+		msgpackMethods: typeinfo.Has[msgpack.CustomEncoder](t) || typeinfo.Has[msgpack.Marshaler](t),
+		binaryMethods:  typeinfo.Has[encoding.BinaryMarshaler](t),
+		textMethods:    typeinfo.Has[encoding.TextMarshaler](t),
+	}
+	for _, f := range []family{readerOf(t), msgpackMethods, binaryMethods, textMethods} {
+		if has[f] {
+			return f
+		}
+	}
+	return noMethods
+}
+
+func hasOwnFormat(t reflect.Type) bool {
+	return typeinfo.HasMsgpackMethod(t) || isRegistered(&engineEncoders, t) || isRegistered(&engineDecoders, t)
+}
+
+func ownFormatOf(t reflect.Type) ownFormat {
+	writer, reader := writerOf(t), readerOf(t)
+	own := ownFormat{promoted: embedsMarshaler(t), readsAnything: reader == msgpackMethods}
+	if writer != noMethods {
+		own.encode = methodWriter{writer, writesNilAsNil(t)}.encode
+	}
+	if reader != noMethods {
+		// A string type that is written by kind is text on the wire, but not its MarshalText.
+		isPlainString := t.Kind() == reflect.String && writer == noMethods
+		own.decode = methodReader{reader, typeinfo.Has[encoding.TextUnmarshaler](t) && !isPlainString}.decode
+	}
+	switch {
+	case writer != reader:
+		own.doubtful = true
+	case isKnownToBeWhole(t):
+	case writer == msgpackMethods:
+		own.doubtful = own.promoted
+	case writer == binaryMethods:
+		own.doubtful = true // encoding/json never uses these, so it may keep more
+	case writer == textMethods:
+		own.doubtful = typeinfo.HasJSONMethod(t)
+	}
+	if isRegistered(&engineEncoders, t) {
+		own.encode, own.doubtful = encodeRegistered, false
+	}
+	if isRegistered(&engineDecoders, t) {
+		own.decode, own.doubtful, own.readsAnything = decodeRegistered, false, true
+	}
+	return own
+}
+
+// isKnownToBeWhole spares common types their trials, which take longer than the
+// encoding. An array of bytes with marshalers is an identifier, such as a UUID.
+func isKnownToBeWhole(t reflect.Type) bool {
+	switch t.PkgPath() + "." + t.Name() {
+	case "math/big.Int", "net/netip.Addr", "net/netip.AddrPort", "github.com/shopspring/decimal.Decimal":
+		return true
+	}
+	return t.Kind() == reflect.Array && typeinfo.IsBytes(t)
+}
+
+func embedsMarshaler(t reflect.Type) bool {
+	if t.Kind() != reflect.Struct {
+		return false
+	}
+	for f := range t.Fields() {
+		if f.Anonymous && (f.Type.Kind() == reflect.Interface || typeinfo.HasMsgpackMethod(typeinfo.Pointee(f.Type))) {
+			return true
+		}
+	}
+	return false
+}
+
+// writesNilAsNil reports whether a nil t is written without asking its marshaler,
+// which the engine does for a slice or a map whose marshaler has a value receiver.
+func writesNilAsNil(t reflect.Type) bool {
+	if t.Kind() != reflect.Slice && t.Kind() != reflect.Map {
+		return false
+	}
+	switch reflect.Zero(t).Interface().(type) {
+	case msgpack.CustomEncoder, msgpack.Marshaler, encoding.BinaryMarshaler, encoding.TextMarshaler:
+		return true
+	}
+	return false
+}
+
+func encodeRegistered(e *encoder, v reflect.Value) error {
+	return e.engine.EncodeValue(typeinfo.Addressable(v))
+}
+
+func decodeRegistered(d *decoder, v reflect.Value) error {
+	return d.handOver(func() error { return d.engine.DecodeValue(v) })
+}
+
+var errMisread = errors.New("a type's own decoder did not read exactly one value")
+
+// handOver lets a program's code read the next value from the engine. If that
+// stopped anywhere but at the value's end, we would go on in bytes that scan has
+// not checked, such as those of a string.
+func (d *decoder) handOver(read func() error) error {
+	size, _, err := scan(d.in.rest())
+	if err != nil {
+		return err
+	}
+	end := d.in.at + size
+	if err := read(); err != nil {
+		return err
+	}
+	if d.in.at != end {
+		return errMisread
+	}
+	return nil
+}
+
+// methodWriter writes a value with its own marshaler.
+type methodWriter struct {
+	family   family
+	nilAsNil bool
+}
+
+func (w methodWriter) encode(e *encoder, v reflect.Value) error {
+	if w.nilAsNil && v.IsNil() {
+		return e.engine.EncodeNil()
+	}
+	receiver := typeinfo.Addressable(v).Addr().Interface()
+	var data []byte
+	var err error
+	switch w.family {
+	case binaryMethods:
+		data, err = receiver.(encoding.BinaryMarshaler).MarshalBinary()
+	case textMethods:
+		data, err = receiver.(encoding.TextMarshaler).MarshalText()
+	default:
+		if custom, ok := receiver.(msgpack.CustomEncoder); ok {
+			return custom.EncodeMsgpack(e.engine)
+		}
+		data, err = receiver.(msgpack.Marshaler).MarshalMsgpack()
+		e.out.Write(data)
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	if data == nil && !typeinfo.IsGuarded(v.Type()) && !v.IsZero() {
+		data = []byte{} // nil would be read as the zero value
+	}
+	return e.engine.EncodeBytes(data)
+}
+
+// methodReader reads a value with its own unmarshaler.
+type methodReader struct {
+	family family
+	// parsesText is set if a string is for UnmarshalText. Marshalers' output is stored
+	// as binary, so a string is another program's, or was stored as another type.
+	parsesText bool
+}
+
+func (r methodReader) decode(d *decoder, v reflect.Value) error {
+	code := d.in.peek()
+	if code == msgpcode.Nil {
+		return d.zero(v)
+	}
+	receiver := v.Addr().Interface()
+	if r.family == msgpackMethods {
+		return d.handOver(func() error { return readMsgpack(d.engine, receiver) })
+	}
+	data, err := d.text()
+	if err != nil {
+		return err
+	}
+	// The input is not ours to give away, and not every unmarshaler copies what it keeps.
+	data = bytes.Clone(data)
+	if r.family == textMethods || r.parsesText && msgpcode.IsString(code) {
+		return receiver.(encoding.TextUnmarshaler).UnmarshalText(data)
+	}
+	return receiver.(encoding.BinaryUnmarshaler).UnmarshalBinary(data)
+}
+
+func readMsgpack(engine *msgpack.Decoder, receiver any) error {
+	if custom, ok := receiver.(msgpack.CustomDecoder); ok {
+		return custom.DecodeMsgpack(engine)
+	}
+	data, err := engine.DecodeRaw()
+	if err != nil {
+		return err
+	}
+	return receiver.(msgpack.Unmarshaler).UnmarshalMsgpack(data)
+}

@@ -1,0 +1,141 @@
+// Package pack is the Msgpack codec: it maps Go types onto MessagePack, by a plan
+// that is made once for each type. The package github.com/vmihailenco/msgpack,
+// called the engine here, writes and reads the wire format and extensions.
+//
+// Two rules shape the mapping. A value that the engine's own mapping keeps whole
+// is written so that the engine reads it, since the first release used that
+// mapping. And a value that encoding/json keeps whole is kept whole: where the
+// first rule's form cannot do that, its JSON is stored (see json.go).
+package pack
+
+import (
+	"bytes"
+	"reflect"
+	"sync"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/value/budget"
+)
+
+// MaxDepth is the deepest nesting written or read. It is encoding/json's limit too.
+const MaxDepth = 10_000
+
+// ErrTooDeep is the error for nesting beyond MaxDepth.
+var ErrTooDeep = errs.Safef(nil, "the value is cyclic or nested more than %d deep", MaxDepth)
+
+// maxPooled keeps one huge value from pinning its buffer.
+const maxPooled = 1 << 20
+
+// encoder is the state of one call of Marshal.
+type encoder struct {
+	engine       *msgpack.Encoder
+	out          bytes.Buffer
+	interned     map[string]int // the engine's dictionary, for fields tagged "intern"
+	arrayStructs bool
+	depth        int // containers that are open
+	hops         int // pointers and interfaces followed since the last container
+	trial        trialState
+}
+
+// decoder is the state of one call of Unmarshal.
+type decoder struct {
+	engine *msgpack.Decoder
+	in     reader
+	budget budget.Budget
+
+	// A pooled decoder mostly meets one type again, and so saves looking up its plan.
+	lastType reflect.Type
+	lastPlan *plan
+}
+
+var (
+	encoders = sync.Pool{New: func() any { return &encoder{engine: msgpack.NewEncoder(nil), interned: map[string]int{}} }}
+	decoders = sync.Pool{New: func() any { return &decoder{engine: msgpack.NewDecoder(nil)} }}
+)
+
+// Marshal returns the MessagePack of v. With arrayStructs, it leaves out the names
+// of fields.
+func Marshal(v any, arrayStructs bool) (data []byte, err error) {
+	defer errs.Recover(&err)
+	e := encoders.Get().(*encoder)
+	e.out.Reset()
+	e.arrayStructs = arrayStructs
+	// A type's own marshaler is given the engine, and may encode structs with it.
+	e.engine.ResetDict(&e.out, e.interned)
+	e.engine.SetCustomStructTag("json")
+	e.engine.UseArrayEncodedStructs(arrayStructs)
+	value := reflect.ValueOf(v)
+	// The caller's pointer is no part of the value, but may be the type that is registered.
+	if value.Kind() == reflect.Pointer && !planOf(value.Type()).registered {
+		value = value.Elem()
+	}
+	if err := e.dynamic(value); err != nil {
+		return nil, errs.Explain(err, "MessagePack cannot hold this %T", v)
+	}
+	data = bytes.Clone(e.out.Bytes())
+	if e.out.Cap() <= maxPooled {
+		clear(e.interned)
+		encoders.Put(e)
+	}
+	return data, nil
+}
+
+// Unmarshal decodes data, which must be exactly one value, into *v.
+func Unmarshal(data []byte, v any) error {
+	target := reflect.ValueOf(v)
+	if target.Kind() != reflect.Pointer || target.IsNil() {
+		return errs.Safef(nil, "MessagePack is decoded into a pointer that is not nil, which this %T is not", v)
+	}
+	return unmarshal(data, nil, target.Elem())
+}
+
+// unmarshal is given the strings that were interned before data began.
+func unmarshal(data []byte, interned []string, target reflect.Value) (err error) {
+	defer errs.Recover(&err)
+	size, traps, err := scan(data)
+	if err != nil {
+		return err
+	}
+	if size != len(data) {
+		return errs.Safef(nil, "the MessagePack ends at byte %d of %d", size, len(data))
+	}
+	d := decoders.Get().(*decoder)
+	d.in = reader{data: data, traps: traps}
+	d.budget = budget.For(len(data))
+	d.engine.ResetDict(&d.in, interned)
+	d.engine.SetCustomStructTag("json")
+	if t := target.Type(); t != d.lastType {
+		d.lastType, d.lastPlan = t, planOf(t)
+	}
+	if err := d.value(d.lastPlan, target); err != nil {
+		return errs.Explain(err, "the MessagePack near byte %d does not fit a %v", d.in.at, target.Addr().Type())
+	}
+	if len(data) <= maxPooled {
+		d.in = reader{}
+		decoders.Put(d)
+	}
+	return nil
+}
+
+// value decodes the next value into v, which is addressable and has p's type.
+func (d *decoder) value(p *plan, v reflect.Value) error {
+	if p.readsJSON && isExt(d.in.peek()) && d.atJSON() {
+		return d.json(v)
+	}
+	return p.decode(d, v)
+}
+
+// open notes that a container begins, and close that it has ended. After an error
+// they need not be paired.
+func (e *encoder) open() error {
+	if e.depth == MaxDepth {
+		return ErrTooDeep
+	}
+	e.depth++
+	e.hops = 0
+	return nil
+}
+
+func (e *encoder) close() { e.depth-- }

@@ -1,0 +1,299 @@
+package pack_test
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"math/big"
+	"net/netip"
+	"reflect"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/pack/released"
+)
+
+// readAs writes value, and reads the bytes as a T.
+func readAs[T, V any](t *testing.T, value V) (got T, err error) {
+	t.Helper()
+	data, err := pack.Marshal(&value, false)
+	require.NoError(t, err)
+	err = pack.Unmarshal(data, &got)
+	return got, err
+}
+
+func assertReadsAs[T, V any](t *testing.T, want T, value V) {
+	t.Helper()
+	got, err := readAs[T](t, value)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+func assertRefusedAs[T, V any](t *testing.T, value V) {
+	t.Helper()
+	_, err := readAs[T](t, value)
+	assert.Error(t, err, "%v as a %T", value, *new(T))
+}
+
+func assertKept[T any](t *testing.T, value T) {
+	t.Helper()
+	for _, arrays := range []bool{false, true} {
+		data, err := pack.Marshal(&value, arrays)
+		require.NoError(t, err)
+		var got T
+		require.NoError(t, pack.Unmarshal(data, &got))
+		assert.Equal(t, value, got)
+	}
+}
+
+func TestOmitEmptyLeavesOutOnlyWhatIsEmpty(t *testing.T) {
+	type row struct {
+		Addr  netip.Addr `json:",omitempty"`
+		Big   big.Int    `json:",omitempty"`
+		Since *time.Time `json:",omitempty"`
+		Until time.Time  `json:",omitempty"`
+		Any   any        `json:",omitempty"`
+	}
+	assertKept(t, row{Addr: netip.MustParseAddr("192.0.2.1"), Big: *big.NewInt(5000), Since: &time.Time{}, Any: false})
+	assertReadsAs(t, map[string]any{}, row{})
+}
+
+func TestJSONMarshalersKeepWhatFieldsCannot(t *testing.T) {
+	assertKept(t, struct{ Total Money }{Money{5, "EUR"}})
+	assertKept(t, map[string][]*Ticket{"a": {{"1A", "Ann"}, nil}})
+	assertKept(t, Drawing{Circle{2}})
+	assertReadsAs[any](t, "5 EUR", Money{5, "EUR"})
+}
+
+func TestJSONIsUsedThoughItChangesWhatIsNoLoss(t *testing.T) {
+	type settings struct {
+		Dash int `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
+		Raw  json.RawMessage
+	}
+	assertReadsAs(t, settings{1, json.RawMessage(`[1]`)}, settings{1, json.RawMessage(`[ 1 ]`)})
+}
+
+func TestJSONIsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
+	assertKept(t, Public{7, "Ann"})
+	type secretive struct {
+		Dash   int    `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
+		Secret string `msgpack:"-"`
+	}
+	data, err := pack.Marshal(&secretive{1, "secret"}, false)
+	require.NoError(t, err)
+	assert.NotContains(t, string(data), "secret")
+}
+
+// Thread is recursive and doubtful, and has a field that JSON does not keep either.
+type Thread struct {
+	Reply    *Thread
+	Tip      Money
+	marshals *int
+}
+
+func (t *Thread) MarshalJSON() ([]byte, error) {
+	*t.marshals++
+	return []byte("{}"), nil
+}
+
+func TestARecursiveTypeIsNotTriedAgainAtEachLevel(t *testing.T) {
+	marshals := 0
+	var thread, want *Thread
+	for range 100 {
+		thread = &Thread{Reply: thread, Tip: Money{cents: 5}, marshals: &marshals}
+		want = &Thread{Reply: want, Tip: Money{cents: 5}}
+	}
+	data, err := pack.Marshal(thread, false)
+	require.NoError(t, err)
+	assert.Equal(t, 1, marshals)
+	got := new(Thread)
+	require.NoError(t, pack.Unmarshal(data, got))
+	assert.Equal(t, want, got)
+}
+
+func TestAFieldThatOmitZeroHidesFromJSONIsNoObstacle(t *testing.T) {
+	assertKept(t, struct {
+		Name   string
+		OnDone func() `json:",omitzero"`
+	}{Name: "a"})
+}
+
+func TestAnEmbeddedPointerToNothingIsKeptBesideALock(t *testing.T) {
+	type Marker struct{}
+	assertKept(t, &struct {
+		*Marker `json:"marker"`
+		sync.Mutex
+		Name string
+	}{Marker: &Marker{}, Name: "a"})
+}
+
+func TestTheOuterFieldWinsAName(t *testing.T) {
+	type Row struct{ ID, Age int }
+	type user struct {
+		Row
+		ID string
+	}
+	assertReadsAs(t, user{Row{0, 40}, "u7"}, user{Row{7, 40}, "u7"})
+}
+
+func TestKeysOfAMapInAnInterfaceBecomeText(t *testing.T) {
+	assertReadsAs[any](t, map[string]any{"-1": "a", "300": "b"}, map[int]string{-1: "a", 300: "b"})
+	assertReadsAs[any](t, []any{map[string]any{"true": nil}}, []any{map[bool]*int{true: nil}})
+	assertRefusedAs[any](t, map[Circle]int{{1}: 1})
+}
+
+func TestNumbersOutOfRangeAreRefused(t *testing.T) {
+	assertRefusedAs[int32](t, 3_000_000_000)
+	assertRefusedAs[struct{ N int8 }](t, map[string]int{"N": 128})
+	assertRefusedAs[map[uint8]bool](t, map[int]bool{256: true})
+	assertRefusedAs[uint64](t, -1)
+	assertRefusedAs[uint64](t, int64(math.MinInt64))
+	assertRefusedAs[time.Duration](t, uint64(1<<63))
+	assertReadsAs(t, int8(-128), -128)
+	assertReadsAs(t, uint8(255), int64(255))
+	assertReadsAs(t, int64(math.MaxInt64), uint64(math.MaxInt64))
+	assertReadsAs(t, float64(1<<63), uint64(1<<63))
+	assertReadsAs(t, float32(1<<63), uint64(1<<63))
+	assertReadsAs(t, float32(0.1), 0.1)
+	assertReadsAs(t, float32(math.Inf(-1)), math.Inf(-1))
+	assertRefusedAs[float32](t, 1e39)
+}
+
+func TestKeysMatchAsInJSON(t *testing.T) {
+	type Row struct{ ID, Age int }
+	type user struct {
+		UserID, Kelvin int
+		Name, NAME     string
+		Time           int `json:"at:utc"`
+		ID             int
+		Row
+	}
+	foreign := map[string]any{"userId": 1, "\u212aelvin": 2, "name": "a", "NAME": "b", "at:utc": 3, "id": 4, "age": 5, "user_id": 6}
+	text, err := json.Marshal(foreign)
+	require.NoError(t, err)
+	var want user
+	require.NoError(t, json.Unmarshal(text, &want))
+	require.Equal(t, user{1, 2, "a", "b", 3, 4, Row{0, 5}}, want)
+	assertReadsAs(t, want, foreign)
+}
+
+func TestTextIsParsedAsText(t *testing.T) {
+	const address = "2001:db8:10:20::7"
+	assertReadsAs(t, netip.MustParseAddr(address), address)
+	assertRefusedAs[netip.Addr](t, "four")
+	assertReadsAs(t, []time.Time{time.Unix(5, 0).UTC(), {}}, []any{"1970-01-01T00:00:05Z", nil})
+}
+
+type (
+	registeredStruct  struct{ n int }
+	registeredNumber  int
+	registeredPointer struct{ n int }
+	extendedStruct    struct{ n int }
+)
+
+func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
+	register := func(zero any, get func(reflect.Value) int, make func(int) any) {
+		msgpack.Register(zero,
+			func(e *msgpack.Encoder, v reflect.Value) error { return e.EncodeInt(int64(100 * get(v))) },
+			func(d *msgpack.Decoder, v reflect.Value) error {
+				n, err := d.DecodeInt()
+				v.Set(reflect.ValueOf(make(n / 100)))
+				return err
+			})
+	}
+	register(registeredStruct{}, func(v reflect.Value) int { return int(v.Field(0).Int()) }, func(n int) any { return registeredStruct{n} })
+	register(registeredNumber(0), func(v reflect.Value) int { return int(v.Int()) }, func(n int) any { return registeredNumber(n) })
+	register(&registeredPointer{}, func(v reflect.Value) int { return int(v.Elem().Field(0).Int()) }, func(n int) any { return &registeredPointer{n} })
+	msgpack.RegisterExtEncoder(9, extendedStruct{}, func(_ *msgpack.Encoder, v reflect.Value) ([]byte, error) {
+		return []byte{byte(v.Field(0).Int())}, nil
+	})
+	msgpack.RegisterExtDecoder(9, extendedStruct{}, func(d *msgpack.Decoder, v reflect.Value, _ int) error {
+		n, err := d.DecodeInt()
+		v.Set(reflect.ValueOf(extendedStruct{n}))
+		return err
+	})
+	value := struct {
+		Struct   registeredStruct
+		Number   registeredNumber
+		Pointer  *registeredPointer
+		Extended extendedStruct
+		Any      []any
+	}{registeredStruct{1}, 2, &registeredPointer{3}, extendedStruct{4}, []any{extendedStruct{5}, &Extension{"y"}}}
+	assertKept(t, value)
+	want, err := released.Msgpack{}.Marshal(&value)
+	require.NoError(t, err)
+	got, err := pack.Marshal(&value, false)
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
+}
+
+func TestInternedStringsAreStoredOnce(t *testing.T) {
+	type row struct {
+		Tag   string `msgpack:",intern"`
+		Total Money
+		Any   any `msgpack:",intern"`
+		Plain string
+	}
+	rows := []row{{"shared", Money{1, ""}, "shared", "shared"}, {Tag: "shared", Any: true}}
+	assertKept(t, rows)
+	data, err := pack.Marshal(&rows, false)
+	require.NoError(t, err)
+	assert.Equal(t, 1, strings.Count(string(data), "shared"))
+}
+
+type refusing struct{}
+
+var errRefused = errors.New("refused")
+
+func (refusing) MarshalBinary() ([]byte, error) { return nil, errRefused }
+
+func TestAMarshalersErrorIsReturned(t *testing.T) {
+	_, err := pack.Marshal(&[]refusing{{}}, false)
+	assert.ErrorIs(t, err, errRefused)
+}
+
+func TestAPointerInAnInterfaceSaysWhatToRead(t *testing.T) {
+	var circle Circle
+	var target any = &circle
+	require.NoError(t, pack.Unmarshal([]byte("\x81\xa6Radius\x02"), &target))
+	assert.Equal(t, Circle{2}, circle)
+}
+
+func TestGoldenBytes(t *testing.T) {
+	type Row struct{ ID int }
+	type nested struct {
+		ID string
+		Row
+	}
+	type optional struct {
+		*Row
+		N int
+	}
+	for _, golden := range []struct {
+		value  any
+		arrays bool
+		bytes  string
+	}{
+		{&Money{}, false, "\x80"},
+		{&Money{5, "EUR"}, false, "\xc7\x0bJJSON\"5 EUR\""},
+		{&nested{"a", Row{1}}, false, "\x82\xa2ID\xa1a\xa3Row\x81\xa2ID\x01"},
+		{&optional{&Row{1}, 2}, true, "\x92\x01\x02"},
+		{&optional{nil, 2}, true, "\x81\xa1N\x02"},
+		{new(netip.MustParseAddr("1.2.3.4")), false, "\xc4\x04\x01\x02\x03\x04"},
+		{new(int64(1)), false, "\xd3\x00\x00\x00\x00\x00\x00\x00\x01"},
+	} {
+		data, err := pack.Marshal(golden.value, golden.arrays)
+		require.NoError(t, err)
+		assert.Equal(t, golden.bytes, string(data))
+		got := reflect.New(reflect.TypeOf(golden.value).Elem()).Interface()
+		require.NoError(t, pack.Unmarshal([]byte(golden.bytes), got))
+		assert.Equal(t, golden.value, got)
+	}
+}

@@ -1,0 +1,140 @@
+package pack
+
+import (
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/value/typeinfo"
+)
+
+type (
+	encodeFunc func(*encoder, reflect.Value) error
+	decodeFunc func(*decoder, reflect.Value) error // the value is addressable
+)
+
+// plan is how the values of one type are written and read.
+type plan struct {
+	encode     encodeFunc
+	decode     decodeFunc
+	readsJSON  bool // the extension that holds JSON may stand for a value
+	registered bool // the program has given the engine an encoder for the type
+}
+
+var (
+	plans    sync.Map // reflect.Type to *plan; only finished ones
+	planning sync.Mutex
+)
+
+func planOf(t reflect.Type) *plan {
+	if p, ok := plans.Load(t); ok {
+		return p.(*plan)
+	}
+	planning.Lock()
+	defer planning.Unlock()
+	begun := planner{}
+	p := begun.plan(t)
+	for t, p := range begun {
+		plans.Store(t, p)
+	}
+	return p
+}
+
+// planner holds the plans that are being made. That of a recursive type refers to
+// itself, so a plan's fields may be read only when values are encoded or decoded.
+type planner map[reflect.Type]*plan
+
+func (pl planner) plan(t reflect.Type) *plan {
+	if p, ok := plans.Load(t); ok {
+		return p.(*plan)
+	}
+	if p, ok := pl[t]; ok {
+		return p
+	}
+	p := &plan{}
+	pl[t] = p
+	if t == reflect.TypeFor[time.Time]() {
+		*p = plan{encode: encodeTime, decode: decodeTime}
+		return p
+	}
+	own := ownFormatOf(t)
+	doubtful := own.doubtful
+	if own.encode == nil || own.decode == nil {
+		var incomplete bool
+		p.encode, p.decode, incomplete = pl.byKind(t)
+		doubtful = doubtful || incomplete || typeinfo.HasJSONMethod(t) && !showsAll(t)
+	}
+	if own.encode != nil {
+		p.encode = own.encode
+	}
+	if own.decode != nil {
+		p.decode = own.decode
+	}
+	if doubtful {
+		// An error of the type's own marshaler is a refusal, and JSON must not get around it.
+		p.encode = withTrial(p.encode, own.encode == nil || own.promoted)
+	}
+	p.registered = isRegistered(&engineEncoders, t)
+	p.readsJSON = t.Kind() != reflect.Pointer && (doubtful || !own.readsAnything)
+	return p
+}
+
+// byKind plans t as if it had no methods. For incomplete, see typeinfo.Layout.
+func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, incomplete bool) {
+	switch {
+	case typeinfo.IsScalar(t):
+		encode, decode = scalar(t.Kind())
+	case typeinfo.IsBytes(t):
+		encode, decode = encodeBytes, decodeBytes
+	case t == reflect.TypeFor[[]string]():
+		encode, decode = list{pl.plan(t.Elem())}.encode, decodeStrings
+	case t.Kind() == reflect.Slice, t.Kind() == reflect.Array:
+		l := list{pl.plan(t.Elem())}
+		encode, decode = l.encode, l.decode
+	case t.Kind() == reflect.Map:
+		m := table{pl.plan(t.Key()), pl.plan(t.Elem())}
+		encode, decode = m.encode, m.decode
+	case t.Kind() == reflect.Pointer:
+		p := pointer{pl.plan(t.Elem()), pointsToItself(t)}
+		encode, decode = p.encode, p.decode
+	case t.Kind() == reflect.Interface:
+		encode, decode = encodeInterface, decodeInterface
+	case t.Kind() == reflect.Struct:
+		layout := typeinfo.LayoutOf(t, hasOwnFormat)
+		r := pl.record(t, layout)
+		encode, decode, incomplete = r.encode, r.decode, layout.Incomplete
+	default:
+		err := errs.Safef(nil, "MessagePack cannot hold a %v", t)
+		encode = func(*encoder, reflect.Value) error { return err }
+		decode = func(*decoder, reflect.Value) error { return err }
+	}
+	return encode, decode, incomplete
+}
+
+// showsAll reports whether every value of type t is whole when it is stored by
+// kind, so that its JSON methods have nothing to add.
+func showsAll(t reflect.Type) bool {
+	isExported := func(f reflect.StructField) bool { return f.IsExported() }
+	return !typeinfo.Reaches(t, isExported, func(t reflect.Type) bool {
+		switch t.Kind() {
+		case reflect.Struct:
+			return t != reflect.TypeFor[time.Time]() && hidesFields(t)
+		case reflect.Slice, reflect.Array, reflect.Map:
+			return typeinfo.HasMsgpackMethod(t)
+		case reflect.Pointer:
+			// A pointer to nil comes back as a nil pointer.
+			return t.Elem().Kind() != reflect.Struct && !typeinfo.IsScalar(t.Elem())
+		}
+		return !typeinfo.IsScalar(t) || typeinfo.HasMsgpackMethod(t)
+	})
+}
+
+func hidesFields(t reflect.Type) bool {
+	for f := range t.Fields() {
+		if !f.IsExported() || f.Anonymous || f.Tag.Get("json") == "-" {
+			return true
+		}
+	}
+	return typeinfo.HasMsgpackMethod(t) || typeinfo.LayoutOf(t, hasOwnFormat).Incomplete
+}

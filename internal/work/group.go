@@ -1,0 +1,89 @@
+// Package work schedules what goes on beside a call: tasks that Close can stop and wait for,
+// turns at a key, and the queue of retries.
+package work
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Group is a wait group that refuses new work once it is closed.
+type Group struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+	mu     sync.RWMutex
+	wg     sync.WaitGroup
+}
+
+// NewGroup returns an open Group.
+func NewGroup() *Group {
+	ctx, cancel := context.WithCancel(context.Background())
+	return &Group{ctx: ctx, cancel: cancel}
+}
+
+// Context is cancelled by Close.
+func (g *Group) Context() context.Context { return g.ctx }
+
+// Enter registers a task, which must call Leave. It reports false after Close.
+func (g *Group) Enter() bool {
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if g.ctx.Err() != nil {
+		return false
+	}
+	g.wg.Add(1)
+	return true
+}
+
+// Leave ends a task that Enter admitted.
+func (g *Group) Leave() { g.wg.Done() }
+
+// Go runs fn as a task on a new goroutine. It reports false after Close.
+func (g *Group) Go(fn func()) bool {
+	if !g.Enter() {
+		return false
+	}
+	go func() {
+		defer g.Leave()
+		fn()
+	}()
+	return true
+}
+
+// Close cancels the group's context and waits for its tasks.
+func (g *Group) Close() {
+	g.mu.Lock()
+	g.cancel()
+	g.mu.Unlock()
+	g.wg.Wait()
+}
+
+// Sleep waits for d, or returns the context's error if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	// Under testing/synctest, a timer that is due already can crash the race detector.
+	if d <= 0 {
+		return ctx.Err()
+	}
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// GrowStack gives a new goroutine the stack that a call of go-redis needs, in one
+// step while there is nothing to copy. Doubling it on the way down takes a tenth
+// of the time of a miss.
+//
+//go:noinline
+func GrowStack() {
+	var room [10 << 10]byte
+	keep(&room[0])
+}
+
+//go:noinline
+func keep(*byte) {}

@@ -1,0 +1,222 @@
+package work
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// The bounds of a Queue.
+const (
+	MaxItems = 100_000
+	MaxBytes = 64 << 20
+)
+
+const (
+	firstPause   = 20 * time.Millisecond
+	longestPause = 320 * time.Millisecond
+	// pausePerItem is a few times what a try costs, so a long queue takes only a share of one core.
+	pausePerItem = 10 * time.Microsecond
+)
+
+// ErrFull means that some items found no room, and will not be tried again.
+var ErrFull = fmt.Errorf("the queue of retries is full (%d items or %d MiB)", MaxItems, MaxBytes>>20)
+
+// Queue keeps trying, in the background, what must reach Redis in the end: a delete, an
+// invalidation or the release of a lease. A nil Queue is empty.
+type Queue[Item comparable] struct {
+	send  func(context.Context, []Item) []error
+	size  func(Item) int
+	tasks *Group
+
+	count   atomic.Int64 // of items, so that an empty queue costs readers no lock
+	clock   atomic.Uint64
+	sending chan struct{} // holds a value during each send
+
+	mu      sync.RWMutex
+	items   map[Item]Moment // when each was last added
+	bytes   int
+	running bool
+	failure error // of the latest try
+}
+
+// Moment orders the adding of an item and the sending of a command.
+type Moment uint64
+
+// NewQueue returns an empty Queue. send gives an error or nil for each item, and size an
+// item's bytes. A goroutine runs only while there are items and the client is open.
+func NewQueue[Item comparable](send func(context.Context, []Item) []error, size func(Item) int) *Queue[Item] {
+	return &Queue[Item]{send: send, size: size, tasks: NewGroup(), sending: make(chan struct{}, 1)}
+}
+
+// Add queues items that have just failed with cause, as many as there is room for.
+func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
+	if len(items) == 0 {
+		return nil
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.items == nil {
+		q.items = map[Item]Moment{}
+	}
+	if len(q.items) == 0 {
+		q.failure = cause
+	}
+	now := Moment(q.clock.Add(1))
+	for _, item := range items {
+		_, queued := q.items[item]
+		if !queued && (len(q.items) >= MaxItems || q.bytes+q.size(item) > MaxBytes) {
+			err = ErrFull
+			continue
+		}
+		if !queued {
+			q.bytes += q.size(item)
+		}
+		q.items[item] = now
+	}
+	q.count.Store(int64(len(q.items)))
+	if !q.running {
+		q.running = q.tasks.Go(q.run)
+	}
+	return err
+}
+
+// Has reports whether item is queued.
+func (q *Queue[Item]) Has(item Item) bool {
+	if q == nil || q.count.Load() == 0 {
+		return false
+	}
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	_, queued := q.items[item]
+	return queued
+}
+
+// Failure says why there are items in the queue.
+func (q *Queue[Item]) Failure() error {
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	return q.failure
+}
+
+// Now must be called before a command is sent whose success goes to Remove.
+func (q *Queue[Item]) Now() Moment {
+	if q == nil {
+		return 0
+	}
+	return Moment(q.clock.Load())
+}
+
+// Remove takes item off, unless it was added after the command was sent: that
+// command may have run before whatever the item is to undo.
+func (q *Queue[Item]) Remove(item Item, sent Moment) {
+	if !q.Has(item) {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	added, queued := q.items[item]
+	if !queued || added > sent {
+		return
+	}
+	delete(q.items, item)
+	q.bytes -= q.size(item)
+	q.count.Store(int64(len(q.items)))
+}
+
+// Flush sends those of items that are queued, and returns the first failure. Once it
+// has returned nil no retry of them is under way, so none can undo what the caller sends next.
+func (q *Queue[Item]) Flush(ctx context.Context, items ...Item) error {
+	if !slices.ContainsFunc(items, q.Has) {
+		return nil
+	}
+	return q.try(ctx, slices.Clone(items))
+}
+
+// Close ends the retries after one more round, and returns what still fails.
+func (q *Queue[Item]) Close() error {
+	if q == nil {
+		return nil
+	}
+	q.tasks.Close()
+	err := q.round(context.Background())
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	left := len(q.items)
+	q.items, q.bytes = nil, 0
+	q.count.Store(0)
+	if err != nil {
+		return fmt.Errorf("gave up %d retries: %w", left, err)
+	}
+	return nil
+}
+
+func (q *Queue[Item]) run() {
+	ctx := q.tasks.Context()
+	// The first try is at once: the cause may have been only a caller's ended context.
+	for pause := time.Duration(0); ; pause = min(max(2*pause, firstPause), longestPause) {
+		err := Sleep(ctx, pause+time.Duration(q.count.Load())*pausePerItem)
+		if err == nil {
+			err = q.round(ctx)
+		}
+		if q.stops(ctx.Err() != nil || errors.Is(err, redis.ErrClosed)) {
+			return
+		}
+	}
+}
+
+// stops reports whether the goroutine is to end, and if so lets Add start another.
+func (q *Queue[Item]) stops(hopeless bool) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.items) == 0 {
+		q.items = nil // a map keeps its largest size
+	}
+	q.running = len(q.items) > 0 && !hopeless
+	return !q.running
+}
+
+// round tries all the items in one send, which goes to all their nodes at once and
+// waits for a silent one only once. So a node that is down holds up no other's items.
+func (q *Queue[Item]) round(ctx context.Context) error {
+	q.mu.RLock()
+	items := slices.Collect(maps.Keys(q.items))
+	q.mu.RUnlock()
+	err := q.try(ctx, items)
+	if err != nil {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.failure = err
+	}
+	return err
+}
+
+// try sends those of items that are still queued. It may overwrite the slice.
+func (q *Queue[Item]) try(ctx context.Context, items []Item) (failure error) {
+	select {
+	case q.sending <- struct{}{}:
+		defer func() { <-q.sending }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	items = slices.DeleteFunc(items, func(item Item) bool { return !q.Has(item) })
+	if len(items) == 0 {
+		return nil
+	}
+	sent := q.Now()
+	for i, err := range q.send(ctx, items) {
+		if err == nil {
+			q.Remove(items[i], sent)
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
