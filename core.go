@@ -36,7 +36,7 @@ type core[T any] struct {
 	tasks   *work.Group
 }
 
-func newCore[T any](client redis.UniversalClient, opts Options, layout store.Layout, fieldPrefix string) (*core[T], error) {
+func newCore[T any](client redis.UniversalClient, opts Options, layout entry.Layout, fieldPrefix string) (*core[T], error) {
 	opts, err := opts.withDefaults()
 	if err != nil {
 		return nil, err
@@ -140,7 +140,7 @@ func (c *core[T]) readyWith(ctx context.Context, call events.Call, opts []Option
 	if err != nil || len(opts) == 0 {
 		return settings{}, err
 	}
-	if c.store.Layout != store.Keys {
+	if c.store.Layout != entry.Keys {
 		allowed |= ifKeyExists
 	}
 	if c.opts.Tags != nil {

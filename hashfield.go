@@ -11,6 +11,7 @@ import (
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // HashMode is how the fields of a hash expire. Either mode reads what the other wrote.
@@ -27,7 +28,7 @@ const (
 	HashFallback
 )
 
-var hashLayouts = map[HashMode]store.Layout{HashAuto: store.HashAuto, HashNative: store.HashNative, HashFallback: store.HashFallback}
+var hashLayouts = map[HashMode]entry.Layout{HashAuto: entry.HashAuto, HashNative: entry.HashNative, HashFallback: entry.HashFallback}
 
 // HashOptions configure a HashField. The fields that Options has too mean the
 // same here, except that TTLs have no jitter.

@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Typed caches values of type T, one in each Redis key. It is safe for
@@ -17,7 +18,7 @@ type Typed[T any] struct{ core *core[T] }
 // New returns a cache on client, which stays the caller's to close. Redis need
 // not be up. New refuses a T of which nothing would be stored.
 func New[T any](client redis.UniversalClient, opts Options) (*Typed[T], error) {
-	c, err := newCore[T](client, opts, store.Keys, "")
+	c, err := newCore[T](client, opts, entry.Keys, "")
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: New: %w", err)
 	}

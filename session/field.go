@@ -11,9 +11,9 @@ import (
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
-	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
+	"github.com/typedcache/typedcache/session/internal/records"
 )
 
 // Field is one typed value of a session. It holds no state, so one variable serves
@@ -36,7 +36,7 @@ func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
 // and stores nothing, if the session has ended since its first use.
 func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
 	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (T, error) {
-		return v, f.write(ctx, s, coder, v, store.SessionAlways)
+		return v, f.write(ctx, s, coder, v, records.Always)
 	})
 	return err
 }
@@ -79,7 +79,7 @@ func (f Field[T]) operation(name string) operation {
 
 // read decodes what fetch finds, and counts it as a cache counts the read of a key.
 func (f Field[T]) read(
-	ctx context.Context, s *Session, op string, fetch func(ctx context.Context, name string) (store.SessionFound, error),
+	ctx context.Context, s *Session, op string, fetch func(ctx context.Context, name string) (records.Found, error),
 ) (T, error) {
 	return f.run(ctx, s, op, func(ctx context.Context, call events.Call, coder *value.Coder[T]) (value T, err error) {
 		found, err := fetch(ctx, f.Name)
@@ -137,9 +137,9 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 	if err != nil {
 		return old, err
 	}
-	condition := store.SessionIfAbsent
+	condition := records.IfAbsent
 	if found.Present {
-		condition = store.SessionIfHolds(found.Entry.Payload)
+		condition = records.IfHolds(found.Entry.Payload)
 		old, err = decode(coder, found)
 		if err != nil {
 			return old, err
@@ -152,15 +152,15 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 	return value, f.write(ctx, s, coder, value, condition)
 }
 
-func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition store.SessionCondition) error {
+func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition records.Condition) error {
 	encoded, err := coder.EncodeWrite(ctx, value)
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, store.SessionValue{Name: f.Name, Payload: encoded, Life: cmp.Or(f.TTL, store.Forever)}, condition)
+	return s.write(ctx, records.Value{Name: f.Name, Payload: encoded, Life: cmp.Or(f.TTL, entry.Forever)}, condition)
 }
 
-func decode[T any](coder *value.Coder[T], found store.SessionFound) (zero T, err error) {
+func decode[T any](coder *value.Coder[T], found records.Found) (zero T, err error) {
 	if !found.Present {
 		return zero, typedcache.ErrMiss
 	}

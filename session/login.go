@@ -7,7 +7,7 @@ import (
 	"fmt"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/session/internal/records"
 )
 
 // maxLoginAttempts leaves room for a freeze that lapses and then a logout.
@@ -26,14 +26,14 @@ func (s *Session) Login(ctx context.Context, user string, opts LoginOptions) err
 		if err := errors.Join(checkName("the user", user), opts.check()); err != nil {
 			return err
 		}
-		l := login{manager: s.manager, bucket: bucketOf(user), start: store.SessionStart{
+		l := login{manager: s.manager, bucket: bucketOf(user), start: records.Start{
 			User:     user,
 			Device:   opts.Device,
 			Idle:     cmp.Or(opts.Idle, s.manager.opts.Idle),
 			Lifetime: cmp.Or(opts.Lifetime, s.manager.opts.Lifetime),
 			Remember: opts.Remember,
 		}}
-		return s.locked(ctx, store.SessionToEnd, func(bool) error {
+		return s.locked(ctx, records.ToEnd, func(bool) error {
 			if err := s.endShadowed(ctx); err != nil {
 				return err
 			}
@@ -69,13 +69,13 @@ func (s *Session) endShadowed(ctx context.Context) error {
 type login struct {
 	manager *Manager
 	bucket  string
-	start   store.SessionStart
+	start   records.Start
 }
 
 // started is a session whose token has not been handed out yet.
 type started struct {
 	token    token
-	snapshot store.SessionSnapshot
+	snapshot records.Snapshot
 }
 
 func (l login) replace(ctx context.Context, old token) (started, error) {
@@ -97,7 +97,7 @@ func (l login) attempt(ctx context.Context, old token) (started, error) {
 	if err != nil {
 		return started{}, err
 	}
-	if freeze.Status == store.SessionUnknown {
+	if freeze.Status == records.Unknown {
 		return l.open(ctx, newRef(l.bucket), nil)
 	}
 	next, err := l.succeed(ctx, freeze)
@@ -109,7 +109,7 @@ func (l login) attempt(ctx context.Context, old token) (started, error) {
 		return started{}, err
 	}
 	// A user's own old session left the index as its successor started, and cannot come back.
-	replacedOwn := freeze.SameUser() && next.token.proof.SessionRef == freeze.Successor
+	replacedOwn := freeze.SameUser() && next.token.proof.Ref == freeze.Successor
 	if sealed || replacedOwn {
 		return next, nil
 	}
@@ -121,20 +121,20 @@ func (l login) attempt(ctx context.Context, old token) (started, error) {
 
 // succeed opens the frozen session's successor. If that is another user's, or has
 // ended, it starts an empty session instead.
-func (l login) succeed(ctx context.Context, freeze *store.SessionFreeze) (started, error) {
+func (l login) succeed(ctx context.Context, freeze *records.Freeze) (started, error) {
 	if freeze.Successor.Bucket == l.bucket {
 		next, err := l.open(ctx, freeze.Successor, freeze)
-		if next.snapshot.Status == store.SessionLapsed {
+		if next.snapshot.Status == records.Lapsed {
 			return started{}, errLapsed
 		}
-		if next.snapshot.Status != store.SessionEnded {
+		if next.snapshot.Status != records.Ended {
 			return next, err
 		}
 	}
 	return l.open(ctx, newRef(l.bucket), nil)
 }
 
-func (l login) open(ctx context.Context, ref store.SessionRef, freeze *store.SessionFreeze) (started, error) {
+func (l login) open(ctx context.Context, ref records.Ref, freeze *records.Freeze) (started, error) {
 	t, start := newToken(ref), l.start
 	start.Succeeds = freeze
 	snapshot, evicted, err := l.manager.store.Start(ctx, t.proof, start)

@@ -12,15 +12,16 @@ import (
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/events"
-	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/work"
+	"github.com/typedcache/typedcache/session/internal/records"
 )
 
 // Manager keeps the sessions under one Prefix. It is safe for concurrent use, and
 // needs no closing.
 type Manager struct {
 	opts    Options
-	store   *store.Sessions
+	store   *records.Store
 	coders  sync.Map // a Field's reflect.Type to its *value.Coder
 	updates work.Turns[fieldRef]
 	events  *events.Recorder
@@ -36,7 +37,7 @@ type Info struct {
 	Started, LastUsed, Ends time.Time
 }
 
-func infoOf(s *store.SessionSnapshot) Info {
+func infoOf(s *records.Snapshot) Info {
 	return Info{ID: s.ID, User: s.User, Device: s.Device, Started: s.Started, LastUsed: s.LastUsed, Ends: s.Ends}
 }
 
@@ -51,8 +52,8 @@ func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	if err := errors.Join(optionsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("session: New: %w", err)
 	}
-	return &Manager{opts: opts, events: newRecorder(opts), store: &store.Sessions{
-		Conn: c, Layout: store.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
+	return &Manager{opts: opts, events: newRecorder(opts), store: &records.Store{
+		Conn: c, Layout: entry.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
 	}}, nil
 }
 
@@ -118,7 +119,7 @@ func (m *Manager) Revoke(ctx context.Context, user, id string) error {
 		if !isPart(id) {
 			return fmt.Errorf("the id is not an Info.ID, which has %d hex digits", partLength)
 		}
-		_, err := m.store.End(ctx, store.SessionRef{Bucket: bucket, ID: id})
+		_, err := m.store.End(ctx, records.Ref{Bucket: bucket, ID: id})
 		return err
 	})
 }

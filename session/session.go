@@ -6,7 +6,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/events"
-	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/session/internal/records"
 )
 
 // Session is one request's view of a session: what its first use fetched, and its
@@ -24,9 +24,9 @@ type Session struct {
 	// presented are the client's tokens: until they are checked all the well-formed
 	// ones, and then those that Redis knew.
 	presented []token
-	shadowed  []store.SessionRef // the other live sessions that presented opens
-	token     token              // zero if the snapshot's Status is SessionUnknown
-	snapshot  store.SessionSnapshot
+	shadowed  []records.Ref // the other live sessions that presented opens
+	token     token         // zero if the snapshot's Status is Unknown
+	snapshot  records.Snapshot
 	loaded    bool // the snapshot is whole, so no later use checks the token
 }
 
@@ -90,7 +90,7 @@ func (s *Session) Rotate(ctx context.Context) error {
 			if !s.exists() {
 				return nil
 			}
-			next := newToken(s.token.proof.SessionRef)
+			next := newToken(s.token.proof.Ref)
 			status, lifetimeLeft, err := s.manager.store.Rotate(ctx, s.token.proof, next.proof.Digest)
 			if err := refusal(status, err); err != nil {
 				return err
@@ -109,18 +109,18 @@ func (s *Session) Rotate(ctx context.Context) error {
 // user's in the place of an anonymous one, that session and its cookie stay.
 func (s *Session) Logout(ctx context.Context) error {
 	return s.run(ctx, "Logout", func(ctx context.Context) error {
-		return s.locked(ctx, store.SessionToEnd, func(bool) error { return s.logout(ctx) })
+		return s.locked(ctx, records.ToEnd, func(bool) error { return s.logout(ctx) })
 	})
 }
 
 func (s *Session) logout(ctx context.Context) error {
 	// Any other live cookie of our name would log the next request in again.
-	refs := map[store.SessionRef]bool{}
+	refs := map[records.Ref]bool{}
 	for _, t := range s.presented {
-		refs[t.proof.SessionRef] = true
+		refs[t.proof.Ref] = true
 	}
 	if s.token != (token{}) {
-		refs[s.token.proof.SessionRef] = true
+		refs[s.token.proof.Ref] = true
 	}
 	superseded := false
 	for ref := range refs {
@@ -128,17 +128,17 @@ func (s *Session) logout(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if ref == s.token.proof.SessionRef {
+		if ref == s.token.proof.Ref {
 			superseded = successorLeft
 		}
 	}
 	s.loaded = true
 	if superseded {
-		s.snapshot = store.SessionSnapshot{Status: store.SessionReplaced}
+		s.snapshot = records.Snapshot{Status: records.Replaced}
 		return nil
 	}
 	s.presented, s.shadowed, s.token = nil, nil, token{}
-	s.snapshot = store.SessionSnapshot{Status: store.SessionUnknown}
+	s.snapshot = records.Snapshot{Status: records.Unknown}
 	s.http.clearCookie()
 	return nil
 }
@@ -161,7 +161,7 @@ func (s *Session) runOperation(ctx context.Context, op operation, do body) error
 
 // locked calls do with the lock held and the token checked. It tells do whether
 // the snapshot was fetched just now.
-func (s *Session) locked(ctx context.Context, why store.SessionPurpose, do func(fresh bool) error) error {
+func (s *Session) locked(ctx context.Context, why records.Purpose, do func(fresh bool) error) error {
 	select {
 	case s.lock <- struct{}{}:
 	case <-ctx.Done():
@@ -182,8 +182,8 @@ func (s *Session) unlock() { <-s.lock }
 
 // view is locked for a read of the snapshot, which a replaced token may not make.
 func (s *Session) view(ctx context.Context, do func() error) error {
-	return s.locked(ctx, store.SessionToRead, func(bool) error {
-		if s.snapshot.Status == store.SessionReplaced {
+	return s.locked(ctx, records.ToRead, func(bool) error {
+		if s.snapshot.Status == records.Replaced {
 			return ErrEnded
 		}
 		return do()
@@ -193,8 +193,8 @@ func (s *Session) view(ctx context.Context, do func() error) error {
 // change is locked for a write. A replaced token must not even start a session,
 // whose cookie would overwrite the one that replaced it.
 func (s *Session) change(ctx context.Context, do func(fresh bool) error) error {
-	return s.locked(ctx, store.SessionToWrite, func(fresh bool) error {
-		if s.snapshot.Status == store.SessionReplaced {
+	return s.locked(ctx, records.ToWrite, func(fresh bool) error {
+		if s.snapshot.Status == records.Replaced {
 			return ErrEnded
 		}
 		return do(fresh)
@@ -210,8 +210,8 @@ func (s *Session) begin() {
 
 // check picks the first live token, or else the first replaced one. After an error, or
 // a check that fetched no values, the Session's next use asks again.
-func (s *Session) check(ctx context.Context, why store.SessionPurpose) error {
-	proofs := make([]store.SessionProof, len(s.presented))
+func (s *Session) check(ctx context.Context, why records.Purpose) error {
+	proofs := make([]records.Proof, len(s.presented))
 	for i, t := range s.presented {
 		proofs[i] = t.proof
 	}
@@ -219,18 +219,18 @@ func (s *Session) check(ctx context.Context, why store.SessionPurpose) error {
 	if err != nil {
 		return err
 	}
-	s.loaded = why != store.SessionToEnd
-	s.token, s.snapshot, s.shadowed = token{}, store.SessionSnapshot{Status: store.SessionUnknown}, nil
+	s.loaded = why != records.ToEnd
+	s.token, s.snapshot, s.shadowed = token{}, records.Snapshot{Status: records.Unknown}, nil
 	known := s.presented[:0]
 	for i, t := range s.presented {
-		live := snapshots[i].Status == store.SessionLive
+		live := snapshots[i].Status == records.Live
 		switch {
-		case snapshots[i].Status == store.SessionUnknown:
+		case snapshots[i].Status == records.Unknown:
 			continue
 		case len(known) == 0, live && !s.exists():
 			s.token, s.snapshot = t, snapshots[i]
-		case live && t.proof.SessionRef != s.token.proof.SessionRef:
-			s.shadowed = append(s.shadowed, t.proof.SessionRef)
+		case live && t.proof.Ref != s.token.proof.Ref:
+			s.shadowed = append(s.shadowed, t.proof.Ref)
 		}
 		known = append(known, t)
 	}
@@ -239,10 +239,10 @@ func (s *Session) check(ctx context.Context, why store.SessionPurpose) error {
 }
 
 // exists reports whether there was a session when this one last looked.
-func (s *Session) exists() bool { return s.snapshot.Status == store.SessionLive }
+func (s *Session) exists() bool { return s.snapshot.Status == records.Live }
 
 // adopt makes a token of our own making the current one, and sends it to the browser.
-func (s *Session) adopt(t token, snapshot store.SessionSnapshot) {
+func (s *Session) adopt(t token, snapshot records.Snapshot) {
 	s.token, s.snapshot, s.loaded = t, snapshot, true
 	var keep time.Duration
 	if snapshot.Remember {
@@ -252,8 +252,8 @@ func (s *Session) adopt(t token, snapshot store.SessionSnapshot) {
 }
 
 // refusal returns the error of a script that needed the token to be live still.
-func refusal(status store.SessionStatus, err error) error {
-	if status == store.SessionUnknown || status == store.SessionReplaced {
+func refusal(status records.Status, err error) error {
+	if status == records.Unknown || status == records.Replaced {
 		return ErrEnded
 	}
 	return err

@@ -6,7 +6,7 @@ import (
 	"encoding/hex"
 	"strings"
 
-	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/session/internal/records"
 )
 
 // A token is "bucket.id.secret". Each part is 128 bits in lower-case hex.
@@ -19,11 +19,11 @@ const (
 // token is a well-formed token. Only its proof goes to Redis.
 type token struct {
 	text  string
-	proof store.SessionProof
+	proof records.Proof
 }
 
 // newToken returns a token with a new secret for the session.
-func newToken(ref store.SessionRef) token {
+func newToken(ref records.Ref) token {
 	secret := randomPart()
 	return token{text: ref.Bucket + "." + ref.ID + "." + secret, proof: proofOf(ref, secret)}
 }
@@ -38,12 +38,12 @@ func parseToken(text string) (token, bool) {
 	if !isPart(bucket) || !isPart(id) || !isPart(secret) {
 		return token{}, false
 	}
-	return token{text: text, proof: proofOf(store.SessionRef{Bucket: bucket, ID: id}, secret)}, true
+	return token{text: text, proof: proofOf(records.Ref{Bucket: bucket, ID: id}, secret)}, true
 }
 
-func proofOf(ref store.SessionRef, secret string) store.SessionProof {
+func proofOf(ref records.Ref, secret string) records.Proof {
 	sum := sha256.Sum256([]byte(secret))
-	return store.SessionProof{SessionRef: ref, Digest: hex.EncodeToString(sum[:])}
+	return records.Proof{Ref: ref, Digest: hex.EncodeToString(sum[:])}
 }
 
 func isPart(text string) bool {
@@ -57,8 +57,8 @@ func randomPart() string {
 }
 
 // newRef names a session that does not exist yet.
-func newRef(bucket string) store.SessionRef {
-	return store.SessionRef{Bucket: bucket, ID: randomPart()}
+func newRef(bucket string) records.Ref {
+	return records.Ref{Bucket: bucket, ID: randomPart()}
 }
 
 // bucketOf is the hash tag of all a user's sessions, and of their index.

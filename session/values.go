@@ -9,14 +9,14 @@ import (
 	"fmt"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/work"
+	"github.com/typedcache/typedcache/session/internal/records"
 )
 
 // fieldRef names one field of one session.
 type fieldRef struct {
-	session store.SessionRef
+	session records.Ref
 	name    string
 }
 
@@ -29,7 +29,7 @@ func (s *Session) untilUnchanged(ctx context.Context, name string, try func() er
 	}
 	field := fieldRef{name: name}
 	err := s.view(ctx, func() error {
-		field.session = s.token.proof.SessionRef
+		field.session = s.token.proof.Ref
 		return nil
 	})
 	if err != nil {
@@ -39,7 +39,7 @@ func (s *Session) untilUnchanged(ctx context.Context, name string, try func() er
 }
 
 // cached returns a value from the snapshot.
-func (s *Session) cached(ctx context.Context, name string) (found store.SessionFound, err error) {
+func (s *Session) cached(ctx context.Context, name string) (found records.Found, err error) {
 	err = s.view(ctx, func() error {
 		found.Entry, found.Present = s.snapshot.Values[name]
 		return nil
@@ -48,7 +48,7 @@ func (s *Session) cached(ctx context.Context, name string) (found store.SessionF
 }
 
 // current returns a value as Redis has it now.
-func (s *Session) current(ctx context.Context, name string) (found store.SessionFound, err error) {
+func (s *Session) current(ctx context.Context, name string) (found records.Found, err error) {
 	err = s.change(ctx, func(fresh bool) error {
 		if fresh || !s.exists() {
 			found.Entry, found.Present = s.snapshot.Values[name]
@@ -60,7 +60,7 @@ func (s *Session) current(ctx context.Context, name string) (found store.Session
 	return found, err
 }
 
-func (s *Session) take(ctx context.Context, name string) (found store.SessionFound, err error) {
+func (s *Session) take(ctx context.Context, name string) (found records.Found, err error) {
 	err = s.change(ctx, func(fresh bool) error {
 		_, seen := s.snapshot.Values[name]
 		if !s.exists() || fresh && !seen {
@@ -89,18 +89,18 @@ func (s *Session) forget(name string, err error) error {
 	return err
 }
 
-func (s *Session) write(ctx context.Context, value store.SessionValue, condition store.SessionCondition) error {
+func (s *Session) write(ctx context.Context, value records.Value, condition records.Condition) error {
 	return s.change(ctx, func(bool) error {
 		if !s.exists() {
 			return s.startWith(ctx, value, condition)
 		}
 		status, err := s.manager.store.Write(ctx, s.token.proof, value, condition)
 		switch status {
-		case store.SessionLive:
+		case records.Live:
 			s.snapshot.Values[value.Name] = entry.Entry{Kind: entry.Value, Payload: value.Payload}
-		case store.SessionChanged:
+		case records.Changed:
 			return work.ErrLost
-		case store.SessionTooLarge:
+		case records.TooLarge:
 			return fmt.Errorf("%w: the session's values would pass %d bytes together, where each counts as at least 1 KiB",
 				typedcache.ErrTooLarge, s.manager.store.MaxWeight)
 		}
@@ -109,12 +109,12 @@ func (s *Session) write(ctx context.Context, value store.SessionValue, condition
 }
 
 // startWith starts an anonymous session, under a token of our own making.
-func (s *Session) startWith(ctx context.Context, value store.SessionValue, condition store.SessionCondition) error {
-	if condition != store.SessionAlways && condition != store.SessionIfAbsent {
+func (s *Session) startWith(ctx context.Context, value records.Value, condition records.Condition) error {
+	if condition != records.Always && condition != records.IfAbsent {
 		return work.ErrLost // another goroutine has logged out since the value was read
 	}
 	t, opts := newToken(newRef(randomPart())), &s.manager.opts
-	snapshot, _, err := s.manager.store.Start(ctx, t.proof, store.SessionStart{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
+	snapshot, _, err := s.manager.store.Start(ctx, t.proof, records.Start{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
 	if err == nil {
 		s.adopt(t, snapshot)
 	}

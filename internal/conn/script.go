@@ -1,6 +1,8 @@
 package conn
 
 import (
+	"io/fs"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -25,4 +27,25 @@ func NewScript(parts ...string) *Script {
 // the round trip that NOSCRIPT would cost.
 func (n *node) firstUse(s *Script) bool {
 	return n.scripts.Load()&s.bit == 0 && n.scripts.Or(s.bit)&s.bit == 0
+}
+
+// Sources are trees whose folders "lua" hold the parts of scripts.
+type Sources []fs.FS
+
+// Script joins the parts and main, each named without ".lua". Call it once for each script.
+func (s Sources) Script(parts []string, main string) *Script {
+	var texts []string
+	for _, name := range append(slices.Clip(parts), main) {
+		texts = append(texts, s.read(name))
+	}
+	return NewScript(texts...)
+}
+
+func (s Sources) read(name string) string {
+	for _, tree := range s {
+		if text, err := fs.ReadFile(tree, "lua/"+name+".lua"); err == nil {
+			return string(text)
+		}
+	}
+	panic("no script is named " + name) // at start-up, and only if a name in this module is misspelt
 }

@@ -23,7 +23,7 @@ func (t *Tier) KeepToken(ticket Ticket, name, token string) {
 	h := new(heldToken)
 	copy(h.token[:], token)
 	// The key's own TTL does not matter: it outlives the entries, whose TTLs do.
-	t.Fill(ticket, name, h, int(unsafe.Sizeof(*h)), store.Forever)
+	t.Fill(ticket, name, h, int(unsafe.Sizeof(*h)), entry.Forever)
 }
 
 func (t *Tier) holdsToken(name, token string) bool {

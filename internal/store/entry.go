@@ -168,7 +168,7 @@ func (s *Store) result(reply conn.Reply) Result {
 		raw, _ := report[bytesAt].(string)
 		parsed := entry.Parse(raw)
 		found = s.classify(&parsed)
-		found.Life = duration(integer(report[lifeAt]))
+		found.Life = entry.Duration(integer(report[lifeAt]))
 		found.Refresh = Refresh(integer(report[refreshAt]))
 		found.Brief = integer(report[briefAt]) == 1
 	}

@@ -13,7 +13,7 @@ import (
 func (s *Store) readField(ctx context.Context, ref Ref) Reading {
 	field := s.FieldPrefix + ref.Field
 	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Field: field, Flags: conn.ReadOnly, Returns: conn.FieldValue}
-	if s.readLayout() != HashFallback {
+	if s.readLayout() != entry.HashFallback {
 		if s.support.Load() != 1 {
 			// This read also finds out what the server can do.
 			entries, err := s.ReadFields(ctx, ref.Key, []string{ref.Field})
@@ -45,9 +45,9 @@ func (s *Store) readField(ctx context.Context, ref Ref) Reading {
 
 // readLayout spares a server that is known to be old the question, which it
 // would count as an error.
-func (s *Store) readLayout() Layout {
-	if s.Layout == HashAuto && s.support.Load() == -1 {
-		return HashFallback
+func (s *Store) readLayout() entry.Layout {
+	if s.Layout == entry.HashAuto && s.support.Load() == -1 {
+		return entry.HashFallback
 	}
 	return s.Layout
 }

@@ -43,7 +43,7 @@ func (s *Store) Acquire(ctx context.Context, terms Terms, requests []LeaseReques
 }
 
 func (s *Store) acquire(ctx context.Context, terms Terms, requests []LeaseRequest, along *riders) []Result {
-	var frame, ms any = leaseFrame(terms.Token), millis(terms.Life)
+	var frame, ms any = leaseFrame(terms.Token), entry.Millis(terms.Life)
 	setIfAbsent := []any{frame, "px", ms, "nx"}
 	return s.tryFastThenScript(ctx, len(requests), along,
 		func(i int) (conn.Cmd, bool) {
@@ -65,7 +65,7 @@ func (s *Store) tryFastThenScript(
 ) []Result {
 	results := make([]Result, n)
 	cmds, indexes := make([]conn.Cmd, 0, n), make([]int, 0, n)
-	for i := 0; i < n && s.Layout == Keys; i++ {
+	for i := 0; i < n && s.Layout == entry.Keys; i++ {
 		if cmd, ok := fast(i); ok {
 			cmds, indexes = append(cmds, cmd), append(indexes, i)
 		}
@@ -151,7 +151,7 @@ func (s *Store) fastSettleCmd(st *Settlement) (cmd conn.Cmd, ok bool) {
 	case st.Action == StoreValue:
 		cmd.Args = s.appendSetArgs(append(make([]any, 0, 5), leaseFrame(st.Token), "set"), &st.Item)
 	case st.Action == Renew:
-		cmd.Args = []any{leaseFrame(st.Token), "pexpire", millis(st.Life)}
+		cmd.Args = []any{leaseFrame(st.Token), "pexpire", entry.Millis(st.Life)}
 	}
 	return cmd, cmd.Args != nil
 }
@@ -164,5 +164,5 @@ func (s *Store) settleCmd(st *Settlement) conn.Cmd {
 	case StoreNotFound:
 		raw, _ = s.encode(entry.NotFound, &st.Item, st.Life)
 	}
-	return s.call(s.scripts.settle, st.Ref, st.IfLive, 0, st.Token, actionNames[st.Action], millis(st.Life), raw)
+	return s.call(s.scripts.settle, st.Ref, st.IfLive, 0, st.Token, actionNames[st.Action], entry.Millis(st.Life), raw)
 }

@@ -107,7 +107,7 @@ func TestAShortCutDoesWhatItsFullScriptWould(t *testing.T) {
 		require.NoError(t, err)
 		defer c.Close()
 		cases := hashCases(server.FieldExpiry())
-		for _, layout := range []Layout{HashAuto, HashNative, HashFallback} {
+		for _, layout := range []entry.Layout{entry.HashAuto, entry.HashNative, entry.HashFallback} {
 			for _, schema := range []string{"", "v1"} {
 				s := New(c, Config{Layout: layout, Schema: schema})
 				compare := func(quick, full *conn.Script, command func(Ref) conn.Cmd) {

@@ -28,7 +28,7 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
 	switch {
 	case s.deleting(ref):
 		return s.deletingReading(ref)
-	case s.Layout != Keys && detail <= Exact:
+	case s.Layout != entry.Keys && detail <= Exact:
 		return s.readField(ctx, ref)
 	case s.needsScript(detail):
 		return s.result(s.conn.Do(ctx, s.readCmd(ref, detail))).Reading
@@ -107,7 +107,7 @@ func (s *Store) RoundTrip(ref Ref) time.Duration { return s.conn.RoundTrip(s.Pre
 
 // needsScript reports whether a GET is known beforehand to tell too little.
 func (s *Store) needsScript(detail Detail) bool {
-	return s.Layout != Keys || detail >= WithLife
+	return s.Layout != entry.Keys || detail >= WithLife
 }
 
 func (s *Store) getCmd(ref Ref, detail Detail) conn.Cmd {
@@ -153,11 +153,11 @@ func (s *Store) plain(cmd *conn.Cmd, reply conn.Reply) (Reading, bool) {
 
 // age sets the life of an entry whose key has that TTL, as life does in lua/key.lua.
 func (e *Entry) age(ttl, window int64) {
-	if ttl < 0 || ttl >= millis(Forever) {
-		e.Life = Forever
+	if ttl < 0 || ttl >= entry.Millis(entry.Forever) {
+		e.Life = entry.Forever
 		return
 	}
-	e.Life = duration(ttl - window)
+	e.Life = entry.Duration(ttl - window)
 	if e.Kind == Value && window > 0 && e.Life <= 0 {
 		e.Kind = Stale
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
@@ -61,7 +62,7 @@ func FieldExpiry(ctx context.Context, c *conn.Conn, key string) (bool, error) {
 
 // Native asks whether hashes are written with the fields' own TTLs.
 func (s *Store) Native(ctx context.Context) (bool, error) {
-	if s.Layout == HashFallback {
+	if s.Layout == entry.HashFallback {
 		return false, nil
 	}
 	native, err := FieldExpiry(ctx, s.conn, s.Prefix+"probe")
@@ -73,7 +74,7 @@ func (s *Store) Native(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	s.support.Store(-1)
-	if s.Layout == HashNative {
+	if s.Layout == entry.HashNative {
 		return false, ErrNoFieldExpiry
 	}
 	return false, nil

@@ -3,7 +3,6 @@
 package store
 
 import (
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -12,28 +11,14 @@ import (
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-// Forever is the life of an entry that does not expire.
-const Forever time.Duration = math.MaxInt64
-
-// Layout says where entries live.
-type Layout string
-
-// The hash layouts are the values of ARGV[1] in lua/native.lua.
-const (
-	Keys         Layout = ""
-	HashAuto     Layout = "a"
-	HashNative   Layout = "n"
-	HashFallback Layout = "f"
-)
-
 // Config is what stays the same for all the entries of a cache.
 type Config struct {
-	Layout      Layout
+	Layout      entry.Layout
 	Prefix      string
 	FieldPrefix string
 	Schema      string
 	Window      time.Duration // how long a value is kept after it turns stale
-	Tagged      bool          // the cache has tags, and the Keys layout
+	Tagged      bool          // the cache has tags, and the entry.Keys layout
 	// RetriesDeletes makes RetryDeletes do its work. It is for the Keys layout.
 	RetriesDeletes bool
 }
@@ -55,7 +40,7 @@ type Store struct {
 // New returns a Store that sends its commands through c.
 func New(c *conn.Conn, config Config) *Store {
 	s := &Store{Config: config, conn: c, scripts: fieldScripts}
-	if config.Layout == Keys {
+	if config.Layout == entry.Keys {
 		s.scripts = keyScripts
 	}
 	if config.Tagged {
@@ -67,34 +52,19 @@ func New(c *conn.Conn, config Config) *Store {
 	return s
 }
 
-// millis rounds up, so that no positive life becomes none.
-func millis(d time.Duration) int64 {
-	if d == Forever {
-		return d.Milliseconds()
-	}
-	return (d + time.Millisecond - 1).Milliseconds()
-}
-
-func duration(ms int64) time.Duration {
-	if ms >= millis(Forever) {
-		return Forever
-	}
-	return time.Duration(max(ms, -millis(Forever))) * time.Millisecond
-}
-
 // encode returns the bytes of a value or a not-found, and the key's TTL.
 func (s *Store) encode(kind entry.Kind, item *Item, life time.Duration) (raw string, ttl int64) {
 	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tagged, Stamp: item.Stamp, Payload: item.Payload}
-	if kind == entry.Value && life != Forever {
-		e.Window = millis(s.Window)
+	if kind == entry.Value && life != entry.Forever {
+		e.Window = entry.Millis(s.Window)
 	}
-	return e.Encode(), millis(life) + e.Window
+	return e.Encode(), entry.Millis(life) + e.Window
 }
 
 // KeyLife is the TTL of the key of a value with that life.
 func (s *Store) KeyLife(life time.Duration) time.Duration {
-	if life > Forever-s.Window {
-		return Forever
+	if life > entry.Forever-s.Window {
+		return entry.Forever
 	}
 	return life + s.Window
 }
@@ -119,7 +89,7 @@ func (s *Store) call(script *conn.Script, ref Ref, ifLive bool, flags conn.Flag,
 // returningValue marks a command whose reply can hold the entry's bytes.
 func (s *Store) returningValue(cmd conn.Cmd) conn.Cmd {
 	cmd.Returns = conn.FieldValue
-	if s.Layout == Keys {
+	if s.Layout == entry.Keys {
 		cmd.Returns = conn.KeyValue
 	}
 	return cmd

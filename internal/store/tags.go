@@ -13,10 +13,10 @@ import (
 )
 
 var (
-	tokenScript  = script(nil, "tags/token")
-	markScript   = script([]string{"tags/log"}, "tags/mark")
-	sinceScript  = script([]string{"tags/log"}, "tags/since")
-	recordScript = script([]string{"tags/log"}, "tags/record")
+	tokenScript  = lua.Script(nil, "tags/token")
+	markScript   = lua.Script([]string{"tags/log"}, "tags/mark")
+	sinceScript  = lua.Script([]string{"tags/log"}, "tags/since")
+	recordScript = lua.Script([]string{"tags/log"}, "tags/record")
 )
 
 // tagsPerScript keeps the arguments of a command in a script within what Lua can unpack.
@@ -108,9 +108,9 @@ func (k TagKeys) Cover(ctx context.Context, covers []Cover, forWrite bool) []Tok
 			flags |= conn.IgnoreBreaker
 		}
 		var needed, ttl int64
-		if cover.Life != Forever {
-			needed = millis(cover.Life) + millis(min(max(cover.Life/4, minSlack), maxSlack))
-			ttl = needed + millis(cover.Life)
+		if cover.Life != entry.Forever {
+			needed = entry.Millis(cover.Life) + entry.Millis(min(max(cover.Life/4, minSlack), maxSlack))
+			ttl = needed + entry.Millis(cover.Life)
 		}
 		cmds[i] = conn.Cmd{Script: tokenScript, Key: k.keyOf(cover.Tag), Args: []any{token, needed, ttl}, Flags: flags}
 	}
@@ -129,7 +129,7 @@ const maxEpoch = 1e14 - 1
 
 func (k TagKeys) markCmd(life time.Duration) conn.Cmd {
 	// Resent after the log was deleted, it would bring back the epoch without the invalidations.
-	return conn.Cmd{Script: markScript, Key: k.logKey(), Args: []any{1 + mathrand.Int64N(maxEpoch), millis(life)}, Flags: conn.NoResend}
+	return conn.Cmd{Script: markScript, Key: k.logKey(), Args: []any{1 + mathrand.Int64N(maxEpoch), entry.Millis(life)}, Flags: conn.NoResend}
 }
 
 func markOf(reply conn.Reply) *Mark {

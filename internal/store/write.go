@@ -46,7 +46,7 @@ type Item struct {
 // one hash and one life, and are written together or not at all, with one Result.
 func (s *Store) Put(ctx context.Context, w Write, items ...Item) []Result {
 	switch {
-	case s.Layout != Keys:
+	case s.Layout != entry.Keys:
 		return []Result{s.result(s.conn.Do(ctx, s.writeCmd(w, items)))}
 	case w == Write{}:
 		return s.set(ctx, items)
@@ -89,7 +89,7 @@ func (s *Store) set(ctx context.Context, items []Item) []Result {
 // appendSetArgs appends what follows the key in a SET.
 func (s *Store) appendSetArgs(args []any, item *Item) []any {
 	raw, ttl := s.encode(entry.Value, item, item.Life)
-	if item.Life == Forever {
+	if item.Life == entry.Forever {
 		return append(args, raw)
 	}
 	return append(args, raw, "px", ttl)
@@ -101,12 +101,12 @@ func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 		flags |= conn.NoResend
 	}
 	life := items[0].Life
-	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, conditionNames[w.If], w.Digest, millis(life), w.KeepLife)
+	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, conditionNames[w.If], w.Digest, entry.Millis(life), w.KeepLife)
 	cmd = s.checking(cmd, items[0].Check)
-	if s.Layout != Keys && len(items) == 1 && w.If == Always && !w.KeepLife && life != Forever {
+	if s.Layout != entry.Keys && len(items) == 1 && w.If == Always && !w.KeepLife && life != entry.Forever {
 		cmd.Script = quickSetScript
 	}
-	if w.KeepLife && life == Forever && s.Window > 0 {
+	if w.KeepLife && life == entry.Forever && s.Window > 0 {
 		life = time.Millisecond // the kept life may call for a window; the script drops it if not
 	}
 	for i := range items {
@@ -140,20 +140,20 @@ func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration, check C
 
 // Persist makes a value live Forever.
 func (s *Store) Persist(ctx context.Context, ref Ref, check Check) Result {
-	return s.change(ctx, ref, s.expireCmd(ref, Forever, "persist", check, conn.IgnoreBreaker))
+	return s.change(ctx, ref, s.expireCmd(ref, entry.Forever, "persist", check, conn.IgnoreBreaker))
 }
 
 // ReadAndExpire returns a value and gives it a new life.
 func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
 	cmd := s.expireCmd(ref, life, "read", check, 0)
-	if s.Layout != Keys && life != Forever {
+	if s.Layout != entry.Keys && life != entry.Forever {
 		cmd.Script, cmd.Args[0] = quickGetExScript, string(s.readLayout())
 	}
 	return s.change(ctx, ref, s.returningValue(cmd))
 }
 
 func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, check Check, flags conn.Flag) conn.Cmd {
-	return s.checking(s.call(s.scripts.expire, ref, false, flags, millis(life), millis(s.Window), mode), check)
+	return s.checking(s.call(s.scripts.expire, ref, false, flags, entry.Millis(life), entry.Millis(s.Window), mode), check)
 }
 
 // change runs a script that acts on the entry that is there.

@@ -26,7 +26,7 @@ func expectedLife(w store.Write, item *store.Item) time.Duration {
 		return item.Life
 	case w.If == store.IfDigest:
 		return item.KeptLife
-	case item.Life == store.Forever:
+	case item.Life == entry.Forever:
 		return interimLife
 	}
 	return item.Life

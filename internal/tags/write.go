@@ -129,7 +129,7 @@ func (s *Store) Expire(ctx context.Context, ref store.Ref, life time.Duration) s
 
 // Persist makes a valid value live Forever.
 func (s *Store) Persist(ctx context.Context, ref store.Ref) store.Result {
-	return s.checked(ctx, store.Forever, func(check store.Check) store.Result { return s.Store.Persist(ctx, ref, check) })
+	return s.checked(ctx, entry.Forever, func(check store.Check) store.Result { return s.Store.Persist(ctx, ref, check) })
 }
 
 // ReadAndExpire returns a valid value and gives it a new life.
@@ -191,7 +191,7 @@ func (s *Store) checkStamps(ctx context.Context, readings []store.Reading, newLi
 	for i := range readings {
 		checks[i].Stamp = readings[i].Stamp
 	}
-	if newLife == store.Forever {
+	if newLife == entry.Forever {
 		// Otherwise the other tags of an invalidated entry would keep their keys for ever.
 		s.check(ctx, len(readings), reading, tokenSet{}, false)
 	}

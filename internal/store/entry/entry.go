@@ -1,5 +1,5 @@
 // Package entry reads and writes the stored format, which docs/format.md
-// specifies. The scripts' half of it is internal/store/lua/frame.lua.
+// specifies. The scripts' half of it is lua/frame.lua.
 package entry
 
 import (

@@ -1,4 +1,4 @@
-package store
+package records
 
 import (
 	"context"
@@ -10,13 +10,13 @@ import (
 
 // End ends a session, and those of the same user that a Login has just put in its
 // place. It reports whether a successor is left, which is not that user's.
-func (s *Sessions) End(ctx context.Context, ref SessionRef) (successorLeft bool, err error) {
+func (s *Store) End(ctx context.Context, ref Ref) (successorLeft bool, err error) {
 	for {
-		reply, err := s.do(ctx, s.call(sessionEndScript, SessionProof{SessionRef: ref}, conn.IgnoreBreaker))
-		if err != nil || reply.status() != SessionReplaced {
+		reply, err := s.do(ctx, s.call(endScript, Proof{Ref: ref}, conn.IgnoreBreaker))
+		if err != nil || reply.status() != Replaced {
 			return false, err
 		}
-		successor := SessionRef{Bucket: reply.text(1), ID: reply.text(2)}
+		successor := Ref{Bucket: reply.text(1), ID: reply.text(2)}
 		if successor.Bucket != ref.Bucket {
 			return true, nil
 		}
@@ -25,8 +25,8 @@ func (s *Sessions) End(ctx context.Context, ref SessionRef) (successorLeft bool,
 }
 
 // EndAll ends a user's sessions in one step, and returns their IDs for Purge.
-func (s *Sessions) EndAll(ctx context.Context, bucket string, exceptIDs []string) ([]string, error) {
-	cmd := conn.Cmd{Script: sessionRevokeScript, Key: s.indexKey(bucket), Flags: conn.IgnoreBreaker}
+func (s *Store) EndAll(ctx context.Context, bucket string, exceptIDs []string) ([]string, error) {
+	cmd := conn.Cmd{Script: revokeScript, Key: s.indexKey(bucket), Flags: conn.IgnoreBreaker}
 	for _, id := range exceptIDs {
 		cmd.Args = append(cmd.Args, id)
 	}
@@ -36,13 +36,13 @@ func (s *Sessions) EndAll(ctx context.Context, bucket string, exceptIDs []string
 
 // Purge deletes the hashes of sessions that have left the index. It only frees
 // memory sooner: those sessions have ended already.
-func (s *Sessions) Purge(ctx context.Context, bucket string, ids []string) error {
+func (s *Store) Purge(ctx context.Context, bucket string, ids []string) error {
 	_, err := s.onEachHash(ctx, "del", bucket, ids)
 	return err
 }
 
 // List returns a user's live sessions without their values, most recently used first.
-func (s *Sessions) List(ctx context.Context, bucket string) ([]SessionSnapshot, error) {
+func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
 	index, err := s.do(ctx, conn.Cmd{Name: "zrevrange", Key: s.indexKey(bucket), Args: []any{0, -1}})
 	if err != nil {
 		return nil, err
@@ -50,27 +50,27 @@ func (s *Sessions) List(ctx context.Context, bucket string) ([]SessionSnapshot, 
 	ids := index.texts()
 	cmds := make([]conn.Cmd, len(ids))
 	for i, id := range ids {
-		cmds[i] = s.call(sessionDescribeScript, SessionProof{SessionRef: SessionRef{Bucket: bucket, ID: id}}, 0)
+		cmds[i] = s.call(describeScript, Proof{Ref: Ref{Bucket: bucket, ID: id}}, 0)
 	}
-	var live []SessionSnapshot
+	var live []Snapshot
 	for i, raw := range s.Conn.DoMany(ctx, cmds) {
-		reply, err := sessionReplyOf(raw)
+		reply, err := replyOf(raw)
 		if err != nil {
 			return nil, err
 		}
-		if reply.status() == SessionLive {
+		if reply.status() == Live {
 			snapshot := reply.snapshot(ids[i])
 			snapshot.LastUsed = time.UnixMilli(reply.number(4))
 			live = append(live, snapshot)
 		}
 	}
 	// A session may have been used since the index was read.
-	slices.SortStableFunc(live, func(a, b SessionSnapshot) int { return b.LastUsed.Compare(a.LastUsed) })
+	slices.SortStableFunc(live, func(a, b Snapshot) int { return b.LastUsed.Compare(a.LastUsed) })
 	return live, nil
 }
 
 // withoutHash returns those of ids whose hash has expired or was evicted.
-func (s *Sessions) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
+func (s *Store) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
 	counts, err := s.onEachHash(ctx, "exists", bucket, ids)
 	var dead []string
 	for i, count := range counts {
@@ -82,17 +82,17 @@ func (s *Sessions) withoutHash(ctx context.Context, bucket string, ids []string)
 }
 
 // onEachHash runs a command that answers with a number on the hash of each session.
-func (s *Sessions) onEachHash(ctx context.Context, command, bucket string, ids []string) ([]int64, error) {
+func (s *Store) onEachHash(ctx context.Context, command, bucket string, ids []string) ([]int64, error) {
 	cmds := make([]conn.Cmd, len(ids))
 	for i, id := range ids {
-		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(SessionRef{Bucket: bucket, ID: id}), Flags: conn.IgnoreBreaker}
+		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(Ref{Bucket: bucket, ID: id}), Flags: conn.IgnoreBreaker}
 	}
 	numbers := make([]int64, len(ids))
 	for i, reply := range s.Conn.DoMany(ctx, cmds) {
 		if reply.Err != nil {
 			return nil, reply.Err
 		}
-		numbers[i] = integer(reply.Val)
+		numbers[i], _ = reply.Val.(int64)
 	}
 	return numbers, nil
 }
