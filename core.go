@@ -14,7 +14,6 @@ import (
 	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
-	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/value"
 	"github.com/typedcache/typedcache/internal/work"
 )
@@ -29,7 +28,7 @@ type core[T any] struct {
 	coder   *value.Coder[T]
 	events  *events.Recorder
 	conn    *conn.Conn
-	store   *tags.Store
+	store   *store.Store
 	loader  *load.Loader
 	local   local.Values[T]
 	updates work.Turns[store.Ref]
@@ -55,16 +54,16 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout entry.Lay
 	if err != nil {
 		return nil, err
 	}
-	entries := store.New(c.conn, store.Config{
+	c.store = store.New(c.conn, store.Config{
 		Layout:         layout,
 		Prefix:         opts.Prefix,
 		FieldPrefix:    fieldPrefix,
 		Schema:         opts.Schema,
 		Window:         max(opts.StaleWhileRevalidate, opts.StaleIfError),
-		Tagged:         opts.Tags != nil,
+		Tags:           opts.Tags.groupOrNil(),
+		LoadTimeout:    opts.LoadTimeout,
 		RetriesDeletes: opts.RetryDeletes,
 	})
-	c.store = tags.NewStore(entries, opts.Tags.groupOrNil(), client, c.conn, opts.LoadTimeout)
 	c.loader = load.New(load.Config{
 		Store:       c.store,
 		Events:      c.events,
@@ -206,9 +205,9 @@ func (d *decoded[T]) answer(call events.Call, ref store.Ref) (T, error) {
 // getLocal reports whether the local tier has an answer: *value, or ErrNotFound.
 func (c *core[T]) getLocal(call events.Call, key string, value *T) (ok bool, err error) {
 	switch c.local.Lookup(key, value) {
-	case store.Absent:
+	case local.Nothing:
 		return false, nil
-	case store.NotFound:
+	case local.NotFound:
 		err = ErrNotFound
 	}
 	call.Count(events.LocalHit)
@@ -221,11 +220,19 @@ func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, 
 	if ticket.Valid() {
 		detail = store.ForKeeping
 	}
-	d := c.decode(c.store.Read(ctx, ref, detail, hints))
-	if ticket.Valid() && d.isHit() {
-		c.local.Keep(ticket, ref.Key, &d.Entry, d.value)
+	d := c.decode(c.store.Read(ctx, ref, detail, hints...))
+	if d.isHit() {
+		c.keepLocal(ticket, ref.Key, &d)
 	}
 	return d
+}
+
+func (c *core[T]) keepLocal(ticket local.Ticket, key string, d *decoded[T]) {
+	if ticket.Valid() {
+		c.local.Keep(ticket, key, local.Found[T]{
+			NotFound: d.Kind == store.NotFound, Value: d.value, Payload: d.Payload, Stamp: d.Stamp, Life: d.Life, Redirected: d.Redirected,
+		})
+	}
 }
 
 // readMany counts the hits among keys and returns their values. It passes the others to missed.
@@ -242,16 +249,14 @@ func (c *core[T]) readMany(
 			detail = store.ForKeeping
 		}
 	}
-	for i, reading := range c.store.ReadHinted(ctx, refs, detail, hints) {
+	for i, reading := range c.store.ReadMany(ctx, refs, detail, hints...) {
 		d := c.decode(reading)
 		if !d.isHit() {
 			missed(refs[i], d)
 			continue
 		}
 		call.Count(events.RedisHit)
-		if tickets[i].Valid() {
-			c.local.Keep(tickets[i], refs[i].Key, &d.Entry, d.value)
-		}
+		c.keepLocal(tickets[i], refs[i].Key, &d)
 		if d.isValue() {
 			values[refs[i].Key] = d.value
 		}
@@ -331,7 +336,7 @@ func (c *core[T]) ttl(ctx context.Context, ref store.Ref) (life time.Duration, e
 	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
 		return 0, err
 	}
-	switch reading := c.store.Read(ctx, ref, store.Brief, nil); {
+	switch reading := c.store.Read(ctx, ref, store.Brief); {
 	case reading.Err != nil:
 		return 0, call.RedisError(at(ref), reading.Err)
 	case reading.Kind == store.Value:

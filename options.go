@@ -8,13 +8,11 @@ import (
 	"math"
 	"math/rand/v2"
 	"reflect"
-	"sync"
 	"time"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store/entry"
-	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/value/schema"
 )
 
@@ -160,12 +158,12 @@ func (o *Options) jittered(d time.Duration) time.Duration {
 }
 
 // Option changes one call. An Option that makes no sense for the call is an error.
-type Option func(*settings)
+type Option func(settings) settings
 
 type settings struct {
 	given optionSet
 	ttl   time.Duration
-	tags  *[]string // a pointer, since the released type is comparable
+	tags  []string
 }
 
 type optionSet uint8
@@ -184,35 +182,36 @@ var optionNames = map[optionSet]string{
 
 // WithTTL gives the entry exactly this TTL, without jitter.
 func WithTTL(d time.Duration) Option {
-	return func(s *settings) { s.given, s.ttl = s.given|withTTL, d }
+	return func(s settings) settings {
+		s.ttl = d
+		return s.with(withTTL)
+	}
 }
 
 // KeepTTL keeps the entry's remaining life. A new entry gets the default TTL.
-func KeepTTL() Option { return func(s *settings) { s.given |= keepTTL } }
+func KeepTTL() Option { return func(s settings) settings { return s.with(keepTTL) } }
 
 // IfExists writes only over a live value, and else gives ErrMiss.
-func IfExists() Option { return func(s *settings) { s.given |= ifExists } }
+func IfExists() Option { return func(s settings) settings { return s.with(ifExists) } }
 
 // IfKeyExists makes a HashField write or load only into a hash that holds an
 // unexpired value, and else gives ErrMiss. It keeps a slow request from undoing
 // a logout.
-func IfKeyExists() Option { return func(s *settings) { s.given |= ifKeyExists } }
+func IfKeyExists() Option { return func(s settings) settings { return s.with(ifKeyExists) } }
+
+func (s settings) with(o optionSet) settings {
+	s.given |= o
+	return s
+}
 
 func (s settings) has(o optionSet) bool { return s.given&o != 0 }
 
-func (s settings) tagNames() []string {
-	if s.tags == nil {
-		return nil
-	}
-	return *s.tags
-}
-
 // hashedTags is left until a call needs it, which a hit in the local tier does not.
 func (s settings) hashedTags() []entry.Tag {
-	if len(s.tagNames()) == 0 {
+	if len(s.tags) == 0 {
 		return nil
 	}
-	hashed, _ := tags.Hash(s.tagNames()) // applyOptions has validated them
+	hashed, _ := entry.TagsOf(s.tags) // applyOptions has validated them
 	return hashed
 }
 
@@ -224,20 +223,13 @@ func (s settings) life(o *Options) time.Duration {
 	return o.jittered(o.TTL)
 }
 
-// spareSettings keeps a call with options from allocating: what an Option is given must be on the heap.
-var spareSettings = sync.Pool{New: func() any { return new(settings) }}
-
 func applyOptions(opts []Option, allowed optionSet) (s settings, _ error) {
-	spare := spareSettings.Get().(*settings)
 	for _, opt := range opts {
 		if opt == nil {
 			return s, errors.New("an Option is nil")
 		}
-		opt(spare)
+		s = opt(s)
 	}
-	s, *spare = *spare, settings{}
-	spareSettings.Put(spare)
-
 	switch extra := s.given &^ allowed; {
 	case extra&withTags != 0:
 		return s, fmt.Errorf("option WithTags: %w", errNoTags)
@@ -246,7 +238,7 @@ func applyOptions(opts []Option, allowed optionSet) (s settings, _ error) {
 	case s.has(withTTL) && s.has(keepTTL):
 		return s, errors.New("options WithTTL and KeepTTL contradict each other")
 	case s.has(withTTL):
-		return s, cmp.Or(checkTTL("WithTTL", s.ttl), tags.Validate(s.tagNames()))
+		return s, cmp.Or(checkTTL("WithTTL", s.ttl), entry.CheckTags(s.tags))
 	}
-	return s, tags.Validate(s.tagNames())
+	return s, entry.CheckTags(s.tags)
 }

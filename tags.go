@@ -17,7 +17,6 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
-	"github.com/typedcache/typedcache/internal/tags"
 )
 
 // TagOptions configure Tags. The fields that Options has too mean the same here.
@@ -33,7 +32,7 @@ type TagOptions struct {
 // Tags invalidates groups of entries, in all the caches that have it, or a Tags with the
 // same Prefix in any process, as their Options.Tags. It is safe for concurrent use.
 type Tags struct {
-	group  *tags.Group
+	group  *store.Tags
 	conn   *conn.Conn
 	events *events.Recorder
 	closed atomic.Bool
@@ -49,7 +48,7 @@ func NewTags(client redis.UniversalClient, opts TagOptions) (*Tags, error) {
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: NewTags: %w", err)
 	}
-	return &Tags{group: tags.NewGroup(client, c, opts.Prefix), conn: c, events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}, nil
+	return &Tags{group: store.NewTags(c, opts.Prefix), conn: c, events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}, nil
 }
 
 // Invalidate makes every entry that has one of the tags absent, and stops running loads
@@ -61,7 +60,7 @@ func NewTags(client redis.UniversalClient, opts TagOptions) (*Tags, error) {
 func (t *Tags) Invalidate(ctx context.Context, names ...string) (err error) {
 	ctx, call := t.events.Begin(ctx, "Invalidate", len(names))
 	defer call.End(&err)
-	hashed, err := tags.Hash(names)
+	hashed, err := entry.TagsOf(names)
 	switch {
 	case err != nil:
 		return call.Wrap(nowhere, err)
@@ -105,7 +104,7 @@ func (t *Tags) checkFor(prefix string) error {
 }
 
 // groupOrNil may be called on nil.
-func (t *Tags) groupOrNil() *tags.Group {
+func (t *Tags) groupOrNil() *store.Tags {
 	if t == nil {
 		return nil
 	}
@@ -118,12 +117,13 @@ var errNoTags = errors.New("tags need a Typed with option Tags")
 // them to those that the entry has. On a hit the entry's own tags decide, and naming them
 // saves a round trip.
 func WithTags(names ...string) Option {
-	return func(s *settings) {
-		all := names
+	return func(s settings) settings {
 		if s.has(withTags) {
-			all = slices.Concat(*s.tags, names)
+			s.tags = slices.Concat(s.tags, names)
+		} else {
+			s.tags = names
 		}
-		s.given, s.tags = s.given|withTags, &all
+		return s.with(withTags)
 	}
 }
 
@@ -149,8 +149,8 @@ type addedTags struct {
 	refs []store.Ref
 
 	mu    sync.Mutex
-	all   tags.Set
-	byKey map[string]*tags.Set // made at the first AddKeyTags
+	all   entry.TagSet
+	byKey map[string]*entry.TagSet // made at the first AddKeyTags
 }
 
 func (a *addedTags) add(names []string) {
@@ -163,9 +163,9 @@ func (a *addedTags) addForKey(key string, names []string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.byKey == nil {
-		a.byKey = make(map[string]*tags.Set, len(a.refs))
+		a.byKey = make(map[string]*entry.TagSet, len(a.refs))
 		for _, ref := range a.refs {
-			a.byKey[ref.Key] = new(tags.Set)
+			a.byKey[ref.Key] = new(entry.TagSet)
 		}
 	}
 	if set := a.byKey[key]; set != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/tags"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/work"
 )
 
@@ -179,7 +179,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 		item.KeptLife = old.Life
 	}
 	switch result := &c.store.Put(ctx, w, item)[0]; {
-	case errors.Is(result.Err, tags.ErrTooMany):
+	case errors.Is(result.Err, entry.ErrTooManyTags):
 		return zero, call.Wrap(at(ref), result.Err)
 	case refused(result):
 		return zero, work.ErrLost

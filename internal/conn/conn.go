@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -33,7 +32,6 @@ type Conn struct {
 	limits  clientLimits
 	sizes   *sizes
 	timeout time.Duration
-	alarm   atomic.Pointer[alarm]
 	probes  *work.Group
 
 	root  *node    // the only node, or the stand-in while a key's node is unknown
@@ -163,4 +161,9 @@ func (n *node) nextPart(part, cmds []Cmd, indexes []int) (_ []Cmd, weight int) {
 		part, weight = append(part, cmd), weight+more
 	}
 	return part, weight
+}
+
+// SameClient reports whether both send through one client.
+func (c *Conn) SameClient(other *Conn) bool {
+	return reflect.ValueOf(c.client).Comparable() && c.client == other.client
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/typedcache/typedcache/internal/work"
 )
 
 // An exchange ends at its deadline. If it is this much later before we find out, this process
@@ -87,7 +85,7 @@ func (n *node) sendInHalves(ctx context.Context, deadline time.Time, cmds []Cmd,
 
 // send returns by the deadline, whatever the client's own time limits are.
 func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
-	ctx, cancel := n.conn.limit(ctx, deadline)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	if n.conn.limits.mayCache {
 		// That cache hears of a delete only some time after the delete has returned.
@@ -133,7 +131,6 @@ func handOff[T any](ctx context.Context, fn func() (T, error)) (T, error) {
 	}
 	done := make(chan result, 1)
 	go func() {
-		work.GrowStack()
 		value, err := fn()
 		done <- result{value, err}
 	}()

@@ -3,8 +3,6 @@ package conn
 import (
 	"runtime"
 	"time"
-
-	"github.com/typedcache/typedcache/internal/work"
 )
 
 // When shared batches have not moved for a stallCheck, one more lane opens, so that
@@ -56,7 +54,6 @@ func (q *queue) timeRoundTrip(took time.Duration, idle bool) {
 
 // drain is a lane: it serves b, if there is one, and then the line.
 func (n *node) drain(l *line, b *batch, afterFailure bool) {
-	work.GrowStack()
 	last := ending{failed: afterFailure}
 	for {
 		if b != nil {

@@ -16,8 +16,6 @@ const (
 	probeEvery = 100 * time.Millisecond
 	// probeIdle ends the probing of a node that nobody asks for any more.
 	probeIdle = time.Minute
-	// maxProbeKey is the longest key that a probe borrows from the call that failed.
-	maxProbeKey = 512
 	// A node with a single slot of a Cluster's 16,384 is all but sure to own one of this many keys.
 	maxProbeKeyTries = 200_000
 )
@@ -101,12 +99,10 @@ func (n *node) ask(ctx context.Context, deadline time.Time, key string, count in
 	return err
 }
 
-// smallKeyBeside returns a short key that the same server owns. An ACL may forbid
-// it, but a refusal is an answer too.
+// smallKeyBeside returns a short key that the same server owns. key itself will not do,
+// since it may be what the server hangs up on. An ACL may forbid the new key, but a
+// refusal is an answer too.
 func (c *Conn) smallKeyBeside(key string) string {
-	if len(key) <= maxProbeKey {
-		return key
-	}
 	owner := c.Owner(key)
 	var small string
 	for i := range maxProbeKeyTries {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -106,7 +105,7 @@ func (c *Conn) countMasters(ctx context.Context) (int, error) {
 
 // inTime bounds a call of the client that is no Cmd, and maps its error.
 func inTime[T any](caller context.Context, c *Conn, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := c.limit(caller, time.Now().Add(c.timeout))
+	ctx, cancel := context.WithTimeout(caller, c.timeout)
 	defer cancel()
 	value, err := handOff(ctx, func() (T, error) { return call(ctx) })
 	return value, c.explain(caller, err)

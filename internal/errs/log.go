@@ -4,42 +4,27 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 )
 
 const logEvery = 10 * time.Second
 
 // Log writes failures to the default slog logger, at most one line for each
 // topic every ten seconds. The zero value is ready to use.
-type Log struct {
-	mu     sync.Mutex
-	topics map[string]topic
-}
+type Log struct{ topics sync.Map }
 
 type topic struct {
-	next       time.Time
-	suppressed int
+	sometimes rate.Sometimes
+	unlogged  atomic.Int64
 }
 
 // Warn logs err, or counts it towards the topic's next line.
 func (l *Log) Warn(ctx context.Context, name string, err error) {
-	if suppressed, ok := l.admit(name); ok {
-		slog.WarnContext(ctx, name, "error", err, "suppressed", suppressed)
-	}
-}
-
-func (l *Log) admit(name string) (suppressed int, ok bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.topics == nil {
-		l.topics = map[string]topic{}
-	}
-	t, now := l.topics[name], time.Now()
-	if now.Before(t.next) {
-		t.suppressed++
-		l.topics[name] = t
-		return 0, false
-	}
-	l.topics[name] = topic{next: now.Add(logEvery)}
-	return t.suppressed, true
+	known, _ := l.topics.LoadOrStore(name, &topic{sometimes: rate.Sometimes{Interval: logEvery}})
+	t := known.(*topic)
+	t.unlogged.Add(1)
+	t.sometimes.Do(func() { slog.WarnContext(ctx, name, "error", err, "suppressed", max(t.unlogged.Swap(0)-1, 0)) })
 }

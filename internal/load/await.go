@@ -1,8 +1,6 @@
 package load
 
 import (
-	"context"
-	"errors"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/errs"
@@ -23,9 +21,11 @@ func (c *call) await(waits []wait) (open []*Pending, err error) {
 	}
 	for i := range waits {
 		w := &waits[i]
-		for !w.left && !isClosed(w.done()) {
+		for !w.left && !w.isOver() {
 			select {
-			case <-w.done():
+			case <-w.loaded:
+			case result := <-w.polling:
+				w.polled = new(result.Val.(polled))
 			case <-staleAlarm:
 				readFailed := c.serveStaleInsteadOf(waits[i:])
 				if readFailed {
@@ -39,8 +39,8 @@ func (c *call) await(waits []wait) (open []*Pending, err error) {
 		}
 		switch {
 		case w.left:
-		case w.watch != nil:
-			open = append(open, c.takePoll(w))
+		case w.flight == nil:
+			open = append(open, c.takePoll(w)...)
 		default:
 			again, err := c.takeFlight(w)
 			if err != nil {
@@ -65,61 +65,71 @@ func isClosed(ch <-chan struct{}) bool {
 func (c *call) leave(w *wait, stillWanted bool) {
 	switch {
 	case w.left:
-	case w.watch != nil:
-		c.poller.leave(w.watch)
-	case !isClosed(w.flight.done):
+	case w.flight == nil:
+		w.stopPolling()
+	case !w.isOver():
 		c.leaveFlight(w.flight, stillWanted)
 	}
 	w.left = true
 }
 
-func (c *call) takePoll(w *wait) *Pending {
-	p := w.pendings[0]
-	if w.watch.overdue {
-		p.goneToken = p.Seen.Token
-		c.failures.OfKey(c.ctx, p.place(), errOverdue)
-		return p
+// takePoll returns the entries of a wait for another process's lease, with what they hold now.
+func (c *call) takePoll(w *wait) []*Pending {
+	token := w.pendings[0].Seen.Token
+	switch {
+	case w.polled.overdue:
+		for _, p := range w.pendings {
+			p.goneToken = token
+			c.failures.OfKey(c.ctx, p.place(), errOverdue)
+		}
+	case w.polled.ended:
+		for i, reading := range c.readAfterPoll(w) {
+			if !holds(reading, token) {
+				w.pendings[i].leasesMissed++
+			}
+			w.pendings[i].see(reading)
+		}
 	}
-	p.leasesMissed++
-	p.see(w.watch.found)
-	return p
+	return w.pendings
+}
+
+func (c *call) readAfterPoll(w *wait) []store.Reading {
+	if len(w.pendings) == 1 && w.pendings[0] == w.watched {
+		return []store.Reading{w.polled.found}
+	}
+	ctx, cancel := c.HalfTime(c.ctx, c.ctx)
+	defer cancel()
+	return c.Store.ReadMany(ctx, refsOf(w.pendings), store.Loose)
 }
 
 // takeFlight gives the call its own copies of what a flight loaded, and returns the
 // entries that the flight did not answer.
 func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
-	f := w.flight
-	c.awaitStore(w)
+	landed := c.awaitLanding(w)
 	var failed []*Pending
 	var failure error
 	for _, p := range w.pendings {
-		switch r := f.resultFor(p.Ref); {
-		case !r.answered && w.role == sharesTurn && !c.mayGoBy(f, &r.lease):
-			open = append(open, p)
-		case r.lease.Outcome == store.Dead && w.role != sawToken:
-			return nil, errs.ErrMiss
-		case !r.answered && w.role == sawToken:
-			// The flight asked for this lease and never learned that it had it.
-			p.goneToken = f.token
-			open = append(open, p)
-		case !r.answered:
-			p.see(r.lease.Reading)
-			open = append(open, p)
-		case r.Verdict == Failed && w.role != owner && errors.Is(r.Err, errs.ErrNotFound):
-			// Another's batch lacked some row, which says nothing of the rows of this call.
-			p.goneToken = f.token
-			open = append(open, p)
-		case r.Verdict == Failed:
-			failed, failure = append(failed, p), r.Err
-		case !c.trusts(f, p, r):
-			p.goneToken = f.token
-			p.leasesMissed++
-			open = append(open, p)
-		default:
-			if err := c.deliver(p, &r.Result, w.role); err != nil {
+		e := c.endingOf(w, p, landed)
+		switch after(e) {
+		case takeResult:
+			if err := c.deliver(p, &e.Result, w.role); err != nil {
 				return nil, err
 			}
+			continue
+		case shareFailure:
+			failed, failure = append(failed, p), e.Err
+			continue
+		case giveMiss:
+			return nil, errs.ErrMiss
+		case lookAtEntry:
+			p.see(e.lease.Reading)
+		case loadOutdated:
+			p.goneToken = w.flight.token
+			p.leasesMissed++
+		case loadInstead:
+			p.goneToken = w.flight.token
 		}
+		open = append(open, p)
 	}
 	if failure != nil && !c.serveStaleAfter(failure, failed) {
 		return nil, failure
@@ -127,29 +137,24 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 	return open, nil
 }
 
-// mayGoBy reports whether what another's flight got in place of a lease holds for this call
-// too. If it never did, the callers of one key would ask one after the other.
-func (c *call) mayGoBy(f *flight, refusal *store.Result) bool {
-	// An earlier flight's may be from before a delete, and a deadline is that of its own caller.
-	return f.began > c.Began && !errors.Is(refusal.Err, context.DeadlineExceeded)
-}
-
-// awaitStore lets the caller's next read hit. A slow store is no reason to lose the value.
-func (c *call) awaitStore(w *wait) {
-	if w.flight.loadsNothing || isClosed(w.flight.settled) {
-		return
+// awaitLanding lets the caller's next read hit. A slow store is no reason to lose the value.
+func (c *call) awaitLanding(w *wait) (landed bool) {
+	if w.flight.loadsNothing || len(w.landed) > 0 {
+		return len(w.landed) > 0
 	}
 	ctx, cancel := c.HalfTime(c.ctx, c.ctx)
 	defer cancel()
 	select {
-	case <-w.flight.settled:
+	case <-w.landed:
+		return true
 	case <-ctx.Done():
 	case <-c.Tasks.Context().Done():
 	}
+	return false
 }
 
 func (c *call) deliver(p *Pending, r *Result, role role) error {
-	if role == owner {
+	if role == started {
 		c.count(p, events.Miss)
 	} else {
 		c.countJoined(p)
@@ -157,7 +162,7 @@ func (c *call) deliver(p *Pending, r *Result, role role) error {
 	switch {
 	case r.Verdict == NotFound:
 		c.NotFound(r.Err)
-	case role == owner && r.HandOver != nil:
+	case role == started && r.HandOver != nil:
 		r.HandOver()
 	default:
 		return c.Call.Wrap(p.place(), c.Decode(p.Ref, r.Payload))

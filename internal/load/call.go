@@ -53,7 +53,7 @@ type plan struct {
 	requests []store.LeaseRequest // one for each of leases
 	unleased []*Pending
 	joins    []join
-	polls    []*Pending
+	polls    map[string][]*Pending // by the lease's token
 	refresh  []store.Ref
 }
 
@@ -142,7 +142,7 @@ func (c *call) decide(p *Pending, plan *plan) error {
 	case joinFlight:
 		plan.joins = append(plan.joins, join{flight, p})
 	case pollLease:
-		plan.polls = append(plan.polls, p)
+		plan.poll(p)
 	case loadWithoutLease:
 		if p.Seen.Err != nil {
 			c.failures.OfRedis(c.ctx, p.place(), p.Seen.Err)
@@ -163,6 +163,13 @@ func (plan *plan) lease(p *Pending, displace store.Displace, which string) {
 	request := store.LeaseRequest{Ref: p.Ref, Vacant: p.Seen.Kind == store.Absent, Displace: displace, Which: which}
 	plan.leases = append(plan.leases, p)
 	plan.requests = append(plan.requests, request)
+}
+
+func (plan *plan) poll(p *Pending) {
+	if plan.polls == nil {
+		plan.polls = map[string][]*Pending{}
+	}
+	plan.polls[p.Seen.Token] = append(plan.polls[p.Seen.Token], p)
 }
 
 // holderOf also returns the flight, if that is of this cache and running.

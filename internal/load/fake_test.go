@@ -98,7 +98,7 @@ func (f *fake) failure(ctx context.Context, op string, ref store.Ref) error {
 	return f.fail(op, ref)
 }
 
-func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail) []store.Reading {
+func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail, _ ...entry.Tag) []store.Reading {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	readings := make([]store.Reading, len(refs))

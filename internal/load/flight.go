@@ -5,21 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/work"
 )
 
 // flight is one run of a loader, from the wait for its turn to the settling of its leases.
 //
-// All of that happens on one goroutine, unless the flight is in a crowd (crowd.go). A
-// loader may never return, so its waiters are freed by end, which LoadTimeout and
-// Close call too.
+// It runs under singleflight, with its token for a name. A loader may never return, so that
+// has a goroutine of its own, which LoadTimeout and Close abandon.
 type flight struct {
 	*Loader
 	token      string
@@ -29,21 +27,18 @@ type flight struct {
 	outer      *flight // whose loader started this one
 	ifLive     bool
 	background bool
-	inCrowd    bool
 
 	refs     []store.Ref
 	requests []store.LeaseRequest // for the first refs; the others load without a lease
 	indexes  map[store.Ref]int    // of refs, if there are several
 
-	// Waiters may read these once done is closed.
+	// Waiters may read these once loaded is closed.
 	results      []flightResult // one for each ref
 	loadsNothing bool
-	beganForTags tags.Moment
-	checked      Moment // before the results' tags were checked; read it once settled is closed
+	beganForTags store.Moment
+	checked      Moment // before the results' tags were checked; read it once the flight has landed
 
-	over    atomic.Bool
-	done    chan struct{} // closed once the results are known
-	settled chan struct{} // closed once they are stored, and the leases gone
+	loaded chan struct{} // closed once the results are known, before they are stored
 
 	// The Loader's lock guards the rest.
 	waiters   int
@@ -58,7 +53,7 @@ type flight struct {
 // flightResult is what a flight has for one entry.
 type flightResult struct {
 	lease     store.Result // the answer to the LeaseRequest, if there was one
-	settled   store.Result // what came of the lease; read it once the flight is settled
+	settled   store.Result // what came of the lease; read it once the flight has landed
 	outwaited bool         // its caller will wait for no other process's lease
 	toLoad    bool
 	answered  bool // by Result; if not, lease has what was there instead
@@ -69,7 +64,7 @@ func (c *call) newFlight(refs []store.Ref, requests []store.LeaseRequest) *fligh
 	f := &flight{
 		Loader: c.Loader, token: c.newToken(), call: c.Call, load: c.Load, caller: c.ctx, outer: flightOf(c.ctx), ifLive: c.IfLive,
 		refs: refs, requests: requests, results: make([]flightResult, len(refs)),
-		done: make(chan struct{}), settled: make(chan struct{}),
+		loaded: make(chan struct{}),
 	}
 	if len(refs) > 1 {
 		f.indexes = make(map[store.Ref]int, len(refs))
@@ -93,14 +88,14 @@ func (f *flight) resultFor(ref store.Ref) *flightResult {
 // launch starts a flight, unless it is a refresh that finds no free turn. The flight is
 // registered before its token reaches Redis, so whoever reads the token can join it.
 // It needs the lock.
-func (l *Loader) launch(f *flight, nested bool) {
+func (l *Loader) launch(f *flight, nested bool) (landed <-chan singleflight.Result) {
 	if !l.Tasks.Enter() {
-		return // waiters see the Close for themselves
+		return nil // waiters see the Close for themselves
 	}
 	queue, admitted := l.admit(f, nested)
 	if !admitted {
 		l.Tasks.Leave()
-		return
+		return nil
 	}
 	l.flights[f.token] = f
 	if l.turns != nil {
@@ -109,7 +104,7 @@ func (l *Loader) launch(f *flight, nested bool) {
 		}
 	}
 	for _, ref := range f.refs[len(f.requests):] {
-		l.localLocks[ref] = f
+		l.unleased[ref] = f
 	}
 	if f.background {
 		l.refreshes++
@@ -117,84 +112,82 @@ func (l *Loader) launch(f *flight, nested bool) {
 			l.refreshing[ref] = true
 		}
 	}
-	f.inCrowd = len(l.flights) > crowdSize
-	go f.fly(queue)
+	return l.shared.DoChan(f.token, func() (any, error) {
+		f.fly(queue)
+		f.land()
+		return nil, nil
+	})
 }
 
+// join adds a waiter to a flight that has been launched. It needs the lock.
+func (f *flight) join(role role) wait {
+	f.waiters++
+	// singleflight calls this function only if the flight has landed already.
+	landed := f.shared.DoChan(f.token, func() (any, error) { return nil, nil })
+	return wait{flight: f, role: role, loaded: f.loaded, landed: landed}
+}
+
+// fly fills in the flight's results.
 func (f *flight) fly(queue context.Context) {
-	if !f.inCrowd {
-		work.GrowStack()
-	}
 	if queue != nil {
 		if err := f.awaitTurn(queue); err != nil {
-			f.failAll(err)
+			for i := range f.results {
+				f.results[i] = flightResult{answered: true, Result: Result{Err: err}}
+			}
 			return
 		}
 	}
 	refs := f.acquire(queue != nil)
 	if len(refs) == 0 {
 		f.loadsNothing = true
-		f.finish()
 		return
 	}
-	if f.inCrowd {
-		go f.run(refs)
-	} else {
-		f.run(refs)
-	}
-}
-
-func (f *flight) failAll(err error) {
-	for i := range f.results {
-		f.results[i] = flightResult{answered: true, Result: Result{Err: err}}
-	}
-	f.finish()
-}
-
-// run calls the loader.
-func (f *flight) run(refs []store.Ref) {
 	if f.Tags != nil {
 		f.beganForTags = f.Tags.Now()
 	}
 	ctx := context.WithValue(f.detached(), flightKey{}, f)
 	ctx, observed := f.Events.BeginLoad(ctx, len(refs), f.background)
-	ctx, cancel := context.WithTimeout(ctx, f.LoadTimeout)
-	stopClosing := context.AfterFunc(f.Tasks.Context(), cancel)
-	// The first of the loader, LoadTimeout and Close to call end decides.
-	end := func(results []Result, err error) {
-		if !f.over.CompareAndSwap(false, true) {
-			return
-		}
-		if err != nil {
-			err = f.explain(ctx, err)
-		}
-		stopClosing()
-		cancel()
-		observed.End(f.record(results, err))
-		f.finish()
-	}
-	stopWatching := context.AfterFunc(ctx, func() { end(nil, ctx.Err()) })
-
-	var results []Result
-	var err error
-	returned := false
-	defer func() {
-		if !returned {
-			err = f.PanicError(recover(), debug.Stack())
-		}
-		stopWatching()
-		end(results, err)
-	}()
-	results, err = f.load(ctx, refs)
-	returned = true
+	results, err := f.runLoader(ctx, refs)
+	observed.End(f.record(results, err))
 }
+
+// runLoader returns when the loader does, or at LoadTimeout or Close.
+func (f *flight) runLoader(ctx context.Context, refs []store.Ref) ([]Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, f.LoadTimeout)
+	defer cancel()
+	var results []Result
+	returned := make(chan error, 1)
+	go func() {
+		// Under singleflight a panic would end the process, and Goexit would leave the waiters waiting.
+		err := errNotReturned
+		defer func() {
+			if err == errNotReturned { //nolint:errorlint // No loader can wrap it.
+				err = f.PanicError(recover(), debug.Stack())
+			}
+			returned <- err
+		}()
+		results, err = f.load(ctx, refs)
+	}()
+	select {
+	case err := <-returned:
+		if err == nil {
+			return results, nil
+		}
+		return nil, f.explain(ctx, err)
+	case <-ctx.Done():
+	case <-f.Tasks.Context().Done():
+	}
+	return nil, f.explain(ctx, ctx.Err())
+}
+
+var errNotReturned = errors.New("the loader has not returned")
 
 // explain returns a loader's error as it is, unless the loader was cut short. Its
 // context's bare error would tell callers that their own time is up.
 func (f *flight) explain(ctx context.Context, err error) error {
 	deadline, _ := ctx.Deadline()
 	switch {
-	case f.Tasks.Context().Err() != nil && ctx.Err() != nil:
+	case f.Tasks.Context().Err() != nil:
 		return f.call.Wrap(events.Place{}, errs.ErrClosed)
 	case !time.Now().Before(deadline): // a socket's deadline can fire before the context's timer
 		return f.call.Wrap(placeOf(f.refs), fmt.Errorf("the loader outlasted LoadTimeout (%v): %w", f.LoadTimeout, context.DeadlineExceeded))
@@ -222,28 +215,17 @@ func (f *flight) record(results []Result, err error) (failure error) {
 	return failure
 }
 
-// finish frees the waiters, and goes on to land.
-func (f *flight) finish() {
+// land frees the waiters, settles the leases and ends the flight's task.
+func (f *flight) land() {
+	defer f.Tasks.Leave()
 	f.mu.Lock()
 	f.releaseTurn()
 	f.withdraw()
-	unheard := f.waiters == 0 && (f.began != 0 || f.wanted)
-	close(f.done)
+	unheard := f.waiters == 0 && (f.began != 0 || f.wanted) // no caller hears of a failure
+	close(f.loaded)
 	f.mu.Unlock()
 
-	if f.inCrowd {
-		go f.land(unheard)
-	} else {
-		f.land(unheard)
-	}
-}
-
-// land settles the leases and ends the flight's task. unheard says that no caller hears of a failure.
-func (f *flight) land(unheard bool) {
-	defer f.Tasks.Leave()
-	leave := f.takePlace(context.Background())
 	f.settle()
-	leave()
 	if unheard {
 		f.reportFailure()
 	}
@@ -260,7 +242,6 @@ func (f *flight) land(unheard bool) {
 			delete(f.refreshing, ref)
 		}
 	}
-	close(f.settled)
 }
 
 // withdraw keeps later callers from finding the flight by its entries. It needs the Loader's lock.
@@ -271,8 +252,8 @@ func (f *flight) withdraw() {
 		}
 	}
 	for _, ref := range f.refs[len(f.requests):] {
-		if f.localLocks[ref] == f {
-			delete(f.localLocks, ref)
+		if f.unleased[ref] == f {
+			delete(f.unleased, ref)
 		}
 	}
 }
@@ -309,7 +290,7 @@ func flightOf(ctx context.Context) *flight {
 // insideLoader reports whether ctx is that of a running loader of this cache.
 func (l *Loader) insideLoader(ctx context.Context) bool {
 	for f := flightOf(ctx); f != nil; f = f.outer {
-		if f.Loader == l && !f.over.Load() {
+		if f.Loader == l && !isClosed(f.loaded) {
 			return true
 		}
 	}
@@ -320,7 +301,7 @@ func (l *Loader) insideLoader(ctx context.Context) bool {
 // token, who would wait for itself.
 func (l *Loader) isLoading(ctx context.Context, ref store.Ref, token string) bool {
 	for f := flightOf(ctx); f != nil; f = f.outer {
-		if !f.over.Load() && (f.token == token || f.Loader == l && f.resultFor(ref).toLoad) {
+		if !isClosed(f.loaded) && (f.token == token || f.Loader == l && f.resultFor(ref).toLoad) {
 			return true
 		}
 	}

@@ -36,9 +36,7 @@ func (f *flight) acquire(waitedForTurn bool) (toLoad []store.Ref) {
 			ctx, cancel = f.HalfTime(ctx, f.caller)
 			defer cancel()
 		}
-		leave := f.takePlace(ctx)
 		f.requestLeases(ctx)
-		leave()
 	}
 	loads := len(f.refs) > len(f.requests)
 	for i := range f.requests {

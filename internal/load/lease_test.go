@@ -3,7 +3,6 @@ package load_test
 import (
 	"context"
 	"fmt"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,19 +40,13 @@ func TestLeasesAreRenewedTogether(t *testing.T) {
 	})
 }
 
-func TestACrowdLargerThanItsPlacesAtTheStoreIsAllStored(t *testing.T) {
+func TestACrowdOfLoadsIsAllStored(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
-		var atTheStore atomic.Int64
-		f.afterAcquire = func() {
-			atTheStore.Add(1)
-			time.Sleep(time.Millisecond)
-		}
+		f.afterAcquire = func() { time.Sleep(time.Millisecond) }
 		p, all := start(t, f, load.Config{}), keys(5000)
 		for _, key := range all {
 			go p.get(ctx, instant("v"), key)
 		}
-		sleep(0)
-		assert.EqualValues(t, 256+4096, atTheStore.Load())
 		sleep(time.Second)
 		for _, key := range all {
 			require.Equal(t, store.Value, f.kind(key))
@@ -122,7 +115,7 @@ func TestALeaseThatIsUnsureIsNotLoadedUnder(t *testing.T) {
 	})
 }
 
-func TestAProcessPollsEachKeyOnceAndOnlyWhileSomebodyWaits(t *testing.T) {
+func TestAProcessPollsEachLoadOnceAndOnlyWhileSomebodyWaits(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		start(t, f, load.Config{}).call(ctx, takes(20*time.Second, "v").load, keys(200)...)
 		p := start(t, f, load.Config{})
@@ -136,7 +129,7 @@ func TestAProcessPollsEachKeyOnceAndOnlyWhileSomebodyWaits(t *testing.T) {
 			f.locked(func() { reads = f.reads })
 			return reads
 		}
-		assert.Equal(t, 200*40, readsInASecond())
+		assert.Equal(t, 40, readsInASecond())
 		sleep(time.Second)
 		assert.Zero(t, readsInASecond())
 	})
@@ -214,5 +207,26 @@ func TestAFailureThatNobodyWaitsForIsReported(t *testing.T) {
 		p.call(within(t, time.Millisecond), source.load, "unheard")
 		sleep(time.Second)
 		assert.ErrorIs(t, p.reports(), errSource)
+	})
+}
+
+func TestPollingGoesOnWhenTheCallerWhoBeganItLeaves(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		start(t, f, load.Config{}).call(ctx, takes(2*time.Second, "theirs").load, "a", "b")
+		p := start(t, f, load.Config{})
+		hasty := p.call(within(t, time.Second), instant("ours"), "a", "b")
+		patient := p.call(ctx, instant("ours"), "a", "b")
+		require.ErrorIs(t, (<-hasty).err, context.DeadlineExceeded)
+		assert.Equal(t, got("theirs"), <-patient)
+	})
+}
+
+func TestABatchGoesOnWaitingWhenOnlyThePolledLeaseIsDeleted(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		start(t, f, load.Config{}).call(ctx, takes(2*time.Second, "theirs").load, "a", "b")
+		waiting := start(t, f, load.Config{}).call(ctx, instant("ours"), "a", "b")
+		f.delete("b")
+		assert.Equal(t, got("theirs"), <-waiting)
+		assert.Equal(t, store.Value, f.kind("b"))
 	})
 }

@@ -4,7 +4,8 @@
 //
 // A call goes in rounds (call.go). In each it looks at what it last saw of each entry,
 // and next.go says what follows: an answer, a flight of its own (flight.go), joining
-// one of this process, or polling another's lease (poll.go).
+// one of this process, or polling another's lease (poll.go). When a flight ends, after.go
+// says what its result is worth to each waiter.
 package load
 
 import (
@@ -17,17 +18,17 @@ import (
 	"time"
 
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
-	"github.com/typedcache/typedcache/internal/tags"
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-// Store is what the protocol needs of a store.Store, or of a tags.Store around one.
+// Store is what the protocol needs of a store.Store.
 type Store interface {
-	ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail) []store.Reading
+	ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail, hints ...entry.Tag) []store.Reading
 	Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result
 	Settle(ctx context.Context, settlements []store.Settlement) []store.Result
 	Away(ref store.Ref, err error) bool
@@ -38,7 +39,7 @@ type Store interface {
 type Config struct {
 	Store  Store
 	Events *events.Recorder
-	Tags   *tags.Group // nil if the cache has none
+	Tags   *store.Tags // nil if the cache has none
 	// Tasks ends the Loader's work when it is closed.
 	Tasks *work.Group
 	// CheckSize refuses a stored payload that is too large to decode.
@@ -103,7 +104,7 @@ type Loader struct {
 	tokens  atomic.Uint64
 	clock   atomic.Uint64
 	turns   *semaphore.Weighted // nil without MaxLoads
-	places  chan struct{}       // holds a value for each flight of a crowd that is at the Store
+	shared  singleflight.Group  // runs the flights, under their tokens
 	poller  *poller
 	orphans *work.Queue[orphan]
 
@@ -116,7 +117,7 @@ type Loader struct {
 	// By token, C can join A only while A's lease is still in Redis.
 	flights    map[string]*flight
 	queued     map[queueKey]*flight  // with MaxLoads, the latest flight that asks or has asked for an entry's lease
-	localLocks map[store.Ref]*flight // the latest flight that loads an entry without a lease
+	unleased   map[store.Ref]*flight // the latest flight that loads an entry without a lease
 	refreshing map[store.Ref]bool
 	refreshes  int  // flights
 	leases     int  // that the flights hold or will ask for
@@ -128,16 +129,15 @@ func New(config Config) *Loader {
 	l := &Loader{
 		Config:     config,
 		id:         rand.Text()[:16],
-		places:     make(chan struct{}, maxPlaces),
 		flights:    map[string]*flight{},
 		queued:     map[queueKey]*flight{},
-		localLocks: map[store.Ref]*flight{},
+		unleased:   map[store.Ref]*flight{},
 		refreshing: map[store.Ref]bool{},
 	}
 	if config.MaxLoads > 0 {
 		l.turns = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
-	l.poller = newPoller(&l.Config)
+	l.poller = &poller{config: &l.Config, firstSeen: map[string]time.Time{}}
 	l.orphans = work.NewQueue(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
 	return l
 }
@@ -157,16 +157,16 @@ func (l *Loader) tick() Moment { return Moment(l.clock.Add(1)) }
 func (l *Loader) Forget(ref store.Ref) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	delete(l.localLocks, ref)
+	delete(l.unleased, ref)
 }
 
 // ForgetWhere is Forget for every ref that matches.
 func (l *Loader) ForgetWhere(match func(store.Ref) bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for ref := range l.localLocks {
+	for ref := range l.unleased {
 		if match(ref) {
-			delete(l.localLocks, ref)
+			delete(l.unleased, ref)
 		}
 	}
 }

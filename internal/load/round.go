@@ -1,35 +1,31 @@
 package load
 
 import (
+	"context"
+
+	"golang.org/x/sync/singleflight"
+
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-// role is how a call came to wait for a flight.
-type role uint8
-
-const (
-	owner       role = iota // it started the flight
-	sharesQueue             // it joined while the flight waited for its turn
-	sharesTurn              // it joined after that, and before the flight had its lease
-	sawToken                // it read the flight's lease from Redis
-	sharesLock              // it joined a load without a lease
-)
-
-// wait is a flight or a watch, and the entries of one call that depend on it.
+// wait is the entries of one call that depend on one flight, or on one lease of another process.
 type wait struct {
-	flight   *flight
-	role     role
-	watch    *watch
 	pendings []*Pending
 	left     bool
+
+	flight *flight
+	role   role
+	loaded <-chan struct{}            // closed once the flight's results are known
+	landed <-chan singleflight.Result // and then stored
+
+	// A load settles all its leases together, so the polls of one entry stand for those of all.
+	watched     *Pending
+	polling     <-chan singleflight.Result
+	polled      *polled // what polling gave
+	stopPolling context.CancelFunc
 }
 
-func (w *wait) done() <-chan struct{} {
-	if w.flight != nil {
-		return w.flight.done
-	}
-	return w.watch.done
-}
+func (w *wait) isOver() bool { return w.polled != nil || isClosed(w.loaded) }
 
 // round gathers a call's waits, one for each flight and role.
 type round struct {
@@ -52,8 +48,7 @@ func (r *round) add(f *flight, role role, p *Pending) {
 		}
 		i = len(r.waits)
 		r.indexes[key] = i
-		r.waits = append(r.waits, wait{flight: f, role: role})
-		f.waiters++
+		r.waits = append(r.waits, f.join(role))
 	}
 	r.waits[i].pendings = append(r.waits[i].pendings, p)
 }
@@ -68,8 +63,10 @@ func (c *call) startRound(plan *plan) []wait {
 	if len(plan.leases)+len(plan.unleased)+len(plan.joins) > 0 {
 		waits = c.startAndJoinFlights(plan)
 	}
-	for _, p := range plan.polls {
-		waits = append(waits, wait{watch: c.poller.watch(p.Ref, &p.Seen.Entry), pendings: []*Pending{p}})
+	for _, pendings := range plan.polls {
+		waiter, stop := context.WithCancel(c.Tasks.Context())
+		last := pendings[len(pendings)-1]
+		waits = append(waits, wait{pendings: pendings, watched: last, polling: c.poller.watch(waiter, last), stopPolling: stop})
 	}
 	return waits
 }
@@ -84,23 +81,23 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 	defer c.mu.Unlock()
 	var round round
 	for _, j := range plan.joins {
-		round.add(j.flight, sawToken, j.pending)
+		round.add(j.flight, sawLease, j.pending)
 	}
 	var own []*Pending
 	var requests []store.LeaseRequest
 	for i, p := range plan.leases {
 		switch f := c.queued[queueKey{p.Ref, c.IfLive}]; {
-		case f == nil || !c.maySpareTurn(f):
+		case f == nil || !c.mayShareTurn(f):
 			own, requests = append(own, p), append(requests, plan.requests[i])
 		case f.waitsForTurn():
-			round.add(f, sharesQueue, p)
+			round.add(f, joinedBeforeTurn, p)
 		default:
-			round.add(f, sharesTurn, p)
+			round.add(f, joinedBeforeLease, p)
 		}
 	}
 	for i, p := range plan.unleased {
-		if f := c.localLocks[p.Ref]; f != nil && c.mayShare(f, away[i]) {
-			round.add(f, sharesLock, p)
+		if f := c.unleased[p.Ref]; f != nil && c.mayShareUnleased(f, away[i]) {
+			round.add(f, joinedUnleased, p)
 		} else {
 			own = append(own, p)
 		}
@@ -113,21 +110,21 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 		f.results[i].outwaited = c.outwaited(own[i])
 	}
 	f.waiters++
-	c.launch(f, c.nested)
-	return append(round.waits, wait{flight: f, role: owner, pendings: own})
+	landed := c.launch(f, c.nested)
+	return append(round.waits, wait{pendings: own, flight: f, role: started, loaded: f.loaded, landed: landed})
 }
 
-// maySpareTurn reports whether the call may wait for f in place of a turn of its own. If f
+// mayShareTurn reports whether the call may wait for f in place of a turn of its own. If f
 // got its leases only after the call began, its loader reads the source after that too.
-func (c *call) maySpareTurn(f *flight) bool {
+func (c *call) mayShareTurn(f *flight) bool {
 	// A loader that waited for a flight without a turn might hold the last turn itself.
 	return !c.nested && (f.leased == 0 || f.leased > c.Began)
 }
 
-// mayShare reports whether the call may take the result of a flight without a lease. No
+// mayShareUnleased reports whether the call may take the result of a flight without a lease. No
 // delete can reach such a flight, so it must have begun after the call did. While
 // Redis is away that is given up, since every caller would go to the source.
-func (c *call) mayShare(f *flight, away bool) bool {
+func (c *call) mayShareUnleased(f *flight, away bool) bool {
 	if f.waitsForTurn() {
 		return !c.nested
 	}

@@ -68,7 +68,7 @@ func (c *call) serveStaleInsteadOf(waits []wait) (readFailed bool) {
 	var pendings []*Pending
 	for i := range waits {
 		w := &waits[i]
-		if !w.left && !isClosed(w.done()) && allWereStale(w.pendings) {
+		if !w.left && !w.isOver() && allWereStale(w.pendings) {
 			slow = append(slow, w)
 			pendings = append(pendings, w.pendings...)
 		}

@@ -20,7 +20,6 @@ import (
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/local"
-	"github.com/typedcache/typedcache/internal/store"
 	frames "github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
 )
@@ -278,16 +277,16 @@ func TestEachCallerGetsItsOwnValueUnlessShared(t *testing.T) {
 	for shared, want := range map[bool]int{false: 1, true: 2} {
 		withRig(t, func(t *testing.T, r *rig) {
 			values := r.values(shared)
-			values.Keep(r.Begin("k"), "k", &store.Entry{Kind: store.Value, Payload: "[1]", Life: time.Minute}, []int{1})
-			values.Keep(r.Begin("gone"), "gone", &store.Entry{Kind: store.NotFound, Life: time.Minute}, nil)
-			values.Keep(r.Begin("moved"), "moved", &store.Entry{Kind: store.NotFound, Life: time.Minute, Redirected: true}, nil)
+			values.Keep(r.Begin("k"), "k", local.Found[[]int]{Value: []int{1}, Payload: "[1]", Life: time.Minute})
+			values.Keep(r.Begin("gone"), "gone", local.Found[[]int]{NotFound: true, Life: time.Minute})
+			values.Keep(r.Begin("moved"), "moved", local.Found[[]int]{NotFound: true, Life: time.Minute, Redirected: true})
 			var first, second []int
-			require.Equal(t, store.Value, values.Lookup("k", &first))
+			require.Equal(t, local.Value, values.Lookup("k", &first))
 			first[0] = 2
-			require.Equal(t, store.Value, values.Lookup("k", &second))
+			require.Equal(t, local.Value, values.Lookup("k", &second))
 			assert.Equal(t, []int{want}, second)
-			assert.Equal(t, store.NotFound, values.Lookup("gone", &first))
-			assert.Equal(t, store.Absent, values.Lookup("moved", &first))
+			assert.Equal(t, local.NotFound, values.Lookup("gone", &first))
+			assert.Equal(t, local.Nothing, values.Lookup("moved", &first))
 		})
 	}
 }
@@ -304,14 +303,14 @@ func TestATaggedValueEndsWithTheLinkOfItsTokens(t *testing.T) {
 
 		const token = "AAAAAAAAAAAAAAAA"
 		values, tag := local.NewValues(r.Tier, tokens, coder, false), frames.TagOf("x")
-		name, stamp := store.TagName(tag), frames.Stamp(frames.AppendPair(nil, tag, token))
-		values.Keep(r.Begin("k"), "k", &store.Entry{Kind: store.Value, Payload: "1", Stamp: stamp, Life: time.Minute}, 1)
+		name, stamp := tag.Name(), frames.Stamp(frames.AppendPair(nil, tag, token))
+		values.Keep(r.Begin("k"), "k", local.Found[int]{Value: 1, Payload: "1", Stamp: stamp, Life: time.Minute})
 		tokens.KeepToken(tokens.Begin(name), name, token)
-		require.Equal(t, store.Value, values.Lookup("k", new(int)))
+		require.Equal(t, local.Value, values.Lookup("k", new(int)))
 		r.set(func() { _ = r.socket.Close() })
 		synctest.Wait()
 		require.NotNil(t, r.Get("k"), "its own link is up")
-		assert.Equal(t, store.Absent, values.Lookup("k", new(int)))
+		assert.Equal(t, local.Nothing, values.Lookup("k", new(int)))
 	})
 }
 
@@ -319,15 +318,15 @@ func TestATaggedValueIsHeldOnlyWithItsTokens(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		const token, newToken = "AAAAAAAAAAAAAAAA", "BBBBBBBBBBBBBBBB"
 		values, tag := r.values(false), frames.TagOf("x")
-		name, stamp := store.TagName(tag), frames.Stamp(frames.AppendPair(nil, tag, token))
-		kind := func() store.Kind { return values.Lookup("k", new([]int)) }
-		values.Keep(r.Begin("k"), "k", &store.Entry{Kind: store.Value, Payload: "[1]", Stamp: stamp, Life: time.Minute}, []int{1})
-		assert.Equal(t, store.Absent, kind())
+		name, stamp := tag.Name(), frames.Stamp(frames.AppendPair(nil, tag, token))
+		kind := func() local.Answer { return values.Lookup("k", new([]int)) }
+		values.Keep(r.Begin("k"), "k", local.Found[[]int]{Value: []int{1}, Payload: "[1]", Stamp: stamp, Life: time.Minute})
+		assert.Equal(t, local.Nothing, kind())
 		r.KeepToken(r.Begin(name), name, token)
-		assert.Equal(t, store.Value, kind())
+		assert.Equal(t, local.Value, kind())
 		r.send(announcement(proto.Strings("p:" + name)))
-		assert.Equal(t, store.Absent, kind())
+		assert.Equal(t, local.Nothing, kind())
 		r.KeepToken(r.Begin(name), name, newToken)
-		assert.Equal(t, store.Absent, kind())
+		assert.Equal(t, local.Nothing, kind())
 	})
 }

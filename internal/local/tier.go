@@ -38,7 +38,6 @@ type Tier struct {
 	Config
 	conn  *conn.Conn
 	items *otter.Cache[string, Entry]
-	index *index
 	tasks *work.Group
 	links sync.Map // *redis.Client to *link
 
@@ -54,8 +53,6 @@ type Entry interface{ item() *Item }
 
 // Item is the Tier's own part of an Entry.
 type Item struct {
-	name    string // its key
-	entry   Entry  // that embeds it
 	expires time.Time
 	weight  uint32
 	epoch   *epoch
@@ -84,11 +81,9 @@ type stripe struct {
 
 // New returns a Tier, and starts its link if the server is known already.
 func New(c *conn.Conn, config Config) (*Tier, error) {
-	index := newIndex(config.MaxBytes)
 	items, err := otter.New(&otter.Options[string, Entry]{
-		OnAtomicDeletion: index.remove,
-		MaximumWeight:    uint64(config.MaxBytes),
-		Weigher:          func(_ string, e Entry) uint32 { return e.item().weight },
+		MaximumWeight: uint64(config.MaxBytes),
+		Weigher:       func(_ string, e Entry) uint32 { return e.item().weight },
 		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, Entry]) time.Duration {
 			return max(time.Until(e.Value.item().expires), 1) // otter takes 0 or less for never
 		}),
@@ -99,7 +94,7 @@ func New(c *conn.Conn, config Config) (*Tier, error) {
 	// The links' heartbeats do the work of otter's own goroutine, so that a tier
 	// without links has none, and nothing is left running after its client is closed.
 	items.StopAllGoroutines()
-	t := &Tier{Config: config, conn: c, items: items, index: index, tasks: work.NewGroup(), seed: maphash.MakeSeed()}
+	t := &Tier{Config: config, conn: c, items: items, tasks: work.NewGroup(), seed: maphash.MakeSeed()}
 	if c.Single() {
 		t.Begin("")
 	}
@@ -118,9 +113,6 @@ func (t *Tier) Close() {
 func (t *Tier) Get(key string) Entry {
 	if t == nil {
 		return nil
-	}
-	if it := t.index.find(key); it != nil && time.Until(it.expires) > 0 && t.watches(it.epoch, key) {
-		return it.entry
 	}
 	if e, ok := t.items.GetIfPresent(key); ok && t.watches(e.item().epoch, key) {
 		return e
@@ -182,9 +174,7 @@ func (t *Tier) Fill(ticket Ticket, key string, e Entry, size int, life time.Dura
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.drops.Load() == ticket.drops && t.watches(ticket.epoch, key) && time.Until(it.expires) > 0 {
-		it.name, it.entry = it.own(key), e
-		t.index.add(it)
-		t.items.Set(it.name, e)
+		t.items.Set(it.own(key), e)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
@@ -44,7 +43,7 @@ func localStampOf(stamp entry.Stamp) localStamp {
 	var pairs strings.Builder
 	pairs.Grow(stamp.Len() * localPairSize)
 	for tag, token := range stamp.All() {
-		pairs.WriteString(store.TagName(tag))
+		pairs.WriteString(tag.Name())
 		pairs.WriteString(token)
 	}
 	return localStamp(pairs.String())
@@ -56,9 +55,9 @@ func (t *Tier) holdsTokens(stamp localStamp, confirmed *atomic.Uint64) bool {
 	if stamp == "" {
 		return true
 	}
-	// Among several servers a token can move without any loss, and a tier that evicts must see each use.
+	// Among several servers a token can move without any loss.
 	now := t.losses.Load() + 1
-	if confirmed.Load() == now && t.conn.Single() && !t.index.off.Load() {
+	if confirmed.Load() == now && t.conn.Single() {
 		return true
 	}
 	for rest := string(stamp); rest != ""; rest = rest[localPairSize:] {

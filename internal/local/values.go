@@ -3,8 +3,9 @@ package local
 import (
 	"reflect"
 	"sync/atomic"
+	"time"
 
-	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
 )
 
@@ -41,40 +42,60 @@ func NewValues[T any](tier, tokens *Tier, coder *value.Coder[T], shared bool) Va
 	return v
 }
 
-// Lookup returns store.Value after it has set *value, or store.NotFound, or store.Absent.
-func (v *Values[T]) Lookup(key string, value *T) store.Kind {
+// Answer is what a tier has under a key.
+type Answer uint8
+
+// The answers of Lookup.
+const (
+	Nothing Answer = iota
+	Value
+	NotFound // a remembered one
+)
+
+// Lookup sets *value if it answers Value.
+func (v *Values[T]) Lookup(key string, value *T) Answer {
 	h, ok := v.Get(key).(*held[T])
 	switch {
 	case !ok, !v.tokens.holdsTokens(h.stamp, &h.confirmed):
-		return store.Absent
+		return Nothing
 	case h.notFound:
-		return store.NotFound
+		return NotFound
 	case v.copier != nil:
 		v.copier.Copy(value, &h.value)
-		return store.Value
+		return Value
 	}
 	decoded, err := v.coder.Decode(h.payload)
 	if err != nil {
-		return store.Absent // Redis's copy gives the same error, and reports it
+		return Nothing // Redis's copy gives the same error, and reports it
 	}
 	*value = decoded
-	return store.Value
+	return Value
 }
 
-// Keep holds what a read has found: a not-found, or a value with its decoding.
-func (v *Values[T]) Keep(ticket Ticket, key string, e *store.Entry, value T) {
+// Found is what a read has found in Redis: a not-found, or a payload with its decoding.
+type Found[T any] struct {
+	NotFound   bool
+	Value      T
+	Payload    string
+	Stamp      entry.Stamp
+	Life       time.Duration
+	Redirected bool // as in conn.Reply
+}
+
+// Keep holds e, unless the ticket, which must be Valid, has been voided.
+func (v *Values[T]) Keep(ticket Ticket, key string, e Found[T]) {
 	// After a redirect the entry came from a node that the ticket's link does not watch.
-	if !ticket.Valid() || e.Redirected {
+	if e.Redirected {
 		return
 	}
-	h := &held[T]{notFound: e.Kind == store.NotFound, stamp: localStampOf(e.Stamp)}
+	h := &held[T]{notFound: e.NotFound, stamp: localStampOf(e.Stamp)}
 	size := len(e.Payload)
 	switch {
 	case h.notFound:
 	case v.copier == nil:
 		h.payload = e.Payload
 	default:
-		size = max(size, v.copyInto(h, value, e.Payload))
+		size = max(size, v.copyInto(h, e.Value, e.Payload))
 	}
 	v.Fill(ticket, key, h, size+len(e.Stamp)+len(h.stamp)+int(reflect.TypeFor[held[T]]().Size()), e.Life)
 }

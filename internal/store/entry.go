@@ -27,7 +27,7 @@ const (
 	Foreign     // another schema or a later format
 	Malformed   // starts as a frame and is none
 	Deleting    // a failed delete of it, or invalidation of one of its tags, is being retried
-	Invalidated // one of its tags is; only package tags finds this
+	Invalidated // one of its tags is
 )
 
 // Refresh is how the refreshing of a stale value stands.
@@ -74,7 +74,7 @@ const (
 	Done
 	Dead      // the hash had to be live and is not
 	Unchecked // nothing was done, for want of a Check of the Stamp that is there
-	Outdated  // a tag was invalidated during the load; only package tags finds this
+	Outdated  // a tag was invalidated during the load
 )
 
 // Result is the answer to a write: what came of it, and what it found. If the
@@ -120,7 +120,7 @@ func (s *Store) classify(e *entry.Entry) Entry {
 		found.Kind = Lease
 	case e.Kind == entry.Malformed:
 		found.Kind = Malformed
-	case e.Kind == entry.Unknown || e.Schema != s.Schema || e.Tagged != s.Tagged:
+	case e.Kind == entry.Unknown || e.Schema != s.Schema || e.Tagged != (s.Tags != nil):
 		found.Kind = Foreign
 	case e.Kind == entry.NotFound:
 		found.Kind = NotFound

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
@@ -39,10 +41,13 @@ type Terms struct {
 
 // Acquire returns Done for each lease that it took, and else the entry that is there.
 func (s *Store) Acquire(ctx context.Context, terms Terms, requests []LeaseRequest) []Result {
-	return s.acquire(ctx, terms, requests, nil)
+	if s.Tags != nil {
+		return s.acquireTagged(ctx, terms, requests)
+	}
+	return s.acquireUnchecked(ctx, terms, requests, nil)
 }
 
-func (s *Store) acquire(ctx context.Context, terms Terms, requests []LeaseRequest, along *riders) []Result {
+func (s *Store) acquireUnchecked(ctx context.Context, terms Terms, requests []LeaseRequest, along *riders) []Result {
 	var frame, ms any = leaseFrame(terms.Token), entry.Millis(terms.Life)
 	setIfAbsent := []any{frame, "px", ms, "nx"}
 	return s.tryFastThenScript(ctx, len(requests), along,
@@ -127,8 +132,31 @@ type Settlement struct {
 	Vacant bool // as in the LeaseRequest, so the lease is probably all that the key holds
 }
 
-// Settle returns Done for each lease that its token still held. It may change the settlements.
+// Settle returns Done for each lease that its token still held, and stamps what it stores. A
+// result with a tag that was invalidated since its Mark is Outdated, and its lease is removed.
+// Settlements with tags must have one Mark. Settle may change them.
 func (s *Store) Settle(ctx context.Context, settlements []Settlement) []Result {
+	tagged := slices.IndexFunc(settlements, func(st Settlement) bool { return len(st.Tags) > 0 })
+	if tagged < 0 {
+		return s.settleUnchecked(ctx, settlements)
+	}
+	verdicts := s.stampAndCheck(ctx, settlements, settlements[tagged].Mark)
+	for i, verdict := range verdicts {
+		if verdict.Outcome != Done {
+			settlements[i].Action = Remove
+		}
+	}
+	results := s.settleUnchecked(ctx, settlements)
+	for i, verdict := range verdicts {
+		if verdict.Outcome != Done {
+			results[i].Outcome = verdict.Outcome
+			results[i].Err = cmp.Or(verdict.Err, results[i].Err)
+		}
+	}
+	return results
+}
+
+func (s *Store) settleUnchecked(ctx context.Context, settlements []Settlement) []Result {
 	for i := range settlements {
 		// The load may have read the source before the change that the delete is about.
 		if st := &settlements[i]; s.deleting(st.Ref) {

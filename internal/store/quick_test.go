@@ -120,7 +120,7 @@ func TestAShortCutDoesWhatItsFullScriptWould(t *testing.T) {
 					}
 					assert.Equal(t, with(full), with(quick), "layout %q, schema %q", layout, schema)
 				}
-				compare(quickGetExScript, fieldScripts.expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", Check{}, 0) })
+				compare(quickGetExScript, fieldScripts.expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", 0) })
 				for payload, ifLive := range map[string]bool{"new": true, "\xc1new": false} {
 					compare(quickSetScript, fieldScripts.write, func(ref Ref) conn.Cmd {
 						return s.writeCmd(Write{IfLive: ifLive}, []Item{{Ref: ref, Payload: payload, Life: time.Hour}})

@@ -23,8 +23,24 @@ const (
 
 var readModes = [...]any{Loose: "whole", Exact: "whole", ForKeeping: "whole", WithLife: "whole", Brief: "brief", Polling: "poll"}
 
-// Read returns one entry, in one command unless it was written with other settings.
-func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
+// Read returns one entry. hints are tags that it probably has, which saves a round trip.
+func (s *Store) Read(ctx context.Context, ref Ref, detail Detail, hints ...entry.Tag) Reading {
+	if s.Tags != nil {
+		return s.readTagged(ctx, []Ref{ref}, detail, hints)[0]
+	}
+	return s.readOneUnchecked(ctx, ref, detail)
+}
+
+// ReadMany is Read for each ref. It may treat Exact as Loose.
+func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail, hints ...entry.Tag) []Reading {
+	if s.Tags != nil {
+		return s.readTagged(ctx, refs, detail, hints)
+	}
+	return s.readUnchecked(ctx, refs, detail, &riders{})
+}
+
+// readOneUnchecked takes one command, unless the entry was written with other settings.
+func (s *Store) readOneUnchecked(ctx context.Context, ref Ref, detail Detail) Reading {
 	switch {
 	case s.deleting(ref):
 		return s.deletingReading(ref)
@@ -42,18 +58,13 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail) Reading {
 	if found, ok := s.plain(&get, reply); ok {
 		return found
 	}
-	return s.Read(ctx, ref, WithLife)
+	return s.readOneUnchecked(ctx, ref, WithLife)
 }
 
-// ReadMany returns an entry for each ref. It treats Exact as Loose.
-func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail) []Reading {
-	if len(refs) == 1 {
-		return []Reading{s.Read(ctx, refs[0], detail)}
+func (s *Store) readUnchecked(ctx context.Context, refs []Ref, detail Detail, along *riders) []Reading {
+	if len(refs) == 1 && len(along.cmds) == 0 {
+		return []Reading{s.readOneUnchecked(ctx, refs[0], detail)}
 	}
-	return s.readMany(ctx, refs, detail, nil)
-}
-
-func (s *Store) readMany(ctx context.Context, refs []Ref, detail Detail, along *riders) []Reading {
 	readings := make([]Reading, len(refs))
 	open := make([]int, 0, len(refs))
 	for i, ref := range refs {

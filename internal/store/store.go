@@ -1,12 +1,17 @@
 // Package store holds the commands and scripts behind Typed and HashField. It
 // deals in strings and leaves policy to its callers.
+//
+// No exported method returns or acts on an entry whose tags it has not checked. The
+// functions that leave that to their callers have "Unchecked" in their names.
 package store
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/work"
 )
@@ -18,7 +23,8 @@ type Config struct {
 	FieldPrefix string
 	Schema      string
 	Window      time.Duration // how long a value is kept after it turns stale
-	Tagged      bool          // the cache has tags, and the entry.Keys layout
+	Tags        *Tags         // nil for a cache without; they need the Keys layout
+	LoadTimeout time.Duration
 	// RetriesDeletes makes RetryDeletes do its work. It is for the Keys layout.
 	RetriesDeletes bool
 }
@@ -26,9 +32,11 @@ type Config struct {
 // Store reads and writes one cache's entries.
 type Store struct {
 	Config
-	conn    *conn.Conn
-	scripts *scripts
-	deletes *work.Queue[string] // keys; nil unless RetriesDeletes
+	conn      *conn.Conn
+	scripts   *scripts
+	tagKeys   tagKeys
+	tokenTier *local.Tier         // nil unless the cache has tags and a local tier
+	deletes   *work.Queue[string] // keys; nil unless RetriesDeletes
 	// support is the last clear answer about field expiry, as in lua/native.lua.
 	// It only picks the quickest way to read: writes find out for themselves.
 	support atomic.Int64
@@ -43,8 +51,8 @@ func New(c *conn.Conn, config Config) *Store {
 	if config.Layout == entry.Keys {
 		s.scripts = keyScripts
 	}
-	if config.Tagged {
-		s.scripts = taggedScripts
+	if config.Tags != nil {
+		s.scripts, s.tagKeys = taggedScripts, config.Tags.keysFor(c)
 	}
 	if config.RetriesDeletes {
 		s.deletes = work.NewQueue(s.sendDeletes, func(key string) int { return len(key) })
@@ -54,15 +62,15 @@ func New(c *conn.Conn, config Config) *Store {
 
 // encode returns the bytes of a value or a not-found, and the key's TTL.
 func (s *Store) encode(kind entry.Kind, item *Item, life time.Duration) (raw string, ttl int64) {
-	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tagged, Stamp: item.Stamp, Payload: item.Payload}
+	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tags != nil, Stamp: item.Stamp, Payload: item.Payload}
 	if kind == entry.Value && life != entry.Forever {
 		e.Window = entry.Millis(s.Window)
 	}
 	return e.Encode(), entry.Millis(life) + e.Window
 }
 
-// KeyLife is the TTL of the key of a value with that life.
-func (s *Store) KeyLife(life time.Duration) time.Duration {
+// keyLife is the TTL of the key of a value with that life.
+func (s *Store) keyLife(life time.Duration) time.Duration {
 	if life > entry.Forever-s.Window {
 		return entry.Forever
 	}
@@ -71,12 +79,14 @@ func (s *Store) KeyLife(life time.Duration) time.Duration {
 
 // checking tells a script of a cache with tags what has been found out about a stamp.
 func (s *Store) checking(cmd conn.Cmd, check Check) conn.Cmd {
-	switch {
-	case s.Tagged && check.Invalid:
-		cmd.Args[0] = "-" + string(check.Stamp)
-	case s.Tagged:
-		cmd.Args[0] = "+" + string(check.Stamp)
+	if s.Tags == nil {
+		return cmd
 	}
+	verdict := "+"
+	if check.Invalid {
+		verdict = "-"
+	}
+	cmd.Args = slices.Concat([]any{verdict + string(check.Stamp)}, cmd.Args[1:])
 	return cmd
 }
 

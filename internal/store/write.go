@@ -37,14 +37,22 @@ type Item struct {
 	Stamp   entry.Stamp
 	Check   Check // of the entry that a conditional write will meet
 
-	// Package tags adds Tags to the Stamp. Their keys must outlive a KeptLife too.
+	// Put and Settle add Tags to the Stamp. Their keys must outlive a KeptLife too.
 	Tags     []entry.Tag
 	KeptLife time.Duration
 }
 
 // Put stores items. Keys are written one by one, each with a Result. Fields must be of
 // one hash and one life, and are written together or not at all, with one Result.
+// Put may change the items.
 func (s *Store) Put(ctx context.Context, w Write, items ...Item) []Result {
+	if s.Tags != nil {
+		return s.putTagged(ctx, w, items)
+	}
+	return s.putUnchecked(ctx, w, items)
+}
+
+func (s *Store) putUnchecked(ctx context.Context, w Write, items []Item) []Result {
 	switch {
 	case s.Layout != entry.Keys:
 		return []Result{s.result(s.conn.Do(ctx, s.writeCmd(w, items)))}
@@ -119,45 +127,65 @@ func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 	return cmd
 }
 
-// ReadForUpdate returns an entry, and revokes a lease on it.
+// ReadForUpdate returns an entry, and revokes a lease on it. A value with a tag that is
+// invalidated, or queued to be, is Invalidated.
 func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Result {
 	if err := s.deletes.Flush(ctx, ref.Key); err != nil {
 		return Result{Reading: failed(err)}
 	}
-	return s.change(ctx, ref, s.returningValue(s.call(s.scripts.read, ref, ifLive, conn.IgnoreBreaker, "revoke")))
+	result := s.run(ctx, ref, s.returningValue(s.call(s.scripts.read, ref, ifLive, conn.IgnoreBreaker, "revoke")))
+	if s.Tags == nil || result.Kind != Value {
+		return result
+	}
+	switch checks, failures := s.checkStamps(ctx, []Reading{result.Reading}, 0); {
+	case failures[0] != nil:
+		return Result{Reading: failed(failures[0])}
+	case checks[0].Invalid:
+		result.Kind = Invalidated
+	}
+	return result
 }
 
 // Take returns a value and deletes it.
-func (s *Store) Take(ctx context.Context, ref Ref, check Check) Result {
-	cmd := s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend)
-	return s.change(ctx, ref, s.returningValue(s.checking(cmd, check)))
+func (s *Store) Take(ctx context.Context, ref Ref) Result {
+	return s.change(ctx, ref, 0, s.returningValue(s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend)))
 }
 
 // Expire gives a value a new life, and revokes a lease.
-func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
-	return s.change(ctx, ref, s.expireCmd(ref, life, "expire", check, conn.IgnoreBreaker))
+func (s *Store) Expire(ctx context.Context, ref Ref, life time.Duration) Result {
+	return s.change(ctx, ref, life, s.expireCmd(ref, life, "expire", conn.IgnoreBreaker))
 }
 
 // Persist makes a value live Forever.
-func (s *Store) Persist(ctx context.Context, ref Ref, check Check) Result {
-	return s.change(ctx, ref, s.expireCmd(ref, entry.Forever, "persist", check, conn.IgnoreBreaker))
+func (s *Store) Persist(ctx context.Context, ref Ref) Result {
+	return s.change(ctx, ref, entry.Forever, s.expireCmd(ref, entry.Forever, "persist", conn.IgnoreBreaker))
 }
 
 // ReadAndExpire returns a value and gives it a new life.
-func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration, check Check) Result {
-	cmd := s.expireCmd(ref, life, "read", check, 0)
+func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration) Result {
+	cmd := s.expireCmd(ref, life, "read", 0)
 	if s.Layout != entry.Keys && life != entry.Forever {
 		cmd.Script, cmd.Args[0] = quickGetExScript, string(s.readLayout())
 	}
-	return s.change(ctx, ref, s.returningValue(cmd))
+	return s.change(ctx, ref, life, s.returningValue(cmd))
 }
 
-func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, check Check, flags conn.Flag) conn.Cmd {
-	return s.checking(s.call(s.scripts.expire, ref, false, flags, entry.Millis(life), entry.Millis(s.Window), mode), check)
+func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, flags conn.Flag) conn.Cmd {
+	return s.call(s.scripts.expire, ref, false, flags, entry.Millis(life), entry.Millis(s.Window), mode)
 }
 
-// change runs a script that acts on the entry that is there.
-func (s *Store) change(ctx context.Context, ref Ref, cmd conn.Cmd) Result {
+// change runs a script that acts on the entry that is there, once its tags have been checked.
+// newLife is the life that the script gives it, or 0.
+func (s *Store) change(ctx context.Context, ref Ref, newLife time.Duration, cmd conn.Cmd) Result {
+	if s.Tags == nil {
+		return s.run(ctx, ref, cmd)
+	}
+	return s.untilChecked(ctx, make([]Check, 1), newLife, func(_ []int, checks []Check) []Result {
+		return []Result{s.run(ctx, ref, s.checking(cmd, checks[0]))}
+	})[0]
+}
+
+func (s *Store) run(ctx context.Context, ref Ref, cmd conn.Cmd) Result {
 	if s.deleting(ref) {
 		return Result{Reading: s.deletingReading(ref)}
 	}

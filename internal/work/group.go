@@ -74,16 +74,3 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	}
 }
-
-// GrowStack gives a new goroutine the stack that a call of go-redis needs, in one
-// step while there is nothing to copy. Doubling it on the way down takes a tenth
-// of the time of a miss.
-//
-//go:noinline
-func GrowStack() {
-	var room [10 << 10]byte
-	keep(&room[0])
-}
-
-//go:noinline
-func keep(*byte) {}

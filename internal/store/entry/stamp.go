@@ -2,6 +2,7 @@ package entry
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"iter"
 )
 
@@ -20,6 +21,9 @@ func TagOf(name string) Tag {
 	sum := sha256.Sum256([]byte(name))
 	return Tag(sum[:TagSize])
 }
+
+// Name stands for the tag in its key.
+func (t Tag) Name() string { return hex.EncodeToString(t[:]) }
 
 // Stamp is an entry's tags, each with the token that it had when the entry was stored.
 type Stamp string

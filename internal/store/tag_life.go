@@ -1,4 +1,4 @@
-package tags
+package store
 
 import (
 	"cmp"
@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
@@ -17,14 +16,14 @@ import (
 // interimLife stands for a Forever that may not come true, since nothing would undo it.
 const interimLife = time.Hour
 
-func keepsLife(w store.Write) bool { return w.KeepLife && w.If != store.IfAbsent }
+func keepsLife(w Write) bool { return w.KeepLife && w.If != IfAbsent }
 
 // expectedLife is what the keys of item's tags must outlive before it is written.
-func expectedLife(w store.Write, item *store.Item) time.Duration {
+func expectedLife(w Write, item *Item) time.Duration {
 	switch {
 	case !keepsLife(w):
 		return item.Life
-	case w.If == store.IfDigest:
+	case w.If == IfDigest:
 		return item.KeptLife
 	case item.Life == entry.Forever:
 		return interimLife
@@ -34,19 +33,19 @@ func expectedLife(w store.Write, item *store.Item) time.Duration {
 
 // coverKeptLives follows a write that keeps lives. The tags that an entry had before
 // need nothing, since whoever lengthened its life has seen to them.
-func (s *Store) coverKeptLives(ctx context.Context, w store.Write, items []store.Item, results []store.Result) {
+func (s *Store) coverKeptLives(ctx context.Context, w Write, items []Item, results []Result) {
 	var written []int
-	var refs []store.Ref
+	var refs []Ref
 	for i := range items {
-		if results[i].Outcome == store.Done && len(items[i].Tags) > 0 {
+		if results[i].Outcome == Done && len(items[i].Tags) > 0 {
 			written, refs = append(written, i), append(refs, items[i].Ref)
 		}
 	}
-	var covers []store.Cover
+	var covers []tagCover
 	var failure error
-	for j, r := range s.Store.ReadMany(ctx, refs, store.Brief) {
+	for j, r := range s.readUnchecked(ctx, refs, Brief, &riders{}) {
 		failure = cmp.Or(failure, r.Err)
-		if r.Kind == store.Value && r.Life > expectedLife(w, &items[written[j]]) {
+		if r.Kind == Value && r.Life > expectedLife(w, &items[written[j]]) {
 			covers = s.appendCovers(covers, r.Stamp, r.Life)
 		}
 	}
@@ -54,7 +53,7 @@ func (s *Store) coverKeptLives(ctx context.Context, w store.Write, items []store
 		failure = cmp.Or(failure, token.Err)
 	}
 	// An Update has read the life, which only a race makes wrong, and must not be repeated.
-	if failure != nil && w.If != store.IfDigest {
+	if failure != nil && w.If != IfDigest {
 		for _, i := range written {
 			results[i].Err = failure
 		}
@@ -62,14 +61,14 @@ func (s *Store) coverKeptLives(ctx context.Context, w store.Write, items []store
 }
 
 // appendCovers asks that the keys of the tags in stamp outlive an entry with that life.
-func (s *Store) appendCovers(covers []store.Cover, stamp entry.Stamp, life time.Duration) []store.Cover {
+func (s *Store) appendCovers(covers []tagCover, stamp entry.Stamp, life time.Duration) []tagCover {
 	for tag := range stamp.All() {
-		covers = append(covers, store.Cover{Tag: tag, Life: s.KeyLife(life)})
+		covers = append(covers, tagCover{Tag: tag, Life: s.keyLife(life)})
 	}
 	return covers
 }
 
-func longestOfEach(covers []store.Cover) []store.Cover {
-	slices.SortFunc(covers, func(a, b store.Cover) int { return cmp.Or(compare(a.Tag, b.Tag), cmp.Compare(b.Life, a.Life)) })
-	return slices.CompactFunc(covers, func(a, b store.Cover) bool { return a.Tag == b.Tag })
+func longestOfEach(covers []tagCover) []tagCover {
+	slices.SortFunc(covers, func(a, b tagCover) int { return cmp.Or(entry.CompareTags(a.Tag, b.Tag), cmp.Compare(b.Life, a.Life)) })
+	return slices.CompactFunc(covers, func(a, b tagCover) bool { return a.Tag == b.Tag })
 }

@@ -1,4 +1,4 @@
-package store_test
+package entry_test
 
 import (
 	"context"

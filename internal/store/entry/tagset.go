@@ -1,0 +1,84 @@
+package entry
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// MaxTags is the most tags that an entry can have.
+const MaxTags = 1000
+
+// The errors of tags that an entry cannot have.
+var (
+	ErrEmptyTag    = errors.New("a tag is empty")
+	ErrTooManyTags = fmt.Errorf("too many tags: an entry can have %d", MaxTags)
+)
+
+// TagsOf returns the tags of names, sorted and each once.
+func TagsOf(names []string) ([]Tag, error) {
+	if slices.Contains(names, "") {
+		return nil, ErrEmptyTag
+	}
+	hashed := make([]Tag, len(names))
+	for i, name := range names {
+		hashed[i] = TagOf(name)
+	}
+	return Distinct(hashed), nil
+}
+
+// CheckTags says why an entry cannot have the tags of names, if it cannot.
+func CheckTags(names []string) error {
+	if len(names) <= MaxTags && !slices.Contains(names, "") {
+		return nil
+	}
+	var set TagSet
+	set.Add(names)
+	return set.err
+}
+
+// TagSet gathers the tags of one entry, and never holds more than MaxTags. The zero value is empty.
+type TagSet struct {
+	tags []Tag // sorted
+	err  error
+}
+
+// Add adds the tags of names. What is wrong with them comes out of With.
+func (s *TagSet) Add(names []string) {
+	for _, name := range names {
+		tag := TagOf(name)
+		i, known := slices.BinarySearchFunc(s.tags, tag, CompareTags)
+		switch {
+		case known:
+		case name == "":
+			s.err = ErrEmptyTag
+		case len(s.tags) == MaxTags:
+			s.err = cmp.Or(s.err, ErrTooManyTags)
+		default:
+			s.tags = slices.Insert(s.tags, i, tag)
+		}
+	}
+}
+
+// With returns the TagSet's tags together with others, which must be sorted and are not changed.
+func (s *TagSet) With(others []Tag) ([]Tag, error) {
+	if len(s.tags) == 0 || s.err != nil {
+		return others, s.err
+	}
+	union := Distinct(slices.Concat(s.tags, others))
+	if len(union) > MaxTags {
+		return nil, ErrTooManyTags
+	}
+	return union, nil
+}
+
+// Distinct sorts tags in place, and drops the repeats.
+func Distinct(tags []Tag) []Tag {
+	slices.SortFunc(tags, CompareTags)
+	return slices.Compact(tags)
+}
+
+// CompareTags orders tags by their bytes.
+func CompareTags(a, b Tag) int { return bytes.Compare(a[:], b[:]) }

@@ -1,0 +1,155 @@
+package store
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/store/entry"
+)
+
+// stamp adds each item's Tags to its Stamp, and makes the keys of all its tags outlive it.
+// A tag that is in the Stamp already keeps its token, so that an entry which has been
+// invalidated since it was read stays so.
+func (s *Store) stamp(ctx context.Context, w Write, items []*Item, forWrite bool) error {
+	covers := map[entry.Tag]tagCover{}
+	for _, item := range items {
+		life := s.keyLife(expectedLife(w, item))
+		kept := tagsOf(item.Stamp)
+		item.Tags = slices.DeleteFunc(slices.Clone(item.Tags), func(tag entry.Tag) bool { return slices.Contains(kept, tag) })
+		if len(kept)+len(item.Tags) > entry.MaxTags {
+			return entry.ErrTooManyTags
+		}
+		for i, tag := range slices.Concat(kept, item.Tags) {
+			covers[tag] = tagCover{Tag: tag, Life: max(covers[tag].Life, life), Make: covers[tag].Make || i >= len(kept)}
+		}
+	}
+	tokens := s.cover(ctx, slices.Collect(maps.Values(covers)), forWrite)
+	for _, token := range tokens.tokens {
+		if token.Err != nil {
+			return token.Err
+		}
+	}
+	for _, item := range items {
+		stamp := []byte(item.Stamp)
+		for _, tag := range item.Tags {
+			token, _ := tokens.find(tag)
+			stamp = entry.AppendPair(stamp, tag, token.Value)
+		}
+		item.Stamp = entry.Stamp(stamp)
+	}
+	return nil
+}
+
+func (s *Store) cover(ctx context.Context, covers []tagCover, forWrite bool) tokenSet {
+	slices.SortFunc(covers, func(a, b tagCover) int { return entry.CompareTags(a.Tag, b.Tag) })
+	tags := make([]entry.Tag, len(covers))
+	for i, cover := range covers {
+		tags[i] = cover.Tag
+	}
+	return tokenSet{tags, s.tagKeys.Cover(ctx, covers, forWrite)}
+}
+
+func tagsOf(stamp entry.Stamp) []entry.Tag {
+	tags := make([]entry.Tag, 0, stamp.Len())
+	for tag := range stamp.All() {
+		tags = append(tags, tag)
+	}
+	return tags
+}
+
+// putTagged stamps items and stores them.
+func (s *Store) putTagged(ctx context.Context, w Write, items []Item) []Result {
+	if err := s.prepare(ctx, w, items); err != nil {
+		return slices.Repeat([]Result{{Reading: Reading{Err: err}}}, len(items))
+	}
+	checks := make([]Check, len(items))
+	for i := range items {
+		checks[i] = items[i].Check
+	}
+	results := s.untilChecked(ctx, checks, 0, func(open []int, checks []Check) []Result {
+		part := make([]Item, len(open))
+		for j, i := range open {
+			part[j] = items[i]
+			part[j].Check = checks[j]
+		}
+		return s.putUnchecked(ctx, w, part)
+	})
+	if keepsLife(w) {
+		s.coverKeptLives(ctx, w, items, results)
+	}
+	return results
+}
+
+// prepare does all that must come before a write of items.
+func (s *Store) prepare(ctx context.Context, w Write, items []Item) error {
+	var tagged []*Item
+	for i := range items {
+		item := &items[i]
+		if len(item.Tags) == 0 && item.Stamp == "" {
+			continue
+		}
+		// The retry would invalidate the new entry, which is better done to the old ones first.
+		if err := s.Tags.queue.Flush(ctx, item.Tags...); err != nil {
+			return err
+		}
+		tagged = append(tagged, item)
+	}
+	return s.stamp(ctx, w, tagged, true)
+}
+
+// untilChecked returns a Result for each of checks, by calling act with their indexes. A script
+// that meets a stamp which has not been checked does nothing, and is called again with the
+// check. If newLife is not 0, the keys of the tags are first made to outlive it.
+func (s *Store) untilChecked(ctx context.Context, checks []Check, newLife time.Duration, act func(open []int, checks []Check) []Result) []Result {
+	results := make([]Result, len(checks))
+	open := make([]int, len(checks))
+	for i := range open {
+		open[i] = i
+	}
+	for len(open) > 0 {
+		var unchecked []int
+		var met []Reading
+		for j, result := range act(open, checks) {
+			results[open[j]] = result
+			if result.Outcome == Unchecked {
+				unchecked, met = append(unchecked, open[j]), append(met, result.Reading)
+			}
+		}
+		found, failures := s.checkStamps(ctx, met, newLife)
+		open, checks = nil, nil
+		for j, i := range unchecked {
+			if failures[j] != nil {
+				results[i] = Result{Reading: Reading{Err: failures[j]}}
+			} else {
+				open, checks = append(open, i), append(checks, found[j])
+			}
+		}
+	}
+	return results
+}
+
+// checkStamps returns a Check or an error for each value or not-found, and may change them.
+func (s *Store) checkStamps(ctx context.Context, readings []Reading, newLife time.Duration) ([]Check, []error) {
+	reading := func(i int) *Reading { return &readings[i] }
+	checks, failures := make([]Check, len(readings)), make([]error, len(readings))
+	for i := range readings {
+		checks[i].Stamp = readings[i].Stamp
+	}
+	if newLife == entry.Forever {
+		// Otherwise the other tags of an invalidated entry would keep their keys for ever.
+		s.check(ctx, len(readings), reading, tokenSet{}, false)
+	}
+	var covers []tagCover
+	for _, r := range readings {
+		if newLife != 0 && r.Kind == Value && !s.anyQueued(r.Stamp) {
+			covers = s.appendCovers(covers, r.Stamp, newLife)
+		}
+	}
+	s.check(ctx, len(readings), reading, s.cover(ctx, covers, true), true)
+	for i := range readings {
+		checks[i].Invalid, failures[i] = !mayBeServed(&readings[i]), readings[i].Err
+	}
+	return checks, failures
+}
