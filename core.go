@@ -50,7 +50,7 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout entry.Lay
 	if err != nil {
 		return nil, err
 	}
-	c.conn, err = conn.New(client, opts.Timeout)
+	c.conn, err = conn.NewPatient(client, opts.Timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -218,7 +218,7 @@ func (c *core[T]) getLocal(call events.Call, key string, value *T) (ok bool, err
 func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, hints []entry.Tag) decoded[T] {
 	ticket := c.local.Begin(ref.Key)
 	if ticket.Valid() {
-		detail = store.ForKeeping
+		detail |= store.ForKeeping
 	}
 	d := c.decode(c.store.Read(ctx, ref, detail, hints...))
 	if d.isHit() {

@@ -44,7 +44,7 @@ func NewTags(client redis.UniversalClient, opts TagOptions) (*Tags, error) {
 	if opts.Prefix == "" {
 		return nil, errors.New("typedcache: NewTags: option Prefix is empty")
 	}
-	c, err := conn.New(client, opts.Timeout)
+	c, err := conn.NewPatient(client, opts.Timeout)
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: NewTags: %w", err)
 	}

@@ -13,7 +13,7 @@ import (
 // Silence would open its breaker too, and that closes only when a probe gets round to it.
 type downError struct{}
 
-func (downError) Error() string { return "TRYAGAIN cachetest: the server is down" }
+func (downError) Error() string { return "MISCONF cachetest: the server is down" }
 func (downError) RedisError()   {}
 func (downError) Unwrap() error { return errs.ErrUnavailable }
 

@@ -29,7 +29,7 @@ func (l *Limiter) decide(ctx context.Context, c call) (Result, error) {
 }
 
 func (l *Limiter) askRedis(ctx context.Context, c call) (Result, error) {
-	text, err := l.send(ctx, c.op, conn.Cmd{Script: l.scripts.decide, Key: l.keyOf(c.key), Args: l.args(c), Flags: conn.NoResend})
+	text, err := l.send(ctx, c.op, conn.Cmd{Script: l.scripts.decide, Key: l.keyOf(c.key), Args: l.args(c)})
 	if err != nil {
 		return Result{}, err
 	}

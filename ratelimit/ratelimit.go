@@ -191,7 +191,7 @@ func (l *Limiter) Refund(ctx context.Context, key string, n int) error {
 	for _, limit := range l.limits {
 		args = limit.appendRefundArgs(args, l.algorithm, n)
 	}
-	_, err := l.send(ctx, op, conn.Cmd{Script: l.scripts.refund, Key: l.keyOf(key), Args: args, Flags: conn.NoResend})
+	_, err := l.send(ctx, op, conn.Cmd{Script: l.scripts.refund, Key: l.keyOf(key), Args: args})
 	outage := l.fallback.covers(err)
 	if err != nil && !outage {
 		return err

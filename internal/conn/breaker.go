@@ -16,40 +16,41 @@ const (
 
 // breaker decides when a node is not worth waiting for.
 //
-// A failed call proves nothing about the server: it may have been too large, or its
-// deadline too short. So a failure only starts the probe (see probe.go), and calls
-// are skipped for what the probe has met.
+// A failed call proves nothing about the server: it may have been too large, or its time
+// too short. So a failure only starts the probe (see probe.go), and a call is skipped for a
+// silence as long as it would itself wait. A hasty user thus shuts out no patient one.
 type breaker struct {
 	failures   atomic.Int64 // calls, since the last answer
 	answeredAt atomic.Int64 // as a time since made, which keeps to the monotonic clock
 	made       time.Time
 
 	mu          sync.Mutex
-	timeouts    int  // the failures that ran into Timeout while the node answered nobody
-	down        bool // the probe has failed, or the server has refused everybody
-	cut         bool // a connection was closed, so others in the pool may be dead too
-	probing     bool // a goroutine runs the probe
-	probedSince time.Time
-	wantedAt    time.Time // of the last call that was skipped
+	silentSince time.Time // the start of the first of the failures
+	down        bool      // the server has refused everybody, or hung up on the probe
+	cut         bool      // a connection was closed, so others in the pool may be dead too
+	wantedAt    time.Time // of the last call that failed or was skipped
+
+	probing    bool          // a goroutine runs the probe
+	probeLimit time.Duration // the longest Timeout among those who depend on it
+	askedAt    time.Time     // when its running try began, or zero
+	askedFor   time.Duration // the longest of its tries that got no answer
 }
 
-// admit gives errSkipped if the node has been silent for longer than this caller would wait.
-func (n *node) admit(caller context.Context, flags Flag) error {
+// admit gives the error of a call that is not to be sent.
+func (c *Conn) admit(ctx context.Context, n *node, flags Flag) error {
 	b := &n.breaker
-	if flags&IgnoreBreaker != 0 || b.failures.Load() < failuresToOpen {
-		return nil
+	if err := ctx.Err(); err != nil || flags&IgnoreBreaker != 0 || b.failures.Load() < failuresToOpen {
+		return err
+	}
+	// When calls time out together, the probe has been running for a quarter of their time: see watchSilence.
+	patience, probePatience := c.timeout, c.timeout/4
+	if deadline, ok := ctx.Deadline(); ok {
+		patience = min(patience, max(time.Until(deadline), grace))
+		probePatience = min(probePatience, patience)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	patience := n.conn.timeout
-	if b.timeouts >= failuresToOpen {
-		// When calls have timed out together, the probe has been running for a while: see watchSilence.
-		patience /= 4
-	}
-	if deadline, ok := caller.Deadline(); ok {
-		patience = min(patience, max(time.Until(deadline), grace))
-	}
-	if !b.down && (!b.probing || b.silence() < patience) {
+	if !b.down && (b.silence() < patience || b.probeSilence() < probePatience) {
 		return nil
 	}
 	b.wantedAt = time.Now()
@@ -69,32 +70,27 @@ func (b *breaker) answered() {
 
 func (b *breaker) reset() {
 	b.failures.Store(0)
-	b.timeouts, b.down = 0, false
+	b.down, b.askedFor = false, 0
 }
 
-func (b *breaker) sinceAnswer() time.Duration {
-	return time.Since(b.made) - time.Duration(b.answeredAt.Load())
-}
+func (b *breaker) lastAnswer() time.Time { return b.made.Add(time.Duration(b.answeredAt.Load())) }
 
-func (b *breaker) answeredSince(t time.Time) bool {
-	return time.Duration(b.answeredAt.Load()) > t.Sub(b.made)
-}
+func (b *breaker) answeredSince(t time.Time) bool { return b.lastAnswer().After(t) }
 
-// failed records that a call about key got no answer, and has the node probed.
-func (n *node) failed(caller context.Context, key string, err error) {
-	if errors.Is(caller.Err(), context.Canceled) {
-		return
-	}
+// failed records that c's call about key, which began at start, got no answer, and has the node probed.
+func (n *node) failed(c *Conn, key string, start time.Time, err error) {
 	b := &n.breaker
+	if errors.Is(err, errNotSent) && b.answeredSince(start) {
+		return // the node is only busy
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.failures.Add(1)
-	if timedOut(err) && !expired(caller) && b.sinceAnswer() > n.conn.timeout/2 {
-		b.timeouts++
+	if b.failures.Add(1) == 1 || start.Before(b.silentSince) {
+		b.silentSince = start
 	}
 	b.down = b.down || provesDown(err)
 	b.cut = b.cut || hungUp(err)
-	n.startProbe(key)
+	n.startProbe(key, c.timeout)
 }
 
 // Away reports whether the server of key is known to be of no use for now, given that a
@@ -104,17 +100,29 @@ func (c *Conn) Away(key string, err error) bool {
 	if err != nil && !silent(err) || provesDown(err) {
 		return true // it refuses, as a full server or a replica does
 	}
-	n := c.nodeFor(key)
-	usual := c.RoundTrip(key)
 	tooLong := c.timeout
-	if usual > 0 {
+	if usual := c.RoundTrip(key); usual > 0 {
 		tooLong = min(tooLong, 4*usual+grace)
 	}
-	b := &n.breaker
+	b := &c.hub.nodeFor(key).breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.down || b.timeouts > 0 || b.probing && b.silence() >= tooLong
+	return b.down || b.silence() >= c.timeout || b.probeSilence() >= tooLong
 }
 
-// silence is how long the probe has gone unanswered. It needs the lock.
-func (b *breaker) silence() time.Duration { return min(time.Since(b.probedSince), b.sinceAnswer()) }
+// silence is for how long calls have been failing while the node answered nobody. It needs the lock.
+func (b *breaker) silence() time.Duration {
+	if b.failures.Load() == 0 {
+		return 0
+	}
+	return min(time.Since(b.silentSince), time.Since(b.lastAnswer()))
+}
+
+// probeSilence is the longest that one try of the probe has waited in vain. It needs the lock.
+func (b *breaker) probeSilence() time.Duration {
+	waited := b.askedFor
+	if !b.askedAt.IsZero() {
+		waited = max(waited, time.Since(b.askedAt))
+	}
+	return min(waited, time.Since(b.lastAnswer()))
+}

@@ -2,8 +2,11 @@ package conn
 
 import (
 	"errors"
+	"net"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -93,7 +96,7 @@ func TestTheProbeOfAnAbandonedNodeEnds(t *testing.T) {
 
 func TestOnlyTheStartOfAReplyIsItsCode(t *testing.T) {
 	const old = "ERR Error running script (call to f_4cb9): @user_script:1: "
-	var c Conn
+	c := Conn{hub: &hub{client: &client{}}}
 	for text, want := range map[string]error{
 		"NOREPLICAS Not enough good replicas to write.":                  errs.ErrUnavailable,
 		"MISCONF Redis is configured to save RDB snapshots":              errs.ErrUnavailable,
@@ -115,4 +118,34 @@ func TestOnlyTheStartOfAReplyIsItsCode(t *testing.T) {
 		}
 		assert.NotContains(t, err.Error(), "secret")
 	}
+}
+
+func TestAHastyUserDoesNotOpenTheBreakerForAPatientOne(t *testing.T) {
+	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
+		f.latency = 70 * time.Millisecond
+		hasty := f.user(t, New, 10*time.Millisecond)
+		for range 5 {
+			for range 50 {
+				assert.Error(t, hasty.Do(ctx, get("k")).Err)
+				time.Sleep(10 * time.Millisecond)
+			}
+			assert.NoError(t, f.Do(ctx, get("k")).Err)
+		}
+	})
+}
+
+func TestOneUsersFailuresSpareTheOthersTheWait(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		f.frozen = true
+		together(3, func(int) { f.Do(ctx, get("k")) })
+		assert.Equal(t, errSkipped, f.user(t, NewPatient, time.Second).Do(ctx, get("k")).Err)
+	})
+}
+
+func TestAResetIsAHangUpOnEverySystem(t *testing.T) {
+	const windowsReset, windowsAbort = syscall.Errno(10054), syscall.Errno(10053)
+	for _, errno := range []syscall.Errno{syscall.ECONNRESET, syscall.EPIPE, windowsReset, windowsAbort} {
+		assert.True(t, hungUp(&net.OpError{Op: "read", Err: os.NewSyscallError("wsarecv", errno)}), errno)
+	}
+	assert.False(t, hungUp(&net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}))
 }

@@ -1,6 +1,9 @@
 package conn
 
-import "slices"
+import (
+	"slices"
+	"sync/atomic"
+)
 
 // Cmd is a command on one key, or a script on the keys of one Cluster slot.
 type Cmd struct {
@@ -11,47 +14,28 @@ type Cmd struct {
 	// they must have its hash tag.
 	MoreKeys []string
 	Args     []any // what follows the keys: strings, numbers and bools
-	// Field names the part of a hash that the command is about. It is sent only
-	// as one of Args, and here tells apart the sizes that are remembered.
-	Field   string
-	Flags   Flag
-	Returns Returns
-	// Measure, if set, takes the same arguments and answers with the size of the reply.
-	Measure *Script
-
-	id        uint64 // a hash of Key and Field, if Returns is not Little
-	replySize int    // about how many bytes will come back
-	knowledge knowledge
-	work      int // what the server does for it besides, as so many bytes
+	Flags    Flag
 }
 
-// Flag changes how a Cmd is sent.
-type Flag uint8
+// Flag changes how a Cmd is sent. Without ReadOnly or Repeatable, it runs once or not at all.
+type Flag uint16
 
 // The flags of a Cmd.
 const (
-	NoResend      Flag = 1 << iota // runs once or not at all
-	IgnoreBreaker                  // is tried even while the breaker is open
-	Keyless                        // Key is not sent
-	ReadOnly                       // changes nothing, so equal commands can share one reply
-	Merge                          // a GET that may travel in an MGET, which takes a key of another type for a miss
-	OpensValue                     // a script that reads the stored value, whether or not it returns it
+	// ReadOnly changes nothing, so it may be sent again, and equal commands can share one reply.
+	ReadOnly Flag = 1 << iota
+	// Repeatable may be sent again when its reply is lost, since a second run does no harm
+	// whatever others have written since the first.
+	Repeatable
+	IgnoreBreaker // is tried even while the breaker is open
+	Keyless       // Key is not sent
+	Fetches       // its reply can hold stored values, of any size
+	Merge         // a GET that may travel in an MGET, which takes a key of another type for a miss
+	ExactMiss     // with Merge: a key of another type must give an error all the same
 	// WithTTL sends a PTTL first. In that order, a value that is newer than its TTL has only just been written.
 	WithTTL
 
-	usageFirst // puts the word USAGE between a command's name and its key
-)
-
-// Returns says which stored bytes a Cmd's reply can hold, and so how to find out
-// its size beforehand.
-type Returns uint8
-
-// What a reply can hold.
-const (
-	Little     Returns = iota // no stored value
-	KeyValue                  // the string under Key
-	FieldValue                // the value of Field
-	HashValues                // any number of the hash's fields
+	withSource // the server has lost the script
 )
 
 // Reply is the answer to a Cmd. A nil reply has neither Val nor Err. Val may be
@@ -60,10 +44,7 @@ type Reply struct {
 	Val        any
 	Err        error
 	TTL        int64 // with WithTTL, as PTTL gives it
-	Merged     bool  // came from an MGET
 	Redirected bool  // came from another Cluster node than the client expected
-
-	measured bool // answers the command's stand-in (see standin.go), not the command
 }
 
 // What PTTL gives in place of a time.
@@ -72,40 +53,69 @@ const (
 	NoKey = -2
 )
 
-// cmdOverhead stands for a command's framing and short reply, so that a bound on
-// bytes also bounds the number of commands.
-const cmdOverhead = 64
+// cmdOverhead stands for a command's framing and short reply.
+const cmdOverhead = 32
 
-// weight is about how many bytes the command moves, in both directions together.
-func (c *Cmd) weight() int {
-	weight := cmdOverhead + len(c.Key) + sizeOf(c.Args) + c.replySize + c.work
-	for _, key := range c.MoreKeys {
+// weight is about how many bytes cmd moves, in both directions together.
+func (c *Conn) weight(cmd *Cmd) int {
+	weight := cmdOverhead + len(cmd.Key) + sizeOfAll(cmd.Args)
+	for _, key := range cmd.MoreKeys {
 		weight += len(key)
+	}
+	if cmd.Flags&Fetches != 0 {
+		weight += c.fetched.size()
 	}
 	return weight
 }
 
-// sizeOf counts the bytes of the strings in arguments or in a reply.
-func sizeOf(values []any) (size int) {
-	for _, value := range values {
-		size += sizeOfOne(value)
-	}
-	return size
-}
-
-func sizeOfOne(value any) int {
+// sizeOf counts the bytes of the strings in an argument or a reply.
+func sizeOf(value any) int {
 	switch value := value.(type) {
 	case string:
 		return len(value)
 	case []any:
-		return sizeOf(value)
+		return sizeOfAll(value)
 	}
 	return 0
 }
 
+func sizeOfAll(values []any) (size int) {
+	for _, value := range values {
+		size += sizeOf(value)
+	}
+	return size
+}
+
+const (
+	// firstGuess is the size of a reply until one has been seen. It fills a shared exchange,
+	// so the first ones are no larger than those of plain go-redis.
+	firstGuess = maxSharedBytes
+	// averaged is about how many of the latest replies the average rests on.
+	averaged = 16
+)
+
+// average is the moving average of the sizes of one user's replies, misses included. Of two
+// updates at once one may be lost, which an estimate can bear.
+type average struct{ count, bytes atomic.Int64 }
+
+func (a *average) size() int {
+	if a.count.Load() == 0 {
+		return firstGuess
+	}
+	return int(a.bytes.Load())
+}
+
+func (a *average) add(size int) {
+	count := a.count.Load()
+	if count < averaged {
+		count = a.count.Add(1)
+	}
+	old := a.bytes.Load()
+	a.bytes.Store(old + (int64(size)-old)/count)
+}
+
 // sameRead reports whether one reply can answer both commands.
 func sameRead(a, b *Cmd) bool {
-	return a.Flags&ReadOnly != 0 && a.Flags == b.Flags && a.knowledge == b.knowledge &&
-		a.Key == b.Key && a.Name == b.Name && a.Script == b.Script &&
+	return a.Flags&ReadOnly != 0 && a.Flags == b.Flags && a.Key == b.Key && a.Name == b.Name && a.Script == b.Script &&
 		slices.Equal(a.MoreKeys, b.MoreKeys) && slices.Equal(a.Args, b.Args)
 }

@@ -1,9 +1,13 @@
-// Package conn is the one way to Redis. It bounds every exchange in time and the
-// bytes in flight, skips nodes that do not answer, keeps go-redis from resending
-// what must run once, and lets concurrent calls share round trips.
+// Package conn is the one way to Redis. It bounds every call in time, skips nodes that do
+// not answer, resends only what may run twice, and lets the concurrent calls of all the users
+// of a client share round trips.
+//
+// A call (call.go) waits for a lane of its key's node (queue.go), and travels in an exchange
+// (exchange.go), which go-redis sends as one pipeline (wire.go).
 package conn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,158 +16,151 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
 	defaultTimeout = time.Second
-	// maxPipeline keeps one exchange of a large DoMany well within the timeout.
-	maxPipeline = 1000
+	// These keep one exchange of a large DoMany well within the timeout.
+	maxPipeline      = 1000
+	maxPipelineBytes = 2 << 20
 )
 
-// Conn sends commands through a client that it does not own.
+// Conn is one user's way to Redis, through a client that it does not own.
 type Conn struct {
-	client  redis.UniversalClient
-	single  bool          // client is a *redis.Client
-	shares  bool          // false for a wrapper, which may override Process alone and so must get each command by itself
-	views   *views        // nil unless client is a *redis.Client whose connections take deadlines
-	cluster *clusterHooks // nil unless client is a *redis.ClusterClient that reads from masters
-	limits  clientLimits
-	sizes   *sizes
+	hub     *hub
 	timeout time.Duration
-	probes  *work.Group
-
-	root  *node    // the only node, or the stand-in while a key's node is unknown
-	nodes sync.Map // address to *node, for a Cluster or a Ring
+	patient bool // time in the queue does not count while the node answers others
+	fetched average
 }
 
-// New checks its arguments and sends nothing. A zero timeout means one second.
+// New checks its arguments and sends nothing. A zero timeout means one second, and
+// counts from the start of a call.
 func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
+	return newConn(client, &Conn{timeout: timeout})
+}
+
+// NewPatient is New for a cache, whose calls wait in the queue for as long as the server
+// answers others. Failing them would only move their load to the source.
+func NewPatient(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
+	return newConn(client, &Conn{timeout: timeout, patient: true})
+}
+
+func newConn(client redis.UniversalClient, c *Conn) (*Conn, error) {
 	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("the client is nil")
 	}
-	if timeout < 0 {
-		return nil, fmt.Errorf("option Timeout is negative: %v", timeout)
+	if c.timeout < 0 {
+		return nil, fmt.Errorf("option Timeout is negative: %v", c.timeout)
 	}
-	if timeout == 0 {
-		timeout = defaultTimeout
-	}
-	c := &Conn{client: client, timeout: timeout, probes: work.NewGroup(), limits: limitsOf(client), sizes: newSizes()}
-	switch client := client.(type) {
-	case *redis.Client:
-		c.single, c.shares, c.views = true, true, newViews(client)
-	case *redis.ClusterClient:
-		c.shares = true
-		if !client.Options().ReadOnly {
-			c.cluster = newClusterHooks(client)
-		}
-	case *redis.Ring:
-		c.shares = true
-	}
-	c.root = newNode(c)
+	c.timeout = cmp.Or(c.timeout, defaultTimeout)
+	c.hub = joinHub(client, c)
 	return c, nil
 }
 
 // Timeout is the longest wait for one exchange.
 func (c *Conn) Timeout() time.Duration { return c.timeout }
 
-// Close stops the breakers' probes. Without it they stop when the client is
-// closed, or a minute after the last call.
-func (c *Conn) Close() { c.probes.Close() }
+// SameClient reports whether both send through one client.
+func (c *Conn) SameClient(other *Conn) bool { return c.hub == other.hub }
 
-// Forget drops what is remembered of the size of cmd's reply. It is for a reply that
-// will soon give way to another, as a lease does to its value.
-func (c *Conn) Forget(cmd Cmd) { c.sizes.forget(&cmd) }
+// Close stops the client's probes and links, if c is its last user. Without Close they
+// stop when the client is closed, or soon after nobody has a use for them.
+func (c *Conn) Close() { c.hub.leave(c) }
 
 // Do sends one command, which may share a round trip with those of other calls.
 func (c *Conn) Do(ctx context.Context, cmd Cmd) Reply {
-	if err := ctx.Err(); err != nil {
-		return Reply{Err: err}
-	}
-	n := c.nodeFor(cmd.Key)
-	if err := n.admit(ctx, cmd.Flags); err != nil {
-		return Reply{Err: err}
-	}
-	return n.do(ctx, cmd)
+	var replies [1]Reply
+	c.call(ctx, c.hub.nodeFor(cmd.Key), []Cmd{cmd}, replies[:])
+	return replies[0]
 }
 
 // DoMany sends commands of one kind in pipelines, to all their nodes at once.
 func (c *Conn) DoMany(ctx context.Context, cmds []Cmd) []Reply {
-	switch len(cmds) {
-	case 0:
-		return nil
-	case 1:
-		return []Reply{c.Do(ctx, cmds[0])}
-	}
-	replies := make([]Reply, len(cmds))
-	c.onEachNode(cmds, func(n *node, indexes []int) { n.pipelines(ctx, cmds, indexes, replies) })
+	replies, _ := c.DoInOrder(ctx, cmds)
 	return replies
 }
 
-// onEachNode calls send with each node and the indexes of its commands, all at once.
-func (c *Conn) onEachNode(cmds []Cmd, send func(n *node, indexes []int)) {
+// DoInOrder is DoMany that also says whether one server ran the commands in their order, or at once.
+func (c *Conn) DoInOrder(ctx context.Context, cmds []Cmd) (replies []Reply, inOrder bool) {
+	if len(cmds) == 0 {
+		return nil, false
+	}
+	replies = make([]Reply, len(cmds))
+	if !c.hub.single && len(cmds) > 1 {
+		c.onEachNode(ctx, cmds, replies)
+		return replies, false
+	}
+	n := c.hub.nodeFor(cmds[0].Key)
+	inOneTrip := c.pipelines(ctx, n, cmds, replies)
+	// An exchange sends its MGET last, so only commands that can be merged may follow one that is.
+	return replies, inOneTrip && n.merges.Load() && cmds[len(cmds)-1].Flags&Merge != 0
+}
+
+func (c *Conn) onEachNode(ctx context.Context, cmds []Cmd, replies []Reply) {
 	byNode := map[*node][]int{}
 	for i := range cmds {
-		n := c.nodeFor(cmds[i].Key)
+		n := c.hub.nodeFor(cmds[i].Key)
 		byNode[n] = append(byNode[n], i)
 	}
 	var wg sync.WaitGroup
-	defer wg.Wait()
-	left := len(byNode)
 	for n, indexes := range byNode {
-		left--
-		if left == 0 {
-			send(n, indexes)
-		} else {
-			wg.Go(func() { send(n, indexes) })
-		}
+		part, got := pick(cmds, indexes), make([]Reply, len(indexes))
+		wg.Go(func() {
+			c.pipelines(ctx, n, part, got)
+			place(replies, indexes, got)
+		})
 	}
+	wg.Wait()
 }
 
-// pipelines fills in the replies at indexes. It gives up on a node that falls
-// silent, so that a long list waits for one timeout and not for many.
-func (n *node) pipelines(ctx context.Context, cmds []Cmd, indexes []int, replies []Reply) {
-	err := n.admit(ctx, cmds[indexes[0]].Flags)
-	part := make([]Cmd, 0, min(len(indexes), maxPipeline))
-	for err == nil && len(indexes) > 0 {
-		var weight int
-		part, weight = n.nextPart(part[:0], cmds, indexes)
+// pipelines fills in replies. It gives up on a node that falls silent, so that a long
+// list waits for one timeout and not for many.
+func (c *Conn) pipelines(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (inOneTrip bool) {
+	for first := true; ; first = false {
+		count := c.pipelineLength(cmds)
+		if count == len(cmds) {
+			return c.call(ctx, n, cmds, replies) && first
+		}
 		start := time.Now()
-		got, failure := n.doAll(ctx, part, weight)
-		for j := range part {
-			replies[indexes[j]] = got[j]
-		}
-		indexes = indexes[len(part):]
-		err = n.conn.explain(ctx, ctx.Err())
+		c.call(ctx, n, cmds[:count], replies[:count])
+		failure := replies[count-1].Err
+		cmds, replies = cmds[count:], replies[count:]
 		// If the node answered others meanwhile, the fault was this part's own.
-		if failure != nil && !n.breaker.answeredSince(start) {
-			err = failure
+		if unavailable(failure) && !n.breaker.answeredSince(start) {
+			failAll(replies, failure)
+			return false
 		}
-	}
-	for _, i := range indexes {
-		replies[i].Err = err
 	}
 }
 
-// nextPart appends to part as many of the commands at indexes as make one exchange, and at least one.
-func (n *node) nextPart(part, cmds []Cmd, indexes []int) (_ []Cmd, weight int) {
-	n.queue.mu.Lock()
-	limit := n.queue.heavy.maxExchange()
-	n.queue.mu.Unlock()
-	for _, i := range indexes[:min(len(indexes), maxPipeline)] {
-		cmd := cmds[i]
-		n.conn.sizes.estimate(&cmd)
-		more := cmd.weight()
-		if len(part) > 0 && weight+more > limit {
-			break
+// pipelineLength is how many of cmds make one exchange, and at least one.
+func (c *Conn) pipelineLength(cmds []Cmd) int {
+	weight := 0
+	for i := range cmds {
+		weight += c.weight(&cmds[i])
+		if i == maxPipeline || i > 0 && weight > maxPipelineBytes {
+			return i
 		}
-		part, weight = append(part, cmd), weight+more
 	}
-	return part, weight
+	return len(cmds)
 }
 
-// SameClient reports whether both send through one client.
-func (c *Conn) SameClient(other *Conn) bool {
-	return reflect.ValueOf(c.client).Comparable() && c.client == other.client
+func pick(cmds []Cmd, indexes []int) []Cmd {
+	picked := make([]Cmd, len(indexes))
+	for j, i := range indexes {
+		picked[j] = cmds[i]
+	}
+	return picked
+}
+
+func place(replies []Reply, indexes []int, got []Reply) {
+	for j, i := range indexes {
+		replies[i] = got[j]
+	}
+}
+
+func failAll(replies []Reply, err error) {
+	for i := range replies {
+		replies[i] = Reply{Err: err}
+	}
 }

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,8 +21,9 @@ var (
 	// ErrUnknownCommand is the server's answer to a command that it lacks.
 	ErrUnknownCommand = errors.New("the server does not know a command")
 
-	errSkipped    = fmt.Errorf("%w: skipped until the server answers again", errs.ErrUnavailable)
-	errOverloaded = fmt.Errorf("%w: calls arrive faster than the server answers, and this one has waited over %v", errs.ErrUnavailable, maxQueueTime)
+	errSkipped = fmt.Errorf("%w: skipped until the server answers again", errs.ErrUnavailable)
+	// errNotSent ends a wait in the queue.
+	errNotSent = fmt.Errorf("the call was still waiting behind others: %w", os.ErrDeadlineExceeded)
 )
 
 const unknownCommand = "unknown command"
@@ -34,6 +34,9 @@ var (
 	// notNow are the replies that refuse some commands for a while. The last two are
 	// a proxy's, about the server of one key.
 	notNow = []string{"READONLY", "TRYAGAIN", "NOREPLICAS", "MISCONF", "upstream failure", "no upstream host"}
+
+	// notRun are the replies to a command that did nothing, and may soon succeed.
+	notRun = []string{"LOADING", "CLUSTERDOWN", "MASTERDOWN", "READONLY", "TRYAGAIN"}
 
 	// preamble is what servers put before the code of an error that a script raised.
 	preamble = regexp.MustCompile(`^(ERR |Error (running|compiling) script \([^)]*\): |(@?user_script|<string>)?: ?\d+: |-)*`)
@@ -58,7 +61,7 @@ func HasCode(err error, codes ...string) bool {
 
 // silent reports whether a command that failed with err got no answer from a working server.
 func silent(err error) bool {
-	if err == nil {
+	if err == nil || errors.Is(err, errUnmerge) {
 		return false
 	}
 	_, answered := errors.AsType[redis.Error](err)
@@ -73,11 +76,19 @@ func provesDown(err error) bool {
 	return HasCode(err, notServing...)
 }
 
-// hungUp reports whether the other end closed the connection. A server says
-// "Protocol error" as it does so.
+// hungUp reports whether the other end closed the connection. A server says "Protocol error"
+// as it does so. Each system has its own numbers for a reset, so any failed read or write counts.
 func hungUp(err error) bool {
-	return err != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) ||
-		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) || HasCode(err, "Protocol error"))
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op != "dial" && !op.Timeout()
+	}
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) || HasCode(err, "Protocol error")
+}
+
+// slotMoved reports whether a script was stopped because its Cluster slot is migrating. What
+// it had written by then stays.
+func slotMoved(err error) bool {
+	return HasCode(err, "Script attempted to access a non local key", "Lua script attempted to access a non local key")
 }
 
 func timedOut(err error) bool {
@@ -101,10 +112,12 @@ func (c *Conn) explain(caller context.Context, err error) error {
 		return caller.Err()
 	case timedOut(err) && expired(caller):
 		return fmt.Errorf("%w: %w", errs.ErrUnavailable, context.DeadlineExceeded)
+	case errors.Is(err, errNotSent):
+		return fmt.Errorf("%w: no answer in time (Timeout is %v): %w", errs.ErrUnavailable, c.timeout, err)
 	case timedOut(err):
 		// Not context.DeadlineExceeded, which would tell callers that their own time is up.
 		return fmt.Errorf("%w: no answer in time (%s): %w", errs.ErrUnavailable, c.limitBehind(err), os.ErrDeadlineExceeded)
-	case silent(err), HasCode(err, notNow...):
+	case silent(err), HasCode(err, notNow...), slotMoved(err), errors.Is(err, errUnmerge), HasCode(err, "NOSCRIPT"):
 		return fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
 	case quotedKey.MatchString(err.Error()):
 		return errs.Safef(err, "%s", quotedKey.ReplaceAllString(err.Error(), "given key"))
@@ -115,14 +128,14 @@ func (c *Conn) explain(caller context.Context, err error) error {
 // limitBehind names the limit that a timeout ran into. A shorter one of the client's
 // ends each try, so raising Timeout alone would not help.
 func (c *Conn) limitBehind(err error) string {
-	name, limit := "ReadTimeout", c.limits.read
+	name, limit := "ReadTimeout", c.hub.read
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "write" {
-		name, limit = "WriteTimeout", c.limits.write
+		name, limit = "WriteTimeout", c.hub.write
 	} else if ok && op.Op == "dial" {
-		name, limit = "DialTimeout", c.limits.dial
+		name, limit = "DialTimeout", c.hub.dial
 	}
 	switch {
-	case !c.limits.visible:
+	case !c.hub.visible:
 		return fmt.Sprintf("Timeout is %v, and the client may have shorter limits of its own", c.timeout)
 	case limit > 0 && limit < c.timeout:
 		return fmt.Sprintf("the client's %s is %v", name, limit)

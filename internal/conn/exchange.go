@@ -2,143 +2,91 @@ package conn
 
 import (
 	"context"
-	"slices"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
-// An exchange ends at its deadline. If it is this much later before we find out, this process
-// has not been running, as behind thousands of goroutines, and the server may well have answered.
-const stalled = 50 * time.Millisecond
+const (
+	// The bounds of an exchange that callers share. More commands would be no quicker, and
+	// would put more at stake when small values give way to large ones.
+	maxShared      = 64
+	maxSharedBytes = 32 << 10
+	// large is the weight from which a request waits in a line of its own, so that it delays no light one.
+	large = 64 << 10
+)
 
-// exchange sends cmds, tells the breaker and maps the errors. Its own error
-// means that the node answered none of them.
-func (n *node) exchange(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
-	replies, err := n.send(ctx, deadline, cmds)
-	if timedOut(err) && time.Since(deadline) > stalled {
-		deadline = time.Now().Add(n.conn.timeout)
-		n.resendAfterStall(ctx, deadline, cmds, replies)
-		err = silence(replies)
-	}
-	if len(cmds) > 1 && slices.ContainsFunc(replies, func(r Reply) bool { return hungUp(r.Err) }) {
-		n.isolate(ctx, deadline, cmds, replies)
-		err = silence(replies)
-	}
-	if err == nil {
-		n.breaker.answered()
-	} else {
-		n.failed(ctx, cmds[0].Key, err)
-	}
-	for i := range replies {
-		if replies[i].Err != nil {
-			replies[i].Err = n.conn.explain(ctx, replies[i].Err)
-		}
-	}
-	return replies, n.conn.explain(ctx, err)
+// exchange is the requests of one round trip.
+type exchange struct {
+	requests []*request
+	cmds     []*Cmd   // theirs, with equal reads once
+	ids      []uint64 // those of cmds, close together for a quick search
+	replies  []Reply  // to cmds
+	weight   int
+	deadline time.Time // the latest of the requests'
 }
 
-// resendAfterStall leaves out writes, which could land twice with a delete in between.
-func (n *node) resendAfterStall(ctx context.Context, deadline time.Time, cmds []Cmd, replies []Reply) {
-	sendAgain(ctx, cmds, replies,
-		func(i int) bool { return cmds[i].Flags&(NoResend|IgnoreBreaker) == 0 },
-		func(again []Cmd) []Reply {
-			got, _ := n.send(ctx, deadline, again)
-			return got
-		})
+func (h *hub) newExchange() *exchange {
+	if x, ok := h.spareExchanges.Get().(*exchange); ok {
+		return x
+	}
+	return new(exchange)
 }
 
-// isolate follows a hang-up on several commands. If the node still answers, one of
-// them was the cause, and the others get their replies by being sent without it.
-func (n *node) isolate(ctx context.Context, deadline time.Time, cmds []Cmd, replies []Reply) {
-	var suspects []int
-	for i := range cmds {
-		if hungUp(replies[i].Err) && cmds[i].Flags&NoResend == 0 {
-			suspects = append(suspects, i)
-		}
+func (x *exchange) emptied() *exchange {
+	*x = exchange{requests: emptied(x.requests), cmds: emptied(x.cmds), ids: x.ids[:0], replies: emptied(x.replies)}
+	return x
+}
+
+func (x *exchange) hasRoom(r *request) bool {
+	return len(x.cmds)+len(r.cmds) <= maxShared && x.weight+r.weight() <= maxSharedBytes
+}
+
+// add takes r along. With shareReads, a read that is there already answers an equal one of r's.
+func (x *exchange) add(r *request, shareReads bool) {
+	x.requests = append(x.requests, r)
+	if r.deadline.After(x.deadline) {
+		x.deadline = r.deadline
 	}
-	if len(suspects) > 0 && n.ask(ctx, deadline, cmds[0].Key, 1) == nil {
-		n.sendInHalves(ctx, deadline, cmds, suspects, replies)
+	for i := range r.cmds {
+		cmd, slot := &r.cmds[i], -1
+		if shareReads {
+			slot = x.find(cmd, r.ids[i])
+		}
+		if slot < 0 {
+			slot = len(x.cmds)
+			x.cmds, x.ids = append(x.cmds, cmd), append(x.ids, r.ids[i])
+			x.weight += r.conn.weight(cmd)
+		}
+		r.slots = append(r.slots, slot)
 	}
 }
 
-func (n *node) sendInHalves(ctx context.Context, deadline time.Time, cmds []Cmd, suspects []int, replies []Reply) {
-	for half := range slices.Chunk(suspects, (len(suspects)+1)/2) {
-		part := make([]Cmd, len(half))
-		for j, i := range half {
-			part[j] = cmds[i]
-			part[j].Flags |= NoResend // go-redis's pauses between tries would use up the time
+func (x *exchange) find(cmd *Cmd, id uint64) int {
+	for slot := range x.ids {
+		if x.ids[slot] == id && sameRead(x.cmds[slot], cmd) {
+			return slot
 		}
-		got, _ := n.send(ctx, deadline, part)
-		var again []int
-		for j, i := range half {
-			replies[i] = got[j]
-			if hungUp(got[j].Err) {
-				again = append(again, i)
+	}
+	return -1
+}
+
+// run fills in the replies of x's requests. It returns how long the node took, or 0 if it did not answer.
+func (n *node) run(ctx context.Context, x *exchange) (took time.Duration) {
+	start := time.Now()
+	x.replies = n.pipeline(ctx, x.deadline, x.cmds, x.replies)
+	for _, r := range x.requests {
+		for i, slot := range r.slots {
+			reply := x.replies[slot]
+			r.replies = append(r.replies, reply)
+			if r.cmds[i].Flags&Fetches != 0 && reply.Err == nil {
+				r.conn.fetched.add(sizeOf(reply.Val))
 			}
 		}
-		if len(half) > 1 && len(again) > 0 {
-			n.sendInHalves(ctx, deadline, cmds, again, replies)
-		}
 	}
-}
-
-// send returns by the deadline, whatever the client's own time limits are.
-func (n *node) send(ctx context.Context, deadline time.Time, cmds []Cmd) ([]Reply, error) {
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if n.conn.limits.mayCache {
-		// That cache hears of a delete only some time after the delete has returned.
-		ctx = redis.WithoutCache(ctx)
+	failed := silence(x.replies) != nil
+	n.failing.Store(failed)
+	if failed {
+		return 0
 	}
-	var replies []Reply
-	switch master := n.master.Load(); {
-	case n.conn.views != nil:
-		replies = n.run(ctx, n.conn.views.get(), cmds)
-	case master != nil && n.mayBypassCluster(cmds):
-		replies = n.runOnMaster(ctx, master.get(), cmds)
-	default:
-		replies = n.runAside(ctx, slices.Clone(cmds))
-	}
-	return replies, silence(replies)
-}
-
-// silence returns an error if none of the replies came from a working server.
-func silence(replies []Reply) error {
-	for i := range replies {
-		if !silent(replies[i].Err) {
-			return nil
-		}
-	}
-	return replies[0].Err
-}
-
-// runAside is for the clients whose reads cannot be made to end on time.
-func (n *node) runAside(ctx context.Context, cmds []Cmd) []Reply {
-	replies, err := handOff(ctx, func() ([]Reply, error) { return n.run(ctx, n.conn.client, cmds), nil })
-	if err != nil {
-		return slices.Repeat([]Reply{{Err: err}}, len(cmds))
-	}
-	return replies
-}
-
-// handOff runs fn on another goroutine and abandons it when ctx ends. The
-// client's own read timeout then ends fn, and its pool bounds how many linger.
-func handOff[T any](ctx context.Context, fn func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		value, err := fn()
-		done <- result{value, err}
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-		var zero T
-		return zero, ctx.Err()
-	}
+	n.breaker.answered()
+	return time.Since(start)
 }

@@ -23,13 +23,14 @@ import (
 type fake struct {
 	*Conn
 
-	mu      sync.Mutex
-	values  map[string]string
-	latency time.Duration
-	rate    int           // bytes a second, shared by all exchanges; 0 means no limit
-	frozen  bool          // nothing is answered
-	stall   time.Duration // for which the process stands still in the next exchange
-	poison  string        // a key on which the server hangs up
+	mu       sync.Mutex
+	values   map[string]string
+	latency  time.Duration
+	rate     int                // bytes a second, shared by all exchanges; 0 means no limit
+	frozen   bool               // nothing is answered
+	stall    time.Duration      // for which the process stands still in the next exchange
+	refusals map[string][]error // what the next commands on a key give
+	poison   string             // a key on which the server hangs up
 
 	trips          [][]string // "name key…" for each command of each exchange
 	exchanges      int        // in flight
@@ -49,12 +50,20 @@ func withFake(t *testing.T, timeout time.Duration, test func(t *testing.T, f *fa
 		defer client.Close()
 		client.AddHook(redistest.Hook(f.roundTrip))
 		var err error
-		f.Conn, err = New(client, timeout)
+		f.Conn, err = NewPatient(client, timeout)
 		require.NoError(t, err)
 		defer f.Close()
 		test(t, f)
 		time.Sleep(time.Hour) // exchanges that nobody waits for
 	})
+}
+
+// user returns another Conn of the fake's client.
+func (f *fake) user(t *testing.T, open func(redis.UniversalClient, time.Duration) (*Conn, error), timeout time.Duration) *Conn {
+	c, err := open(f.hub.user, timeout)
+	require.NoError(t, err)
+	t.Cleanup(c.Close)
+	return c
 }
 
 func (f *fake) set(change func()) {
@@ -75,7 +84,7 @@ func (f *fake) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error
 	for i, cmd := range cmds {
 		args := cmd.Args()
 		replies[i] = f.answer(args)
-		size += sizeOf(args) + sizeOfOne(replies[i])
+		size += sizeOfAll(args) + sizeOf(replies[i])
 		hangsUp = hangsUp || slices.Contains(args, any(f.poison))
 		trip = append(trip, fmt.Sprintf("%s %.40s", args[0], args[1]))
 	}
@@ -95,14 +104,13 @@ func (f *fake) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error
 		return io.EOF
 	}
 	for i, cmd := range cmds {
-		switch cmd := cmd.(type) {
-		case *redis.SliceCmd:
-			cmd.SetVal(replies[i].([]any))
-		case *wire:
-			cmd.SetVal(replies[i])
+		if err, failed := replies[i].(error); failed {
+			cmd.SetErr(err)
+		} else {
+			cmd.(*wire).SetVal(replies[i])
 		}
 	}
-	return nil
+	return cmds[0].Err()
 }
 
 func (f *fake) travel(ctx context.Context, size int) error {
@@ -135,7 +143,11 @@ func (f *fake) answer(args []any) any {
 		}
 		return nil
 	}
-	value := f.values[args[1].(string)]
+	if key := args[1].(string); len(f.refusals[key]) > 0 {
+		err := f.refusals[key][0]
+		f.refusals[key] = f.refusals[key][1:]
+		return err
+	}
 	switch args[0] {
 	case "get":
 		return lookUp(args[1])
@@ -150,10 +162,6 @@ func (f *fake) answer(args []any) any {
 			}
 		}
 		return values
-	case "getrange":
-		return value[:min(args[3].(int)+1, len(value))]
-	case "strlen":
-		return int64(len(value))
 	case "exists":
 		return int64(len(slices.DeleteFunc(slices.Clone(args[1:]), func(key any) bool { return lookUp(key) == nil })))
 	}
@@ -161,13 +169,13 @@ func (f *fake) answer(args []any) any {
 }
 
 func get(key string) Cmd {
-	return Cmd{Name: "get", Key: key, Flags: Merge | ReadOnly, Returns: KeyValue}
+	return Cmd{Name: "get", Key: key, Flags: Merge | ReadOnly | Fetches}
 }
 
 var readScript = NewScript("return redis.call('GET', KEYS[1])")
 
 func scripted(key string) Cmd {
-	return Cmd{Script: readScript, Key: key, Flags: ReadOnly, Returns: KeyValue}
+	return Cmd{Script: readScript, Key: key, Flags: ReadOnly | Fetches}
 }
 
 func set(key string, size int) Cmd {

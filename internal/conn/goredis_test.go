@@ -36,7 +36,7 @@ func open(t *testing.T, client redis.UniversalClient, timeout time.Duration) *Co
 func TestGoRedisResendsNothingThatSaysNoRetry(t *testing.T) {
 	s := redistest.Start(t, "")
 	proxy, client := s.Proxy()
-	c, incr := open(t, client, redistest.Patience), Cmd{Name: "incr", Key: "count", Flags: NoResend}
+	c, incr := open(t, client, redistest.Patience), Cmd{Name: "incr", Key: "count"}
 	proxy.LoseReplies(2, "incr")
 	require.ErrorIs(t, c.Do(ctx, incr).Err, errs.ErrUnavailable)
 	require.ErrorIs(t, c.DoMany(ctx, []Cmd{incr, incr})[0].Err, errs.ErrUnavailable)
@@ -56,15 +56,15 @@ func TestGoRedisSetsARedirectAsTheError(t *testing.T) {
 	assert.Equal(t, Reply{Val: "moved", Redirected: true}, c.Do(ctx, get("k")))
 }
 
-func TestGoRedisKeepsItsHooksWhereViewsLook(t *testing.T) {
-	client := redistest.Start(t, "").Client()
-	v := newViews(client)
-	before := v.get()
-	assert.Same(t, before, v.get(), "the view is reused")
-	tap := redistest.NewTap(client)
-	require.NoError(t, v.get().Ping(ctx).Err())
-	assert.Len(t, tap.Take(), 1)
-	assert.False(t, client.Options().ContextTimeoutEnabled, "the user's client is as it was")
+func TestAViewGetsLaterHooksWithinItsLife(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fake) {
+		user := f.hub.user.(*redis.Client)
+		before := f.hub.currentView()
+		assert.Same(t, before, f.hub.currentView(), "the view is reused")
+		time.Sleep(viewLife + 1)
+		assert.NotSame(t, before, f.hub.currentView())
+		assert.False(t, user.Options().ContextTimeoutEnabled, "the user's client is as it was")
+	})
 }
 
 func TestGoRedisEndsAViewsReadAtTheDeadline(t *testing.T) {
@@ -85,8 +85,8 @@ func TestTheErrorNamesTheClientsLimitIfThatCameFirst(t *testing.T) {
 	} {
 		assert.ErrorContains(t, open(t, client, redistest.Patience).Do(ctx, get("k")).Err, "the client's ReadTimeout is 20ms")
 	}
-	assert.Equal(t, goRedisTimeout, open(t, redis.NewClient(&redis.Options{}), 0).limits.read)
-	assert.Equal(t, goRedisTimeout, open(t, redis.NewClient(&redis.Options{}), 0).limits.dial)
+	assert.Equal(t, goRedisTimeout, open(t, redis.NewClient(&redis.Options{}), 0).hub.read)
+	assert.Equal(t, goRedisTimeout, open(t, redis.NewClient(&redis.Options{}), 0).hub.dial)
 }
 
 func TestGoRedisSetsNoDeadlineWithMinusTwo(t *testing.T) {
@@ -97,13 +97,15 @@ func TestGoRedisSetsNoDeadlineWithMinusTwo(t *testing.T) {
 	assert.ErrorIs(t, open(t, redis.NewClient(&options), 20*time.Millisecond).Do(ctx, get("k")).Err, errs.ErrUnavailable)
 }
 
-func TestGoRedisKeepsItsClosedFlagWhereIsClosedLooks(t *testing.T) {
+func TestGoRedisSaysThatItIsClosedBeforeItLooksAtAnAutoPipelinersOptions(t *testing.T) {
 	for _, client := range []*redis.Client{redis.NewClient(&redis.Options{}), redis.NewFailoverClient(&redis.FailoverOptions{})} {
 		view := client.WithTimeout(time.Second)
-		assert.False(t, IsClosed(client))
+		assert.False(t, isClosed(client))
+		_, err := view.AutoPipelineWithOptions(&redis.AutoPipelineOptions{MaxBatchSize: -1})
+		require.Error(t, err, "or each question would start one")
 		require.NoError(t, client.Close())
-		assert.True(t, IsClosed(client))
-		assert.True(t, IsClosed(view))
+		assert.True(t, isClosed(client))
+		assert.True(t, isClosed(view))
 	}
 }
 
@@ -111,14 +113,14 @@ func TestGoRedisMarksAFailoverClientByItsAddress(t *testing.T) {
 	failover, plain := redis.NewFailoverClient(&redis.FailoverOptions{}), redis.NewClient(&redis.Options{})
 	defer failover.Close()
 	defer plain.Close()
-	assert.True(t, FollowsSentinel(failover))
-	assert.False(t, FollowsSentinel(plain))
+	assert.True(t, followsSentinel(failover))
+	assert.False(t, followsSentinel(plain))
 }
 
 func TestGoRedisCopiesOptionsForWithTimeout(t *testing.T) {
 	client := redis.NewClient(&redis.Options{DB: 3, ReadTimeout: time.Hour})
 	defer client.Close()
-	assert.Equal(t, 3, CopyOptions(client).DB)
+	assert.Equal(t, 3, copyOptions(client).DB)
 	assert.Equal(t, time.Hour, client.Options().ReadTimeout)
 }
 
@@ -135,7 +137,7 @@ func TestGoRedisPassesOnAFlushAsThisError(t *testing.T) {
 	sub := client.Subscribe(ctx, "c")
 	defer sub.Close()
 	_, err := sub.Receive(ctx)
-	assert.True(t, IsFlushNotice(err), "%v", err)
+	assert.True(t, isFlushNotice(err), "%v", err)
 	next, err := sub.Receive(ctx)
 	require.NoError(t, err)
 	assert.IsType(t, &redis.Pong{}, next, "the connection is still in step")
@@ -163,14 +165,15 @@ type (
 	private   struct{ hidden }
 )
 
-func TestGoRedisKeepsAnAutoPipelinersClientInAField(t *testing.T) {
+func TestAWrapperOfTheUsersShowsItsClient(t *testing.T) {
 	cluster := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{miniredis.RunT(t).Addr()}})
 	defer cluster.Close()
-	auto, err := cluster.AutoPipeline()
-	require.NoError(t, err)
-	for _, wrapper := range []redis.UniversalClient{auto, embedding{auto}, &embedding{private{cluster}}} {
+	for _, wrapper := range []redis.UniversalClient{embedding{cluster}, &embedding{private{cluster}}} {
 		assert.Same(t, cluster, unwrap(wrapper), "%T", wrapper)
 	}
+	auto, err := cluster.AutoPipeline()
+	require.NoError(t, err)
+	assert.Same(t, auto, unwrap(embedding{auto}))
 	loop := &embedding{}
 	loop.UniversalClient = loop
 	assert.Same(t, loop, unwrap(loop))
@@ -190,17 +193,17 @@ func TestOneFailureUsesUpThePoolsDeadTLSConnections(t *testing.T) {
 	for _, one := range held {
 		require.NoError(t, one.Close())
 	}
-	c, incr := open(t, client, redistest.Patience), Cmd{Name: "incr", Key: "count", Flags: NoResend}
+	c, incr := open(t, client, redistest.Patience), Cmd{Name: "incr", Key: "count"}
 	require.NoError(t, c.DoMany(ctx, []Cmd{incr, incr})[1].Err)
-	require.EqualValues(t, pooled+1, c.idleConns("count"))
+	require.EqualValues(t, pooled+1, c.hub.idleConns("count"))
 
 	proxy.Cut()
 	require.ErrorIs(t, c.Do(ctx, incr).Err, errs.ErrUnavailable)
 	redistest.Eventually(t, "the probe is over", func() bool {
-		c.root.breaker.mu.Lock()
-		defer c.root.breaker.mu.Unlock()
-		require.False(t, c.root.breaker.down, "the probe paused between dead connections")
-		return !c.root.breaker.probing
+		c.hub.root.breaker.mu.Lock()
+		defer c.hub.root.breaker.mu.Unlock()
+		require.False(t, c.hub.root.breaker.down, "the probe paused between dead connections")
+		return !c.hub.root.breaker.probing
 	})
 	assert.Equal(t, Reply{Val: int64(3)}, c.Do(ctx, incr))
 	assert.Equal(t, Reply{Val: int64(5)}, c.DoMany(ctx, []Cmd{incr, incr})[1])
@@ -214,9 +217,9 @@ func TestTheProbeOfALongKeyGoesToThatKeysShard(t *testing.T) {
 	c := open(t, redis.NewRing(&redis.RingOptions{Addrs: shards}), 0)
 	for i := range 20 {
 		long := strings.Repeat("k", 1000+i)
-		small := c.smallKeyBeside(long)
+		small := c.hub.smallKeyBeside(long)
 		assert.Less(t, len(small), 30)
-		assert.Same(t, c.Owner(long), c.Owner(small))
+		assert.Same(t, c.hub.owner(long), c.hub.owner(small))
 	}
 }
 

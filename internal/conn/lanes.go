@@ -1,129 +1,167 @@
 package conn
 
 import (
+	"context"
 	"runtime"
 	"time"
 )
 
-// When shared batches have not moved for a stallCheck, one more lane opens, so that
-// a slow command delays nobody for long.
-const stallCheck = 500 * time.Microsecond
+const (
+	// A lane is one exchange in flight. With two, the server works on one shared
+	// exchange while the callers of the other decode their replies.
+	usualSharedLanes = 2
+	maxSharedLanes   = 16
+	// Requests that travel alone get as many lanes as plain go-redis has connections, or this many.
+	minAloneLanes = 16
+	// A wrapper may batch what it is given, as an AutoPipeliner does.
+	minWrapperLanes = 128
 
-// ending is how a lane's last exchange went. The zero value stands for none.
-type ending struct {
-	charge int
-	took   time.Duration // 0 if nothing was sent
-	failed bool
+	// A distant server gets a lane for each laneGap of its round trip, which is then about
+	// how long a call waits for one.
+	laneGap = 100 * time.Microsecond
+	// When the shared line has not moved for a stallCheck, one more lane opens, so that
+	// a slow connection delays nobody for long.
+	stallCheck = 2 * time.Millisecond
+)
+
+// line is the requests of one kind that wait for a node, oldest first, and the lanes that serve them.
+type line struct {
+	usualLanes  int // more open for a distant or stalled server
+	maxLanes    int
+	lanes       int  // in use
+	gathering   bool // a lane is about to take what waits
+	moved       bool // an exchange has left since the last look for a stall
+	first, last *request
 }
 
-// next books the end of a lane's exchange. It returns the lane's next batch, or gives up the lane.
-func (n *node) next(l *line, last ending) *batch {
-	q := &n.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if last.took > 0 && !last.failed {
-		q.timeRoundTrip(last.took, l.first == nil)
-	}
-	spare := max(n.conn.timeout-q.roundTrip, 1)
-	if last.took > 0 {
-		l.refund(last.charge, float64(last.took-q.roundTrip)/float64(spare))
+func (l *line) push(r *request) {
+	if l.first == nil {
+		l.first = r
 	} else {
-		l.charged -= last.charge
+		l.last.next = r
 	}
-	b := l.pop()
-	if b == nil {
-		l.lanes--
-		return nil
-	}
-	// The bytes that came free may be enough for several batches.
-	for opened := true; opened && l.lanes < l.minLanes; {
-		opened = n.openLane(l, last.failed)
-	}
-	return b
+	l.last = r
 }
 
-func (q *queue) timeRoundTrip(took time.Duration, idle bool) {
-	switch {
-	case q.roundTrip == 0 || took < q.roundTrip:
-		q.roundTrip = took
-	case idle:
-		// Under load a longer time is more likely a wait for a core than for the network.
-		q.roundTrip += min(took-q.roundTrip, q.roundTrip) / 64
+func (l *line) pop() {
+	r := l.first
+	l.first, r.next = r.next, nil
+	if l.first == nil {
+		l.last = nil
 	}
 }
 
-// drain is a lane: it serves b, if there is one, and then the line.
-func (n *node) drain(l *line, b *batch, afterFailure bool) {
-	last := ending{failed: afterFailure}
-	for {
-		if b != nil {
-			start := time.Now()
-			last.charge, last.took = b.charge, 0
-			if n.serve(b, n.deadlineOf(b, start, last.failed)) {
-				last.took, last.failed = time.Since(start), b.err != nil
-			}
-			b.finish()
-		}
-		// Callers come in bursts, and those just woken often come straight back: let them fill the next batch.
-		runtime.Gosched()
-		b = n.next(l, last)
-		if b == nil {
-			return
-		}
-	}
-}
-
-// deadlineOf gives a batch its whole Timeout however long it has waited, as long as
-// the node keeps answering: failing it would only move its load to the source.
-// Time in which the node answered nobody counts, so a frozen node holds no call
-// for much more than Timeout.
-func (n *node) deadlineOf(b *batch, now time.Time, afterFailure bool) time.Time {
-	if !afterFailure {
-		return now.Add(n.conn.timeout)
-	}
-	silence := min(now.Sub(b.since), n.breaker.sinceAnswer())
-	return now.Add(n.conn.timeout - silence)
-}
-
-func (n *node) watchStalls() {
-	q := &n.queue
-	if q.stallsWatched {
+// addLanes sees to it that what waits in l will leave. It needs the lock.
+func (n *node) addLanes(l *line) {
+	if l.first == nil {
 		return
 	}
-	q.stallsWatched, q.shared.moved = true, false
-	if q.stallTimer == nil {
-		q.stallTimer = time.AfterFunc(stallCheck, n.checkStall)
-	} else {
-		q.stallTimer.Reset(stallCheck)
+	forDistance := int(n.roundTrip / laneGap)
+	if !l.gathering && l.lanes < max(l.usualLanes, forDistance) {
+		n.openLane(l)
+	}
+	if !n.stallWatched && l.lanes < l.maxLanes && l == &n.shared {
+		n.stallWatched, l.moved = true, false
+		time.AfterFunc(stallCheck, n.checkStall)
 	}
 }
 
 func (n *node) checkStall() {
-	q := &n.queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.stallsWatched = false
-	if l := &q.shared; !l.moved && l.lanes < l.maxLanes {
-		n.openLane(l, false)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stallWatched = false
+	if l := &n.shared; l.first != nil && !l.moved && !l.gathering {
+		n.openLane(l)
 	}
-	for _, l := range q.lines() {
-		if l.last == nil {
-			continue
-		}
-		if time.Since(l.last.since) > n.conn.timeout/8 {
-			l.last.sealed = true // a batch's deadline can count from its first call, and a later call deserves a later one
-		}
-		n.watchStalls()
+	n.addLanes(&n.shared)
+}
+
+// openLane needs the lock.
+func (n *node) openLane(l *line) {
+	if l.lanes < l.maxLanes {
+		l.lanes++
+		l.gathering = true
+		go n.drain(l)
 	}
 }
 
-// openLane starts one more lane, if a batch can leave.
-func (n *node) openLane(l *line, afterFailure bool) (opened bool) {
-	b := l.pop()
-	if b == nil {
+// sendHere sends r on its caller's goroutine, in a lane that the caller has taken.
+func (n *node) sendHere(l *line, r *request) {
+	x := n.hub.newExchange()
+	var took time.Duration
+	// Deferred, since one of the user's hooks may panic.
+	defer func() {
+		n.hub.spareExchanges.Put(x.emptied())
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		n.timeRoundTrip(took, l.first == nil)
+		l.lanes--
+		n.addLanes(l)
+	}()
+	x.add(r, false)
+	took = n.run(r.ctx, x)
+}
+
+// drain is a lane that serves l until nothing waits there.
+func (n *node) drain(l *line) {
+	x := n.hub.newExchange()
+	defer n.hub.spareExchanges.Put(x)
+	for took := time.Duration(0); ; x.emptied() {
+		// Callers come in bursts, and those just woken often come straight back: let them fill the exchange.
+		runtime.Gosched()
+		if !n.gather(l, x, took) {
+			return
+		}
+		// Nobody's cancellation ends the exchange, and one that is shared carries nobody's values.
+		ctx := context.Background()
+		if len(x.requests) == 1 {
+			ctx = context.WithoutCancel(x.requests[0].ctx)
+		}
+		took = n.run(ctx, x)
+		for _, r := range x.requests {
+			r.done <- struct{}{}
+		}
+	}
+}
+
+// gather moves the oldest requests of l into x, or gives up the lane if there are none. They are
+// weighed only now, so that what the last replies have shown of their sizes counts. No request
+// joins later, so nobody gets the reply to a command that was sent before their call began.
+func (n *node) gather(l *line, x *exchange, lastTook time.Duration) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.timeRoundTrip(lastTook, l.first == nil)
+	shared, now := l == &n.shared, time.Now()
+	for r := l.first; r != nil; r = l.first {
+		// Nothing is sent for a caller who has left.
+		if r.left || r.ctx.Err() != nil {
+			l.pop()
+			continue
+		}
+		if len(x.requests) > 0 && (!shared || !x.hasRoom(r)) {
+			break
+		}
+		l.pop()
+		n.depart(r, now)
+		x.add(r, shared)
+	}
+	l.gathering, l.moved = false, true
+	if len(x.requests) == 0 {
+		l.lanes--
 		return false
 	}
-	l.lanes++
-	go n.drain(l, b, afterFailure)
+	n.addLanes(l)
 	return true
+}
+
+// timeRoundTrip takes in the time of an exchange, or 0 if there is none. It needs the lock.
+func (n *node) timeRoundTrip(took time.Duration, idle bool) {
+	switch {
+	case took == 0:
+	case n.roundTrip == 0 || took < n.roundTrip:
+		n.roundTrip = took
+	case idle:
+		// Under load a longer time is more likely a wait for a core than for the network.
+		n.roundTrip += min(took-n.roundTrip, n.roundTrip) / 64
+	}
 }

@@ -1,62 +1,72 @@
 package conn
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 )
 
-// node is what a Conn knows about one server. Commands still go through the
-// user's client, so that its hooks and its redirects apply; cluster.go has the exception.
+// node is what a hub knows about one server. Commands still go through the user's client,
+// so that its hooks and its redirects apply.
 type node struct {
-	conn    *Conn
+	hub     *hub
+	sample  string // a key that it held when it was made
 	breaker breaker
-	queue   queue
-	scripts atomic.Uint64         // the bits of the scripts that the server was sent
-	master  atomic.Pointer[views] // nil unless reads may bypass a ClusterClient
-	merges  atomic.Bool           // whether MGET is correct here
+	scripts atomic.Uint64 // the bits of the scripts that the server was sent
+	failing atomic.Bool // its last exchange got no answer
+	merges  atomic.Bool   // whether MGET is correct here
+
+	mu sync.Mutex
+	// Each kind of request has its own line, so that light ones never wait behind large ones.
+	shared, alone line
+	roundTrip     time.Duration // about the shortest of late; 0 until one is measured
+	stallWatched  bool          // a timer will call checkStall
+	silenceCheck  time.Time     // when a timer will call checkSilence, or zero
 }
 
-func newNode(c *Conn) *node {
-	n := &node{conn: c}
+func newNode(h *hub, sample string) *node {
+	n := &node{hub: h, sample: sample}
 	n.breaker.made = time.Now()
-	n.merges.Store(c.single)
-	// Exchanges that are not shared get as many lanes as plain go-redis has connections.
-	lanes := max(c.limits.poolSize, minOwnLanes)
-	if !c.shares {
+	n.merges.Store(h.single)
+	n.shared = line{usualLanes: usualSharedLanes, maxLanes: maxSharedLanes}
+	if !h.single {
+		n.shared.usualLanes = 1 // the other nodes keep the client busy, and fewer lanes make larger exchanges
+	}
+	lanes := max(h.poolSize, minAloneLanes)
+	if !h.shares {
 		lanes = max(lanes, minWrapperLanes)
 	}
-	sharedLanes := minSharedLanes
-	if !c.single {
-		sharedLanes = 1 // the other nodes keep the client busy, and fewer lanes make larger batches
-	}
-	n.queue.shared = newLine(sharedLanes, maxSharedLanes, sharedBounds, c.timeout)
-	n.queue.own = newLine(lanes, lanes, ownBounds, c.timeout)
-	n.queue.heavy = newLine(lanes, lanes, ownBounds, c.timeout)
+	n.alone = line{usualLanes: lanes, maxLanes: lanes}
 	return n
 }
 
-// Owner returns the client of the server that holds key, or nil if that is not
-// known. It never waits.
-func (c *Conn) Owner(key string) *redis.Client {
-	var owner *redis.Client
-	switch client := c.client.(type) {
-	case *redis.Client:
-		owner = client
-	case *redis.ClusterClient:
-		owner = knownMaster(client, key)
-	case *redis.Ring:
-		owner, _ = client.GetShardClientForKey(key)
+func (h *hub) nodeFor(key string) *node {
+	if h.single {
+		return h.root
 	}
-	return owner
+	owner := h.owner(key)
+	if owner == nil {
+		return h.root
+	}
+	n, known := h.nodes.Load(owner)
+	if !known {
+		h.forgetFormerNodes()
+		n, _ = h.nodes.LoadOrStore(owner, newNode(h, key))
+	}
+	return n.(*node)
 }
 
-// Wrapped reports whether the client is of a type whose servers Owner cannot see.
-func (c *Conn) Wrapped() bool { return !c.shares }
-
-// Single reports whether all keys have the same Owner, for good.
-func (c *Conn) Single() bool { return c.single }
+// forgetFormerNodes keeps the table from growing as addresses change. A node that has
+// only lost the slot of its sample is made anew at its next call.
+func (h *hub) forgetFormerNodes() {
+	for owner, n := range h.nodes.Range {
+		if h.owner(n.(*node).sample) != owner {
+			h.nodes.Delete(owner)
+		}
+	}
+}
 
 // IsRing reports whether client is a Ring, or a wrapper that can be seen to hold one.
 func IsRing(client redis.UniversalClient) bool {
@@ -66,28 +76,8 @@ func IsRing(client redis.UniversalClient) bool {
 
 // RoundTrip is about the shortest recent exchange with the server of key, or 0 before the first.
 func (c *Conn) RoundTrip(key string) time.Duration {
-	q := &c.nodeFor(key).queue
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.roundTrip
-}
-
-func (c *Conn) nodeFor(key string) *node {
-	if c.Single() {
-		return c.root
-	}
-	owner := c.Owner(key)
-	if owner == nil {
-		return c.root
-	}
-	addr := owner.Options().Addr
-	known, ok := c.nodes.Load(addr)
-	if !ok {
-		known, _ = c.nodes.LoadOrStore(addr, newNode(c))
-	}
-	n := known.(*node)
-	if c.cluster != nil {
-		n.follow(owner)
-	}
-	return n
+	n := c.hub.nodeFor(key)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.roundTrip
 }

@@ -2,8 +2,7 @@ package conn
 
 import (
 	"context"
-	"slices"
-	"sync"
+	"hash/maphash"
 	"time"
 )
 
@@ -11,177 +10,163 @@ import (
 // calls arrive. go-redis waits about as long for its pool, retries included.
 const maxQueueTime = 30 * time.Second
 
-// queue decides when the calls for one node leave. A call that finds a free lane
-// is sent on its own goroutine. The others wait in batches, first come first served.
-type queue struct {
-	mu        sync.Mutex
-	roundTrip time.Duration // about the shortest of late; 0 until one is measured
+// request is one try of a call.
+type request struct {
+	terms
+	conn    *Conn
+	ctx     context.Context
+	cmds    []Cmd
+	ids     []uint64 // a hash of each command's key, by which an exchange finds equal reads
+	slots   []int    // where each command is in its exchange
+	replies []Reply
 
-	// Each kind has its own line, so that light calls never wait behind heavy ones.
-	shared line // light commands, which travel with those of other callers
-	own    line // one caller's light pipeline, or any light command of a wrapper
-	heavy  line // one caller's exchange of bulky weight or more
+	done  chan struct{} // gets a value once replies are filled in
+	timer *time.Timer
 
-	stallTimer     *time.Timer
-	stallsWatched  bool // stallTimer is set
-	silenceWatched bool
+	// The node's lock guards the rest.
+	deadline time.Time // zero until it is sent
+	left     bool      // its caller has stopped waiting
+	next     *request
 }
 
-// do sends one command, after its stand-ins if it needs any.
-func (n *node) do(ctx context.Context, cmd Cmd) Reply {
-	n.prepare(&cmd)
-	reply := n.doOnce(ctx, &cmd)
-	if reply.measured {
-		return n.doAfterStandIn(ctx, &cmd, reply)
+func (r *request) weight() (weight int) {
+	for i := range r.cmds {
+		weight += r.conn.weight(&r.cmds[i])
 	}
-	return reply
+	return weight
 }
 
-// prepare weighs a command that may share an exchange.
-func (n *node) prepare(cmd *Cmd) {
-	n.conn.sizes.estimate(cmd)
-	n.conn.sizes.estimateWork(cmd)
-	n.conn.sizes.chooseStandIn(cmd)
+// send fills in the replies to cmds, and returns the deadline that they had. The commands go
+// out on this goroutine if a lane is free, and else join the next exchange.
+func (n *node) send(ctx context.Context, c *Conn, t terms, cmds []Cmd, replies []Reply) time.Time {
+	r := n.hub.newRequest(ctx, c, t, cmds)
+	l := &n.shared
+	if t.alone || !n.hub.shares || len(cmds) > maxShared || r.weight() >= large {
+		l = &n.alone
+	}
+
+	n.mu.Lock()
+	n.watchSilence(cmds[0].Key, c.timeout, t.start)
+	if n.isFree(ctx, l) {
+		l.lanes++
+		r.deadline = r.start.Add(c.timeout)
+		n.mu.Unlock()
+		n.sendHere(l, r)
+	} else {
+		l.push(r)
+		n.addLanes(l)
+		n.mu.Unlock()
+		if deadline, err := n.await(r); err != nil {
+			failAll(replies, err)
+			return deadline // a lane may still use r, which therefore is not used again
+		}
+	}
+
+	copy(replies, r.replies)
+	deadline := r.deadline
+	n.hub.recycle(r)
+	return deadline
 }
 
-// doAfterStandIn sends cmd, of whose size reply has told.
-func (n *node) doAfterStandIn(ctx context.Context, cmd *Cmd, reply Reply) Reply {
-	// STRLEN and GETRANGE refuse a key of another type, so after them an MGET's nil is a true miss.
-	typeChecked := false
-	for reply.measured {
-		typeChecked = reply.Err == nil && cmd.knowledge != doubting
-		n.conn.sizes.measure(cmd, &reply)
-		reply = n.doOnce(ctx, cmd)
-	}
-	reply.Merged = reply.Merged && !typeChecked
-	return reply
-}
-
-func (n *node) doOnce(ctx context.Context, cmd *Cmd) Reply {
-	q, weight := &n.queue, cmd.weight()
-	l := q.lineFor(weight, n.conn.shares)
-	q.mu.Lock()
-	if q.isFree(ctx, l, weight) {
-		replies, _ := n.sendNow(ctx, l, weight, []Cmd{*cmd})
-		return replies[0]
-	}
-	b, i := n.place(ctx, l, cmd, weight)
-	q.mu.Unlock()
-	if err := n.await(ctx, b, i, 1, cmd.Key); err != nil {
-		return Reply{Err: err}
-	}
-	return b.replies[i]
-}
-
-// doAll sends one caller's commands in one exchange. Its error means that the node answered none of them.
-func (n *node) doAll(ctx context.Context, cmds []Cmd, weight int) ([]Reply, error) {
-	q := &n.queue
-	l := q.lineFor(weight, false)
-	q.mu.Lock()
-	if q.isFree(ctx, l, weight) {
-		return n.sendNow(ctx, l, weight, cmds)
-	}
-	b := newBatch(false)
-	b.sealed = true
-	for i := range cmds {
-		b.add(ctx, &cmds[i])
-	}
-	n.enqueue(l, b)
-	q.mu.Unlock()
-	if err := n.await(ctx, b, 0, len(cmds), cmds[0].Key); err != nil {
-		return slices.Repeat([]Reply{{Err: err}}, len(cmds)), err
-	}
-	return b.replies, b.err
-}
-
-func (q *queue) lineFor(weight int, mayShare bool) *line {
-	switch {
-	case weight >= bulky:
-		return &q.heavy
-	case mayShare:
-		return &q.shared
-	}
-	return &q.own
-}
-
-// isFree reports whether an exchange can leave at once, on its caller's goroutine.
-func (q *queue) isFree(ctx context.Context, l *line, weight int) bool {
-	if l.lanes >= l.minLanes || l.first != nil || !l.fits(weight) {
+// isFree reports whether a request can leave at once. It needs the lock.
+func (n *node) isFree(ctx context.Context, l *line) bool {
+	if l.lanes >= l.usualLanes || l.first != nil {
 		return false
 	}
-	// go-redis closes a connection whose read was cut short, and the next caller
-	// then pays for a handshake. From a batch, the exchange ends without the caller.
+	// go-redis closes a connection whose read was cut short, and the next caller then pays
+	// for a handshake. On another goroutine, the exchange ends without the caller.
 	deadline, ok := ctx.Deadline()
-	return !ok || time.Until(deadline) > 2*q.roundTrip
+	return !ok || time.Until(deadline) > 2*n.roundTrip
 }
 
-// sendNow takes a lane, releases the queue's lock, and sends cmds.
-func (n *node) sendNow(ctx context.Context, l *line, weight int, cmds []Cmd) (replies []Reply, err error) {
-	l.lanes++
-	charge := l.charge(weight)
-	if l.lanes >= failuresToOpen || l == &n.queue.heavy {
-		n.watchSilence(cmds[0].Key)
+// deadlineOf is when r's time is up. For a patient user that moves on with each answer of the
+// node, until r is sent. It needs the lock.
+func (n *node) deadlineOf(r *request) time.Time {
+	if !r.deadline.IsZero() {
+		return r.deadline
 	}
-	n.queue.mu.Unlock()
+	if !r.conn.patient {
+		return r.start.Add(r.conn.timeout)
+	}
+	waited := min(max(n.breaker.lastAnswer().Sub(r.start), 0), maxQueueTime)
+	return r.start.Add(waited).Add(r.conn.timeout)
+}
 
-	start := time.Now()
-	defer func() {
-		// The caller leaves with its reply, while its lane serves those who queued behind it.
-		if b := n.next(l, ending{charge, time.Since(start), err != nil}); b != nil {
-			go n.drain(l, b, err != nil)
+// depart fixes the deadline of r, which has waited. A patient user gets its whole Timeout, unless
+// the node's last exchange failed: a frozen node must hold no call for much longer than that.
+// It needs the lock.
+func (n *node) depart(r *request, now time.Time) {
+	if r.conn.patient && !n.failing.Load() {
+		r.deadline = now.Add(r.conn.timeout)
+	} else {
+		r.deadline = n.deadlineOf(r)
+	}
+}
+
+// await returns nil once r has its replies. Otherwise it also returns r's deadline.
+func (n *node) await(r *request) (time.Time, error) {
+	r.timer.Reset(r.conn.timeout - time.Since(r.start))
+	defer r.timer.Stop()
+	for {
+		select {
+		case <-r.done:
+			return time.Time{}, nil
+		case <-r.ctx.Done():
+		case <-r.timer.C:
 		}
-	}()
-	return n.exchangeOwn(ctx, start.Add(n.conn.timeout), cmds)
-}
-
-// place puts cmd in the line's last batch, or in a new one.
-func (n *node) place(ctx context.Context, l *line, cmd *Cmd, weight int) (b *batch, index int) {
-	b = l.last
-	if b != nil && !b.sealed {
-		if i := b.join(ctx, cmd); i >= 0 {
-			return b, i
+		if len(r.done) > 0 && r.ctx.Err() == nil {
+			continue
 		}
-		if b.hasRoom(1, weight, l) {
-			return b, b.add(ctx, cmd)
+		deadline, err := n.leaveIfDue(r)
+		if err != nil {
+			return deadline, err
 		}
+		r.timer.Reset(time.Until(deadline))
 	}
-	b = newBatch(l == &n.queue.shared)
-	index = b.add(ctx, cmd)
-	n.enqueue(l, b)
-	return b, index
 }
 
-func (n *node) enqueue(l *line, b *batch) {
-	q := &n.queue
-	l.push(b)
-	forDistance := int(q.roundTrip / laneGap)
-	if l.lanes < min(max(l.minLanes, forDistance), l.maxLanes) && l.fits(l.first.weight) {
-		l.lanes++
-		go n.drain(l, nil, false)
+// leaveIfDue returns an error if r's caller is to stop waiting.
+func (n *node) leaveIfDue(r *request) (deadline time.Time, err error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	deadline, err = n.deadlineOf(r), r.ctx.Err()
+	sent := !r.deadline.IsZero()
+	switch {
+	case err != nil:
+	case time.Until(deadline) > 0:
+		return deadline, nil
+	case sent:
+		err = context.DeadlineExceeded
+	default:
+		err = errNotSent
 	}
-	n.watchStalls()
-	n.watchSilence(b.cmds[0].Key)
+	r.left = true
+	if !sent {
+		r.cmds, r.ctx = nil, nil // or its values would be held until its turn
+	}
+	return deadline, err
 }
 
-// await waits for the replies to count commands of b. The batch's deadline stands
-// in for a timer in every call.
-func (n *node) await(ctx context.Context, b *batch, first, count int, key string) error {
-	if ctx.Done() == nil {
-		<-b.done
-		return nil
+func (h *hub) newRequest(ctx context.Context, c *Conn, t terms, cmds []Cmd) *request {
+	r, _ := h.spareRequests.Get().(*request)
+	if r == nil {
+		r = &request{done: make(chan struct{}, 1), timer: time.NewTimer(maxQueueTime)}
+		r.timer.Stop()
 	}
-	select {
-	case <-b.done:
-		return nil
-	case <-ctx.Done():
+	r.terms, r.conn, r.ctx, r.cmds = t, c, ctx, append(r.cmds, cmds...)
+	for i := range cmds {
+		r.ids = append(r.ids, maphash.String(h.seed, cmds[i].Key))
 	}
-	n.queue.mu.Lock()
-	if !b.left {
-		b.dropLeft(first, count)
-	}
-	n.queue.mu.Unlock()
-	n.failed(ctx, key, ctx.Err())
-	return n.conn.explain(ctx, ctx.Err())
+	return r
 }
 
-func (q *queue) lines() [3]*line { return [3]*line{&q.shared, &q.own, &q.heavy} }
+func (h *hub) recycle(r *request) {
+	*r = request{cmds: emptied(r.cmds), ids: r.ids[:0], slots: r.slots[:0], replies: emptied(r.replies), done: r.done, timer: r.timer}
+	h.spareRequests.Put(r)
+}
+
+// emptied keeps the room of s, and lets go of what it held.
+func emptied[E any](s []E) []E {
+	clear(s)
+	return s[:0]
+}

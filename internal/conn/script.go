@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
@@ -21,6 +22,18 @@ var scriptCount atomic.Uint64
 func NewScript(parts ...string) *Script {
 	source := strings.Join(parts, "\n")
 	return &Script{source: source, sha: redis.NewScript(source).Hash(), bit: 1 << (scriptCount.Add(1) % 64)}
+}
+
+var commandScripts sync.Map // a command's name to its *Script
+
+// asScript returns a script that only runs the command. A Cluster client sends a script to
+// the master, whatever its options say of reads.
+func asScript(command string) *Script {
+	script, known := commandScripts.Load(command)
+	if !known {
+		script, _ = commandScripts.LoadOrStore(command, NewScript("return redis.call('"+strings.ToUpper(command)+"', KEYS[1], unpack(ARGV))"))
+	}
+	return script.(*Script)
 }
 
 // firstUse reports whether s is new to the node. Sending the source then saves

@@ -18,7 +18,7 @@ var (
 // fails if the client hides several servers: a SCAN through it would reach one
 // of them, and look complete.
 func (c *Conn) EachServer(ctx context.Context, fn func(*Conn) error) error {
-	switch client := unwrap(c.client).(type) {
+	switch client := unwrap(c.hub.user).(type) {
 	case *redis.Client:
 		return fn(c)
 	case *redis.ClusterClient:
@@ -47,7 +47,7 @@ func (c *Conn) eachListed(ctx context.Context, each forEach, fn func(*Conn) erro
 	var wg sync.WaitGroup
 	for i, client := range servers {
 		wg.Go(func() {
-			server, err := New(client, c.timeout)
+			server, err := NewPatient(client, c.timeout)
 			if err == nil {
 				defer server.Close()
 				err = fn(server)
@@ -83,15 +83,15 @@ func (c *Conn) ifOneServer(ctx context.Context, fn func(*Conn) error) error {
 		return errors.Join(err, ctx.Err())
 	}
 	if masters > 1 {
-		return fmt.Errorf("a %T hides the %d masters of its Cluster: use the *redis.ClusterClient itself", c.client, masters)
+		return fmt.Errorf("a %T hides the %d masters of its Cluster: use the *redis.ClusterClient itself", c.hub.user, masters)
 	}
 	return fn(c)
 }
 
 func (c *Conn) countMasters(ctx context.Context) (int, error) {
-	slots, err := c.client.ClusterSlots(ctx).Result()
+	slots, err := c.hub.user.ClusterSlots(ctx).Result()
 	if HasCode(err, "NOPERM") {
-		shards, err := c.client.ClusterShards(ctx).Result()
+		shards, err := c.hub.user.ClusterShards(ctx).Result()
 		return len(shards), err
 	}
 	masters := map[string]bool{}
@@ -104,9 +104,16 @@ func (c *Conn) countMasters(ctx context.Context) (int, error) {
 }
 
 // inTime bounds a call of the client that is no Cmd, and maps its error.
-func inTime[T any](caller context.Context, c *Conn, call func(context.Context) (T, error)) (T, error) {
+func inTime[T any](caller context.Context, c *Conn, call func(context.Context) (T, error)) (zero T, _ error) {
 	ctx, cancel := context.WithTimeout(caller, c.timeout)
 	defer cancel()
-	value, err := handOff(ctx, func() (T, error) { return call(ctx) })
-	return value, c.explain(caller, err)
+	var value T
+	err := handOff(ctx, func() (err error) {
+		value, err = call(ctx)
+		return err
+	})
+	if err != nil {
+		return zero, c.explain(caller, err)
+	}
+	return value, nil
 }

@@ -100,7 +100,7 @@ func (r *rig) answer(request string) string {
 	switch command := strings.Join(words, " "); {
 	case command == "client id":
 		return proto.Int(7)
-	case command == "client tracking on redirect 7 bcast prefix p:" && !r.refuses:
+	case strings.HasPrefix(command, "client tracking on redirect 7 bcast prefix p:") && !r.refuses:
 		return proto.Inline("OK")
 	case command == "subscribe __redis__:invalidate":
 		return proto.Array(proto.String("subscribe"), proto.String(words[1]), proto.Int(1))
@@ -293,7 +293,9 @@ func TestEachCallerGetsItsOwnValueUnlessShared(t *testing.T) {
 
 func TestATaggedValueEndsWithTheLinkOfItsTokens(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		c, err := conn.New(r.client, 0)
+		another := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", Dialer: r.dial})
+		defer another.Close()
+		c, err := conn.New(another, 0)
 		require.NoError(t, err)
 		tokens, err := local.New(c, r.Config)
 		require.NoError(t, err)
@@ -328,5 +330,54 @@ func TestATaggedValueIsHeldOnlyWithItsTokens(t *testing.T) {
 		assert.Equal(t, local.Nothing, kind())
 		r.KeepToken(r.Begin(name), name, newToken)
 		assert.Equal(t, local.Nothing, kind())
+	})
+}
+
+func (r *rig) anotherTier(prefix string) *local.Tier {
+	c, err := conn.New(r.client, 0)
+	require.NoError(r.t, err)
+	config := r.Config
+	config.Prefix = prefix
+	tier, err := local.New(c, config)
+	require.NoError(r.t, err)
+	return tier
+}
+
+func TestTiersShareALinkThatChangesWithoutAGap(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.fill("k", "sub:k")
+		covered, other := r.anotherTier("p:sub:"), r.anotherTier("q:")
+		assert.False(t, other.Begin("k").Valid(), "nothing announces its keys yet")
+		time.Sleep(100 * time.Millisecond)
+		for _, tier := range []*local.Tier{covered, other} {
+			tier.Fill(tier.Begin("k"), "k", &entry{}, 100, time.Hour)
+			require.NotNil(t, tier.Get("k"))
+		}
+		r.set(func() { assert.Equal(t, 2, r.links) })
+
+		r.send(announcement(proto.Strings("p:sub:k")))
+		assert.Nil(t, r.Get("sub:k"))
+		assert.Nil(t, covered.Get("k"))
+		covered.DropAll()
+		assert.NotNil(t, other.Get("k"))
+		other.Close()
+		time.Sleep(100 * time.Millisecond)
+		assert.NotNil(t, r.Get("k"))
+		assert.Empty(t, r.reported())
+	})
+}
+
+func TestWhatTheOldConnectionStillHasToAnnounceIsNotLost(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.fill("k", "kept")
+		var old net.Conn
+		r.set(func() { old, r.mute = r.socket, true })
+		other := r.anotherTier("q:")
+		defer other.Close()
+		time.Sleep(100 * time.Millisecond)
+		_, _ = old.Write([]byte(announcement(proto.Strings("p:k")) + proto.Strings("pong", "")))
+		synctest.Wait()
+		assert.Nil(t, r.Get("k"))
+		assert.NotNil(t, r.Get("kept"))
 	})
 }

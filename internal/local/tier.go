@@ -3,7 +3,6 @@
 package local
 
 import (
-	"errors"
 	"hash/maphash"
 	"math"
 	"strings"
@@ -13,10 +12,8 @@ import (
 	"unsafe"
 
 	"github.com/maypok86/otter/v2"
-	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -36,14 +33,11 @@ type Config struct {
 // Tier holds entries by key, without the prefix. A nil Tier holds nothing.
 type Tier struct {
 	Config
-	conn  *conn.Conn
+	watch *conn.Watch
 	items *otter.Cache[string, Entry]
-	tasks *work.Group
-	links sync.Map // *redis.Client to *link
 
 	seed    maphash.Seed
 	stripes [stripes]stripe
-	warned  sync.Once
 	losses  atomic.Uint64 // drops, and ends of epochs
 }
 
@@ -55,7 +49,7 @@ type Entry interface{ item() *Item }
 type Item struct {
 	expires time.Time
 	weight  uint32
-	epoch   *epoch
+	epoch   *conn.Epoch
 	key     [40]byte
 }
 
@@ -94,17 +88,15 @@ func New(c *conn.Conn, config Config) (*Tier, error) {
 	// The links' heartbeats do the work of otter's own goroutine, so that a tier
 	// without links has none, and nothing is left running after its client is closed.
 	items.StopAllGoroutines()
-	t := &Tier{Config: config, conn: c, items: items, tasks: work.NewGroup(), seed: maphash.MakeSeed()}
-	if c.Single() {
-		t.Begin("")
-	}
+	t := &Tier{Config: config, items: items, seed: maphash.MakeSeed()}
+	t.watch = c.Watch(conn.Listener{Prefix: config.Prefix, Changed: t.Drop, Lost: t.sweep, Tidy: items.CleanUp, Report: config.Report})
 	return t, nil
 }
 
-// Close ends the links and empties the tier.
+// Close empties the tier, and gives up its share of the links.
 func (t *Tier) Close() {
 	if t != nil {
-		t.tasks.Close()
+		t.watch.Close()
 		t.items.InvalidateAll()
 	}
 }
@@ -114,21 +106,15 @@ func (t *Tier) Get(key string) Entry {
 	if t == nil {
 		return nil
 	}
-	if e, ok := t.items.GetIfPresent(key); ok && t.watches(e.item().epoch, key) {
+	if e, ok := t.items.GetIfPresent(key); ok && t.watch.Hears(e.item().epoch, key) {
 		return e
 	}
 	return nil
 }
 
-// watches reports whether e still hears of changes to key, which a failover or a
-// change of shards may have moved.
-func (t *Tier) watches(e *epoch, key string) bool {
-	return !e.over.Load() && (t.conn.Single() || t.conn.Owner(t.Prefix+key) == e.server)
-}
-
 // Ticket is the right to fill a key with what a read finds.
 type Ticket struct {
-	epoch *epoch
+	epoch *conn.Epoch
 	drops uint64
 	start time.Time
 }
@@ -141,27 +127,7 @@ func (t *Tier) Begin(key string) Ticket {
 	if t == nil {
 		return Ticket{}
 	}
-	server := t.conn.Owner(t.Prefix + key)
-	if server == nil {
-		if t.conn.Wrapped() {
-			t.warned.Do(func() { t.Report(errWrapped) })
-		}
-		return Ticket{}
-	}
-	return Ticket{epoch: t.linkTo(server).current(), drops: t.stripe(key).drops.Load(), start: time.Now()}
-}
-
-var errWrapped = errors.New("off: it needs a *redis.Client, *redis.ClusterClient or *redis.Ring, not a wrapper")
-
-func (t *Tier) linkTo(server *redis.Client) *link {
-	l, ok := t.links.Load(server)
-	if !ok {
-		l, _ = t.links.LoadOrStore(server, &link{
-			server: server, prefix: t.Prefix, tasks: t.tasks, report: t.Report,
-			drop: t.Drop, sweep: t.sweep, ended: t.noteLoss, tidy: t.items.CleanUp, gone: func() { t.links.Delete(server) },
-		})
-	}
-	return l.(*link)
+	return Ticket{epoch: t.watch.Epoch(key), drops: t.stripe(key).drops.Load(), start: time.Now()}
 }
 
 // Fill keeps e, which takes size bytes, unless the key may have changed since the
@@ -173,7 +139,7 @@ func (t *Tier) Fill(ticket Ticket, key string, e Entry, size int, life time.Dura
 	s := t.stripe(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.drops.Load() == ticket.drops && t.watches(ticket.epoch, key) && time.Until(it.expires) > 0 {
+	if s.drops.Load() == ticket.drops && t.watch.Hears(ticket.epoch, key) && time.Until(it.expires) > 0 {
 		t.items.Set(it.own(key), e)
 	}
 }
@@ -198,16 +164,21 @@ func (t *Tier) DropAll() {
 	if t == nil {
 		return
 	}
-	for _, l := range t.links.Range {
-		l.(*link).restart()
+	for i := range t.stripes {
+		s := &t.stripes[i]
+		s.mu.Lock()
+		s.drops.Add(1)
+		s.mu.Unlock()
 	}
-	t.sweep()
+	t.items.InvalidateAll()
+	t.noteLoss()
 }
 
 // sweep frees the entries of ended epochs, which Get already hides.
 func (t *Tier) sweep() {
+	t.noteLoss()
 	for key, e := range t.items.All() {
-		if e.item().epoch.over.Load() {
+		if e.item().epoch.Over() {
 			t.items.Invalidate(key)
 		}
 	}

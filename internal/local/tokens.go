@@ -57,7 +57,7 @@ func (t *Tier) holdsTokens(stamp localStamp, confirmed *atomic.Uint64) bool {
 	}
 	// Among several servers a token can move without any loss.
 	now := t.losses.Load() + 1
-	if confirmed.Load() == now && t.conn.Single() {
+	if confirmed.Load() == now && t.watch.Single() {
 		return true
 	}
 	for rest := string(stamp); rest != ""; rest = rest[localPairSize:] {

@@ -7,6 +7,10 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
+// removal is the flags of a delete or an invalidation. A second run can only cause a miss, while
+// one that is left out leaves an old value.
+const removal = conn.IgnoreBreaker | conn.Repeatable
+
 // DeleteKeys deletes whole keys, and returns those that it may not have, with the first error.
 func (s *Store) DeleteKeys(ctx context.Context, keys []string) (left []string, err error) {
 	sent := s.deletes.Now()
@@ -59,7 +63,7 @@ func (s *Store) sendDeletes(ctx context.Context, keys []string) []error {
 func deleteEach(ctx context.Context, c *conn.Conn, prefix string, keys []string) []error {
 	cmds := make([]conn.Cmd, len(keys))
 	for i, key := range keys {
-		cmds[i] = conn.Cmd{Name: "del", Key: prefix + key, Flags: conn.IgnoreBreaker}
+		cmds[i] = conn.Cmd{Name: "del", Key: prefix + key, Flags: removal}
 	}
 	failures := make([]error, len(keys))
 	for i, reply := range c.DoMany(ctx, cmds) {
@@ -70,6 +74,6 @@ func deleteEach(ctx context.Context, c *conn.Conn, prefix string, keys []string)
 
 // DeleteFields deletes fields of one hash.
 func (s *Store) DeleteFields(ctx context.Context, key string, fields []string) error {
-	cmd := conn.Cmd{Script: deleteScript, Key: s.Prefix + key, Args: s.withFields(fields, string(s.Layout)), Flags: conn.IgnoreBreaker}
+	cmd := conn.Cmd{Script: deleteScript, Key: s.Prefix + key, Args: s.withFields(fields, string(s.Layout)), Flags: removal}
 	return s.result(s.conn.Do(ctx, cmd)).Err
 }

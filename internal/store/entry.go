@@ -50,7 +50,7 @@ type Entry struct {
 	Payload    string
 	Token      string // of the load that holds the lease
 	Stamp      entry.Stamp
-	Life       time.Duration // known to a read ForKeeping or later in the list; minus its age if Stale
+	Life       time.Duration // known to a read with ForKeeping or a later Detail; minus its age if Stale
 }
 
 // Leased reports whether a load is running under e.Token.

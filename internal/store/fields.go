@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -12,7 +11,7 @@ import (
 
 func (s *Store) readField(ctx context.Context, ref Ref) Reading {
 	field := s.FieldPrefix + ref.Field
-	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Field: field, Flags: conn.ReadOnly, Returns: conn.FieldValue}
+	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Flags: conn.ReadOnly | conn.Fetches}
 	if s.readLayout() != entry.HashFallback {
 		if s.support.Load() != 1 {
 			// This read also finds out what the server can do.
@@ -54,7 +53,7 @@ func (s *Store) readLayout() entry.Layout {
 
 // ReadFields returns an entry for each field of one hash.
 func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
-	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), measureScript, len(fields))
+	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), len(fields))
 	entries := make([]Entry, len(raws))
 	for i, raw := range raws {
 		entries[i] = s.field(raw, now)
@@ -65,7 +64,7 @@ func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]
 // ReadAll returns the fields of one hash that have the FieldPrefix and hold a value,
 // decodable or not, and their entries.
 func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, entries []Entry, err error) {
-	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, nil, 0)
+	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
 	fields, entries = make([]string, 0, len(pairs)/2), make([]Entry, 0, len(pairs)/2)
 	for i := 0; i+1 < len(pairs); i += 2 {
 		name, _ := pairs[i].(string)
@@ -84,9 +83,8 @@ func (s *Store) withFields(fields []string, args ...any) []any {
 	return args
 }
 
-func (s *Store) fetch(ctx context.Context, key string, args []any, measure *conn.Script, atLeast int) (now int64, rest []any, err error) {
-	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly, Returns: conn.HashValues, Measure: measure}
-	cmd.Field = fmt.Sprint(args[1:]...) // each choice of fields has a size of its own
+func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
+	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly | conn.Fetches}
 	reply := s.conn.Do(ctx, cmd)
 	if reply.Err != nil {
 		return 0, nil, failed(reply.Err).Err

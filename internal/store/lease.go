@@ -39,7 +39,8 @@ type Terms struct {
 	IfLive bool
 }
 
-// Acquire returns Done for each lease that it took, and else the entry that is there.
+// Acquire returns Done for each lease that it took, and else the entry that is there. It sends
+// nothing twice: a second run could land after a delete, and bring the lease back.
 func (s *Store) Acquire(ctx context.Context, terms Terms, requests []LeaseRequest) []Result {
 	if s.Tags != nil {
 		return s.acquireTagged(ctx, terms, requests)
@@ -156,6 +157,7 @@ func (s *Store) Settle(ctx context.Context, settlements []Settlement) []Result {
 	return results
 }
 
+// settleUnchecked may run its commands twice, since they act only while the key holds their token.
 func (s *Store) settleUnchecked(ctx context.Context, settlements []Settlement) []Result {
 	for i := range settlements {
 		// The load may have read the source before the change that the delete is about.
@@ -169,7 +171,7 @@ func (s *Store) settleUnchecked(ctx context.Context, settlements []Settlement) [
 }
 
 func (s *Store) fastSettleCmd(st *Settlement) (cmd conn.Cmd, ok bool) {
-	cmd = conn.Cmd{Script: ifHoldsScript, Key: s.Prefix + st.Key}
+	cmd = conn.Cmd{Script: ifHoldsScript, Key: s.Prefix + st.Key, Flags: conn.Repeatable}
 	switch {
 	case !st.Vacant:
 		return cmd, false
@@ -192,5 +194,5 @@ func (s *Store) settleCmd(st *Settlement) conn.Cmd {
 	case StoreNotFound:
 		raw, _ = s.encode(entry.NotFound, &st.Item, st.Life)
 	}
-	return s.call(s.scripts.settle, st.Ref, st.IfLive, 0, st.Token, actionNames[st.Action], entry.Millis(st.Life), raw)
+	return s.call(s.scripts.settle, st.Ref, st.IfLive, conn.Repeatable, st.Token, actionNames[st.Action], entry.Millis(st.Life), raw)
 }

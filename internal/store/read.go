@@ -8,20 +8,18 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// Detail says how much a read must find out.
+// Detail says how much a read must find out. The zero value, Loose, is the least.
 type Detail uint8
 
-// The details of a read.
+// The details of a read. Those before WithLife can be combined.
 const (
-	Loose      Detail = iota // a key of another type may pass for Absent
-	Exact                    // it may not
-	ForKeeping               // and Entry.Life is set, for a value that is probably fresh
-	WithLife                 // the same, for one that is probably being refreshed
-	Brief                    // WithLife, without the payload
-	Polling                  // Brief while a refresh runs, and else WithLife
+	Loose      Detail = 0               // a key of another type may pass for Absent
+	Exact      Detail = 1 << (iota - 1) // it may not
+	ForKeeping                          // Entry.Life is set, for a value that is probably fresh
+	WithLife                            // both, for one that is probably being refreshed
+	Brief                               // WithLife, without the payload
+	Polling                             // Brief while a refresh runs, and else WithLife
 )
-
-var readModes = [...]any{Loose: "whole", Exact: "whole", ForKeeping: "whole", WithLife: "whole", Brief: "brief", Polling: "poll"}
 
 // Read returns one entry. hints are tags that it probably has, which saves a round trip.
 func (s *Store) Read(ctx context.Context, ref Ref, detail Detail, hints ...entry.Tag) Reading {
@@ -31,7 +29,7 @@ func (s *Store) Read(ctx context.Context, ref Ref, detail Detail, hints ...entry
 	return s.readOneUnchecked(ctx, ref, detail)
 }
 
-// ReadMany is Read for each ref. It may treat Exact as Loose.
+// ReadMany is Read for each ref.
 func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail Detail, hints ...entry.Tag) []Reading {
 	if s.Tags != nil {
 		return s.readTagged(ctx, refs, detail, hints)
@@ -50,12 +48,7 @@ func (s *Store) readOneUnchecked(ctx context.Context, ref Ref, detail Detail) Re
 		return s.result(s.conn.Do(ctx, s.readCmd(ref, detail))).Reading
 	}
 	get := s.getCmd(ref, detail)
-	reply := s.conn.Do(ctx, get)
-	if detail >= Exact && reply.Merged && reply.Val == nil && reply.Err == nil && reply.TTL != conn.NoKey {
-		get.Flags, get.Returns = get.Flags&^conn.Merge, conn.Little // it was absent a moment ago
-		reply = s.conn.Do(ctx, get)
-	}
-	if found, ok := s.plain(&get, reply); ok {
+	if found, ok := s.plain(&get, s.conn.Do(ctx, get)); ok {
 		return found
 	}
 	return s.readOneUnchecked(ctx, ref, WithLife)
@@ -105,7 +98,7 @@ func (s *Store) getMany(ctx context.Context, refs []Ref, detail Detail, indexes 
 
 // Live reports whether the hash holds an unexpired value.
 func (s *Store) Live(ctx context.Context, ref Ref) (bool, error) {
-	result := s.result(s.conn.Do(ctx, s.call(s.scripts.read, ref, true, 0, readModes[Brief])))
+	result := s.result(s.conn.Do(ctx, s.call(s.scripts.read, ref, true, conn.Repeatable, "brief")))
 	return result.Outcome == Done, result.Err
 }
 
@@ -122,19 +115,24 @@ func (s *Store) needsScript(detail Detail) bool {
 }
 
 func (s *Store) getCmd(ref Ref, detail Detail) conn.Cmd {
-	flags := conn.Merge | conn.ReadOnly
-	if detail == ForKeeping || s.Window > 0 {
+	flags := conn.Merge | conn.ReadOnly | conn.Fetches
+	if detail&Exact != 0 {
+		flags |= conn.ExactMiss
+	}
+	if detail&ForKeeping != 0 || s.Window > 0 {
 		flags |= conn.WithTTL
 	}
-	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: flags, Returns: conn.KeyValue}
+	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: flags}
 }
 
 func (s *Store) readCmd(ref Ref, detail Detail) conn.Cmd {
-	cmd := s.call(s.scripts.read, ref, false, conn.ReadOnly, readModes[detail])
-	if detail == Brief {
-		return cmd
+	switch detail {
+	case Brief:
+		return s.call(s.scripts.read, ref, false, conn.ReadOnly, "brief")
+	case Polling:
+		return s.call(s.scripts.read, ref, false, conn.ReadOnly|conn.Fetches, "poll")
 	}
-	return s.returningValue(cmd)
+	return s.call(s.scripts.read, ref, false, conn.ReadOnly|conn.Fetches, "whole")
 }
 
 // plain reads the reply to a GET or an HGET. It reports false for an entry that
@@ -148,9 +146,6 @@ func (s *Store) plain(cmd *conn.Cmd, reply conn.Reply) (Reading, bool) {
 		return Reading{}, true
 	case string:
 		e := entry.Parse(raw)
-		if e.Kind == entry.Lease {
-			s.conn.Forget(*cmd)
-		}
 		found := Reading{Entry: s.classify(&e)}
 		if cmd.Flags&conn.WithTTL == 0 {
 			return found, e.Window == 0 && e.Deadline == 0

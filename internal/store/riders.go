@@ -23,7 +23,7 @@ func (s *Store) send(ctx context.Context, cmds []conn.Cmd, r *riders) []conn.Rep
 		r.last = false
 		return s.conn.DoMany(ctx, cmds)
 	}
-	replies, inOrder := s.conn.DoFew(ctx, slices.Concat(cmds, r.cmds))
+	replies, inOrder := s.conn.DoInOrder(ctx, slices.Concat(cmds, r.cmds))
 	r.replies, r.last = replies[len(cmds):], inOrder
 	return replies[:len(cmds)]
 }

@@ -26,7 +26,6 @@ var (
 	deleteScript  = lua.Script(fieldParts, "delete")
 	ifHoldsScript = lua.Script(nil, "ifholds")
 	hgetScript    = lua.Script(nil, "hget")
-	measureScript = lua.Script(nil, "measure")
 	fetchScript   = lua.Script([]string{"clock", "native"}, "fetch")
 
 	// These are fieldScripts.expire and write, with a short cut for their usual case.

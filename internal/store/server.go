@@ -18,7 +18,7 @@ func (s *Store) Clear(ctx context.Context) error {
 	return s.conn.EachServer(ctx, func(server *conn.Conn) error {
 		for cursor := "0"; ; {
 			reply := server.Do(ctx, conn.Cmd{
-				Name: "scan", Args: []any{cursor, "match", pattern, "count", 1000}, Flags: conn.Keyless | conn.IgnoreBreaker,
+				Name: "scan", Args: []any{cursor, "match", pattern, "count", 1000}, Flags: conn.Keyless | conn.IgnoreBreaker | conn.Repeatable,
 			})
 			if reply.Err != nil {
 				return reply.Err
@@ -50,7 +50,7 @@ func (s *Store) Clear(ctx context.Context) error {
 // FieldExpiry reports whether the server that holds key expires hash fields.
 // Only "unknown command" is a no: any other refusal is an error.
 func FieldExpiry(ctx context.Context, c *conn.Conn, key string) (bool, error) {
-	err := c.Do(ctx, conn.Cmd{Name: "hpttl", Key: key, Args: []any{"fields", 1, "f"}}).Err
+	err := c.Do(ctx, conn.Cmd{Name: "hpttl", Key: key, Args: []any{"fields", 1, "f"}, Flags: conn.Repeatable}).Err
 	switch {
 	case err == nil, conn.HasCode(err, "WRONGTYPE", "MOVED", "ASK"):
 		return true, nil
@@ -82,7 +82,7 @@ func (s *Store) Native(ctx context.Context) (bool, error) {
 
 // Info returns the lines of one section of INFO, by name.
 func Info(ctx context.Context, c *conn.Conn, section string) (map[string]string, error) {
-	reply := c.Do(ctx, conn.Cmd{Name: "info", Args: []any{section}, Flags: conn.Keyless})
+	reply := c.Do(ctx, conn.Cmd{Name: "info", Args: []any{section}, Flags: conn.Keyless | conn.ReadOnly})
 	text, _ := reply.Val.(string)
 	info := map[string]string{}
 	for line := range strings.Lines(text) {
@@ -96,7 +96,7 @@ func Info(ctx context.Context, c *conn.Conn, section string) (map[string]string,
 // Setting returns one value of CONFIG GET, or "" if it cannot be had.
 func Setting(ctx context.Context, c *conn.Conn, name string) string {
 	var value any
-	switch reply := c.Do(ctx, conn.Cmd{Name: "config", Args: []any{"get", name}, Flags: conn.Keyless}).Val.(type) {
+	switch reply := c.Do(ctx, conn.Cmd{Name: "config", Args: []any{"get", name}, Flags: conn.Keyless | conn.ReadOnly}).Val.(type) {
 	case map[any]any:
 		value = reply[name]
 	case []any:

@@ -93,16 +93,7 @@ func (s *Store) checking(cmd conn.Cmd, check Check) conn.Cmd {
 // call builds a call of one of the scripts that include lua/state.lua.
 func (s *Store) call(script *conn.Script, ref Ref, ifLive bool, flags conn.Flag, args ...any) conn.Cmd {
 	all := append(make([]any, 0, 4+len(args)), string(s.Layout), s.Schema, ifLive, s.FieldPrefix+ref.Field)
-	return conn.Cmd{Script: script, Key: s.Prefix + ref.Key, Args: append(all, args...), Field: s.FieldPrefix + ref.Field, Flags: flags | conn.OpensValue}
-}
-
-// returningValue marks a command whose reply can hold the entry's bytes.
-func (s *Store) returningValue(cmd conn.Cmd) conn.Cmd {
-	cmd.Returns = conn.FieldValue
-	if s.Layout == entry.Keys {
-		cmd.Returns = conn.KeyValue
-	}
-	return cmd
+	return conn.Cmd{Script: script, Key: s.Prefix + ref.Key, Args: append(all, args...), Flags: flags}
 }
 
 func (s *Store) learn(support any) {

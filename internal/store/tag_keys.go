@@ -53,8 +53,7 @@ type tagToken struct {
 
 // Tokens reads the tokens of tags.
 func (k tagKeys) Tokens(ctx context.Context, tags []entry.Tag) []tagToken {
-	replies, _ := k.Conn.DoFew(ctx, k.gets(tags))
-	return tokensOf(replies)
+	return tokensOf(k.Conn.DoMany(ctx, k.gets(tags)))
 }
 
 func (k tagKeys) gets(tags []entry.Tag) []conn.Cmd {
@@ -94,10 +93,10 @@ func (k tagKeys) Cover(ctx context.Context, covers []tagCover, forWrite bool) []
 	cmds := make([]conn.Cmd, len(covers))
 	for i, cover := range covers {
 		var token string
-		var flags conn.Flag
+		flags := conn.Repeatable
 		if cover.Make {
 			// Resent after an invalidation, it would bring back a token that entries already have.
-			token, flags = rand.Text()[:entry.TokenSize], conn.NoResend
+			token, flags = rand.Text()[:entry.TokenSize], 0
 		}
 		if forWrite {
 			flags |= conn.IgnoreBreaker
@@ -109,8 +108,7 @@ func (k tagKeys) Cover(ctx context.Context, covers []tagCover, forWrite bool) []
 		}
 		cmds[i] = conn.Cmd{Script: tokenScript, Key: k.keyOf(cover.Tag), Args: []any{token, needed, ttl}, Flags: flags}
 	}
-	replies, _ := k.Conn.DoFew(ctx, cmds)
-	return tokensOf(replies)
+	return tokensOf(k.Conn.DoMany(ctx, cmds))
 }
 
 // Mark is where the log stood before a load.
@@ -124,7 +122,7 @@ const maxEpoch = 1e14 - 1
 
 func (k tagKeys) markCmd(life time.Duration) conn.Cmd {
 	// Resent after the log was deleted, it would bring back the epoch without the invalidations.
-	return conn.Cmd{Script: markScript, Key: k.logKey(), Args: []any{1 + mathrand.Int64N(maxEpoch), entry.Millis(life)}, Flags: conn.NoResend}
+	return conn.Cmd{Script: markScript, Key: k.logKey(), Args: []any{1 + mathrand.Int64N(maxEpoch), entry.Millis(life)}}
 }
 
 func markOf(reply conn.Reply) *Mark {
@@ -143,7 +141,7 @@ func (k tagKeys) InvalidatedSince(ctx context.Context, mark *Mark, tags []entry.
 	parts := slices.Collect(slices.Chunk(tags, tagsPerScript))
 	cmds := make([]conn.Cmd, len(parts))
 	for i, part := range parts {
-		cmds[i] = conn.Cmd{Script: sinceScript, Key: k.logKey(), Args: appendTags([]any{mark.epoch, mark.count}, part)}
+		cmds[i] = conn.Cmd{Script: sinceScript, Key: k.logKey(), Args: appendTags([]any{mark.epoch, mark.count}, part), Flags: conn.ReadOnly}
 	}
 	invalidated := map[entry.Tag]bool{}
 	for i, reply := range k.Conn.DoMany(ctx, cmds) {
@@ -162,7 +160,7 @@ func (k tagKeys) InvalidatedSince(ctx context.Context, mark *Mark, tags []entry.
 func (k tagKeys) Record(ctx context.Context, tags []entry.Tag) []error {
 	var cmds []conn.Cmd
 	for part := range slices.Chunk(tags, tagsPerScript) {
-		cmds = append(cmds, conn.Cmd{Script: recordScript, Key: k.logKey(), Args: appendTags(nil, part), Flags: conn.IgnoreBreaker})
+		cmds = append(cmds, conn.Cmd{Script: recordScript, Key: k.logKey(), Args: appendTags(nil, part), Flags: removal})
 	}
 	replies := k.Conn.DoMany(ctx, cmds)
 	failures := make([]error, len(tags))

@@ -104,12 +104,8 @@ func (s *Store) appendSetArgs(args []any, item *Item) []any {
 }
 
 func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
-	flags := conn.IgnoreBreaker
-	if w.If == IfAbsent || w.If == IfDigest {
-		flags |= conn.NoResend
-	}
 	life := items[0].Life
-	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, flags, conditionNames[w.If], w.Digest, entry.Millis(life), w.KeepLife)
+	cmd := s.call(s.scripts.write, items[0].Ref, w.IfLive, conn.IgnoreBreaker, conditionNames[w.If], w.Digest, entry.Millis(life), w.KeepLife)
 	cmd = s.checking(cmd, items[0].Check)
 	if s.Layout != entry.Keys && len(items) == 1 && w.If == Always && !w.KeepLife && life != entry.Forever {
 		cmd.Script = quickSetScript
@@ -133,7 +129,7 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Result 
 	if err := s.deletes.Flush(ctx, ref.Key); err != nil {
 		return Result{Reading: failed(err)}
 	}
-	result := s.run(ctx, ref, s.returningValue(s.call(s.scripts.read, ref, ifLive, conn.IgnoreBreaker, "revoke")))
+	result := s.run(ctx, ref, s.call(s.scripts.read, ref, ifLive, removal|conn.Fetches, "revoke"))
 	if s.Tags == nil || result.Kind != Value {
 		return result
 	}
@@ -148,7 +144,7 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Result 
 
 // Take returns a value and deletes it.
 func (s *Store) Take(ctx context.Context, ref Ref) Result {
-	return s.change(ctx, ref, 0, s.returningValue(s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.NoResend)))
+	return s.change(ctx, ref, 0, s.call(s.scripts.take, ref, false, conn.IgnoreBreaker|conn.Fetches))
 }
 
 // Expire gives a value a new life, and revokes a lease.
@@ -163,11 +159,11 @@ func (s *Store) Persist(ctx context.Context, ref Ref) Result {
 
 // ReadAndExpire returns a value and gives it a new life.
 func (s *Store) ReadAndExpire(ctx context.Context, ref Ref, life time.Duration) Result {
-	cmd := s.expireCmd(ref, life, "read", 0)
+	cmd := s.expireCmd(ref, life, "read", conn.Fetches)
 	if s.Layout != entry.Keys && life != entry.Forever {
 		cmd.Script, cmd.Args[0] = quickGetExScript, string(s.readLayout())
 	}
-	return s.change(ctx, ref, life, s.returningValue(cmd))
+	return s.change(ctx, ref, life, cmd)
 }
 
 func (s *Store) expireCmd(ref Ref, life time.Duration, mode string, flags conn.Flag) conn.Cmd {

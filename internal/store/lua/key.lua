@@ -5,9 +5,9 @@ local support = 0
 
 -- With replacing set, a key of another type reads as someone else's entry.
 local function get(_, replacing)
-  local raw = (replacing and redis.pcall or redis.call)('GET', KEYS[1])
+  local raw = redis.pcall('GET', KEYS[1])
   if type(raw) ~= 'table' then return raw and parse(raw) end
-  if not string.find(raw.err, 'WRONGTYPE', 1, true) then error(raw.err, 0) end
+  if not replacing or not string.find(raw.err, 'WRONGTYPE', 1, true) then error(raw.err, 0) end
   return {raw = '', kind = '?', at = 1}
 end
 

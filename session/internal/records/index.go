@@ -12,7 +12,7 @@ import (
 // place. It reports whether a successor is left, which is not that user's.
 func (s *Store) End(ctx context.Context, ref Ref) (successorLeft bool, err error) {
 	for {
-		reply, err := s.do(ctx, s.call(endScript, Proof{Ref: ref}, conn.IgnoreBreaker))
+		reply, err := s.do(ctx, s.call(endScript, Proof{Ref: ref}, final))
 		if err != nil || reply.status() != Replaced {
 			return false, err
 		}
@@ -37,20 +37,20 @@ func (s *Store) EndAll(ctx context.Context, bucket string, exceptIDs []string) (
 // Purge deletes the hashes of sessions that have left the index. It only frees
 // memory sooner: those sessions have ended already.
 func (s *Store) Purge(ctx context.Context, bucket string, ids []string) error {
-	_, err := s.onEachHash(ctx, "del", bucket, ids)
+	_, err := s.onEachHash(ctx, "del", final, bucket, ids)
 	return err
 }
 
 // List returns a user's live sessions without their values, most recently used first.
 func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
-	index, err := s.do(ctx, conn.Cmd{Name: "zrevrange", Key: s.indexKey(bucket), Args: []any{0, -1}})
+	index, err := s.do(ctx, conn.Cmd{Name: "zrevrange", Key: s.indexKey(bucket), Args: []any{0, -1}, Flags: conn.ReadOnly})
 	if err != nil {
 		return nil, err
 	}
 	ids := index.texts()
 	cmds := make([]conn.Cmd, len(ids))
 	for i, id := range ids {
-		cmds[i] = s.call(describeScript, Proof{Ref: Ref{Bucket: bucket, ID: id}}, 0)
+		cmds[i] = s.call(describeScript, Proof{Ref: Ref{Bucket: bucket, ID: id}}, conn.ReadOnly)
 	}
 	var live []Snapshot
 	for i, raw := range s.Conn.DoMany(ctx, cmds) {
@@ -71,7 +71,7 @@ func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
 
 // withoutHash returns those of ids whose hash has expired or was evicted.
 func (s *Store) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
-	counts, err := s.onEachHash(ctx, "exists", bucket, ids)
+	counts, err := s.onEachHash(ctx, "exists", conn.IgnoreBreaker|conn.ReadOnly, bucket, ids)
 	var dead []string
 	for i, count := range counts {
 		if count == 0 {
@@ -82,10 +82,10 @@ func (s *Store) withoutHash(ctx context.Context, bucket string, ids []string) ([
 }
 
 // onEachHash runs a command that answers with a number on the hash of each session.
-func (s *Store) onEachHash(ctx context.Context, command, bucket string, ids []string) ([]int64, error) {
+func (s *Store) onEachHash(ctx context.Context, command string, flags conn.Flag, bucket string, ids []string) ([]int64, error) {
 	cmds := make([]conn.Cmd, len(ids))
 	for i, id := range ids {
-		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(Ref{Bucket: bucket, ID: id}), Flags: conn.IgnoreBreaker}
+		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(Ref{Bucket: bucket, ID: id}), Flags: flags}
 	}
 	numbers := make([]int64, len(ids))
 	for i, reply := range s.Conn.DoMany(ctx, cmds) {

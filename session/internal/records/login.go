@@ -28,8 +28,7 @@ func (f *Freeze) SameUser() bool { return f.old.Bucket == f.Successor.Bucket }
 // Freeze stops all writes to a session, and proposes successor for it.
 func (s *Store) Freeze(ctx context.Context, old Proof, successor Ref) (*Freeze, error) {
 	sameUser := old.Bucket == successor.Bucket
-	cmd := s.call(freezeScript, old, conn.IgnoreBreaker|conn.NoResend, successor.Bucket, successor.ID, sameUser)
-	cmd.Returns = conn.HashValues
+	cmd := s.call(freezeScript, old, conn.IgnoreBreaker|conn.Fetches, successor.Bucket, successor.ID, sameUser)
 	reply, err := s.do(ctx, cmd)
 	if err != nil {
 		return nil, err
@@ -82,7 +81,7 @@ func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
 			ownPredecessor = freeze.old.ID
 		}
 	}
-	cmd := s.call(startScript, proof, conn.IgnoreBreaker|conn.NoResend,
+	cmd := s.call(startScript, proof, conn.IgnoreBreaker,
 		kind, asEntry(start.User), asEntry(start.Device), entry.Millis(start.Idle), entry.Millis(start.Lifetime), start.Remember,
 		s.MaxPerUser, dead, ownPredecessor, freeze.thaw, freeze.readAt)
 	cmd.Args = append(cmd.Args, freeze.values...)
@@ -92,7 +91,7 @@ func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
 	cmd.MoreKeys = append(cmd.MoreKeys, cmd.Key+":started")
 	// Any other start gives back about the values that it was sent, which its weight counts already.
 	if freeze.Status == Sealed {
-		cmd.Returns = conn.HashValues
+		cmd.Flags |= conn.Fetches
 	}
 	return cmd
 }
@@ -100,11 +99,11 @@ func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
 // Seal makes a freeze final. It reports false if the freeze has lapsed, or the
 // old session has ended.
 func (s *Store) Seal(ctx context.Context, freeze *Freeze) (bool, error) {
-	reply, err := s.do(ctx, s.call(sealScript, Proof{Ref: freeze.old}, conn.IgnoreBreaker, freeze.Successor.ID))
+	reply, err := s.do(ctx, s.call(sealScript, Proof{Ref: freeze.old}, final, freeze.Successor.ID))
 	return reply.status() == Sealed, err
 }
 
 // Withdraw undoes a Start whose token was never handed out.
 func (s *Store) Withdraw(ctx context.Context, proof Proof) error {
-	return s.Conn.Do(ctx, s.call(withdrawScript, proof, conn.IgnoreBreaker)).Err
+	return s.Conn.Do(ctx, s.call(withdrawScript, proof, final)).Err
 }

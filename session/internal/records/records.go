@@ -34,6 +34,9 @@ var (
 	revokeScript   = lua.Script(nil, "revoke")
 )
 
+// final is the flags of a step that ends one session or secret for good, so that a second run undoes nobody's write.
+const final = conn.IgnoreBreaker | conn.Repeatable
+
 // valuePrefix begins the hash field of each value, and none of the session's own.
 const valuePrefix = "f:"
 
@@ -103,17 +106,17 @@ const (
 
 // Load checks tokens, and renews and reads the sessions that they open.
 func (s *Store) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapshot, error) {
-	var flags conn.Flag
+	flags := conn.Repeatable // a second run only renews the session again
 	if why != ToRead {
-		flags = conn.IgnoreBreaker
+		flags |= conn.IgnoreBreaker
 	}
 	fetch := why != ToEnd
+	if fetch {
+		flags |= conn.Fetches
+	}
 	cmds := make([]conn.Cmd, len(proofs))
 	for i, proof := range proofs {
 		cmds[i] = s.call(loadScript, proof, flags, fetch)
-		if fetch {
-			cmds[i].Returns = conn.HashValues
-		}
 	}
 	snapshots := make([]Snapshot, len(proofs))
 	for i, raw := range s.Conn.DoMany(ctx, cmds) {
@@ -128,7 +131,7 @@ func (s *Store) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapsh
 
 // Rotate makes digest the session's only secret, and returns what is left of its Lifetime.
 func (s *Store) Rotate(ctx context.Context, proof Proof, digest string) (Status, time.Duration, error) {
-	reply, err := s.do(ctx, s.call(rotateScript, proof, conn.IgnoreBreaker|conn.NoResend, digest))
+	reply, err := s.do(ctx, s.call(rotateScript, proof, conn.IgnoreBreaker, digest))
 	return reply.status(), entry.Duration(reply.number(1)), err
 }
 

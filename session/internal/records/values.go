@@ -41,25 +41,19 @@ func IfHolds(payload string) Condition {
 
 // Write stores a value, and returns Live if it did.
 func (s *Store) Write(ctx context.Context, proof Proof, value Value, condition Condition) (Status, error) {
-	flags := conn.IgnoreBreaker | conn.OpensValue
-	if condition != Always {
-		flags |= conn.NoResend
-	}
 	args := append(value.args(), string(condition), s.MaxWeight)
-	cmd := s.call(writeScript, proof, flags, args...)
-	cmd.Field = valuePrefix + value.Name
-	reply, err := s.do(ctx, cmd)
+	reply, err := s.do(ctx, s.call(writeScript, proof, conn.IgnoreBreaker, args...))
 	return reply.status(), err
 }
 
 // Read returns one value.
 func (s *Store) Read(ctx context.Context, proof Proof, name string) (Found, error) {
-	return s.read(ctx, proof, name, "read", conn.IgnoreBreaker)
+	return s.read(ctx, proof, name, "read", conn.IgnoreBreaker|conn.ReadOnly)
 }
 
 // Take returns one value and deletes it.
 func (s *Store) Take(ctx context.Context, proof Proof, name string) (Found, error) {
-	return s.read(ctx, proof, name, "take", conn.IgnoreBreaker|conn.NoResend)
+	return s.read(ctx, proof, name, "take", conn.IgnoreBreaker)
 }
 
 // Delete deletes one value.
@@ -69,10 +63,7 @@ func (s *Store) Delete(ctx context.Context, proof Proof, name string) (Status, e
 }
 
 func (s *Store) read(ctx context.Context, proof Proof, name, action string, flags conn.Flag) (Found, error) {
-	field := valuePrefix + name
-	cmd := s.call(readScript, proof, flags, field, action)
-	cmd.Field, cmd.Returns = field, conn.FieldValue
-	reply, err := s.do(ctx, cmd)
+	reply, err := s.do(ctx, s.call(readScript, proof, flags|conn.Fetches, valuePrefix+name, action))
 	found := Found{Status: reply.status()}
 	if len(reply) > 1 {
 		found.Entry, found.Present = parseValue(reply.text(1))

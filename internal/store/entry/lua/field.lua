@@ -1,5 +1,8 @@
 -- Entries as hash fields, with the functions of key.lua.
 -- It needs clock.lua, native.lua and frame.lua before it.
+--
+-- No script goes on after deleting a hash's last field. While a Cluster slot migrates, touching
+-- a key that is not there would stop it halfway.
 
 local CHUNK = 500 -- fields in a command: unpack is unsafe past 1,000 values
 
@@ -52,17 +55,19 @@ end
 -- deleted, so that the next call need not walk past them again. That waits for the
 -- end of the walk, because miniredis's cursor is a position, which a delete would shift.
 local function live()
-  local expired = {}
+  local expired, any_stays = {}, false
   local found = walk(function(names, raws)
     for i, raw in ipairs(raws) do
       local e = parse(raw)
       if e.d and e.d <= now() then
         expired[#expired + 1] = names[i]
-      elseif e.kind ~= 'l' and e.kind ~= 'n' then
-        return true
+      else
+        any_stays = true
+        if e.kind ~= 'l' and e.kind ~= 'n' then return true end
       end
     end
   end)
+  if not any_stays then expired[#expired] = nil end -- the hash's last field
   chunks(expired, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
   return found
 end
@@ -90,11 +95,16 @@ local function any_forever(names)
   return chunks(names, function(some) return longest(some) == FOREVER end)
 end
 
--- Gives the key a TTL again if it has just lost its last NoExpiry field.
-local function restore_key_ttl()
-  local most, needed = 0, fallback()
+-- Gives the key a TTL again if it has no NoExpiry field, but for those in the set leaving.
+local function restore_key_ttl(leaving)
+  local most, needed = 1, fallback()
   local forever = walk(function(names)
-    local ms, unaided = longest(names)
+    local staying = {}
+    for _, name in ipairs(names) do
+      if not leaving[name] then staying[#staying + 1] = name end
+    end
+    if #staying == 0 then return false end
+    local ms, unaided = longest(staying)
     most, needed = math.max(most, ms), needed or unaided
     return ms == FOREVER
   end)
@@ -167,7 +177,7 @@ local function put(items)
   if most == FOREVER then
     if key_ttl >= 0 then redis.call('PERSIST', KEYS[1]) end
   elseif lost_forever then
-    restore_key_ttl()
+    restore_key_ttl({})
   elseif key_ttl == -2 and framed or key_ttl >= 0 and key_ttl < most then
     redis.call('PEXPIRE', KEYS[1], int(most))
   end
@@ -175,7 +185,10 @@ local function put(items)
 end
 
 local function drop(names)
-  local lost_forever = redis.call('PTTL', KEYS[1]) == -1 and any_forever(names)
+  if redis.call('PTTL', KEYS[1]) == -1 and any_forever(names) then
+    local leaving = {}
+    for _, name in ipairs(names) do leaving[name] = true end
+    restore_key_ttl(leaving)
+  end
   chunks(names, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
-  if lost_forever then restore_key_ttl() end
 end

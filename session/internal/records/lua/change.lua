@@ -18,12 +18,17 @@ local function delete_session()
   redis.call('ZREM', KEYS[2], id)
 end
 
--- Leaves of a claimed session only what tells its tokens that they were replaced.
--- It deletes first, and so works on a full server.
+local KEPT_WHEN_RETIRED = {record = true, secrets = true, rotated = true, successor = true}
+
+-- Leaves of a claimed session only what tells its tokens that they were replaced. The hash is
+-- not deleted and made anew, which would stop the script halfway while its Cluster slot migrates.
 local function retire(record, stage)
   local ttl = record.stage == 'frozen' and GRACE or math.max(redis.call('PTTL', KEYS[1]), 1)
-  delete_session()
-  redis.call('HSET', KEYS[1], 'record', record.text, 'secrets', record.secrets,
-    'rotated', record.rotated, 'successor', successor_text(record, stage))
+  -- A full server lets a script go on writing if its first write needs no memory.
+  redis.call('ZREM', KEYS[2], id)
+  for _, name in ipairs(redis.call('HKEYS', KEYS[1])) do
+    if not KEPT_WHEN_RETIRED[name] then redis.call('HDEL', KEYS[1], name) end
+  end
+  redis.call('HSET', KEYS[1], 'successor', successor_text(record, stage))
   redis.call('PEXPIRE', KEYS[1], int(ttl))
 end
