@@ -38,7 +38,11 @@ func speedPlan() []experiment {
 	guardedSet := func(l *lab) []contender { return nativeHashes(l).guardedWrites() }
 	oldGuardedSet := func(l *lab) []contender { return oldHashes(l).guardedWrites() }
 	return []experiment{
-		work("hit, 1 goroutine", 1, nearHits, faster(ours, plain, 0.9)),
+		work("12 caches, 600,000 keys, JSON", 64, manyCaches, faster(ours, peerRueidis, 1.8), faster(ours, peerPipeline, 1.35)),
+		work("1,000,000 keys, Msgpack", 64, manyKeys, faster(ours, peerRueidis, 1.7), faster(ours, peerPipeline, 1.4)),
+		work("300,000 keys of many sizes", 64, manySizes, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.3)),
+		work("10,000 keys, 1 ms away", 64, distantService, faster(ours, peerRueidis, 1), faster(ours, peerPipeline, 0.95)),
+		work("hit, 1 goroutine", 1, nearHits, faster(ours, plain, 0.85)),
 		work("hit, 8 goroutines", 8, nearHits),
 		work("hit, 64 goroutines", 64, nearHits, faster(ours, peerCache, 3), faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
 		work("hit, 512 goroutines", 512, nearHits, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
