@@ -16,7 +16,7 @@ import (
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // every outage that a test provokes would be logged
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(redistest.Sharing{M: m})
 }
 
 const day = 24 * time.Hour

@@ -20,7 +20,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { goleak.VerifyTestMain(redistest.Sharing{M: m}) }
 
 const (
 	cookieName = "__Host-session"

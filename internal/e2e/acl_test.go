@@ -20,6 +20,7 @@ func grant(s *redistest.Server, more ...any) {
 }
 
 func TestDocumentedACLRightsAreEnough(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		grant(p.Server)
 		var told reports
@@ -39,6 +40,7 @@ func TestDocumentedACLRightsAreEnough(t *testing.T) {
 }
 
 func TestAGetExThatMayNotRaiseTheKeysTTLChangesNothing(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	if !s.FieldExpiry() {
 		t.Skip("needs a server with field expiry")
@@ -53,6 +55,7 @@ func TestAGetExThatMayNotRaiseTheKeysTTLChangesNothing(t *testing.T) {
 }
 
 func TestDocumentedACLRightsOfTheLocalTier(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		grant(s, "+client|id", "+client|tracking", "+subscribe", "+ping", "&__redis__:invalidate")
 		c := newTyped[int](t, s.ClientWith(app), withLocal(opts{}))
@@ -64,6 +67,7 @@ func TestDocumentedACLRightsOfTheLocalTier(t *testing.T) {
 }
 
 func TestDocumentedACLRightsOfACluster(t *testing.T) {
+	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	for _, node := range cluster.Nodes {
 		grant(node, "+cluster|slots", "+command", "+asking")

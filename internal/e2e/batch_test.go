@@ -46,6 +46,7 @@ func holdBatch(ctx context.Context, c *typedcache.Typed[string], keys ...string)
 }
 
 func TestGetManyAndSetMany(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var told reports
 		c := newTyped[string](t, s.Client(), opts{OnError: told.add, Jitter: 0.5, MaxValueSize: 10})
@@ -77,6 +78,7 @@ func TestGetManyAndSetMany(t *testing.T) {
 }
 
 func TestBatchLoadsWhatIsMissing(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[string](t, s.Client(), opts{NotFoundTTL: time.Minute})
 		require.NoError(t, c.Set(ctx, "warm", "warm"))
@@ -92,6 +94,7 @@ func TestBatchLoadsWhatIsMissing(t *testing.T) {
 }
 
 func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		caches := []*typedcache.Typed[string]{newTyped[string](t, s.Client(), opts{}), newTyped[string](t, s.Client(), opts{})}
 		var mu sync.Mutex
@@ -120,6 +123,7 @@ func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {
 }
 
 func TestBatchLoadsItsOwnKeysBeforeItWaits(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, other := newTyped[string](t, s.Client(), opts{}), newTyped[string](t, s.Client(), opts{})
 		finishHere, finishThere := hold(t, c, "here"), hold(t, other, "there")
@@ -136,6 +140,7 @@ func TestBatchLoadsItsOwnKeysBeforeItWaits(t *testing.T) {
 }
 
 func TestFailedAndCancelledBatches(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[string](t, s.Client(), opts{})
 		_, finish := holdBatch(ctx, c, "a", "b")

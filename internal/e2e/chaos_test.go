@@ -89,6 +89,7 @@ func (c *chaos) step(random *rand.Rand) error {
 
 // TestMain then checks that no goroutine is left.
 func TestChaos(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		o := opts{Timeout: 100 * time.Millisecond, NotFoundTTL: time.Minute, StaleWhileRevalidate: time.Minute, MaxLoads: 4}

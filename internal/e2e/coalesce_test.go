@@ -51,6 +51,7 @@ func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(c
 }
 
 func TestWaitingReadsShareAnMGET(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
@@ -66,6 +67,7 @@ func TestWaitingReadsShareAnMGET(t *testing.T) {
 }
 
 func TestNoCallerGetsAnEarlierCommandsReply(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		c := newTyped[int](t, client, opts{})
@@ -78,6 +80,7 @@ func TestNoCallerGetsAnEarlierCommandsReply(t *testing.T) {
 }
 
 func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		if s.Real() {
@@ -110,6 +113,7 @@ func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
 }
 
 func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
@@ -127,6 +131,7 @@ func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
 }
 
 func TestHooksThatAreAddedLaterSeeEveryCommand(t *testing.T) {
+	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	c := newTyped[int](t, client, opts{})
 	for range 3 {

@@ -18,6 +18,7 @@ import (
 )
 
 func TestAStaleWindowCostsAReadNoScript(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		c, tap := newTyped[int](t, client, opts{StaleIfError: time.Hour}), redistest.NewTap(client)
@@ -31,6 +32,7 @@ func TestAStaleWindowCostsAReadNoScript(t *testing.T) {
 }
 
 func TestARunOfMissesHidesNoKey(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
@@ -53,6 +55,7 @@ func TestARunOfMissesHidesNoKey(t *testing.T) {
 }
 
 func TestALoadIsStoredWhetherOrNotIfEqIsAccepted(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Binary(t, "redis-8.8"))
 	for refused, wantTries := range map[bool]int{false: 3, true: 1} {
 		client, tries := s.Client(), 0

@@ -29,6 +29,7 @@ func loadOnes(_ context.Context, keys []string) (map[string]int, error) {
 }
 
 func TestEachKeyOfABatchCountsOnce(t *testing.T) {
+	t.Parallel()
 	keys := []string{"fresh", "fresh", "not found", "stale", "absent", "corrupt", "wrong type"}
 	failAll := func(context.Context, []string) (map[string]int, error) { return nil, errSource }
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -73,6 +74,7 @@ func TestEachKeyOfABatchCountsOnce(t *testing.T) {
 }
 
 func TestAValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	c := newTyped[int](t, server.Client(), typedcache.Options{StaleIfError: time.Hour})
 	require.NoError(t, c.Set(ctx, "k", 1))
@@ -82,6 +84,7 @@ func TestAValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
 }
 
 func TestAMissThatAnothersLoadAnswersIsJoined(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		here, elsewhere := open[int](t, p, typedcache.Options{}), open[int](t, p, typedcache.Options{})
 		finish := hold(t, here, "k")
@@ -93,6 +96,7 @@ func TestAMissThatAnothersLoadAnswersIsJoined(t *testing.T) {
 }
 
 func TestReadsDuringAnOutageAreOnlyBypassed(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	c := newTyped[int](t, server.Client(), typedcache.Options{})
 	server.Down()

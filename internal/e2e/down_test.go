@@ -26,6 +26,7 @@ func acrossOutages(t *testing.T, server *cachetest.Server, call func() error) {
 }
 
 func TestDownAndUpReachCaches(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	s := newObservedSet(t, server.Client())
 	acrossOutages(t, server, func() error { return s.typed.Set(ctx, "k", 1) })
@@ -42,6 +43,7 @@ func TestDownAndUpReachCaches(t *testing.T) {
 }
 
 func TestDownAndUpReachSessions(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	sessions, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: patient})
 	require.NoError(t, err)
@@ -53,6 +55,7 @@ func TestDownAndUpReachSessions(t *testing.T) {
 }
 
 func TestDownAndUpReachTheLimiter(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	opts := ratelimit.Options{
 		Prefix: "l:", Limits: []ratelimit.Limit{ratelimit.PerMinute(100)}, Timeout: patient,

@@ -18,6 +18,7 @@ import (
 // The bytes in this file are format version 1. Every later release must read them.
 
 func TestGoldenEntries(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		p := place{Server: s}
 		for _, golden := range []struct {
@@ -47,6 +48,7 @@ func TestGoldenEntries(t *testing.T) {
 }
 
 func TestGoldenFramesWithTokensAndDeadlines(t *testing.T) {
+	t.Parallel()
 	token := regexp.MustCompile(`[A-Z2-7]{16}[0-9a-z]`)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
@@ -82,6 +84,7 @@ func TestGoldenFramesWithTokensAndDeadlines(t *testing.T) {
 }
 
 func TestLaterAttributesAreSkippedAndKept(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{StaleIfError: time.Minute})
 		p.plant("k", "\xc1\x01vg\x00\x03tag\x007")

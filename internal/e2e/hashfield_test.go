@@ -22,6 +22,7 @@ func hashIn(t testing.TB, p place, o opts) *typedcache.HashField[int] {
 }
 
 func TestShortFieldExpiresBesideALongOne(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h := hashIn(t, p, opts{})
 		ttls := map[string]time.Duration{"short": time.Minute, "long": time.Hour}
@@ -47,6 +48,7 @@ func TestShortFieldExpiresBesideALongOne(t *testing.T) {
 }
 
 func TestFieldsExpireByARealClock(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		c, start := open[int](t, p, opts{}), time.Now()
 		require.NoError(t, c.Set(ctx, "long", 1))
@@ -62,6 +64,7 @@ func TestFieldsExpireByARealClock(t *testing.T) {
 }
 
 func TestKeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h := hashIn(t, p, opts{})
 		for i, end := range []func() error{
@@ -84,6 +87,7 @@ func TestKeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
 }
 
 func TestTypedPartsShareOneHash(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		var told reports
 		counts := newHash[int](t, p.Client(), p.mode, "n*:", opts{OnError: told.add, NotFoundTTL: time.Hour})
@@ -111,6 +115,7 @@ func TestTypedPartsShareOneHash(t *testing.T) {
 }
 
 func TestLogoutCannotBeUndone(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h, live := hashIn(t, p, opts{NotFoundTTL: time.Hour}), typedcache.IfKeyExists()
 		refused := func() {
@@ -148,6 +153,7 @@ func TestLogoutCannotBeUndone(t *testing.T) {
 }
 
 func TestSetManyOfFieldsIsAtomic(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h := hashIn(t, p, opts{MaxValueSize: 3})
 		require.NoError(t, h.Set(ctx, "h", "a", 1, typedcache.WithTTL(5*time.Hour)))
@@ -161,6 +167,7 @@ func TestSetManyOfFieldsIsAtomic(t *testing.T) {
 }
 
 func TestTwentyThousandFields(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		count := 20_000
 		if !p.Real() {
@@ -180,6 +187,7 @@ func TestTwentyThousandFields(t *testing.T) {
 }
 
 func TestFallbackPrunesExpiredFields(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		h := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute})
 		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(24*time.Hour)))
@@ -195,6 +203,7 @@ func TestFallbackPrunesExpiredFields(t *testing.T) {
 }
 
 func TestModeFollowsTheServer(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		auto, native := hashIn(t, place{s, typedcache.HashAuto}, opts{}), hashIn(t, place{s, typedcache.HashNative}, opts{})
 		assert.Equal(t, ok(typedcache.HashFallback), is(hashIn(t, place{s, typedcache.HashFallback}, opts{}).Mode(ctx)))
@@ -217,6 +226,7 @@ func TestModeFollowsTheServer(t *testing.T) {
 }
 
 func TestUpgradeAndFailoverToAnOlderServer(t *testing.T) {
+	t.Parallel()
 	older, newer := redistest.Binary(t, "redis-7.2"), redistest.Binary(t, "redis-7.4")
 	s := redistest.Start(t, older)
 	h := hashIn(t, place{s, typedcache.HashAuto}, opts{})
@@ -241,6 +251,7 @@ func TestUpgradeAndFailoverToAnOlderServer(t *testing.T) {
 }
 
 func TestDeleteKeyEndsALoadWithoutALease(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		client := p.Client()
 		client.AddHook(redistest.Hook(func(context.Context, []redis.Cmder, func() error) error { return errSource }))

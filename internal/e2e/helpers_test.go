@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) {
 	seedRapid()
-	goleak.VerifyTestMain(m)
+	goleak.VerifyTestMain(redistest.Sharing{M: m})
 }
 
 const (

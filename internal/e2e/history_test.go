@@ -136,6 +136,7 @@ func (h *history) linearizable() bool {
 }
 
 func TestHistoriesAreLinearizable(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		caches := openMany[int](t, p, 2, opts{})
 		for round, key := range names(12) {
@@ -152,6 +153,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 }
 
 func TestTheModelRefusesAStaleStore(t *testing.T) {
+	t.Parallel()
 	var h history
 	for i, e := range []event{{op: "lease", sets: 1}, {op: "set"}, {op: "store", sets: 1}, {op: "get", read: 1}} {
 		h.add(int64(2*i), int64(2*i+1), e)
@@ -209,6 +211,7 @@ func (h *history) callTagged(c *tagged[int], key string, op int) (err error) {
 }
 
 func TestHistoriesWithTagsAreLinearizable(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		caches := []*tagged[int]{openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})}
 		for round, key := range names(12) {
@@ -225,6 +228,7 @@ func TestHistoriesWithTagsAreLinearizable(t *testing.T) {
 }
 
 func TestTheModelRefusesAReadOfAnInvalidatedValue(t *testing.T) {
+	t.Parallel()
 	var h history
 	for i, e := range []event{{op: "source", sets: 1}, {op: "invalidate"}, {op: "read", read: 1}} {
 		h.add(int64(2*i), int64(2*i+1), e)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestInspect(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		inspect := func(login redis.Options) (typedcache.ServerInfo, string) {
 			info, err := typedcache.Inspect(ctx, s.ClientWith(login))

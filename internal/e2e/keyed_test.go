@@ -19,6 +19,7 @@ import (
 )
 
 func TestKeyedHasEveryMethodOfTypedThatTakesAKey(t *testing.T) {
+	t.Parallel()
 	var lacking []string
 	for method := range reflect.TypeFor[*typedcache.Typed[int]]().Methods() {
 		if _, found := reflect.TypeFor[*typedcache.KeyedCache[int, int]]().MethodByName(method.Name); !found {
@@ -29,6 +30,7 @@ func TestKeyedHasEveryMethodOfTypedThatTakesAKey(t *testing.T) {
 }
 
 func TestKeyedActsOnTheEntriesOfItsTyped(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		typed := newTyped[int](t, s.Client(), typedcache.Options{})
 		c := typedcache.Keyed(typed, strconv.Itoa)
@@ -61,6 +63,7 @@ func TestKeyedActsOnTheEntriesOfItsTyped(t *testing.T) {
 }
 
 func TestKeysThatGiveOneStringAreOneKey(t *testing.T) {
+	t.Parallel()
 	c := typedcache.Keyed(newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{}), strings.ToLower)
 	keys, want := []string{"Tea", "TEA", "Pot"}, ok(map[string]int{"Tea": 1, "TEA": 1, "Pot": 2})
 	assert.Equal(t, want, is(c.GetManyOrLoad(ctx, keys, func(_ context.Context, missing []string) (map[string]int, error) {
@@ -76,6 +79,7 @@ func TestKeysThatGiveOneStringAreOneKey(t *testing.T) {
 }
 
 func TestKeyedRefusesNils(t *testing.T) {
+	t.Parallel()
 	var j journal
 	typed := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{Observer: j.observe})
 	callEach(ctx, t, &j, typedcache.Keyed[string](typed, nil), func() {}, func(e *journalEntry, err error) {
@@ -86,6 +90,7 @@ func TestKeyedRefusesNils(t *testing.T) {
 }
 
 func TestJoinKeyNeverGivesOneKeyForDifferentParts(t *testing.T) {
+	t.Parallel()
 	assert.Equal(t, "a%3Ab:100%25::\xff", typedcache.JoinKey("a:b", "100%", "", "\xff"), "stored keys depend on it")
 	seen := map[string][]string{}
 	var extend func(parts []string)
@@ -105,6 +110,7 @@ func TestJoinKeyNeverGivesOneKeyForDifferentParts(t *testing.T) {
 }
 
 func TestAKeyThatNoMapCanHoldIsAnError(t *testing.T) {
+	t.Parallel()
 	c := typedcache.Keyed(newTyped[int](t, cachetest.New(t).Client(), opts{}), func(key any) string { return fmt.Sprint(key) })
 	require.NoError(t, c.Set(ctx, []int{1}, 1))
 	require.ErrorContains(t, errOf(c.GetMany(ctx, []any{nil, []int{1}})), "slice")

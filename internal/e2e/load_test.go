@@ -26,6 +26,7 @@ func openMany[T any](t testing.TB, p place, n int, o opts) []cache[T] {
 }
 
 func TestOneLoadForAllProcesses(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches, g := openMany[int](t, p, 8, opts{}), newGate[int]()
 		done := async(func() (int, error) {
@@ -44,6 +45,7 @@ func TestOneLoadForAllProcesses(t *testing.T) {
 }
 
 func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
 		finish := hold(t, openOn[int](t, p, client, opts{}), "k")
@@ -59,6 +61,7 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 }
 
 func TestInvalidationWinsOverARunningLoad(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, other := open[string](t, p, opts{}), open[string](t, p, opts{})
 		for key, invalidate := range map[string]func(key string){
@@ -87,6 +90,7 @@ func TestInvalidationWinsOverARunningLoad(t *testing.T) {
 }
 
 func TestNoStaleReadUnderRandomInvalidation(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := openMany[int64](t, p, 3, opts{})
 		var source, invalidated [2]atomic.Int64
@@ -128,6 +132,7 @@ func TestNoStaleReadUnderRandomInvalidation(t *testing.T) {
 }
 
 func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
+	t.Parallel()
 	type name struct{}
 	everywhere(t, func(t *testing.T, p place) {
 		c, g := open[map[string]int](t, p, opts{}), newGate[map[string]int]()
@@ -159,6 +164,7 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 }
 
 func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		for value, exit := range map[any]func(){"boom": func() { panic("boom") }, nil: runtime.Goexit} {
@@ -190,6 +196,7 @@ func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 }
 
 func TestLoaderThatAsksForItsOwnKey(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, other := open[int](t, p, opts{}), open[int](t, p, opts{})
 		via := func(c cache[int], key string, load func(context.Context) (int, error)) func(context.Context) (int, error) {
@@ -203,6 +210,7 @@ func TestLoaderThatAsksForItsOwnKey(t *testing.T) {
 }
 
 func TestNotFoundIsRemembered(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		gone := fmt.Errorf("no row: %w", typedcache.ErrNotFound)
 		forgetful, c := open[int](t, p, opts{}), open[int](t, p, opts{NotFoundTTL: time.Minute})
@@ -218,6 +226,7 @@ func TestNotFoundIsRemembered(t *testing.T) {
 }
 
 func TestLoaderChoosesItsTTL(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		for _, ttl := range []time.Duration{5 * time.Hour, typedcache.NoExpiry, 0, -time.Second} {
@@ -238,6 +247,7 @@ func TestLoaderChoosesItsTTL(t *testing.T) {
 }
 
 func TestCloseReleasesEverything(t *testing.T) {
+	// Not parallel: it looks at all goroutines of the process.
 	for _, binary := range append(redistest.Binaries(), "") {
 		s := redistest.Start(t, binary)
 		p, client := place{Server: s}, s.Client()

@@ -44,6 +44,7 @@ func awaitMiss[T any](t *testing.T, c *typedcache.Typed[T], key string) {
 }
 
 func TestLocalTierHearsOfAnyClientsWrites(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for db, prefix := range map[int]string{0: "p:", 3: ""} {
 			var told reports
@@ -67,6 +68,7 @@ func TestLocalTierHearsOfAnyClientsWrites(t *testing.T) {
 }
 
 func TestLocalTierOnEachTopology(t *testing.T) {
+	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		var told reports
 		c, other := newTyped[string](t, top.Client(), withLocal(opts{OnError: told.add})), top.Client()
@@ -121,6 +123,7 @@ func lagging(t *testing.T, s *redistest.Server, o opts) (*typedcache.Typed[int],
 }
 
 func TestLocalTierReadsItsOwnWritesWithoutTheLink(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, link, _ := lagging(t, s, opts{})
 		link.Silence(true)
@@ -146,6 +149,7 @@ func TestLocalTierReadsItsOwnWritesWithoutTheLink(t *testing.T) {
 }
 
 func TestFillThatRacesAnInvalidationIsDropped(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, _, client := lagging(t, s, opts{})
 		type slow struct{}
@@ -171,6 +175,7 @@ func TestFillThatRacesAnInvalidationIsDropped(t *testing.T) {
 }
 
 func TestBrokenLinkServesNothingOld(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for _, cut := range []bool{true, false} {
 			var told reports
@@ -191,6 +196,7 @@ func TestBrokenLinkServesNothingOld(t *testing.T) {
 }
 
 func TestLocalEntryEndsWithItsTTL(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, link, _ := lagging(t, s, opts{})
 		link.Silence(true)
@@ -204,6 +210,7 @@ func TestLocalEntryEndsWithItsTTL(t *testing.T) {
 }
 
 func TestLocalTierIsBypassedWithoutTracking(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var login redis.Options
 		if s.Real() {
@@ -224,6 +231,7 @@ func TestLocalTierIsBypassedWithoutTracking(t *testing.T) {
 }
 
 func TestLocalValuesAreSharedOnlyOnRequest(t *testing.T) {
+	// Not parallel: it counts the process's allocations.
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", `{"n":1}`)
 	own := newTyped[fields](t, s.Client(), withLocal(opts{NotFoundTTL: time.Hour}))
@@ -241,6 +249,7 @@ func TestLocalValuesAreSharedOnlyOnRequest(t *testing.T) {
 }
 
 func TestLocalTierStaysNearMaxBytes(t *testing.T) {
+	// Not parallel: it measures the process's heap.
 	const maxBytes = 4 << 20
 	s := redistest.Start(t, redistest.Newest(t))
 	keys, value := names(4*maxBytes/4096), strings.Repeat("x", 4096)
@@ -260,6 +269,7 @@ func TestLocalTierStaysNearMaxBytes(t *testing.T) {
 
 // A compressed value takes far more memory than its bytes in Redis.
 func TestLocalTierWeighsDecodedValues(t *testing.T) {
+	// Not parallel: it measures the process's heap.
 	const maxBytes = 1 << 20
 	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 100<<10)
 	for _, shared := range []bool{false, true} {
@@ -290,6 +300,7 @@ func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int6
 }
 
 func TestAnAnnouncementThatPausesIsNotLost(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, link, _ := lagging(t, s, opts{})
 		link.PauseBefore("$3\r\np:k", 1300*time.Millisecond)
@@ -299,6 +310,7 @@ func TestAnAnnouncementThatPausesIsNotLost(t *testing.T) {
 }
 
 func TestManyTiersHearOfLargeWrites(t *testing.T) {
+	t.Parallel()
 	s, keys := redistest.Start(t, redistest.Newest(t)), names(5000)
 	write := func(n int) {
 		args := []any{"mset"}
@@ -322,6 +334,7 @@ func TestManyTiersHearOfLargeWrites(t *testing.T) {
 }
 
 func TestReadingFromReplicasIsNoFailover(t *testing.T) {
+	t.Parallel()
 	set := redistest.StartSentinel(t)
 	set.Master.Do("set", "p:k", 1)
 	// The second address stands for another replica, which a dial may pick just as well.

@@ -182,6 +182,7 @@ func checkModel(t *testing.T, s *redistest.Server, window time.Duration, caches 
 }
 
 func TestKeysFollowTheModel(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o := opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}
 		plain := open[int](t, place{Server: s}, o)
@@ -193,6 +194,7 @@ func TestKeysFollowTheModel(t *testing.T) {
 }
 
 func TestFieldsFollowTheModelInEachModeAndMixed(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var all []cache[int]
 		for _, mode := range modesOf(s) {

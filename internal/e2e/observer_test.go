@@ -166,6 +166,7 @@ func readsAs(t *testing.T, want typedcache.Outcome) func(*journalEntry, error) {
 }
 
 func TestEveryCallIsObservedOnceWhateverIsStored(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		s := newObservedSet(t, server.Client())
 		store := func(raw string) func() {
@@ -184,6 +185,7 @@ func TestEveryCallIsObservedOnceWhateverIsStored(t *testing.T) {
 }
 
 func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	s := newObservedSet(t, server.Client())
 	isOpError := func(e *journalEntry, err, cause error) {
@@ -213,6 +215,7 @@ func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
 }
 
 func TestACallThatPanicsIsObservedOnce(t *testing.T) {
+	t.Parallel()
 	var j journal
 	server := cachetest.New(t)
 	client := server.Client()
@@ -244,6 +247,7 @@ func TestACallThatPanicsIsObservedOnce(t *testing.T) {
 }
 
 func TestEachRunOfALoaderIsObservedOnceUnderItsCaller(t *testing.T) {
+	t.Parallel()
 	var j journal
 	c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{Observer: j.observe})
 	for name, test := range map[string]struct {
@@ -272,6 +276,7 @@ func TestEachRunOfALoaderIsObservedOnceUnderItsCaller(t *testing.T) {
 }
 
 func TestALoadThatIsCutShortEndsOnce(t *testing.T) {
+	t.Parallel()
 	for cause, limit := range map[error]time.Duration{context.DeadlineExceeded: time.Millisecond, typedcache.ErrClosed: time.Hour} {
 		var j journal
 		c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{Observer: j.observe, LoadTimeout: limit})
@@ -290,6 +295,7 @@ func TestALoadThatIsCutShortEndsOnce(t *testing.T) {
 }
 
 func TestTheObserversContextGoesToRedis(t *testing.T) {
+	t.Parallel()
 	var j journal
 	var seen *journalEntry
 	client := cachetest.New(t).Client()
@@ -303,6 +309,7 @@ func TestTheObserversContextGoesToRedis(t *testing.T) {
 }
 
 func TestAnObserverMayReturnNils(t *testing.T) {
+	t.Parallel()
 	c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{
 		Observer: func(context.Context, typedcache.Op) (context.Context, func(typedcache.Outcome)) { return nil, nil },
 	})

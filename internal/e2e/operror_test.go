@@ -20,6 +20,7 @@ func opErrorOf(t *testing.T, err error) typedcache.OpError {
 }
 
 func TestAnOpErrorHoldsTheKeyThatItsMessageLeavesOut(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, typedcache.Options{})
 		p.plant("s3cret", "{")
@@ -37,6 +38,7 @@ func TestAnOpErrorHoldsTheKeyThatItsMessageLeavesOut(t *testing.T) {
 }
 
 func TestMissesAndTheCallersOwnErrorsAreNoOpErrors(t *testing.T) {
+	t.Parallel()
 	c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{})
 	assert.Same(t, typedcache.ErrMiss, errOf(c.Get(ctx, "k")))
 	assert.Same(t, typedcache.ErrNotFound, errOf(c.GetOrLoad(ctx, "a", failing[int](typedcache.ErrNotFound))))
@@ -45,6 +47,7 @@ func TestMissesAndTheCallersOwnErrorsAreNoOpErrors(t *testing.T) {
 }
 
 func TestABatchReportsEachCorruptKeyUpToAHundred(t *testing.T) {
+	t.Parallel()
 	client := cachetest.New(t).Client()
 	for _, count := range []int{3, 101} {
 		var told reports

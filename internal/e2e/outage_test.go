@@ -54,6 +54,7 @@ func awaitHits(t *testing.T, c cache[int], key string) {
 }
 
 func TestFrozenServer(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		client := p.Client()
 		c, tap := openOn[int](t, p, client, opts{Timeout: hasty}), redistest.NewTap(client)
@@ -67,6 +68,7 @@ func TestFrozenServer(t *testing.T) {
 }
 
 func TestRefusingServer(t *testing.T) {
+	t.Parallel()
 	binary := redistest.Newest(t)
 	s := redistest.Start(t, binary)
 	client := s.Client()
@@ -78,6 +80,7 @@ func TestRefusingServer(t *testing.T) {
 }
 
 func TestReplicaAndRefusedLogin(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		require.NoError(t, c.Set(ctx, "k", 1))
@@ -98,6 +101,7 @@ func TestReplicaAndRefusedLogin(t *testing.T) {
 }
 
 func TestDeadlinesHoldOnASilentServer(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
@@ -123,6 +127,7 @@ func TestDeadlinesHoldOnASilentServer(t *testing.T) {
 }
 
 func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
+	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	type canceller struct{}
 	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
@@ -142,6 +147,7 @@ func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
 }
 
 func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
 		proxy.HangUp()
@@ -163,6 +169,7 @@ func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
 }
 
 func TestLongOutageStaysBoundedAndQuiet(t *testing.T) {
+	// Not parallel: it replaces slog's default, and measures the process's heap and goroutines.
 	var log bytes.Buffer
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))

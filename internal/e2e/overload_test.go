@@ -27,6 +27,7 @@ func infoNumber(t *testing.T, s *redistest.Server, section, name string) int {
 
 // Up to Redis 7.4, replies that wait to be sent count towards maxmemory.
 func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
+	// Not parallel: its goroutines would keep other tests from their deadlines.
 	const callers, keys = 1000, 80
 	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
 	large := strings.Repeat("x", 500<<10)
@@ -82,6 +83,7 @@ func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
 }
 
 func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
+	// Not parallel: its goroutines would keep other tests from their deadlines.
 	const callers = 50_000
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", 1)
@@ -106,6 +108,7 @@ func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
 }
 
 func TestAValueThatTheServerHangsUpOnFailsAlone(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		s.Do("config", "set", "proto-max-bulk-len", "1mb")
 		c, huge := newTyped[string](t, s.Client(), opts{Codec: codec.Raw{}}), strings.Repeat("x", 2<<20)
@@ -124,6 +127,7 @@ func TestAValueThatTheServerHangsUpOnFailsAlone(t *testing.T) {
 }
 
 func TestAKeyOrFieldOverOneMiBIsRefusedAtOnce(t *testing.T) {
+	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	c, h := newTyped[string](t, client, opts{}), newHash[string](t, client, typedcache.HashAuto, "", opts{})
 	longest := strings.Repeat("k", 1<<20)
@@ -150,6 +154,7 @@ func TestAKeyOrFieldOverOneMiBIsRefusedAtOnce(t *testing.T) {
 }
 
 func TestShortDeadlinesTakeNothingFromPatientCallers(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		c := newTyped[int](t, client, opts{})
@@ -170,6 +175,7 @@ func TestShortDeadlinesTakeNothingFromPatientCallers(t *testing.T) {
 }
 
 func TestGoRedisOwnCacheIsBypassed(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	client := s.ClientWith(redis.Options{ClientSideCacheConfig: &redis.ClientSideCacheConfig{}})
 	for _, client := range []redis.UniversalClient{client, &counting{UniversalClient: client}} {
@@ -194,6 +200,7 @@ func TestGoRedisOwnCacheIsBypassed(t *testing.T) {
 }
 
 func TestATunnelThatRefusesDeadlines(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[int](t, s.ClientWith(redis.Options{ReadTimeout: -2, Dialer: redistest.DialTunnel}), withLocal(opts{}))
 		together(20, func(int) { assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1)))) })
@@ -207,6 +214,7 @@ func TestATunnelThatRefusesDeadlines(t *testing.T) {
 }
 
 func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
+	t.Parallel()
 	cluster, single := redistest.StartCluster(t), redistest.Start(t, redistest.Newest(t))
 	multi := func(config redis.MultiDBClientConfig) redis.UniversalClient {
 		client, err := redis.NewMultiDBClient(ctx, &redis.MultiDBOptions{Clients: []redis.MultiDBClientConfig{config}})
@@ -234,6 +242,7 @@ func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
 }
 
 func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		require.NoError(t, c.Set(ctx, "BUSY x", 1))
@@ -251,6 +260,7 @@ func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 }
 
 func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		h, expired := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute, NotFoundTTL: time.Hour}), fields{}
 		for _, name := range names(1200) {
@@ -272,6 +282,7 @@ func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
 }
 
 func TestAHashThatThisCacheHasGrownEvictsNothing(t *testing.T) {
+	// Not parallel: its goroutines would keep other tests from their deadlines.
 	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
 	keys, large := names(100), strings.Repeat("x", 500<<10)
 	h := newHash[string](t, s.ClientWith(redis.Options{PoolSize: 20}), typedcache.HashAuto, "", opts{Codec: codec.Raw{}})
@@ -299,6 +310,7 @@ func TestAHashThatThisCacheHasGrownEvictsNothing(t *testing.T) {
 }
 
 func TestAFewFieldsOfALargeHashShareExchanges(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	client, values := s.Client(), map[string]int{}
 	for i, field := range names(5000) {

@@ -30,6 +30,7 @@ func cutWhile(client *redis.Client, cut func(cmd redis.Cmder) bool) {
 }
 
 func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var cut atomic.Bool
 		client := p.Client()
@@ -48,6 +49,7 @@ func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
 }
 
 func TestWaitersHoldNoStalePayload(t *testing.T) {
+	// Not parallel: it measures the process's heap.
 	const waiters, size = 48, 900 << 10
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		waiters := waiters
@@ -86,6 +88,7 @@ func heapAfter(fn func()) int64 {
 }
 
 func TestIfKeyExistsIsEachCallersOwn(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h, guard := hashIn(t, p, opts{}), typedcache.IfKeyExists()
 		c, other := inHash[int]{h}, open[int](t, p, opts{})
@@ -118,6 +121,7 @@ func TestIfKeyExistsIsEachCallersOwn(t *testing.T) {
 }
 
 func TestACallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		client.AddHook(redistest.Hook(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
@@ -136,6 +140,7 @@ func TestACallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
 }
 
 func TestUpdatesOfOneProcessTakeTurns(t *testing.T) {
+	t.Parallel()
 	const callers = 3000
 	s := redistest.Start(t, redistest.Newest(t))
 	c := newTyped[int](t, s.Client(), opts{})
@@ -151,6 +156,7 @@ func TestUpdatesOfOneProcessTakeTurns(t *testing.T) {
 }
 
 func TestAFieldsNameIsInNoMessage(t *testing.T) {
+	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		var told reports
 		h := hashIn(t, p, opts{OnError: told.add})
@@ -164,6 +170,7 @@ func TestAFieldsNameIsInNoMessage(t *testing.T) {
 }
 
 func TestMaxLoadsAndStaleAfterTogether(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, g := staleCache(t, s, opts{MaxLoads: 1, StaleIfError: time.Hour, StaleAfter: time.Millisecond}, "stale"), newGate[string]()
 		finish := hold(t, c, "busy")

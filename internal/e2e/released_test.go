@@ -54,6 +54,7 @@ func restoreReleased(t *testing.T, s *redistest.Server) {
 }
 
 func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
+	t.Parallel()
 	want := releasedOrder{
 		ID: 1 << 60, Placed: time.Unix(1_700_000_000, 5).UTC(), Note: strings.Repeat("é", 100),
 		Lines: []releasedLine{{"tea", -2400}}, Labels: map[string]float64{"kg": 0.5},

@@ -32,6 +32,7 @@ func whenAdmitted[T any](t *testing.T, read func() (T, error)) (got answer[T]) {
 }
 
 func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, cut := withoutDeletes(t, s, opts{})
 		p := place{Server: s}
@@ -65,6 +66,7 @@ func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
 }
 
 func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[int](t, s.Client(), opts{RetryDeletes: true})
 		s.Do("config", "set", "min-replicas-to-write", 1)
@@ -77,6 +79,7 @@ func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
 }
 
 func TestWritesToAQueuedKey(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, cut := withoutDeletes(t, s, opts{})
 		require.NoError(t, c.SetMany(ctx, map[string]int{"set": 1, "updated": 1}))
@@ -91,6 +94,7 @@ func TestWritesToAQueuedKey(t *testing.T) {
 }
 
 func TestADeleteWithAnEndedContextStillHappens(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[int](t, s.Client(), withLocal(opts{RetryDeletes: true}))
 		require.NoError(t, c.Set(ctx, "k", 1))
@@ -105,6 +109,7 @@ func TestADeleteWithAnEndedContextStillHappens(t *testing.T) {
 }
 
 func TestDeletesThatAreGivenUpAreReported(t *testing.T) {
+	t.Parallel()
 	var told reports
 	c, _ := withoutDeletes(t, redistest.Start(t, ""), opts{OnError: told.add})
 	ended, cancel := context.WithCancel(ctx)

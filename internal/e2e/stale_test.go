@@ -29,6 +29,7 @@ func awaitValue(t *testing.T, c cache[string], key, want string) {
 }
 
 func TestStaleValueIsServedWhileOneRefreshRuns(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o, g := opts{StaleWhileRevalidate: 10 * time.Minute, StaleIfError: 30 * time.Minute}, newGate[string]()
 		caches := []cache[string]{staleCache(t, s, o, "k"), newTyped[string](t, s.Client(), o)}
@@ -49,6 +50,7 @@ func TestStaleValueIsServedWhileOneRefreshRuns(t *testing.T) {
 }
 
 func TestFailedRefreshPausesForASecond(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		var told reports
@@ -68,6 +70,7 @@ func TestFailedRefreshPausesForASecond(t *testing.T) {
 }
 
 func TestStaleIfError(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var told reports
 		c := staleCache(t, s, opts{StaleIfError: time.Hour, OnError: told.add}, "fails", "works", "gone", "deleted", "a", "b")
@@ -91,6 +94,7 @@ func TestStaleIfError(t *testing.T) {
 }
 
 func TestInvalidationWinsOverARefresh(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o, g := opts{StaleWhileRevalidate: time.Hour, StaleIfError: time.Hour}, newGate[string]()
 		c := staleCache(t, s, o, "k")
@@ -107,6 +111,7 @@ func TestInvalidationWinsOverARefresh(t *testing.T) {
 }
 
 func TestRefreshesAreBounded(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		keys, g := names(50), newGate[string]()
 		c := staleCache(t, s, opts{StaleWhileRevalidate: time.Hour}, keys...)
@@ -122,6 +127,7 @@ func TestRefreshesAreBounded(t *testing.T) {
 }
 
 func TestBatchRefreshesItsStaleKeysTogether(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := staleCache(t, s, opts{StaleWhileRevalidate: time.Hour}, "a", "b")
 		assert.Equal(t, ok(texts{"a": "old", "b": "old"}), is(c.GetManyOrLoad(ctx, []string{"a", "b"}, echo)))

@@ -19,6 +19,7 @@ import (
 )
 
 func TestRoundTripsWithTags(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{})
 		tap, hint := redistest.NewTap(c.client), withTags("a", "b")
@@ -38,6 +39,7 @@ func TestRoundTripsWithTags(t *testing.T) {
 }
 
 func TestHintedReadsShareAnMGET(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client, keys := s.Client(), names(50)
 		c, tap := openTagged[int](t, client, opts{}), redistest.NewTap(client)
@@ -69,6 +71,7 @@ func (r refusal) Error() string { return string(r) }
 func (refusal) RedisError()     {}
 
 func TestAFailedInvalidateHoldsHereAndThenEverywhere(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for _, failing := range []string{logKey, tagKey("x")} {
 			s.Do("flushall")
@@ -95,6 +98,7 @@ func TestAFailedInvalidateHoldsHereAndThenEverywhere(t *testing.T) {
 }
 
 func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
+	t.Parallel()
 	c := openTagged[int](t, redistest.Start(t, "").Client(), opts{})
 	require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
 	ended, cancel := context.WithCancel(ctx)
@@ -106,6 +110,7 @@ func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
 }
 
 func TestJoinersWhileRedisIsAway(t *testing.T) {
+	t.Parallel()
 	c := openTagged[string](t, redistest.Start(t, "").Client(), opts{})
 	c.hook(func(context.Context, []redis.Cmder, func() error) error { return io.ErrNoProgress })
 	redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
@@ -119,6 +124,7 @@ func TestJoinersWhileRedisIsAway(t *testing.T) {
 }
 
 func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
+	t.Parallel()
 	s := redistest.Start(t, "")
 	shards := map[string]string{"a": s.Addr, "b": redistest.Start(t, "").Addr}
 	ring := redis.NewRing(&redis.RingOptions{Addrs: shards, ReadTimeout: patient})
@@ -158,6 +164,7 @@ func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
 }
 
 func TestInvalidateOnAFullServer(t *testing.T) {
+	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{})
 		require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
@@ -174,6 +181,7 @@ func TestInvalidateOnAFullServer(t *testing.T) {
 }
 
 func TestTagsInTheLocalTier(t *testing.T) {
+	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		if top.Wrapped {
 			return
@@ -197,6 +205,7 @@ func TestTagsInTheLocalTier(t *testing.T) {
 }
 
 func TestTagsThatAnEntryCannotHave(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var told reports
 		c, plain := openTagged[int](t, s.Client(), opts{OnError: told.add}), newTyped[int](t, s.Client(), opts{OnError: told.add})
@@ -226,6 +235,7 @@ func TestTagsThatAnEntryCannotHave(t *testing.T) {
 }
 
 func TestPrefixesMustNotOverlap(t *testing.T) {
+	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	require.ErrorContains(t, errOf(typedcache.NewTags(client, typedcache.TagOptions{})), "Prefix")
 	for _, prefix := range []string{"", "t", "tag:", "tag:more"} {
@@ -237,6 +247,7 @@ func TestPrefixesMustNotOverlap(t *testing.T) {
 
 // Every later release must read these bytes. The first release takes kinds that it does not know for misses.
 func TestGoldenTaggedEntries(t *testing.T) {
+	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		const token = "ABCDEFGHIJKLMNOP"
 		p, stamp := place{Server: s}, "T\x00\x20"+string(tagHash("x"))+token

@@ -15,6 +15,7 @@ import (
 )
 
 func TestTagsBeatRunningLoads(t *testing.T) {
+	t.Parallel()
 	onEachSite(t, map[string]func(*testing.T, site){
 		"an Invalidate before each step of a load": invalidateWithinALoad,
 		"a load's end within an Invalidate":        loadWithinAnInvalidate,
@@ -171,6 +172,7 @@ func noStaleRead(t *testing.T, s site) {
 }
 
 func TestTheLogIsBoundedAndOtherTagsStopNoLoad(t *testing.T) {
+	t.Parallel()
 	const kept = 50_000
 	s := redistest.Start(t, redistest.Newest(t))
 	c := openTagged[int](t, s.Client(), opts{})

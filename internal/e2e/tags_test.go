@@ -13,6 +13,7 @@ import (
 )
 
 func TestTags(t *testing.T) {
+	t.Parallel()
 	onEachSite(t, map[string]func(*testing.T, site){
 		"one Invalidate reaches every type and process":    reachesEveryCache,
 		"each method takes an invalidated entry as absent": invalidatedIsAbsent,

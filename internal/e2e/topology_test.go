@@ -25,6 +25,7 @@ func keysOn(top redistest.Topology) (keys []string) {
 }
 
 func TestEverythingOnEachTopology(t *testing.T) {
+	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		var told reports
 		client, keys := top.Client(), names(50)
@@ -72,6 +73,7 @@ func TestEverythingOnEachTopology(t *testing.T) {
 }
 
 func TestBatchRoundTripsForEachNode(t *testing.T) {
+	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		client := top.Client()
 		tap := redistest.NewTap(client)
@@ -88,6 +90,7 @@ func TestBatchRoundTripsForEachNode(t *testing.T) {
 
 // One node of a Cluster stands for a proxy that looks like a single server.
 func TestServerThatRefusesMGETAcrossSlots(t *testing.T) {
+	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	keys := slices.DeleteFunc(names(20), func(key string) bool { return cluster.Owner("p:"+key) != 0 })
 	client := cluster.Nodes[0].Client()
@@ -101,6 +104,7 @@ func TestServerThatRefusesMGETAcrossSlots(t *testing.T) {
 }
 
 func TestFrozenClusterNodeSparesTheOthers(t *testing.T) {
+	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	c, keys := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second}), names(30)
 	require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
@@ -156,6 +160,7 @@ func underLoad(t *testing.T, c *typedcache.Typed[string], keys []string, change 
 }
 
 func TestSlotsMoveUnderLoad(t *testing.T) {
+	t.Parallel()
 	cluster, keys := redistest.StartCluster(t), names(10)
 	c := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second})
 	local := newTyped[string](t, cluster.Client(), withLocal(opts{Timeout: time.Second}))
@@ -176,6 +181,7 @@ func TestSlotsMoveUnderLoad(t *testing.T) {
 }
 
 func TestSentinelFailsOverUnderLoad(t *testing.T) {
+	t.Parallel()
 	set := redistest.StartSentinel(t)
 	c, local := newTyped[string](t, set.Client(), opts{Timeout: time.Second}), newTyped[string](t, set.Client(), withLocal(opts{}))
 	require.NoError(t, c.Set(ctx, "watched", "before"))
@@ -202,6 +208,7 @@ func (c *counting) Process(ctx context.Context, cmd redis.Cmder) error {
 }
 
 func TestWrapperSeesEachCallAndKeepsTheTimeLimit(t *testing.T) {
+	t.Parallel()
 	proxy, client := redistest.Start(t, "").Proxy()
 	wrapper := &counting{UniversalClient: client}
 	c := newTyped[int](t, wrapper, opts{})

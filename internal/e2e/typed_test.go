@@ -23,6 +23,7 @@ type opts = typedcache.Options
 var miss = typedcache.ErrMiss
 
 func TestValueLivesForItsTTL(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[string](t, p, opts{})
 		assert.Same(t, miss, errOf(c.Get(ctx, "k")), "unwrapped")
@@ -38,6 +39,7 @@ func TestValueLivesForItsTTL(t *testing.T) {
 }
 
 func TestEachWayToSetATTL(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		for i, step := range []struct {
@@ -66,6 +68,7 @@ func TestEachWayToSetATTL(t *testing.T) {
 }
 
 func TestTTLsAreSentExactly(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client := p.Client()
 		var sent []any
@@ -88,6 +91,7 @@ func TestTTLsAreSentExactly(t *testing.T) {
 }
 
 func TestBadTTLsChangeNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		require.NoError(t, c.Set(ctx, "k", 1))
@@ -108,6 +112,7 @@ func TestBadTTLsChangeNothing(t *testing.T) {
 }
 
 func TestDefaultTTLIsJittered(t *testing.T) {
+	t.Parallel()
 	client := cachetest.New(t).Client()
 	c, err := typedcache.New[int](client, opts{TTL: 100 * time.Hour})
 	require.NoError(t, err)
@@ -128,6 +133,7 @@ func TestDefaultTTLIsJittered(t *testing.T) {
 }
 
 func TestWhatEachMethodDoesWithEachKindOfEntry(t *testing.T) {
+	t.Parallel()
 	notFound, corrupt := typedcache.ErrNotFound, typedcache.ErrCorrupt
 	refused := errors.New("SetNX returned false")
 	methods := []struct {
@@ -209,6 +215,7 @@ func TestWhatEachMethodDoesWithEachKindOfEntry(t *testing.T) {
 }
 
 func TestKeyOfAnotherType(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var told reports
 		c, key := open[int](t, p, opts{OnError: told.add}), "p:h"
@@ -233,6 +240,7 @@ func TestKeyOfAnotherType(t *testing.T) {
 }
 
 func TestUpdateLosesNothing(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := []cache[int]{open[int](t, p, opts{}), open[int](t, p, opts{})}
 		together(64, func(i int) { assert.NoError(t, errOf(caches[i%2].Update(ctx, "k", add(1)))) })
@@ -244,6 +252,7 @@ func TestUpdateLosesNothing(t *testing.T) {
 }
 
 func TestOneCallerWinsGetDelAndSetNX(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		var stored, taken atomic.Int64
@@ -263,6 +272,7 @@ func TestOneCallerWinsGetDelAndSetNX(t *testing.T) {
 }
 
 func TestLostReplyAppliesNothingTwice(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
 		c := openOn[int](t, p, client, opts{})
@@ -299,6 +309,7 @@ func TestLostReplyAppliesNothingTwice(t *testing.T) {
 }
 
 func TestScriptFlushIsUnnoticed(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var told reports
 		c := open[int](t, p, opts{OnError: told.add})

@@ -39,6 +39,7 @@ type user struct {
 }
 
 func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
 			roundTrips(t, p, c, "")
@@ -53,6 +54,7 @@ func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
 }
 
 func TestNoRawValueIsTakenForAMarker(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		roundTrips(t, p, codec.Raw{}, "", "\x00", "\xc1", "\xc1\x01n\x00", "\xc1\x01lt\x00\x01x\x00", "\xc1\x02", "\xc1\x01vd\x00\x011\x00", "\xff\xc1")
 		roundTrips(t, p, codec.Raw{}, []byte{}, []byte{0xc1, 1, 'v', 0})
@@ -60,6 +62,7 @@ func TestNoRawValueIsTakenForAMarker(t *testing.T) {
 }
 
 func TestJSONIsSharedWithOtherPrograms(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[user](t, p, opts{})
 		p.plant("k", ` {"age": 7, "name": "x", "more": null}`)
@@ -72,6 +75,7 @@ func TestJSONIsSharedWithOtherPrograms(t *testing.T) {
 }
 
 func TestBadBytesAreAnErrorAndAreReplaced(t *testing.T) {
+	t.Parallel()
 	const asJSON, asMsgpack = `["secret"]`, "\x91\xa6secret"
 	bad := map[codec.Codec][]string{
 		codec.JSON{}:    {"", asJSON[:8], asMsgpack, `"secret"`, "secret", strings.Repeat("[", 100_000), "\xc1"},
@@ -101,6 +105,7 @@ func TestBadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 }
 
 func TestValuesThatCannotBeStored(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var told reports
 		text, long := open[string](t, p, opts{MaxValueSize: 10, OnError: told.add}), strings.Repeat("x", 11)
@@ -125,6 +130,7 @@ func TestValuesThatCannotBeStored(t *testing.T) {
 }
 
 func TestSchemasMissEachOtherAndShareADelete(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := []cache[int]{open[int](t, p, opts{}), open[int](t, p, opts{Schema: "1"}), open[int](t, p, opts{Schema: "2"})}
 		for i := range 6 {
@@ -138,6 +144,7 @@ func TestSchemasMissEachOtherAndShareADelete(t *testing.T) {
 }
 
 func TestFullServer(t *testing.T) {
+	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		var told reports
 		c := open[int](t, p, opts{OnError: told.add})
@@ -165,6 +172,7 @@ func TestFullServer(t *testing.T) {
 }
 
 func TestRoundTrips(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client := p.Client()
 		tap := redistest.NewTap(client)
@@ -184,6 +192,7 @@ func TestRoundTrips(t *testing.T) {
 }
 
 func TestBadOptionsNameTheirCause(t *testing.T) {
+	t.Parallel()
 	client := cachetest.New(t).Client()
 	tap := redistest.NewTap(client)
 	for cause, o := range map[string]opts{

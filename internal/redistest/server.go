@@ -23,21 +23,20 @@ func init() { logging.Disable() } // go-redis would print every fault that a tes
 // ReadTimeout of the clients here, since go-redis's own 5 s can be too short.
 const Patience = 5 * time.Minute
 
-// Server is miniredis or a real server, which lives as long as one test.
+// Server is miniredis or a real server, which one test has to itself.
 type Server struct {
 	Name string // "miniredis", "redis-7.4" and so on
 	Addr string
 	// Admin is for a test's own commands. Advance does not change the time that it sees.
 	Admin *redis.Client
 
-	t       testing.TB
-	mini    *cachetest.Server
-	process *Process
-	dir     string
-	clock   clock
+	t     testing.TB
+	mini  *cachetest.Server
+	real  *instance
+	clock clock
 }
 
-// Each runs test against a new miniredis and a new server of each binary, side by side.
+// Each runs test against miniredis and a server of each binary, side by side.
 func Each(t *testing.T, test func(t *testing.T, s *Server)) {
 	t.Helper()
 	each(t, append([]string{""}, available(t)...), test)
@@ -128,20 +127,40 @@ func nameOf(t testing.TB, binary string) string {
 	return name
 }
 
-// Start starts binary with the config of Launch, or miniredis if binary is empty.
+// Start returns an empty server of binary with the config of Launch, or miniredis if
+// binary is empty. One without config may have served other tests: see Sharing.
 func Start(t testing.TB, binary string, config ...string) *Server {
 	t.Helper()
-	s := &Server{t: t, Name: nameOf(t, binary)}
 	if binary == "" {
-		s.mini = cachetest.New(t)
-		s.Addr = s.mini.Client().Options().Addr
-	} else {
-		s.dir = t.TempDir()
-		s.Restart(binary, config...)
-		t.Cleanup(s.Stop)
+		mini := cachetest.New(t)
+		s := newServer(t, binary, mini.Client().Options().Addr)
+		s.mini = mini
+		return s
 	}
-	s.Admin = closing(t, redis.NewClient(&redis.Options{Addr: s.Addr, ReadTimeout: Patience}))
+	if len(config) > 0 {
+		in := newInstance(t, binary, config...)
+		t.Cleanup(in.discard)
+		return serverOn(t, binary, in)
+	}
+	k := kind{binary: binary}
+	g := borrow(k)
+	if g == nil {
+		g = group{newInstance(t, binary)}
+		g[0].remember(t)
+	}
+	t.Cleanup(func() { giveBack(t, k, g) })
+	return serverOn(t, binary, g[0])
+}
+
+func serverOn(t testing.TB, binary string, in *instance) *Server {
+	s := newServer(t, binary, in.process.Addr)
+	s.real = in
 	return s
+}
+
+func newServer(t testing.TB, binary, addr string) *Server {
+	admin := closing(t, redis.NewClient(&redis.Options{Addr: addr, ReadTimeout: Patience}))
+	return &Server{t: t, Name: nameOf(t, binary), Addr: addr, Admin: admin}
 }
 
 func closing[C redis.UniversalClient](t testing.TB, client C) C {
@@ -182,23 +201,25 @@ func (s *Server) FieldExpiry() bool {
 // Restart replaces a real server with binary, on the same address and directory.
 func (s *Server) Restart(binary string, config ...string) {
 	s.t.Helper()
-	if s.process != nil {
-		s.Stop()
-	}
-	process, err := Launch(binary, s.dir, s.Addr, config...)
+	s.Stop()
+	process, err := Launch(binary, s.real.dir, s.Addr, config...)
 	require.NoError(s.t, err)
-	s.process, s.Addr = process, process.Addr
+	s.real.process = process
 }
 
 // Stop kills a real server.
-func (s *Server) Stop() { s.process.Stop() }
+func (s *Server) Stop() {
+	s.real.spent.Store(true)
+	s.real.process.Stop()
+}
 
 // Freeze stops a real server's process, whose sockets stay open, until thaw is called.
 func (s *Server) Freeze() (thaw func()) {
 	s.t.Helper()
 	signal := func(name string) {
-		require.NoError(s.t, exec.Command("sh", "-c", "kill -"+name+" "+strconv.Itoa(s.process.cmd.Process.Pid)).Run())
+		require.NoError(s.t, exec.Command("sh", "-c", "kill -"+name+" "+strconv.Itoa(s.real.process.cmd.Process.Pid)).Run())
 	}
+	s.real.spent.Store(true)
 	signal("STOP")
 	return func() { signal("CONT") }
 }

@@ -19,27 +19,44 @@ type Cluster struct {
 	t     testing.TB
 }
 
-// StartCluster starts a Cluster of the Newest binary, which must be Redis 7 or later.
+// StartCluster returns an empty Cluster of the Newest binary, which must be Redis 7 or
+// later. It may have served other tests: see Sharing.
 func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
 	binary := Newest(t)
 	if strings.HasPrefix(nameOf(t, binary), "redis-6") && !strict() {
 		t.Skip("needs Redis 7 or later, for cluster-port")
 	}
+	k := kind{binary: binary, cluster: true}
+	g := borrow(k)
+	formed := g != nil
+	t.Cleanup(func() { giveBack(t, k, g) })
+	for len(g) < 3 {
+		g = append(g, newInstance(t, binary, "cluster-enabled yes", "cluster-port BUSPORT", "cluster-require-full-coverage no"))
+	}
 	c := &Cluster{t: t}
-	for i := range 3 {
-		node := Start(t, binary, "cluster-enabled yes", "cluster-port BUSPORT", "cluster-require-full-coverage no")
+	for _, in := range g {
+		c.Nodes = append(c.Nodes, serverOn(t, binary, in))
+	}
+	if !formed {
+		c.form()
+	}
+	return c
+}
+
+func (c *Cluster) form() {
+	c.t.Helper()
+	for i, node := range c.Nodes {
+		node.real.remember(c.t)
 		node.Do("cluster", "set-config-epoch", i+1)
 		node.Do("cluster", "addslotsrange", i*slots/3, (i+1)*slots/3-1)
 		host, port, _ := net.SplitHostPort(node.Addr)
-		bus := node.Admin.ConfigGet(context.Background(), "cluster-port").Val()["cluster-port"]
-		for _, other := range c.Nodes {
+		bus := node.real.initial.config["cluster-port"]
+		for _, other := range c.Nodes[:i] {
 			other.Do("cluster", "meet", host, port, bus)
 		}
-		c.Nodes = append(c.Nodes, node)
 	}
 	c.settle()
-	return c
 }
 
 // settle waits until the nodes agree on each one's epoch, without which a move
@@ -89,6 +106,7 @@ func (c *Cluster) Move(key string) {
 	c.t.Helper()
 	ctx, owner := context.Background(), c.Owner(key)
 	from, to, third := c.Nodes[owner], c.Nodes[(owner+1)%3], c.Nodes[(owner+2)%3]
+	from.real.spent.Store(true)
 	slot, id := int(from.Admin.ClusterKeySlot(ctx, key).Val()), to.Do("cluster", "myid").Val()
 	to.Do("cluster", "setslot", slot, "importing", from.Do("cluster", "myid").Val())
 	from.Do("cluster", "setslot", slot, "migrating", id)
