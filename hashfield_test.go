@@ -10,11 +10,14 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/cachetest"
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 func TestFieldsExpireOneByOneAndGoTogether(t *testing.T) {
 	server := cachetest.New(t)
-	signups, err := typedcache.NewHashField[string](server.Client(), typedcache.HashOptions{Prefix: "signup:", TTL: time.Hour})
+	signups, err := typedcache.NewHashField[string](server.Client(), typedcache.HashOptions{
+		Prefix: "signup:", TTL: time.Hour, OnError: redistest.OnError(t),
+	})
 	require.NoError(t, err)
 	defer signups.Close()
 	require.NoError(t, signups.Set(ctx, "7", "step", "confirm"))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/cachetest"
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 // These tests are a tour. The suites that run on every server are in internal/e2e.
@@ -17,6 +18,9 @@ import (
 func newPrices(t *testing.T, opts typedcache.Options) (*typedcache.Typed[int], *cachetest.Server) {
 	server := cachetest.New(t)
 	opts.Prefix, opts.TTL = "price:", time.Hour
+	if opts.OnError == nil {
+		opts.OnError = redistest.OnError(t)
+	}
 	prices, err := typedcache.New[int](server.Client(), opts)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, prices.Close()) })
@@ -50,7 +54,7 @@ func TestADeleteBeatsALoadThatIsRunning(t *testing.T) {
 }
 
 func TestAStaleValueStandsInForAFailingSource(t *testing.T) {
-	prices, server := newPrices(t, typedcache.Options{StaleIfError: time.Hour, OnError: func(context.Context, error) {}})
+	prices, server := newPrices(t, typedcache.Options{StaleIfError: time.Hour, OnError: redistest.OnError(t, assert.AnError)})
 	require.NoError(t, prices.Set(ctx, "tea", 240))
 	server.Advance(61 * time.Minute)
 

@@ -44,7 +44,10 @@ func newTelemetry(t testing.TB) *telemetry {
 
 func newCache(t testing.TB, client *redis.Client, observer typedcache.Observer, opts typedcache.Options) *typedcache.Typed[string] {
 	opts.Prefix, opts.TTL, opts.Jitter, opts.Timeout = "p:", time.Hour, typedcache.NoJitter, redistest.Patience
-	opts.Observer, opts.OnError = observer, func(context.Context, error) {}
+	opts.Observer = observer
+	if opts.OnError == nil {
+		opts.OnError = redistest.OnError(t)
+	}
 	cache, err := typedcache.New[string](client, opts)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = cache.Close() })

@@ -85,7 +85,7 @@ func TestARefreshIsATraceOfItsOwnLinkedToItsTrigger(t *testing.T) {
 
 func TestAMissIsNoErrorAndAnOutageIsNoHit(t *testing.T) {
 	tel, server := newTelemetry(t), cachetest.New(t)
-	cache := newCache(t, server.Client(), tel.observer, typedcache.Options{})
+	cache := newCache(t, server.Client(), tel.observer, typedcache.Options{OnError: redistest.OnError(t, typedcache.ErrUnavailable)})
 	_, err := cache.Get(ctx, "k")
 	require.ErrorIs(t, err, typedcache.ErrMiss)
 	_, err = cache.GetOrLoad(ctx, "k", func(context.Context) (string, error) { return "", typedcache.ErrNotFound })
@@ -164,10 +164,10 @@ func TestErrorsAreNamedByAFixedWord(t *testing.T) {
 func TestNoKeyFieldTagOrValueIsRecorded(t *testing.T) {
 	const secret = "s3cret"
 	tel, client := newTelemetry(t), cachetest.New(t).Client()
-	tags, err := typedcache.NewTags(client, typedcache.TagOptions{Prefix: "t:", Observer: tel.observer, Timeout: redistest.Patience})
+	tags, err := typedcache.NewTags(client, typedcache.TagOptions{Prefix: "t:", Observer: tel.observer, Timeout: redistest.Patience, OnError: redistest.OnError(t)})
 	require.NoError(t, err)
 	defer tags.Close()
-	hash, err := typedcache.NewHashField[string](client, typedcache.HashOptions{TTL: time.Hour, Observer: tel.observer, Timeout: redistest.Patience})
+	hash, err := typedcache.NewHashField[string](client, typedcache.HashOptions{TTL: time.Hour, Observer: tel.observer, Timeout: redistest.Patience, OnError: redistest.OnError(t)})
 	require.NoError(t, err)
 	defer hash.Close()
 	cache := newCache(t, client, tel.observer, typedcache.Options{Tags: tags})

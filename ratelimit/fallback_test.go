@@ -58,7 +58,8 @@ func TestFallbackDecidesUntilRedisReturns(t *testing.T) {
 				assert.Equal(t, ratelimit.Stats{Allowed: 5, Denied: 1, Degraded: 6}, l.Stats())
 			})
 		}
-		wg.Wait()
+		// Three calls of each wait for Timeout, and then its breaker is open.
+		redistest.Within(t, 3*100*time.Millisecond, wg.Wait)
 
 		// This process would make it wait for six days.
 		waited := make(chan error)

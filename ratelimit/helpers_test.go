@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler)) // every outage that a test provokes would be logged
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // a fallback logs each outage, which tests see as Degraded
 	goleak.VerifyTestMain(redistest.Sharing{M: m})
 }
 

@@ -22,9 +22,18 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func serve(ctx context.Context, l *ratelimit.Limiter, opts ratelimit.MiddlewareOptions) *httptest.ResponseRecorder {
+// middleware makes any report fail t, unless opts have an OnError.
+func middleware(t *testing.T, l *ratelimit.Limiter, opts ratelimit.MiddlewareOptions) func(http.Handler) http.Handler {
+	if opts.OnError == nil {
+		onError := redistest.OnError(t)
+		opts.OnError = func(r *http.Request, err error) { onError(r.Context(), err) }
+	}
+	return l.Middleware(opts)
+}
+
+func serve(ctx context.Context, t *testing.T, l *ratelimit.Limiter, opts ratelimit.MiddlewareOptions) *httptest.ResponseRecorder {
 	w := httptest.NewRecorder()
-	l.Middleware(opts)(answer(http.StatusNoContent)).ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
+	middleware(t, l, opts)(answer(http.StatusNoContent)).ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil))
 	return w
 }
 
@@ -37,7 +46,7 @@ func TestMiddlewareAnswers(t *testing.T) {
 		s.HoldClock()
 		l := newLimiter(t, s.Client(), ratelimit.FixedWindow, ratelimit.PerHour(2))
 		before := time.Now()
-		w := serve(ctx, l, ratelimit.MiddlewareOptions{})
+		w := serve(ctx, t, l, ratelimit.MiddlewareOptions{})
 		assert.Equal(t, http.StatusNoContent, w.Code)
 		assert.Equal(t, "2", w.Header().Get("X-RateLimit-Limit"))
 		assert.Equal(t, "1", w.Header().Get("X-RateLimit-Remaining"))
@@ -48,18 +57,18 @@ func TestMiddlewareAnswers(t *testing.T) {
 
 		hungUp, cancel := context.WithCancel(ctx)
 		cancel()
-		assert.Equal(t, "0", serve(hungUp, l, ratelimit.MiddlewareOptions{}).Header().Get("X-RateLimit-Remaining"))
+		assert.Equal(t, "0", serve(hungUp, t, l, ratelimit.MiddlewareOptions{}).Header().Get("X-RateLimit-Remaining"))
 
 		s.Advance(1900 * time.Millisecond)
-		w = serve(ctx, l, ratelimit.MiddlewareOptions{})
+		w = serve(ctx, t, l, ratelimit.MiddlewareOptions{})
 		assert.Equal(t, http.StatusTooManyRequests, w.Code)
 		assert.Equal(t, "3599", w.Header().Get("Retry-After"))
 
-		w = serve(ctx, l, ratelimit.MiddlewareOptions{OnDenied: answer(http.StatusTeapot)})
+		w = serve(ctx, t, l, ratelimit.MiddlewareOptions{OnDenied: answer(http.StatusTeapot)})
 		assert.Equal(t, http.StatusTeapot, w.Code)
 		assert.Equal(t, "3599", w.Header().Get("Retry-After"))
 
-		w = serve(ctx, l, ratelimit.MiddlewareOptions{Key: func(*http.Request) string { return "" }})
+		w = serve(ctx, t, l, ratelimit.MiddlewareOptions{Key: func(*http.Request) string { return "" }})
 		assert.Equal(t, http.StatusNoContent, w.Code)
 		assert.Empty(t, w.Header())
 	})
@@ -74,14 +83,17 @@ func TestMiddlewareWhenRedisIsSilent(t *testing.T) {
 	proxy.Silence(true)
 	l, err := ratelimit.New(client, ratelimit.Options{Prefix: "p", Limits: []ratelimit.Limit{ratelimit.PerHour(1)}, Timeout: 50 * time.Millisecond})
 	require.NoError(t, err)
+	logging := l.Middleware(ratelimit.MiddlewareOptions{})(answer(http.StatusNoContent))
 	for range 1000 {
-		require.Equal(t, http.StatusNoContent, serve(ctx, l, ratelimit.MiddlewareOptions{}).Code)
+		w := httptest.NewRecorder()
+		redistest.Within(t, 50*time.Millisecond, func() { logging.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)) })
+		require.Equal(t, http.StatusNoContent, w.Code)
 	}
 	assert.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
 	assert.Contains(t, log.String(), "Timeout is 50ms")
 
 	var told error
-	w := serve(ctx, l, ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(_ *http.Request, err error) { told = err }})
+	w := serve(ctx, t, l, ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(_ *http.Request, err error) { told = err }})
 	assert.Equal(t, http.StatusServiceUnavailable, w.Code)
 	assert.ErrorIs(t, told, ratelimit.ErrUnavailable)
 }
@@ -100,16 +112,16 @@ func figures(w *httptest.ResponseRecorder) string {
 func TestMiddlewareTakesLimitsAndCostFromTheRequest(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(10))
-		assert.Equal(t, "204 10 7", figures(serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(3), Limits: limitedTo()})))
-		assert.Equal(t, "204  ", figures(serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(0)})))
-		assert.Equal(t, "429 10 7", figures(serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(8)})))
+		assert.Equal(t, "204 10 7", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{Cost: costing(3), Limits: limitedTo()})))
+		assert.Equal(t, "204  ", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{Cost: costing(0)})))
+		assert.Equal(t, "429 10 7", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{Cost: costing(8)})))
 
-		w := serve(ctx, l, ratelimit.MiddlewareOptions{Cost: costing(11)})
+		w := serve(ctx, t, l, ratelimit.MiddlewareOptions{Cost: costing(11)})
 		assert.Equal(t, "429 10 7", figures(w))
 		assert.Empty(t, w.Header().Get("Retry-After"), "no wait would help")
 
 		paid := ratelimit.MiddlewareOptions{Cost: costing(11), Limits: limitedTo(ratelimit.PerHour(100))}
-		assert.Equal(t, "204 100 86", figures(serve(ctx, l, paid)))
+		assert.Equal(t, "204 100 86", figures(serve(ctx, t, l, paid)))
 		assert.Equal(t, ratelimit.Stats{Allowed: 2, Denied: 2}, l.Stats())
 	})
 }
@@ -130,7 +142,7 @@ func TestOnlyAFailureOfRedisLetsARequestPass(t *testing.T) {
 	} {
 		var told error
 		c.opts.OnError = func(_ *http.Request, err error) { told = err }
-		assert.Equal(t, c.code, serve(ctx, l, c.opts).Code, c.cause)
+		assert.Equal(t, c.code, serve(ctx, t, l, c.opts).Code, c.cause)
 		assert.ErrorContains(t, told, c.cause)
 	}
 	assert.Equal(t, ratelimit.Stats{Denied: 2, Errors: 4}, l.Stats())
@@ -140,10 +152,10 @@ func TestMiddlewareWithAFallback(t *testing.T) {
 	l := withFallback(t, closedClient(t), ratelimit.SlidingWindow, 0.2, ratelimit.PerHour(10))
 	told := 0
 	opts := ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(*http.Request, error) { told++ }}
-	assert.Equal(t, "503  ", figures(serve(ctx, l, opts)))
+	assert.Equal(t, "503  ", figures(serve(ctx, t, l, opts)))
 	opts.FailClosed = false
 	for _, want := range []string{"204 10 1", "204 10 0", "429 10 0"} {
-		assert.Equal(t, want, figures(serve(ctx, l, opts)))
+		assert.Equal(t, want, figures(serve(ctx, t, l, opts)))
 	}
 	assert.Equal(t, 4, told)
 	assert.Equal(t, ratelimit.Stats{Allowed: 2, Denied: 1, Degraded: 3, Errors: 1}, l.Stats())
@@ -155,17 +167,17 @@ func TestAForeignKeyDoesNotEscapeTheFallback(t *testing.T) {
 	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
 	var told error
 	opts := ratelimit.MiddlewareOptions{OnError: func(_ *http.Request, err error) { told = err }}
-	assert.Equal(t, "204 1 0", figures(serve(ctx, l, opts)))
-	assert.Equal(t, "429 1 0", figures(serve(ctx, l, opts)))
+	assert.Equal(t, "204 1 0", figures(serve(ctx, t, l, opts)))
+	assert.Equal(t, "429 1 0", figures(serve(ctx, t, l, opts)))
 	assert.ErrorContains(t, told, "BADSTATE")
 }
 
 func TestRemainingNeverExceedsLimit(t *testing.T) {
 	client := cachetest.New(t).Client()
 	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 10, Period: time.Hour, Burst: 50})
-	assert.Equal(t, "204 50 49", figures(serve(ctx, l, ratelimit.MiddlewareOptions{})))
+	assert.Equal(t, "204 50 49", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{})))
 	l = newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 10, Period: day, Burst: 3})
-	assert.Equal(t, "204 10 2", figures(serve(ctx, l, ratelimit.MiddlewareOptions{})))
+	assert.Equal(t, "204 10 2", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{})))
 }
 
 func describe(h http.Header, r ratelimit.Result) {
@@ -175,8 +187,8 @@ func describe(h http.Header, r ratelimit.Result) {
 func TestHeadersHookReplacesAllButRetryAfter(t *testing.T) {
 	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.FixedWindow, ratelimit.PerMinute(1))
 	opts := ratelimit.MiddlewareOptions{Headers: describe, OnDenied: answer(http.StatusTeapot)}
-	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}}, serve(ctx, l, opts).Header())
-	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}, "Retry-After": {"60"}}, serve(ctx, l, opts).Header())
+	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}}, serve(ctx, t, l, opts).Header())
+	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}, "Retry-After": {"60"}}, serve(ctx, t, l, opts).Header())
 }
 
 // nest returns a function that sends a request through a middleware for each limit, the first outermost.
@@ -184,7 +196,7 @@ func nest(t *testing.T, hook func(http.Header, ratelimit.Result), limits ...rate
 	client, handler := cachetest.New(t).Client(), answer(http.StatusNoContent)
 	for i, limit := range slices.Backward(limits) {
 		opts := ratelimit.MiddlewareOptions{Key: func(*http.Request) string { return strconv.Itoa(i) }, Headers: hook}
-		handler = newLimiter(t, client, ratelimit.FixedWindow, limit).Middleware(opts)(handler)
+		handler = middleware(t, newLimiter(t, client, ratelimit.FixedWindow, limit), opts)(handler)
 	}
 	return func() *httptest.ResponseRecorder {
 		w := httptest.NewRecorder()
@@ -222,7 +234,7 @@ func TestHandlersFurtherOutStillSeeTheRoute(t *testing.T) {
 	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.TokenBucket, ratelimit.PerHour(2))
 	for _, opts := range []ratelimit.MiddlewareOptions{{}, {Headers: describe}} {
 		r := httptest.NewRequest(http.MethodGet, "/items/7", nil)
-		l.Middleware(opts)(mux).ServeHTTP(httptest.NewRecorder(), r)
+		middleware(t, l, opts)(mux).ServeHTTP(httptest.NewRecorder(), r)
 		assert.Equal(t, "/items/{id}", r.Pattern)
 	}
 }

@@ -75,6 +75,9 @@ func newManager(t testing.TB, client redis.UniversalClient, opts session.Options
 	t.Helper()
 	opts.Prefix = cmp.Or(opts.Prefix, "s:")
 	opts.Timeout = cmp.Or(opts.Timeout, redistest.Patience)
+	if opts.OnError == nil {
+		opts.OnError = redistest.OnError(t)
+	}
 	m, err := session.New(client, opts)
 	require.NoError(t, err)
 	return m

@@ -59,7 +59,7 @@ func loadSecret(context.Context) (string, error) { return secret, nil }
 func newCache(t *testing.T, client *redis.Client, observer typedcache.Observer) *typedcache.Typed[string] {
 	cache, err := typedcache.New[string](client, typedcache.Options{
 		Prefix: "p:", TTL: time.Hour, Timeout: redistest.Patience, LoadTimeout: time.Hour,
-		Observer: observer, OnError: func(context.Context, error) {},
+		Observer: observer, OnError: redistest.OnError(t),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = cache.Close() })

@@ -80,7 +80,7 @@ func TestGetManyAndSetMany(t *testing.T) {
 func TestBatchLoadsWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c := newTyped[string](t, s.Client(), opts{NotFoundTTL: time.Minute})
+		c := newTyped[string](t, s.Client(), opts{NotFoundTTL: time.Minute, OnError: expect(t, typedcache.ErrCorrupt)})
 		require.NoError(t, c.Set(ctx, "warm", "warm"))
 		s.Do("set", "p:bad", "{")
 		missing, finish := holdBatch(ctx, c, "a", "warm", "gone", "a", "bad")

@@ -93,6 +93,7 @@ func TestChaos(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		o := opts{Timeout: 100 * time.Millisecond, NotFoundTTL: time.Minute, StaleWhileRevalidate: time.Minute, MaxLoads: 4}
+		o.OnError = expect(t, typedcache.ErrUnavailable, typedcache.ErrOutOfMemory, errLinkDown)
 		retrying, hashed := o, o
 		retrying.RetryDeletes, hashed.Prefix = true, "hash:"
 		c := &chaos{T: t, caches: [...]cache[row]{

@@ -54,6 +54,7 @@ func TestEachKeyOfABatchCountsOnce(t *testing.T) {
 			s.Do("lpush", name+":wrong type", "x")
 
 			test.opts.Observer = j.observe
+			test.opts.OnError = expect(t, typedcache.ErrCorrupt, errWrongType)
 			c := newTyped[int](t, s.Client(), test.opts)
 			if test.load == nil {
 				_, _ = c.GetMany(ctx, keys)
@@ -76,7 +77,7 @@ func TestEachKeyOfABatchCountsOnce(t *testing.T) {
 func TestAValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
-	c := newTyped[int](t, server.Client(), typedcache.Options{StaleIfError: time.Hour})
+	c := newTyped[int](t, server.Client(), typedcache.Options{StaleIfError: time.Hour, OnError: expect(t, errSource)})
 	require.NoError(t, c.Set(ctx, "k", 1))
 	server.Advance(90 * time.Minute)
 	require.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", failing[int](errSource))))
@@ -98,7 +99,7 @@ func TestAMissThatAnothersLoadAnswersIsJoined(t *testing.T) {
 func TestReadsDuringAnOutageAreOnlyBypassed(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
-	c := newTyped[int](t, server.Client(), typedcache.Options{})
+	c := newTyped[int](t, server.Client(), typedcache.Options{OnError: expect(t, typedcache.ErrUnavailable)})
 	server.Down()
 	require.Error(t, errOf(c.GetMany(ctx, names(5))))
 	require.NoError(t, errOf(c.GetManyOrLoad(ctx, names(5), loadOnes)))

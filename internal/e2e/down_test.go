@@ -28,7 +28,7 @@ func acrossOutages(t *testing.T, server *cachetest.Server, call func() error) {
 func TestDownAndUpReachCaches(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
-	s := newObservedSet(t, server.Client())
+	s := newObservedSet(t, server.Client(), typedcache.ErrUnavailable)
 	acrossOutages(t, server, func() error { return s.typed.Set(ctx, "k", 1) })
 	acrossOutages(t, server, func() error { return errOf(s.typed.Get(ctx, "k")) })
 	acrossOutages(t, server, func() error { return s.hash.Set(ctx, "h", "f", 1) })
@@ -45,7 +45,7 @@ func TestDownAndUpReachCaches(t *testing.T) {
 func TestDownAndUpReachSessions(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
-	sessions, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: patient})
+	sessions, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: patient, OnError: expect(t)})
 	require.NoError(t, err)
 	s := sessions.Open("")
 	acrossOutages(t, server, func() error { return s.Login(ctx, "ann", session.LoginOptions{}) })

@@ -60,7 +60,7 @@ func TestGoldenFramesWithTokensAndDeadlines(t *testing.T) {
 		p, hash := place{Server: s}, place{s, typedcache.HashFallback}
 		masked := func(p place, key string) string { return token.ReplaceAllLiteralString(p.raw(key), "TOKEN") }
 
-		c := staleCache(t, s, opts{StaleIfError: time.Hour}, "stale")
+		c := staleCache(t, s, opts{StaleIfError: time.Hour, OnError: expect(t, errSource)}, "stale")
 		finish := hold(t, c, "stale")
 		assert.Equal(t, fmt.Sprintf("\xc1\x01vr\x00\x0d%dt\x00\x11TOKENw\x00\x073600000\x00\"old\"", now()+3000), masked(p, "stale"))
 		finish("", errSource)

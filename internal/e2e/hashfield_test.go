@@ -255,7 +255,7 @@ func TestDeleteKeyEndsALoadWithoutALease(t *testing.T) {
 	inEachMode(t, func(t *testing.T, p place) {
 		client := p.Client()
 		client.AddHook(redistest.Hook(func(context.Context, []redis.Cmder, func() error) error { return errSource }))
-		h := newHash[int](t, client, p.mode, "", opts{})
+		h := newHash[int](t, client, p.mode, "", opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		finish := hold(t, inHash[int]{h}, "f")
 		require.Error(t, h.DeleteKey(ctx, "h"))
 		assert.Equal(t, ok(2), is(h.GetOrLoad(ctx, "h", "f", returning(2))))

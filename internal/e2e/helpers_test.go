@@ -37,19 +37,20 @@ var (
 	errSource = errors.New("the source failed")
 )
 
-func withTestDefaults(o typedcache.Options) typedcache.Options {
+// withTestDefaults makes any report fail t, unless o has an OnError: see expect and reports.
+func withTestDefaults(t testing.TB, o typedcache.Options) typedcache.Options {
 	o.Prefix, o.TTL, o.Timeout = cmp.Or(o.Prefix, "p:"), cmp.Or(o.TTL, time.Hour), cmp.Or(o.Timeout, patient)
 	o.LoadTimeout = cmp.Or(o.LoadTimeout, patient)
 	o.Jitter = cmp.Or(o.Jitter, typedcache.NoJitter)
 	if o.OnError == nil {
-		o.OnError = func(context.Context, error) {}
+		o.OnError = expect(t)
 	}
 	return o
 }
 
 func newTyped[T any](t testing.TB, client redis.UniversalClient, o typedcache.Options) *typedcache.Typed[T] {
 	t.Helper()
-	c, err := typedcache.New[T](client, withTestDefaults(o))
+	c, err := typedcache.New[T](client, withTestDefaults(t, o))
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, c.Close()) })
 	return c
@@ -57,7 +58,7 @@ func newTyped[T any](t testing.TB, client redis.UniversalClient, o typedcache.Op
 
 func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.HashMode, fieldPrefix string, o typedcache.Options) *typedcache.HashField[T] {
 	t.Helper()
-	o = withTestDefaults(o)
+	o = withTestDefaults(t, o)
 	h, err := typedcache.NewHashField[T](client, typedcache.HashOptions{
 		Prefix: o.Prefix, TTL: o.TTL, Codec: o.Codec, Schema: o.Schema, NotFoundTTL: o.NotFoundTTL, Timeout: o.Timeout,
 		Verify: o.Verify, MaxLoads: o.MaxLoads, Observer: o.Observer,
@@ -317,30 +318,6 @@ func assertTTL[T any](t testing.TB, c cache[T], key string, want time.Duration) 
 		assert.InDelta(t, want, got, slack, "the TTL is %v, not %v", got, want)
 		assert.LessOrEqual(t, got, want)
 	}
-}
-
-// reports collects what OnError is told.
-type reports struct {
-	mu   sync.Mutex
-	errs []error
-}
-
-func (r *reports) add(_ context.Context, err error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.errs = append(r.errs, err)
-}
-
-func (r *reports) count() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return len(r.errs)
-}
-
-func (r *reports) all() error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return errors.Join(r.errs...)
 }
 
 func add(n int) func(int, bool) (int, error) {

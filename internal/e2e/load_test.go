@@ -48,7 +48,7 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
-		finish := hold(t, openOn[int](t, p, client, opts{}), "k")
+		finish := hold(t, openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)}), "k")
 		proxy.HangUp()
 		c := open[int](t, p, opts{})
 		waiter := join(ctx, t, c, "k", returning(2))
@@ -135,7 +135,7 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 	t.Parallel()
 	type name struct{}
 	everywhere(t, func(t *testing.T, p place) {
-		c, g := open[map[string]int](t, p, opts{}), newGate[map[string]int]()
+		c, g := open[map[string]int](t, p, opts{OnError: expect(t, context.DeadlineExceeded)}), newGate[map[string]int]()
 		first, cancel := context.WithCancel(context.WithValue(ctx, name{}, "first"))
 		firstDone := join(first, t, c, "k", g.load)
 		loaderCtx := <-g.entered
@@ -145,11 +145,12 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 		assert.Equal(t, context.Canceled, (<-firstDone).err)
 		require.NoError(t, loaderCtx.Err())
 		assert.Equal(t, "first", loaderCtx.Value(name{}))
-		for _, waiter := range []cache[map[string]int]{c, open[map[string]int](t, p, opts{})} {
+		for _, waiter := range []cache[map[string]int]{c, open[map[string]int](t, p, opts{OnError: expect(t, context.DeadlineExceeded)})} {
 			hasty, stop := context.WithTimeout(ctx, 30*time.Millisecond)
 			// On a slow machine its read may time out, after which it loads alone.
-			_, err := waiter.GetOrLoad(hasty, "k", newGate[map[string]int]().load)
-			require.ErrorIs(t, err, context.DeadlineExceeded)
+			redistest.Within(t, 30*time.Millisecond, func() {
+				require.ErrorIs(t, errOf(waiter.GetOrLoad(hasty, "k", newGate[map[string]int]().load)), context.DeadlineExceeded)
+			})
 			stop()
 		}
 
@@ -257,7 +258,8 @@ func TestCloseReleasesEverything(t *testing.T) {
 		ignore := []goleak.Option{goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/alicebob/miniredis/v2/server.(*Server).servePeer"),
 			goleak.IgnoreAnyFunction("github.com/alicebob/miniredis/v2/server.(*Server).servePeer.func2")}
 
-		c, g := newTyped[int](t, client, opts{Local: typedcache.LocalOptions{MaxBytes: 1 << 20}}), newGate[int]()
+		o := opts{Local: typedcache.LocalOptions{MaxBytes: 1 << 20}, OnError: expect(t, errNoTracking)}
+		c, g := newTyped[int](t, client, o), newGate[int]()
 		loader, poller := join(ctx, t, c, "ours", g.load), join(ctx, t, c, "theirs", g.load)
 		<-g.entered
 		require.NoError(t, c.Close())

@@ -48,7 +48,7 @@ func TestLocalTierHearsOfAnyClientsWrites(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for db, prefix := range map[int]string{0: "p:", 3: ""} {
 			var told reports
-			o := withTestDefaults(withLocal(opts{OnError: told.add}))
+			o := withTestDefaults(t, withLocal(opts{OnError: told.add}))
 			o.Prefix = prefix
 			client, other := s.ClientWith(redis.Options{DB: db}), s.ClientWith(redis.Options{DB: db})
 			c, err := typedcache.New[int](client, o)
@@ -185,9 +185,10 @@ func TestBrokenLinkServesNothingOld(t *testing.T) {
 			if cut {
 				link.Cut()
 			}
-			start := time.Now()
-			redistest.Eventually(t, "the loss is reported", func() bool { return told.count() > 0 })
-			assert.Less(t, time.Since(start), hung)
+			// A ping goes out within a second, and has another for its answer.
+			redistest.Within(t, 2*time.Second, func() {
+				redistest.Eventually(t, "the loss is reported", func() bool { return told.count() > 0 })
+			})
 			assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
 			awaitLocal(t, c, "k", 1)
 			assert.Equal(t, 1, told.count())

@@ -129,13 +129,13 @@ type observedSet struct {
 	tags  *typedcache.Tags
 }
 
-func newObservedSet(t *testing.T, client redis.UniversalClient) *observedSet {
-	s := &observedSet{}
-	s.typed = newTyped[int](t, client, typedcache.Options{Observer: s.observe})
-	s.hash = newHash[int](t, client, typedcache.HashAuto, "", typedcache.Options{Prefix: "h:", Observer: s.observe})
+func newObservedSet(t *testing.T, client redis.UniversalClient, expected ...error) *observedSet {
+	s, onError := &observedSet{}, expect(t, expected...)
+	s.typed = newTyped[int](t, client, typedcache.Options{Observer: s.observe, OnError: onError})
+	s.hash = newHash[int](t, client, typedcache.HashAuto, "", typedcache.Options{Prefix: "h:", Observer: s.observe, OnError: onError})
 	var err error
 	s.tags, err = typedcache.NewTags(client, typedcache.TagOptions{
-		Prefix: "t:", Timeout: patient, Observer: s.observe, OnError: func(context.Context, error) {},
+		Prefix: "t:", Timeout: patient, Observer: s.observe, OnError: onError,
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = s.tags.Close() })
@@ -168,7 +168,7 @@ func readsAs(t *testing.T, want typedcache.Outcome) func(*journalEntry, error) {
 func TestEveryCallIsObservedOnceWhateverIsStored(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
-		s := newObservedSet(t, server.Client())
+		s := newObservedSet(t, server.Client(), typedcache.ErrCorrupt)
 		store := func(raw string) func() {
 			return func() {
 				server.Do("del", "p:k", "h:k")
@@ -187,7 +187,7 @@ func TestEveryCallIsObservedOnceWhateverIsStored(t *testing.T) {
 func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
-	s := newObservedSet(t, server.Client())
+	s := newObservedSet(t, server.Client(), typedcache.ErrUnavailable)
 	isOpError := func(e *journalEntry, err, cause error) {
 		assert.ErrorIs(t, err, cause, e.Name)
 		if opErr, ok := errors.AsType[*typedcache.OpError](err); assert.True(t, ok, e.Name) {

@@ -17,21 +17,16 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-const (
-	// hasty is the Timeout of the tests that wait for it.
-	hasty = 250 * time.Millisecond
-	// hung is less than the ReadTimeout for which go-redis alone would hold a call, and more than any machine needs.
-	hung = redistest.Patience / 10
-)
+// hasty is the Timeout of the tests that wait for it.
+const hasty = 250 * time.Millisecond
 
-// answersThroughOutage makes 1,000 calls, of which only the first few may try Redis.
-func answersThroughOutage(t *testing.T, c cache[int], tap *redistest.Tap) {
+// answersThroughOutage makes 1,000 calls, of which only the first few may try Redis. Each must
+// end by the timeout of c, since go-redis alone would hold it for redistest.Patience.
+func answersThroughOutage(t *testing.T, c cache[int], tap *redistest.Tap, timeout time.Duration) {
 	t.Helper()
 	tap.Take()
 	for i := range 1000 {
-		start := time.Now()
-		require.Equal(t, ok(i), is(c.GetOrLoad(ctx, "k", returning(i))))
-		require.Less(t, time.Since(start), hung)
+		redistest.Within(t, timeout, func() { require.Equal(t, ok(i), is(c.GetOrLoad(ctx, "k", returning(i)))) })
 	}
 	tries := 0
 	for _, trip := range tap.Take() {
@@ -41,7 +36,10 @@ func answersThroughOutage(t *testing.T, c cache[int], tap *redistest.Tap) {
 	}
 	assert.LessOrEqual(t, tries, 6, "three calls, each of which tries again if this process stalls")
 	require.ErrorIs(t, errOf(c.Get(ctx, "k")), typedcache.ErrUnavailable)
-	for _, err := range []error{c.Set(ctx, "other", 1), c.Delete(ctx, "other")} {
+	var setErr, deleteErr error
+	redistest.Within(t, timeout, func() { setErr = c.Set(ctx, "other", 1) })
+	redistest.Within(t, timeout, func() { deleteErr = c.Delete(ctx, "other") })
+	for _, err := range []error{setErr, deleteErr} {
 		require.ErrorIs(t, err, typedcache.ErrUnavailable)
 		assert.NotContains(t, err.Error(), "skipped", "writes still try")
 	}
@@ -57,10 +55,10 @@ func TestFrozenServer(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		client := p.Client()
-		c, tap := openOn[int](t, p, client, opts{Timeout: hasty}), redistest.NewTap(client)
+		c, tap := openOn[int](t, p, client, opts{Timeout: hasty, OnError: expect(t, typedcache.ErrUnavailable)}), redistest.NewTap(client)
 		require.NoError(t, open[int](t, p, opts{}).Set(ctx, "k", -1))
 		thaw := p.Freeze()
-		answersThroughOutage(t, c, tap)
+		answersThroughOutage(t, c, tap, hasty)
 		thaw()
 		awaitHits(t, c, "k")
 		assert.Equal(t, ok(-1), is(open[int](t, p, opts{}).Get(ctx, "k")), "loads without a lease store nothing")
@@ -72,9 +70,9 @@ func TestRefusingServer(t *testing.T) {
 	binary := redistest.Newest(t)
 	s := redistest.Start(t, binary)
 	client := s.Client()
-	c, tap := newTyped[int](t, client, opts{Timeout: time.Second}), redistest.NewTap(client)
+	c, tap := newTyped[int](t, client, opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)}), redistest.NewTap(client)
 	s.Stop()
-	answersThroughOutage(t, c, tap)
+	answersThroughOutage(t, c, tap, time.Second)
 	s.Restart(binary)
 	awaitHits(t, c, "k")
 }
@@ -82,7 +80,7 @@ func TestRefusingServer(t *testing.T) {
 func TestReplicaAndRefusedLogin(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
-		c := open[int](t, p, opts{})
+		c := open[int](t, p, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		require.NoError(t, c.Set(ctx, "k", 1))
 		master, _ := p.Proxy()
 		master.HangUp()
@@ -94,7 +92,7 @@ func TestReplicaAndRefusedLogin(t *testing.T) {
 		require.ErrorIs(t, c.Set(ctx, "k", 2), typedcache.ErrUnavailable)
 		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
 
-		stranger := openOn[int](t, p, p.ClientWith(app), opts{})
+		stranger := openOn[int](t, p, p.ClientWith(app), opts{OnError: expect(t, errWrongPass)})
 		assert.Equal(t, ok(3), is(stranger.GetOrLoad(ctx, "k", returning(3))))
 		assert.ErrorContains(t, errOf(stranger.Get(ctx, "k")), "WRONGPASS")
 	})
@@ -104,15 +102,14 @@ func TestDeadlinesHoldOnASilentServer(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
-		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
+		c, tap := newTyped[int](t, client, opts{OnError: expect(t, typedcache.ErrUnavailable)}), redistest.NewTap(client)
 		require.NoError(t, c.Set(ctx, "k", 0))
 		proxy.Silence(true)
-		within := func(d time.Duration, call func(context.Context) error) error {
+		within := func(d time.Duration, call func(context.Context) error) (err error) {
 			limited, cancel := context.WithTimeout(ctx, d)
 			defer cancel()
-			start := time.Now()
-			defer func() { assert.Less(t, time.Since(start), hung) }()
-			return call(limited)
+			redistest.Within(t, d, func() { err = call(limited) })
+			return err
 		}
 		for i := range 10 {
 			require.NoError(t, within(time.Second, func(ctx context.Context) error { return errOf(c.GetOrLoad(ctx, "k", returning(i))) }))
@@ -151,7 +148,7 @@ func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
 		proxy.HangUp()
-		c := openOn[int](t, p, client, opts{Timeout: 20 * time.Millisecond})
+		c := openOn[int](t, p, client, opts{Timeout: 20 * time.Millisecond, OnError: expect(t, typedcache.ErrUnavailable)})
 		// Until Redis is known to be away, only callers that began before a load may join it.
 		redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
 		time.Sleep(20 * time.Millisecond) // by when the probe has been silent for Timeout

@@ -84,7 +84,10 @@ func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
 
 func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
 	// Not parallel: its goroutines would keep other tests from their deadlines.
-	const callers = 50_000
+	callers := 50_000
+	if redistest.Race {
+		callers = 5000 // each goroutine costs the detector far more than its stack
+	}
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", 1)
 	plain := s.Client()
@@ -101,7 +104,7 @@ func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
 		})
 		return 0, nil
 	})
-	redistest.Eventually(t, "all have started", func() bool { return started.Load() == callers })
+	redistest.Eventually(t, "all have started", func() bool { return started.Load() == int64(callers) })
 	thaw()
 	<-done
 	assert.Less(t, infoNumber(t, s, "Stats", "keyspace_hits"), callers/10, "they share their reads")
@@ -202,7 +205,11 @@ func TestGoRedisOwnCacheIsBypassed(t *testing.T) {
 func TestATunnelThatRefusesDeadlines(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c := newTyped[int](t, s.ClientWith(redis.Options{ReadTimeout: -2, Dialer: redistest.DialTunnel}), withLocal(opts{}))
+		o := withLocal(opts{})
+		if !s.Real() {
+			o.OnError = expect(t, errNoTracking)
+		}
+		c := newTyped[int](t, s.ClientWith(redis.Options{ReadTimeout: -2, Dialer: redistest.DialTunnel}), o)
 		together(20, func(int) { assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1)))) })
 		assert.Zero(t, c.Stats().RedisErrors)
 		if s.Real() {
@@ -244,7 +251,7 @@ func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
 func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
-		c := open[int](t, p, opts{})
+		c := open[int](t, p, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		require.NoError(t, c.Set(ctx, "BUSY x", 1))
 		p.Do("config", "set", "min-replicas-to-write", 1)
 		defer p.Do("config", "set", "min-replicas-to-write", 0)

@@ -35,7 +35,7 @@ func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
 		var cut atomic.Bool
 		client := p.Client()
 		cutWhile(client, func(cmd redis.Cmder) bool { return cut.Load() && cmd.Name() != "exists" })
-		c := openOn[int](t, p, client, opts{})
+		c := openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		finishA, finishB := hold(t, c, "a"), hold(t, c, "b")
 		cut.Store(true)
 		assert.Equal(t, ok(1), finishA(1, nil))
@@ -90,7 +90,7 @@ func heapAfter(fn func()) int64 {
 func TestIfKeyExistsIsEachCallersOwn(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
-		h, guard := hashIn(t, p, opts{}), typedcache.IfKeyExists()
+		h, guard := hashIn(t, p, opts{OnError: expect(t, typedcache.ErrOutOfMemory)}), typedcache.IfKeyExists()
 		c, other := inHash[int]{h}, open[int](t, p, opts{})
 		for _, joiner := range []cache[int]{c, other} {
 			require.NoError(t, c.Set(ctx, "user", 1))
@@ -130,7 +130,7 @@ func TestACallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
 			}
 			return send()
 		}))
-		c := newTyped[string](t, client, opts{})
+		c := newTyped[string](t, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		finish := hold(t, c, "k")
 		require.NoError(t, c.Set(ctx, "other", "the server answers"))
 		require.NoError(t, newTyped[string](t, s.Client(), opts{}).Delete(ctx, "k"))

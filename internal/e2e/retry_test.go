@@ -34,7 +34,7 @@ func whenAdmitted[T any](t *testing.T, read func() (T, error)) (got answer[T]) {
 func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c, cut := withoutDeletes(t, s, opts{})
+		c, cut := withoutDeletes(t, s, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		p := place{Server: s}
 		require.NoError(t, c.SetMany(ctx, map[string]int{"k": 1, "other": 1}))
 		finish := hold(t, c, "loading")
@@ -68,7 +68,7 @@ func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
 func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		c := newTyped[int](t, s.Client(), opts{RetryDeletes: true})
+		c := newTyped[int](t, s.Client(), opts{RetryDeletes: true, OnError: expect(t, typedcache.ErrUnavailable)})
 		s.Do("config", "set", "min-replicas-to-write", 1)
 		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
 		finish := hold(t, c, "k")
@@ -96,7 +96,7 @@ func TestWritesToAQueuedKey(t *testing.T) {
 func TestADeleteWithAnEndedContextStillHappens(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c := newTyped[int](t, s.Client(), withLocal(opts{RetryDeletes: true}))
+		c := newTyped[int](t, s.Client(), withLocal(opts{RetryDeletes: true, OnError: expect(t, errNoTracking)}))
 		require.NoError(t, c.Set(ctx, "k", 1))
 		assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
 		ended, cancel := context.WithCancel(ctx)

@@ -75,8 +75,8 @@ func TestAFailedInvalidateHoldsHereAndThenEverywhere(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for _, failing := range []string{logKey, tagKey("x")} {
 			s.Do("flushall")
-			c, other := openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})
-			sibling := newTyped[int](t, c.client, opts{Prefix: "s:", Tags: c.tags})
+			c, other := openTagged[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)}), openTagged[int](t, s.Client(), opts{})
+			sibling := newTyped[int](t, c.client, opts{Prefix: "s:", Tags: c.tags, OnError: expect(t, typedcache.ErrUnavailable)})
 			require.NoError(t, errors.Join(c.Set(ctx, "k", 1, withTags("x")), sibling.Set(ctx, "k", 1, withTags("x"))))
 			finishThere := holdTagging[int](other, "there", "x")
 
@@ -111,7 +111,7 @@ func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
 
 func TestJoinersWhileRedisIsAway(t *testing.T) {
 	t.Parallel()
-	c := openTagged[string](t, redistest.Start(t, "").Client(), opts{})
+	c := openTagged[string](t, redistest.Start(t, "").Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)})
 	c.hook(func(context.Context, []redis.Cmder, func() error) error { return io.ErrNoProgress })
 	redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
 	for invalidated, want := range map[string]string{"x": "new", "another": "old"} {
@@ -129,7 +129,7 @@ func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
 	shards := map[string]string{"a": s.Addr, "b": redistest.Start(t, "").Addr}
 	ring := redis.NewRing(&redis.RingOptions{Addrs: shards, ReadTimeout: patient})
 	t.Cleanup(func() { assert.NoError(t, ring.Close()) })
-	c := openTagged[string](t, ring, opts{})
+	c := openTagged[string](t, ring, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 	shardOf := func(key string) *redis.Client { return is(ring.GetShardClientForKey(key)).value }
 	pick := func(keyOf func(string) string, withTheLog bool) string {
 		all := names(100)
@@ -166,7 +166,7 @@ func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
 func TestInvalidateOnAFullServer(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		c := openTagged[int](t, s.Client(), opts{})
+		c := openTagged[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrOutOfMemory)})
 		require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
 		finish := holdTagging[int](c, "loading", "x")
 		s.Do("config", "set", "maxmemory", 1)

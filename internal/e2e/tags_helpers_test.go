@@ -62,7 +62,7 @@ type tagged[T any] struct {
 func newTags(t testing.TB, client redis.UniversalClient, o typedcache.TagOptions) *typedcache.Tags {
 	o.Prefix, o.Timeout = "tag:", cmp.Or(o.Timeout, patient)
 	if o.OnError == nil {
-		o.OnError = func(context.Context, error) {}
+		o.OnError = expect(t)
 	}
 	tags, err := typedcache.NewTags(client, o)
 	require.NoError(t, err)
@@ -71,7 +71,7 @@ func newTags(t testing.TB, client redis.UniversalClient, o typedcache.TagOptions
 }
 
 func openTagged[T any](t testing.TB, client redis.UniversalClient, o opts) *tagged[T] {
-	c := &tagged[T]{client: client, tags: newTags(t, client, typedcache.TagOptions{Timeout: o.Timeout})}
+	c := &tagged[T]{client: client, tags: newTags(t, client, typedcache.TagOptions{Timeout: o.Timeout, OnError: o.OnError})}
 	client.AddHook(redistest.Hook(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
 		if around := c.around.Load(); around != nil {
 			return (*around)(ctx, cmds, send)

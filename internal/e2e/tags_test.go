@@ -137,8 +137,8 @@ func batchTags(t *testing.T, s site) {
 
 func neverStale(t *testing.T, s site) {
 	other := openTagged[string](t, s.Client(), opts{})
-	ifError := openTagged[string](t, s.Client(), opts{StaleIfError: time.Hour})
-	revalidating := openTagged[string](t, s.Client(), opts{StaleWhileRevalidate: time.Hour})
+	ifError := openTagged[string](t, s.Client(), opts{StaleIfError: time.Hour, OnError: expect(t, errSource)})
+	revalidating := openTagged[string](t, s.Client(), opts{StaleWhileRevalidate: time.Hour, OnError: expect(t, errSource)})
 	for _, key := range []string{"valid", "before", "during", "refreshed"} {
 		require.NoError(t, ifError.Set(ctx, key, "old", withTags(key)))
 	}

@@ -106,7 +106,7 @@ func TestServerThatRefusesMGETAcrossSlots(t *testing.T) {
 func TestFrozenClusterNodeSparesTheOthers(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
-	c, keys := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second}), names(30)
+	c, keys := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)}), names(30)
 	require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
 	var frozen, healthy []string
 	for _, key := range keys {
@@ -162,8 +162,8 @@ func underLoad(t *testing.T, c *typedcache.Typed[string], keys []string, change 
 func TestSlotsMoveUnderLoad(t *testing.T) {
 	t.Parallel()
 	cluster, keys := redistest.StartCluster(t), names(10)
-	c := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second})
-	local := newTyped[string](t, cluster.Client(), withLocal(opts{Timeout: time.Second}))
+	c := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)})
+	local := newTyped[string](t, cluster.Client(), withLocal(opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)}))
 	underLoad(t, c, keys, func() {
 		underLoad(t, local, keys, func() {
 			for i := range 30 {
@@ -183,7 +183,8 @@ func TestSlotsMoveUnderLoad(t *testing.T) {
 func TestSentinelFailsOverUnderLoad(t *testing.T) {
 	t.Parallel()
 	set := redistest.StartSentinel(t)
-	c, local := newTyped[string](t, set.Client(), opts{Timeout: time.Second}), newTyped[string](t, set.Client(), withLocal(opts{}))
+	c := newTyped[string](t, set.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)})
+	local := newTyped[string](t, set.Client(), withLocal(opts{OnError: expect(t, errLinkDown)}))
 	require.NoError(t, c.Set(ctx, "watched", "before"))
 	awaitLocal(t, local, "watched", "before")
 	underLoad(t, c, names(10), func() {
@@ -216,5 +217,6 @@ func TestWrapperSeesEachCallAndKeepsTheTimeLimit(t *testing.T) {
 	assert.EqualValues(t, 50, wrapper.calls.Load())
 
 	proxy.Silence(true)
-	answersThroughOutage(t, newTyped[int](t, wrapper, opts{Timeout: 20 * time.Millisecond}), redistest.NewTap(client))
+	o := opts{Timeout: 20 * time.Millisecond, OnError: expect(t, typedcache.ErrUnavailable)}
+	answersThroughOutage(t, newTyped[int](t, wrapper, o), redistest.NewTap(client), o.Timeout)
 }

@@ -114,7 +114,7 @@ func TestBadTTLsChangeNothing(t *testing.T) {
 func TestDefaultTTLIsJittered(t *testing.T) {
 	t.Parallel()
 	client := cachetest.New(t).Client()
-	c, err := typedcache.New[int](client, opts{TTL: 100 * time.Hour})
+	c, err := typedcache.New[int](client, opts{TTL: 100 * time.Hour, OnError: expect(t)})
 	require.NoError(t, err)
 	shortest, longest := typedcache.NoExpiry, time.Duration(0)
 	for range 200 {

@@ -1,0 +1,6 @@
+//go:build race
+
+package redistest
+
+// Race is true under the race detector, for which the heaviest tests get smaller.
+const Race = true
