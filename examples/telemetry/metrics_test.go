@@ -23,7 +23,7 @@ func TestPrometheusHasEverySeriesThatTheDocsName(t *testing.T) {
 	mux, server := http.NewServeMux(), cachetest.New(t)
 	observer, err := telemetry.ServeMetrics(mux)
 	require.NoError(t, err)
-	cache := newCache(t, server.Client(), observer)
+	cache := newCache(t, server.Client(), observer, typedcache.ErrUnavailable)
 	for range 3 {
 		_, err = cache.GetOrLoad(t.Context(), secret, loadSecret)
 		require.NoError(t, err)
@@ -56,10 +56,10 @@ const secret = "s3cret"
 
 func loadSecret(context.Context) (string, error) { return secret, nil }
 
-func newCache(t *testing.T, client *redis.Client, observer typedcache.Observer) *typedcache.Typed[string] {
+func newCache(t *testing.T, client *redis.Client, observer typedcache.Observer, expectedReports ...error) *typedcache.Typed[string] {
 	cache, err := typedcache.New[string](client, typedcache.Options{
 		Prefix: "p:", TTL: time.Hour, Timeout: redistest.Patience, LoadTimeout: time.Hour,
-		Observer: observer, OnError: redistest.OnError(t),
+		Observer: observer, OnError: redistest.OnError(t, expectedReports...),
 	})
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = cache.Close() })
