@@ -15,8 +15,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler)) // every outage that a test provokes would be logged
-	goleak.VerifyTestMain(m)
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // a fallback logs each outage, which tests see as Degraded
+	goleak.VerifyTestMain(redistest.Sharing{M: m})
 }
 
 const day = 24 * time.Hour

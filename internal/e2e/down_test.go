@@ -26,8 +26,9 @@ func acrossOutages(t *testing.T, server *cachetest.Server, call func() error) {
 }
 
 func TestDownAndUpReachCaches(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
-	s := newObservedSet(t, server.Client())
+	s := newObservedSet(t, server.Client(), typedcache.ErrUnavailable)
 	acrossOutages(t, server, func() error { return s.typed.Set(ctx, "k", 1) })
 	acrossOutages(t, server, func() error { return errOf(s.typed.Get(ctx, "k")) })
 	acrossOutages(t, server, func() error { return s.hash.Set(ctx, "h", "f", 1) })
@@ -42,8 +43,9 @@ func TestDownAndUpReachCaches(t *testing.T) {
 }
 
 func TestDownAndUpReachSessions(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
-	sessions, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: patient})
+	sessions, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: patient, OnError: expect(t)})
 	require.NoError(t, err)
 	s := sessions.Open("")
 	acrossOutages(t, server, func() error { return s.Login(ctx, "ann", session.LoginOptions{}) })
@@ -53,6 +55,7 @@ func TestDownAndUpReachSessions(t *testing.T) {
 }
 
 func TestDownAndUpReachTheLimiter(t *testing.T) {
+	t.Parallel()
 	server := cachetest.New(t)
 	opts := ratelimit.Options{
 		Prefix: "l:", Limits: []ratelimit.Limit{ratelimit.PerMinute(100)}, Timeout: patient,

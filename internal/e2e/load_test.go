@@ -26,6 +26,7 @@ func openMany[T any](t testing.TB, p place, n int, o opts) []cache[T] {
 }
 
 func TestOneLoadForAllProcesses(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches, g := openMany[int](t, p, 8, opts{}), newGate[int]()
 		done := async(func() (int, error) {
@@ -44,9 +45,10 @@ func TestOneLoadForAllProcesses(t *testing.T) {
 }
 
 func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
-		finish := hold(t, openOn[int](t, p, client, opts{}), "k")
+		finish := hold(t, openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)}), "k")
 		proxy.HangUp()
 		c := open[int](t, p, opts{})
 		waiter := join(ctx, t, c, "k", returning(2))
@@ -59,6 +61,7 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 }
 
 func TestInvalidationWinsOverARunningLoad(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, other := open[string](t, p, opts{}), open[string](t, p, opts{})
 		for key, invalidate := range map[string]func(key string){
@@ -87,6 +90,7 @@ func TestInvalidationWinsOverARunningLoad(t *testing.T) {
 }
 
 func TestNoStaleReadUnderRandomInvalidation(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := openMany[int64](t, p, 3, opts{})
 		var source, invalidated [2]atomic.Int64
@@ -128,9 +132,10 @@ func TestNoStaleReadUnderRandomInvalidation(t *testing.T) {
 }
 
 func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
+	t.Parallel()
 	type name struct{}
 	everywhere(t, func(t *testing.T, p place) {
-		c, g := open[map[string]int](t, p, opts{}), newGate[map[string]int]()
+		c, g := open[map[string]int](t, p, opts{OnError: expect(t, context.DeadlineExceeded)}), newGate[map[string]int]()
 		first, cancel := context.WithCancel(context.WithValue(ctx, name{}, "first"))
 		firstDone := join(first, t, c, "k", g.load)
 		loaderCtx := <-g.entered
@@ -140,11 +145,12 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 		assert.Equal(t, context.Canceled, (<-firstDone).err)
 		require.NoError(t, loaderCtx.Err())
 		assert.Equal(t, "first", loaderCtx.Value(name{}))
-		for _, waiter := range []cache[map[string]int]{c, open[map[string]int](t, p, opts{})} {
+		for _, waiter := range []cache[map[string]int]{c, open[map[string]int](t, p, opts{OnError: expect(t, context.DeadlineExceeded)})} {
 			hasty, stop := context.WithTimeout(ctx, 30*time.Millisecond)
 			// On a slow machine its read may time out, after which it loads alone.
-			_, err := waiter.GetOrLoad(hasty, "k", newGate[map[string]int]().load)
-			require.ErrorIs(t, err, context.DeadlineExceeded)
+			redistest.Within(t, 30*time.Millisecond, func() {
+				require.ErrorIs(t, errOf(waiter.GetOrLoad(hasty, "k", newGate[map[string]int]().load)), context.DeadlineExceeded)
+			})
 			stop()
 		}
 
@@ -159,6 +165,7 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 }
 
 func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		for value, exit := range map[any]func(){"boom": func() { panic("boom") }, nil: runtime.Goexit} {
@@ -190,6 +197,7 @@ func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 }
 
 func TestLoaderThatAsksForItsOwnKey(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, other := open[int](t, p, opts{}), open[int](t, p, opts{})
 		via := func(c cache[int], key string, load func(context.Context) (int, error)) func(context.Context) (int, error) {
@@ -203,6 +211,7 @@ func TestLoaderThatAsksForItsOwnKey(t *testing.T) {
 }
 
 func TestNotFoundIsRemembered(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		gone := fmt.Errorf("no row: %w", typedcache.ErrNotFound)
 		forgetful, c := open[int](t, p, opts{}), open[int](t, p, opts{NotFoundTTL: time.Minute})
@@ -218,6 +227,7 @@ func TestNotFoundIsRemembered(t *testing.T) {
 }
 
 func TestLoaderChoosesItsTTL(t *testing.T) {
+	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
 		for _, ttl := range []time.Duration{5 * time.Hour, typedcache.NoExpiry, 0, -time.Second} {
@@ -238,6 +248,7 @@ func TestLoaderChoosesItsTTL(t *testing.T) {
 }
 
 func TestCloseReleasesEverything(t *testing.T) {
+	// Not parallel: it looks at all goroutines of the process.
 	for _, binary := range append(redistest.Binaries(), "") {
 		s := redistest.Start(t, binary)
 		p, client := place{Server: s}, s.Client()
@@ -247,7 +258,8 @@ func TestCloseReleasesEverything(t *testing.T) {
 		ignore := []goleak.Option{goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/alicebob/miniredis/v2/server.(*Server).servePeer"),
 			goleak.IgnoreAnyFunction("github.com/alicebob/miniredis/v2/server.(*Server).servePeer.func2")}
 
-		c, g := newTyped[int](t, client, opts{Local: typedcache.LocalOptions{MaxBytes: 1 << 20}}), newGate[int]()
+		o := opts{Local: typedcache.LocalOptions{MaxBytes: 1 << 20}, OnError: expect(t, errNoTracking)}
+		c, g := newTyped[int](t, client, o), newGate[int]()
 		loader, poller := join(ctx, t, c, "ours", g.load), join(ctx, t, c, "theirs", g.load)
 		<-g.entered
 		require.NoError(t, c.Close())
