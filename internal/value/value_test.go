@@ -47,7 +47,7 @@ func TestNewRefusesACodecForAnotherType(t *testing.T) {
 		compress.Zstd(codec.Fallback(compress.S2(forOpaque, 0), forOpaque), 0),
 	} {
 		assert.NoError(t, errOfNew[*opaque](c))
-		assert.ErrorContains(t, errOfNew[opaque](c), "made for a *payload_test.opaque, not for a payload_test.opaque")
+		assert.ErrorContains(t, errOfNew[opaque](c), "made for a *value_test.opaque, not for a value_test.opaque")
 	}
 	assert.ErrorContains(t, errOfNew[string](codec.Fallback(codec.JSON{}, compress.S2(forOpaque, 0))), "not for a string")
 	assert.ErrorContains(t, errOfNew[string](codec.For[string](nil, nil)), "nil function")
