@@ -15,7 +15,6 @@ import (
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
 	"github.com/typedcache/typedcache/internal/value"
-	"github.com/typedcache/typedcache/internal/value/pack/released"
 )
 
 type namedCodec struct {
@@ -109,7 +108,6 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 	if tuned {
 		s.overheads = []experiment{
 			versus(namedCodec{"codec.Msgpack", codec.Msgpack{}}, namedCodec{"msgpack", codec.Funcs(msgpack.Marshal, msgpack.Unmarshal)}, 1, 1.3),
-			versus(namedCodec{"codec.Msgpack", codec.Msgpack{}}, namedCodec{"first release", released.Msgpack{}}, 1, 1),
 			versus(namedCodec{"codec.JSON", codec.JSON{}}, namedCodec{"encoding/json", codec.Funcs(json.Marshal, json.Unmarshal)}, 0.95, 0.95),
 		}
 	}

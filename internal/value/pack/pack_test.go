@@ -17,7 +17,6 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/value/pack"
-	"github.com/typedcache/typedcache/internal/value/pack/released"
 )
 
 // readAs writes value, and reads the bytes as a T.
@@ -227,11 +226,10 @@ func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
 		Any      []any
 	}{registeredStruct{1}, 2, &registeredPointer{3}, extendedStruct{4}, []any{extendedStruct{5}, &Extension{"y"}}}
 	assertKept(t, value)
-	want, err := released.Msgpack{}.Marshal(&value)
-	require.NoError(t, err)
+	const want = "\x85\xa6Struct\x64\xa6Number\xcc\xc8\xa7Pointer\xcd\x01\x2c\xa8Extended\xd4\x09\x04\xa3Any\x92\xd4\x09\x05\xd5Jxy"
 	got, err := pack.Marshal(&value, false)
 	require.NoError(t, err)
-	assert.Equal(t, want, got)
+	assert.Equal(t, want, string(got))
 }
 
 func TestInternedStringsAreStoredOnce(t *testing.T) {
