@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"reflect"
 	"strings"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/value/budget"
 	"github.com/typedcache/typedcache/internal/value/pack"
 )
 
@@ -30,11 +28,6 @@ func (JSON) Marshal(v any) ([]byte, error) {
 
 // Unmarshal decodes JSON into *v.
 func (JSON) Unmarshal(data []byte, v any) error {
-	if t := reflect.TypeOf(v); t != nil && t.Kind() == reflect.Pointer {
-		if err := budget.CheckJSON(data, t.Elem()); err != nil {
-			return err
-		}
-	}
 	if err := json.Unmarshal(data, v); err != nil {
 		return explainJSON(err)
 	}

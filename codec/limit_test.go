@@ -31,20 +31,12 @@ func allocatedBy(fn func()) uint64 {
 }
 
 func TestAFewCompressedBytesCannotTakeMuchMemory(t *testing.T) {
-	const count = 300_000
-	asJSON := "[" + strings.Repeat("{},", count) + "{}]"
-	inExtension := "\xc9" + string(binary.BigEndian.AppendUint32(nil, uint32(4+len(asJSON)))) + "JJSON" + asJSON
-	for _, bomb := range []struct {
-		codec codec.Codec
-		bytes string
-	}{{codec.Msgpack{}, msgpackList("\x80", count)}, {codec.Msgpack{}, inExtension}, {codec.JSON{}, asJSON}} {
-		stored, err := compress.Zstd(codec.Raw{}, 0).Marshal(&bomb.bytes)
-		require.NoError(t, err)
-		require.Less(t, len(stored), 300)
-		taken := allocatedBy(func() { err = compress.Zstd(bomb.codec, 0).Unmarshal(stored, new([]wide)) })
-		require.ErrorContains(t, err, "128 MiB")
-		assert.Less(t, taken, uint64(8<<20))
-	}
+	stored, err := compress.Zstd(codec.Raw{}, 0).Marshal(new(msgpackList("\x80", 300_000)))
+	require.NoError(t, err)
+	require.Less(t, len(stored), 300)
+	taken := allocatedBy(func() { err = compress.Zstd(codec.Msgpack{}, 0).Unmarshal(stored, new([]wide)) })
+	require.ErrorContains(t, err, "128 MiB")
+	assert.Less(t, taken, uint64(8<<20))
 }
 
 func TestMsgpackCountsEveryWayOfBuildingAValue(t *testing.T) {
@@ -72,5 +64,4 @@ func TestValuesInAnInterfaceAreCountedToo(t *testing.T) {
 		B any
 	}
 	assert.ErrorContains(t, codec.Msgpack{}.Unmarshal([]byte("\x82\xa1A\x80\xa1B"+msgpackList("\x81\xa0\xc0", 5000)), &target), "128 MiB")
-	assert.ErrorContains(t, codec.JSON{}.Unmarshal([]byte(`{"A":{},"B":[`+strings.Repeat(`{"":1},`, 5000)+`1]}`), &target), "128 MiB")
 }

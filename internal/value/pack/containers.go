@@ -60,7 +60,7 @@ func decodeStrings(d *decoder, v reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	if err := d.budget.Spend(n, unsafe.Sizeof("")); err != nil {
+	if err := d.budget.spend(n, unsafe.Sizeof("")); err != nil {
 		return err
 	}
 	items := make([]string, n)
@@ -80,7 +80,7 @@ func (d *decoder) makeSlice(v reflect.Value, n int) error {
 		v.Set(reflect.MakeSlice(v.Type(), 0, 0))
 		return nil
 	}
-	if err := d.budget.Spend(n, v.Type().Elem().Size()); err != nil {
+	if err := d.budget.spend(n, v.Type().Elem().Size()); err != nil {
 		return err
 	}
 	// This takes one allocation, and reflect.MakeSlice two.
@@ -170,7 +170,7 @@ func (d *decoder) mapLen(t reflect.Type) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return n, d.budget.SpendOnMap(t, n)
+	return n, d.budget.spendOnMap(t, n)
 }
 
 // pointer is stored as what it points to.
@@ -239,7 +239,7 @@ func (d *decoder) allocate(v reflect.Value) error {
 		return nil
 	}
 	target := v.Type().Elem()
-	if err := d.budget.Spend(1, target.Size()); err != nil {
+	if err := d.budget.spend(1, target.Size()); err != nil {
 		return err
 	}
 	v.Set(reflect.New(target))

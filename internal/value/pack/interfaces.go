@@ -83,7 +83,7 @@ func (d *decoder) any() (any, error) {
 	code := d.in.peek()
 	if code != msgpcode.Nil {
 		// An interface holds a copy of its value, of a slice's size at most.
-		if err := d.budget.Spend(1, listType.Size()); err != nil {
+		if err := d.budget.spend(1, listType.Size()); err != nil {
 			return nil, err
 		}
 	}
@@ -117,7 +117,7 @@ func (d *decoder) anyList() ([]any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.budget.Spend(n, listType.Elem().Size()); err != nil {
+	if err := d.budget.spend(n, listType.Elem().Size()); err != nil {
 		return nil, err
 	}
 	items := make([]any, n)

@@ -222,8 +222,5 @@ func (d *decoder) json(v reflect.Value) error {
 	}
 	// The input is not ours to give away, and not every unmarshaler copies what it keeps.
 	text := bytes.Clone(data[len(jsonMark):])
-	if err := d.budget.SpendOnJSON(text, v.Type()); err != nil {
-		return err
-	}
 	return json.Unmarshal(text, v.Addr().Interface())
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/value/budget"
 )
 
 // MaxDepth is the deepest nesting written or read. It is encoding/json's limit too.
@@ -43,7 +42,7 @@ type encoder struct {
 type decoder struct {
 	engine *msgpack.Decoder
 	in     reader
-	budget budget.Budget
+	budget budget
 
 	// A pooled decoder mostly meets one type again, and so saves looking up its plan.
 	lastType reflect.Type
@@ -103,7 +102,7 @@ func unmarshal(data []byte, interned []string, target reflect.Value) (err error)
 	}
 	d := decoders.Get().(*decoder)
 	d.in = reader{data: data, traps: traps}
-	d.budget = budget.For(len(data))
+	d.budget = budgetFor(len(data))
 	d.engine.ResetDict(&d.in, interned)
 	d.engine.SetCustomStructTag("json")
 	if t := target.Type(); t != d.lastType {

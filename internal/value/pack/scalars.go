@@ -178,7 +178,7 @@ const maxFreeZero = 4096
 func (d *decoder) zero(v reflect.Value) error {
 	// A key that is repeated without end could have a huge value cleared as often.
 	if size := v.Type().Size(); size > maxFreeZero {
-		if err := d.budget.Spend(1, size); err != nil {
+		if err := d.budget.spend(1, size); err != nil {
 			return err
 		}
 	}
