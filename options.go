@@ -15,7 +15,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/tags"
-	"github.com/typedcache/typedcache/internal/value/schema"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // NoExpiry is the TTL of an entry that stays until it is deleted or evicted.
@@ -101,7 +101,7 @@ type LocalOptions struct {
 // ignores the names of types and packages, except the name of a type that marshals
 // itself, and cannot see what such a type's methods write. It is the same in every
 // build, on every platform and in every later release.
-func SchemaOf[T any]() string { return schema.Of(reflect.TypeFor[T]()) }
+func SchemaOf[T any]() string { return fields.Schema(reflect.TypeFor[T]()) }
 
 // withDefaults checks o and fills in its zero values. Timeout is left to package conn.
 func (o Options) withDefaults() (Options, error) {

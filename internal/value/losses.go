@@ -10,7 +10,7 @@ import (
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // loss is a part of a value that does not come back.
@@ -80,7 +80,7 @@ func unreadable[T any](value *T, err error) loss {
 
 // rootName begins a path: "Order" for an Order or a pointer to one.
 func rootName[T any]() string {
-	t := typeinfo.Pointee(reflect.TypeFor[T]())
+	t := fields.Pointee(reflect.TypeFor[T]())
 	// The arguments of a generic type come with whole import paths.
 	if name, _, _ := strings.Cut(t.Name(), "["); name != "" {
 		return name

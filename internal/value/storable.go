@@ -8,7 +8,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/codec"
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // The codecs that wrap others, and those that serve one type, have these methods.
@@ -55,13 +55,13 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 		seen[t] = true
 		switch t.Kind() {
 		case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
-			if !typeinfo.HasMarshaler(t) {
+			if !fields.HasMarshaler(t) {
 				continue
 			}
 		case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 			return fmt.Errorf("a %v cannot be stored", t)
 		case reflect.Struct:
-			if t.NumField() > 0 && !showsFields(t, seen) && comesOutEmpty(t, c) {
+			if t.NumField() > 0 && !fields.HasVisible(t) && comesOutEmpty(t, c) {
 				return fmt.Errorf("nothing of a %v would be stored: it has no exported field, and no marshaler that the codec uses", t)
 			}
 		}
@@ -70,32 +70,13 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 	return nil
 }
 
-// showsFields reports whether the struct t, or one that it embeds, has an exported
-// field that is not tagged json:"-". It passes over the types in seen.
-func showsFields(t reflect.Type, seen map[reflect.Type]bool) bool {
-	seen[t] = true
-	for f := range t.Fields() {
-		inner := typeinfo.Pointee(f.Type)
-		switch {
-		case f.Tag.Get("json") == "-":
-		case typeinfo.EmbedsStruct(f):
-			if !seen[inner] && showsFields(inner, seen) {
-				return true
-			}
-		case f.IsExported():
-			return true
-		}
-	}
-	return false
-}
-
 // comesOutEmpty asks the codec, since one of the user's may well see more of a
 // struct than ours do.
 func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
 	zero := reflect.New(t).Interface()
 	data, err := marshal(c, zero)
 	if err != nil {
-		return !typeinfo.HasMarshaler(t)
+		return !fields.HasMarshaler(t)
 	}
 	switch string(data) {
 	case "{}":
@@ -115,5 +96,5 @@ func isOnlyEmptyWhenZero(t reflect.Type, c codec.Codec) bool {
 	if _, ours := writerOf(c).(codec.Msgpack); !ours {
 		return false
 	}
-	return typeinfo.Has[json.Marshaler](t) || len(typeinfo.LayoutOf(t, typeinfo.HasMsgpackMethod).Fields) > 0
+	return fields.Has[json.Marshaler](t) || len(fields.LayoutOf(t).Fields) > 0
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 const (
@@ -126,7 +126,7 @@ func (c *comparison) parts(traits *traits, want, got reflect.Value) {
 	case reflect.Pointer, reflect.Interface:
 		c.pointees(want, got)
 	case reflect.Struct:
-		c.structs(traits, typeinfo.Addressable(want), typeinfo.Addressable(got))
+		c.structs(traits, fields.Addressable(want), fields.Addressable(got))
 	case reflect.Slice, reflect.Array:
 		c.lists(traits, want, got)
 	case reflect.Map:
@@ -167,7 +167,7 @@ func (c *comparison) lists(traits *traits, want, got reflect.Value) {
 	switch {
 	case c.exact && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
 		c.check(false)
-	case typeinfo.IsBytes(want.Type()):
+	case fields.IsBytes(want.Type()):
 		a, b := bytesOf(want), bytesOf(got)
 		c.check(bytes.Equal(a, b) || traits.isRawJSON && !c.exact && sameJSON(a, b))
 	case want.Len() != got.Len():
@@ -181,7 +181,7 @@ func (c *comparison) lists(traits *traits, want, got reflect.Value) {
 
 func bytesOf(v reflect.Value) []byte {
 	if v.Kind() == reflect.Array {
-		v = typeinfo.Addressable(v)
+		v = fields.Addressable(v)
 	}
 	return v.Bytes()
 }

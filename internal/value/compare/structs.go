@@ -13,7 +13,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // structs compares two addressable structs.
@@ -30,15 +30,15 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 	// Where they are all that there is, they are the value.
 	hiddenMatters := traits.hasHidden && (c.allFields || !traits.hasVisible)
 	for _, f := range traits.fields {
-		a, b := typeinfo.FieldOf(want, f.index), typeinfo.FieldOf(got, f.index)
+		a, b := fields.FieldOf(want, f.index), fields.FieldOf(got, f.index)
 		switch {
 		case c.allFields && f.notForMsgpack:
 			c.within(f.name, reflect.Zero(b.Type()), b)
-		case f.class == visible, f.class == excluded && c.allFields:
+		case f.class == fields.Visible, f.class == fields.Excluded && c.allFields:
 			c.within(f.name, a, b)
-		case f.class == hidden && hiddenMatters && !traits.isGuarded:
+		case f.class == fields.Unexported && hiddenMatters && !traits.isGuarded:
 			c.hiddenField(f.name, a, b)
-		case f.class == hidden && c.allFields && f.isExported && a.Kind() == reflect.Pointer:
+		case f.class == fields.Unexported && c.allFields && f.isExported && a.Kind() == reflect.Pointer:
 			// This is embedded in a guarded struct. Codecs read the pointer, so we may too.
 			c.check(a.IsNil() == b.IsNil())
 		}
@@ -46,7 +46,7 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 	// The unexported fields of a guarded struct cannot be read without a race.
 	switch {
 	case !hiddenMatters || !traits.isGuarded:
-	case typeinfo.HasMarshaler(want.Type()):
+	case fields.HasMarshaler(want.Type()):
 		c.check(sameEncoding(want, got))
 	default:
 		// got is ours alone. If it is untouched, then the codec does not see into this type.
@@ -106,7 +106,7 @@ func inUTC(text []byte) []byte {
 	})
 }
 
-// ownEncoding calls one of the methods that typeinfo.HasMarshaler looks for.
+// ownEncoding calls one of the methods that fields.HasMarshaler looks for.
 func ownEncoding(v reflect.Value) (data []byte, err error) {
 	defer errs.Recover(&err)
 	switch m := v.Addr().Interface().(type) {

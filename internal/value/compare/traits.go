@@ -3,12 +3,10 @@ package compare
 import (
 	"encoding/json"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // traits is what a comparison needs to know about a type.
@@ -33,29 +31,20 @@ type traits struct {
 type field struct {
 	name          string
 	index         int
-	class         class
+	class         fields.Class
 	isExported    bool
 	notForMsgpack bool
 }
 
-// class says whether codecs are expected to store a field.
-type class int
-
-const (
-	visible  class = iota // exported, or an embedded struct with exported fields
-	hidden                // unexported
-	excluded              // tagged "-"
-)
-
 var (
 	timeType = reflect.TypeFor[time.Time]()
-	traitsOf = typeinfo.Memo(newTraits)
+	traitsOf = fields.Memo(newTraits)
 )
 
 func newTraits(t reflect.Type) *traits {
 	tr := &traits{
 		isTime:    t.Kind() == reflect.Struct && t.ConvertibleTo(timeType),
-		isRawJSON: t.Kind() == reflect.Slice && typeinfo.IsBytes(t) && typeinfo.Has[json.Marshaler](t),
+		isRawJSON: t.Kind() == reflect.Slice && fields.IsBytes(t) && fields.Has[json.Marshaler](t),
 		mayCycle:  mayCycle(t),
 		equal:     ownEqual(t),
 	}
@@ -68,15 +57,15 @@ func newTraits(t reflect.Type) *traits {
 	// A protobuf message's unexported fields are bookkeeping, even if it has no others.
 	_, isMessage := reflect.PointerTo(t).MethodByName("ProtoReflect")
 	for f := range t.Fields() {
-		if f.Name == "_" || typeinfo.IsLock(f.Type) || isMessage && !f.IsExported() {
+		class := fields.ClassOf(f)
+		if class == fields.NoData || isMessage && !f.IsExported() {
 			continue
 		}
-		class := classOf(f, nil)
-		tr.fields = append(tr.fields, field{f.Name, f.Index[0], class, f.IsExported(), isExcludedBy(f, "msgpack")})
-		tr.hasVisible = tr.hasVisible || class == visible
-		tr.hasHidden = tr.hasHidden || class == hidden
+		tr.fields = append(tr.fields, field{f.Name, f.Index[0], class, f.IsExported(), fields.IsExcludedBy(f, "msgpack")})
+		tr.hasVisible = tr.hasVisible || class == fields.Visible
+		tr.hasHidden = tr.hasHidden || class == fields.Unexported
 	}
-	tr.isGuarded = typeinfo.IsGuarded(t)
+	tr.isGuarded = fields.IsGuarded(t)
 	tr.locksItself = locksItself(t)
 	return tr
 }
@@ -84,40 +73,13 @@ func newTraits(t reflect.Type) *traits {
 func locksItself(t reflect.Type) bool {
 	hasMutex := false
 	for f := range t.Fields() {
-		inner := typeinfo.Pointee(f.Type)
-		if f.Anonymous && typeinfo.HasMarshaler(inner) {
+		inner := fields.Pointee(f.Type)
+		if f.Anonymous && fields.HasMarshaler(inner) {
 			return false // the marshaler may be this field's, which knows nothing of the mutex
 		}
 		hasMutex = hasMutex || inner == reflect.TypeFor[sync.Mutex]() || inner == reflect.TypeFor[sync.RWMutex]()
 	}
-	return hasMutex && typeinfo.HasMarshaler(t)
-}
-
-// classOf classes f, which lies within the embedded structs outer.
-func classOf(f reflect.StructField, outer []reflect.Type) class {
-	if isExcludedBy(f, "json") || isExcludedBy(f, "msgpack") || isExcludedBy(f, "cbor") {
-		return excluded
-	}
-	t := typeinfo.Pointee(f.Type)
-	// An embedded struct lends its fields, unless it is a value with a form of its own.
-	isOwnValue := !typeinfo.EmbedsStruct(f) || typeinfo.MarshalsItself(t) || t.PkgPath() == "sync/atomic"
-	if f.IsExported() && isOwnValue {
-		return visible
-	}
-	if typeinfo.EmbedsStruct(f) && !slices.Contains(outer, t) {
-		for inner := range t.Fields() {
-			if !typeinfo.IsLock(inner.Type) && classOf(inner, append(outer, t)) == visible {
-				return visible
-			}
-		}
-	}
-	return hidden
-}
-
-func isExcludedBy(f reflect.StructField, key string) bool {
-	tag := f.Tag.Get(key)
-	// Only the msgpack package ignores what follows the dash. To the others, "-," is a name.
-	return tag == "-" || key == "msgpack" && strings.HasPrefix(tag, "-,")
+	return hasMutex && fields.HasMarshaler(t)
 }
 
 func mayCycle(t reflect.Type) bool {
@@ -125,7 +87,7 @@ func mayCycle(t reflect.Type) bool {
 		return false
 	}
 	everyField := func(reflect.StructField) bool { return true }
-	return typeinfo.Reaches(t.Elem(), everyField, func(inner reflect.Type) bool {
+	return fields.Reaches(t.Elem(), everyField, func(inner reflect.Type) bool {
 		return inner == t || inner.Kind() == reflect.Interface
 	})
 }
@@ -149,7 +111,7 @@ func ownEqual(t reflect.Type) func(a, b reflect.Value) bool {
 	return func(a, b reflect.Value) bool {
 		defer func() { _ = recover() }()
 		// The decoded value is the receiver, in case the method fills in something lazily.
-		a, b = typeinfo.Addressable(a), typeinfo.Addressable(b)
+		a, b = fields.Addressable(a), fields.Addressable(b)
 		if method.Type.In(1) == pointer {
 			a = a.Addr()
 		}

@@ -3,15 +3,15 @@ package compare
 import (
 	"reflect"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // MayHoldUnbuildable reports whether Unbuildable can be true of a value of type t.
 func MayHoldUnbuildable(t reflect.Type) bool { return mayHoldUnbuildable(t) }
 
-var mayHoldUnbuildable = typeinfo.Memo(func(t reflect.Type) bool {
-	isVisible := func(f reflect.StructField) bool { return classOf(f, nil) == visible }
-	return typeinfo.Reaches(t, isVisible, func(t reflect.Type) bool {
+var mayHoldUnbuildable = fields.Memo(func(t reflect.Type) bool {
+	isVisible := func(f reflect.StructField) bool { return fields.ClassOf(f) == fields.Visible }
+	return fields.Reaches(t, isVisible, func(t reflect.Type) bool {
 		if t.Kind() == reflect.Struct {
 			for f := range t.Fields() {
 				if isVisible(f) && isUnexportedPointer(f) {
@@ -91,7 +91,7 @@ func (s *search) value(v reflect.Value) bool {
 
 func (s *search) fields(v reflect.Value) bool {
 	for _, f := range traitsOf(v.Type()).fields {
-		if f.class != visible {
+		if f.class != fields.Visible {
 			continue
 		}
 		value := v.Field(f.index)

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 func pick[T any](r *rand.Rand, options ...T) T { return options[r.IntN(len(options))] }
@@ -127,7 +127,7 @@ func fill(r *rand.Rand, v reflect.Value, depth int) {
 		}
 	case reflect.Struct:
 		for f, value := range v.Fields() {
-			if f.IsExported() || typeinfo.EmbedsStruct(f) {
+			if f.IsExported() || fields.EmbedsStruct(f) {
 				fill(r, value, depth+1)
 			}
 		}
@@ -182,7 +182,7 @@ func dump(v reflect.Value) string {
 		if held.CanInt() || held.CanUint() || held.CanFloat() || held.Type() == reflect.TypeFor[json.Number]() {
 			return fmt.Sprint("number ", held)
 		}
-		return held.Type().String() + dump(typeinfo.Addressable(held))
+		return held.Type().String() + dump(fields.Addressable(held))
 	case reflect.Pointer:
 		if v.IsNil() {
 			return "nil"
@@ -190,7 +190,7 @@ func dump(v reflect.Value) string {
 		return "&" + dump(v.Elem())
 	case reflect.Struct:
 		for i := range v.NumField() {
-			parts = append(parts, dump(typeinfo.FieldOf(v, i)))
+			parts = append(parts, dump(fields.FieldOf(v, i)))
 		}
 	case reflect.Slice, reflect.Array:
 		if v.Kind() == reflect.Slice && v.IsNil() {
@@ -204,7 +204,7 @@ func dump(v reflect.Value) string {
 			return "nil"
 		}
 		for key, value := range v.Seq2() {
-			parts = append(parts, dump(typeinfo.Addressable(key))+":"+dump(typeinfo.Addressable(value)))
+			parts = append(parts, dump(fields.Addressable(key))+":"+dump(fields.Addressable(value)))
 		}
 		slices.Sort(parts)
 	default:

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vmihailenco/msgpack/v5"
 
+	"github.com/typedcache/typedcache/internal/value/fields"
 	"github.com/typedcache/typedcache/internal/value/pack"
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
 )
 
 // careless reads the start of a string, and leaves its text unread.
@@ -93,7 +93,7 @@ func FuzzUnmarshal(f *testing.F) {
 		typ, _ := typeFor(seed)
 		// A Link's UnmarshalBinary is promoted from a nil pointer, so that panic is not ours.
 		everyField := func(reflect.StructField) bool { return true }
-		mayPanic := typeinfo.Reaches(typ, everyField, func(t reflect.Type) bool { return t == reflect.TypeFor[Link]() })
+		mayPanic := fields.Reaches(typ, everyField, func(t reflect.Type) bool { return t == reflect.TypeFor[Link]() })
 		for _, target := range []any{reflect.New(typ).Interface(), new(any)} {
 			_ = pack.Unmarshal([]byte{0xc0}, target) // Making the plan is not counted.
 			var before, after runtime.MemStats

@@ -12,14 +12,15 @@ import (
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // Some types keep more through encoding/json than in their usual form, as one with
 // unexported fields and JSON marshalers does. The type alone cannot say whether a
-// value is such, and one that the usual form keeps must stay in it, for the first
-// release to read. So each value of a doubtful type is given a trial: it is read
-// back and compared, and is stored as JSON only if that keeps more.
+// value is such, and others keep less through JSON. Besides, a value that the usual
+// form keeps must stay in it, for the first release to read. So each value of a
+// doubtful type is given a trial: it is read back and compared, and is stored as JSON
+// only if that keeps more.
 
 // The JSON is stored in an extension. Its data starts with a mark, since a program
 // may have registered the same number for an extension of its own.
@@ -49,7 +50,7 @@ func withTrial(usual encodeFunc, overridesErrors bool) encodeFunc {
 			e.trial.skipped = true
 			return usual(e, v)
 		}
-		v = typeinfo.Addressable(v)
+		v = fields.Addressable(v)
 		start := e.mark()
 		skipped, err := e.try(usual, v)
 		if err != nil && (!overridesErrors || errors.Is(err, ErrTooDeep)) {
@@ -154,7 +155,7 @@ func jsonWithoutLoss(v reflect.Value) []byte {
 // has another form for it. A pointer to target would otherwise come back nil.
 func (e *encoder) avoidNil(start mark, target reflect.Value) {
 	t := target.Type()
-	if !typeinfo.MarshalsItself(t) {
+	if !fields.MarshalsItself(t) {
 		return
 	}
 	if writesNilAsNil(t) {

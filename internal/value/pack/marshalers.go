@@ -9,7 +9,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // ownFormat is how a type writes and reads itself. A nil function means that it
@@ -34,24 +34,22 @@ const (
 
 func readerOf(t reflect.Type) family {
 	switch {
-	case typeinfo.Has[msgpack.CustomDecoder](t), typeinfo.Has[msgpack.Unmarshaler](t):
+	case fields.Has[msgpack.CustomDecoder](t), fields.Has[msgpack.Unmarshaler](t):
 		return msgpackMethods
-	case typeinfo.Has[encoding.BinaryUnmarshaler](t):
+	case fields.Has[encoding.BinaryUnmarshaler](t):
 		return binaryMethods
-	case typeinfo.Has[encoding.TextUnmarshaler](t):
+	case fields.Has[encoding.TextUnmarshaler](t):
 		return textMethods
 	}
 	return noMethods
 }
 
-func hasReadingMethod(t reflect.Type) bool { return readerOf(typeinfo.Pointee(t)) != noMethods }
-
 // writerOf prefers the family that t is read with.
 func writerOf(t reflect.Type) family {
 	has := map[family]bool{
-		msgpackMethods: typeinfo.Has[msgpack.CustomEncoder](t) || typeinfo.Has[msgpack.Marshaler](t),
-		binaryMethods:  typeinfo.Has[encoding.BinaryMarshaler](t),
-		textMethods:    typeinfo.Has[encoding.TextMarshaler](t),
+		msgpackMethods: fields.Has[msgpack.CustomEncoder](t) || fields.Has[msgpack.Marshaler](t),
+		binaryMethods:  fields.Has[encoding.BinaryMarshaler](t),
+		textMethods:    fields.Has[encoding.TextMarshaler](t),
 	}
 	for _, f := range []family{readerOf(t), msgpackMethods, binaryMethods, textMethods} {
 		if has[f] {
@@ -59,10 +57,6 @@ func writerOf(t reflect.Type) family {
 		}
 	}
 	return noMethods
-}
-
-func hasOwnFormat(t reflect.Type) bool {
-	return typeinfo.HasMsgpackMethod(t) || isRegistered(&engineEncoders, t) || isRegistered(&engineDecoders, t)
 }
 
 func ownFormatOf(t reflect.Type) ownFormat {
@@ -74,7 +68,7 @@ func ownFormatOf(t reflect.Type) ownFormat {
 	if reader != noMethods {
 		// A string type that is written by kind is text on the wire, but not its MarshalText.
 		isPlainString := t.Kind() == reflect.String && writer == noMethods
-		own.decode = methodReader{reader, typeinfo.Has[encoding.TextUnmarshaler](t) && !isPlainString}.decode
+		own.decode = methodReader{reader, fields.Has[encoding.TextUnmarshaler](t) && !isPlainString}.decode
 	}
 	switch {
 	case writer != reader:
@@ -85,12 +79,12 @@ func ownFormatOf(t reflect.Type) ownFormat {
 	case writer == binaryMethods:
 		own.doubtful = true // encoding/json never uses these, so it may keep more
 	case writer == textMethods:
-		own.doubtful = typeinfo.HasJSONMethod(t)
+		own.doubtful = fields.HasJSONMethod(t)
 	}
-	if isRegistered(&engineEncoders, t) {
+	if fields.HasRegisteredEncoder(t) {
 		own.encode, own.doubtful = encodeRegistered, false
 	}
-	if isRegistered(&engineDecoders, t) {
+	if fields.HasRegisteredDecoder(t) {
 		own.decode, own.doubtful, own.readsAnything = decodeRegistered, false, true
 	}
 	return own
@@ -103,7 +97,7 @@ func isKnownToBeWhole(t reflect.Type) bool {
 	case "math/big.Int", "net/netip.Addr", "net/netip.AddrPort", "github.com/shopspring/decimal.Decimal":
 		return true
 	}
-	return t.Kind() == reflect.Array && typeinfo.IsBytes(t)
+	return t.Kind() == reflect.Array && fields.IsBytes(t)
 }
 
 func embedsMarshaler(t reflect.Type) bool {
@@ -111,7 +105,7 @@ func embedsMarshaler(t reflect.Type) bool {
 		return false
 	}
 	for f := range t.Fields() {
-		if f.Anonymous && (f.Type.Kind() == reflect.Interface || typeinfo.HasMsgpackMethod(typeinfo.Pointee(f.Type))) {
+		if f.Anonymous && (f.Type.Kind() == reflect.Interface || fields.HasMsgpackMethod(fields.Pointee(f.Type))) {
 			return true
 		}
 	}
@@ -132,7 +126,7 @@ func writesNilAsNil(t reflect.Type) bool {
 }
 
 func encodeRegistered(e *encoder, v reflect.Value) error {
-	return e.engine.EncodeValue(typeinfo.Addressable(v))
+	return e.engine.EncodeValue(fields.Addressable(v))
 }
 
 func decodeRegistered(d *decoder, v reflect.Value) error {
@@ -169,7 +163,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	if w.nilAsNil && v.IsNil() {
 		return e.engine.EncodeNil()
 	}
-	receiver := typeinfo.Addressable(v).Addr().Interface()
+	receiver := fields.Addressable(v).Addr().Interface()
 	var data []byte
 	var err error
 	switch w.family {
@@ -188,7 +182,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	if data == nil && !typeinfo.IsGuarded(v.Type()) && !v.IsZero() {
+	if data == nil && !fields.IsGuarded(v.Type()) && !v.IsZero() {
 		data = []byte{} // nil would be read as the zero value
 	}
 	return e.engine.EncodeBytes(data)

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 type (
@@ -63,7 +63,7 @@ func (pl planner) plan(t reflect.Type) *plan {
 	if own.encode == nil || own.decode == nil {
 		var incomplete bool
 		p.encode, p.decode, incomplete = pl.byKind(t)
-		doubtful = doubtful || incomplete || typeinfo.HasJSONMethod(t) && !showsAll(t)
+		doubtful = doubtful || incomplete || fields.HasJSONMethod(t) && !showsAll(t)
 	}
 	if own.encode != nil {
 		p.encode = own.encode
@@ -75,17 +75,17 @@ func (pl planner) plan(t reflect.Type) *plan {
 		// An error of the type's own marshaler is a refusal, and JSON must not get around it.
 		p.encode = withTrial(p.encode, own.encode == nil || own.promoted)
 	}
-	p.registered = isRegistered(&engineEncoders, t)
+	p.registered = fields.HasRegisteredEncoder(t)
 	p.readsJSON = t.Kind() != reflect.Pointer && (doubtful || !own.readsAnything)
 	return p
 }
 
-// byKind plans t as if it had no methods. For incomplete, see typeinfo.Layout.
+// byKind plans t as if it had no methods. For incomplete, see fields.Layout.
 func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, incomplete bool) {
 	switch {
-	case typeinfo.IsScalar(t):
+	case fields.IsScalar(t):
 		encode, decode = scalar(t.Kind())
-	case typeinfo.IsBytes(t):
+	case fields.IsBytes(t):
 		encode, decode = encodeBytes, decodeBytes
 	case t == reflect.TypeFor[[]string]():
 		encode, decode = list{pl.plan(t.Elem())}.encode, decodeStrings
@@ -101,7 +101,7 @@ func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, 
 	case t.Kind() == reflect.Interface:
 		encode, decode = encodeInterface, decodeInterface
 	case t.Kind() == reflect.Struct:
-		layout := typeinfo.LayoutOf(t, hasOwnFormat)
+		layout := fields.LayoutOf(t)
 		r := pl.record(t, layout)
 		encode, decode, incomplete = r.encode, r.decode, layout.Incomplete
 	default:
@@ -116,17 +116,17 @@ func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, 
 // kind, so that its JSON methods have nothing to add.
 func showsAll(t reflect.Type) bool {
 	isExported := func(f reflect.StructField) bool { return f.IsExported() }
-	return !typeinfo.Reaches(t, isExported, func(t reflect.Type) bool {
+	return !fields.Reaches(t, isExported, func(t reflect.Type) bool {
 		switch t.Kind() {
 		case reflect.Struct:
 			return t != reflect.TypeFor[time.Time]() && hidesFields(t)
 		case reflect.Slice, reflect.Array, reflect.Map:
-			return typeinfo.HasMsgpackMethod(t)
+			return fields.HasMsgpackMethod(t)
 		case reflect.Pointer:
 			// A pointer to nil comes back as a nil pointer.
-			return t.Elem().Kind() != reflect.Struct && !typeinfo.IsScalar(t.Elem())
+			return t.Elem().Kind() != reflect.Struct && !fields.IsScalar(t.Elem())
 		}
-		return !typeinfo.IsScalar(t) || typeinfo.HasMsgpackMethod(t)
+		return !fields.IsScalar(t) || fields.HasMsgpackMethod(t)
 	})
 }
 
@@ -136,5 +136,5 @@ func hidesFields(t reflect.Type) bool {
 			return true
 		}
 	}
-	return typeinfo.HasMsgpackMethod(t) || typeinfo.LayoutOf(t, hasOwnFormat).Incomplete
+	return fields.HasMsgpackMethod(t) || fields.LayoutOf(t).Incomplete
 }

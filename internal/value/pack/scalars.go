@@ -8,7 +8,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 var (
@@ -16,7 +16,7 @@ var (
 	errTooLong    = errors.New("there are more elements than the array holds")
 )
 
-// scalar returns the functions for a kind that typeinfo.IsScalar accepts. Integers
+// scalar returns the functions for a kind that fields.IsScalar accepts. Integers
 // of a stated size keep it on the wire, and so their Go type when read into an any.
 func scalar(kind reflect.Kind) (encodeFunc, decodeFunc) {
 	switch kind {
@@ -136,7 +136,7 @@ func (d *decoder) text() ([]byte, error) {
 
 func encodeBytes(e *encoder, v reflect.Value) error {
 	if v.Kind() == reflect.Array {
-		v = typeinfo.Addressable(v)
+		v = fields.Addressable(v)
 	}
 	return e.engine.EncodeBytes(v.Bytes())
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // record is a struct that is stored by its fields.
@@ -17,13 +17,13 @@ type record struct {
 	all     []*field // as an array holds them
 	named   []*field // as a map holds them
 	exact   map[string]*field
-	folded  map[string]*field // see typeinfo.AppendFolded
+	folded  map[string]*field // see fields.AppendFolded
 	asArray bool
 	varies  bool // some field is not always in the map
 }
 
 type field struct {
-	typeinfo.Field
+	fields.Field
 	plan *plan
 	key  []byte // the name, encoded
 	// isDirect is set for an exported field of the struct itself, as most are.
@@ -32,7 +32,7 @@ type field struct {
 	omitsZero bool
 }
 
-func (pl planner) record(t reflect.Type, layout typeinfo.Layout) *record {
+func (pl planner) record(t reflect.Type, layout fields.Layout) *record {
 	r := &record{exact: map[string]*field{}, folded: map[string]*field{}, asArray: layout.AsArray}
 	for _, described := range layout.Fields {
 		f := pl.field(described)
@@ -54,7 +54,7 @@ func (pl planner) record(t reflect.Type, layout typeinfo.Layout) *record {
 	return r
 }
 
-func (pl planner) field(described typeinfo.Field) *field {
+func (pl planner) field(described fields.Field) *field {
 	f := &field{Field: described}
 	f.key, _ = msgpack.Marshal(f.Name) // A string cannot fail.
 	switch {
@@ -75,14 +75,14 @@ func (pl planner) field(described typeinfo.Field) *field {
 // countsAsEmpty reports whether omitempty applies to the zero value of a struct,
 // such as a time. A guarded struct cannot be tested for that without a race.
 func countsAsEmpty(t reflect.Type) bool {
-	if typeinfo.IsGuarded(t) {
+	if fields.IsGuarded(t) {
 		return false
 	}
-	isWrittenWhenZero := func(f typeinfo.Field) bool {
+	isWrittenWhenZero := func(f fields.Field) bool {
 		isStruct, isArray := f.Type.Kind() == reflect.Struct, f.Type.Kind() == reflect.Array
 		return !f.Optional && (!f.OmitEmpty || isStruct && !countsAsEmpty(f.Type) || isArray && f.Type.Len() > 0)
 	}
-	return typeinfo.Has[interface{ IsZero() bool }](t) || !slices.ContainsFunc(typeinfo.LayoutOf(t, hasOwnFormat).Fields, isWrittenWhenZero)
+	return fields.Has[interface{ IsZero() bool }](t) || !slices.ContainsFunc(fields.LayoutOf(t).Fields, isWrittenWhenZero)
 }
 
 // answerTo makes f the field for its name, unless an earlier one is.
@@ -90,7 +90,7 @@ func (r *record) answerTo(f *field) {
 	if r.exact[f.Name] == nil {
 		r.exact[f.Name] = f
 	}
-	folded := string(typeinfo.AppendFolded(nil, []byte(f.Name)))
+	folded := string(fields.AppendFolded(nil, []byte(f.Name)))
 	if r.folded[folded] == nil && !f.Blank {
 		r.folded[folded] = f
 	}
@@ -105,7 +105,7 @@ func (f *field) in(v reflect.Value) (value reflect.Value, present bool) {
 			}
 			v = v.Elem()
 		}
-		v = typeinfo.FieldOf(v, i)
+		v = fields.FieldOf(v, i)
 	}
 	return v, true
 }
@@ -127,7 +127,7 @@ func (f *field) forMap(v reflect.Value) (value reflect.Value, present bool) {
 }
 
 func (r *record) encode(e *encoder, v reflect.Value) error {
-	v = typeinfo.Addressable(v)
+	v = fields.Addressable(v)
 	if (e.arrayStructs || r.asArray) && r.fitsArray(v) {
 		return r.encodeArray(e, v)
 	}
@@ -252,7 +252,7 @@ func (r *record) readKey(d *decoder) (*field, error) {
 		return f, err
 	}
 	var room [64]byte
-	return r.folded[string(typeinfo.AppendFolded(room[:0], name))], nil
+	return r.folded[string(fields.AppendFolded(room[:0], name))], nil
 }
 
 // field decodes a field of the struct v, and makes the embedded structs that lead to it.
@@ -267,7 +267,7 @@ func (d *decoder) field(f *field, v reflect.Value) error {
 			}
 			v = v.Elem()
 		}
-		v = typeinfo.FieldOf(v, i)
+		v = fields.FieldOf(v, i)
 	}
 	return d.value(f.plan, v)
 }

@@ -1,4 +1,4 @@
-package schema_test
+package fields_test
 
 import (
 	"encoding/json"
@@ -11,10 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/typedcache/typedcache/internal/value/schema"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-func of[T any]() string { return schema.Of(reflect.TypeFor[T]()) }
+func of[T any]() string { return fields.Schema(reflect.TypeFor[T]()) }
 
 type (
 	Row     struct{ ID int }

@@ -1,8 +1,4 @@
-// Package schema gives a Go type a short name for the shape in which it is stored.
-//
-// The name is stored in entries, and must be the same in every later release. Any
-// change to what is hashed here turns all of its users' entries into misses.
-package schema
+package fields
 
 import (
 	"crypto/sha256"
@@ -12,12 +8,13 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/typedcache/typedcache/internal/value/typeinfo"
 )
 
-// Of returns 16 hexadecimal digits that stand for the stored shape of t.
-func Of(t reflect.Type) string {
+// Schema returns 16 hexadecimal digits that stand for the stored shape of t.
+//
+// They are stored in entries, and must be the same in every later release. Any
+// change to what is hashed here turns all of its users' entries into misses.
+func Schema(t reflect.Type) string {
 	g := graph{numbers: map[place]int{}}
 	g.add(place{typ: t})
 	sum := sha256.Sum256([]byte(g.describe()))
@@ -66,7 +63,7 @@ func shapeOf(p place) (label string, parts []place) {
 	if t == reflect.TypeFor[json.RawMessage]() {
 		name = "RawMessage" // in some builds it is an alias of a type with another name
 	}
-	marshals := typeinfo.MarshalsItself(t)
+	marshals := MarshalsItself(t)
 	if marshals {
 		label += " " + name
 	}
@@ -83,10 +80,10 @@ func shapeOf(p place) (label string, parts []place) {
 		showsInternals := internal && isGeneric && !slices.Contains([]string{"sync/atomic", "unique", "weak"}, t.PkgPath())
 		for f := range t.Fields() {
 			switch {
-			case isStored(f):
+			case isInSchema(f):
 				label += fmt.Sprintf(" %x:%x", storedName(t, f), string(f.Tag))
 				parts = append(parts, place{f.Type, internal})
-			case showsInternals && !f.IsExported() && !typeinfo.IsLock(f.Type):
+			case showsInternals && !f.IsExported() && !IsLock(f.Type):
 				label += " hidden"
 				parts = append(parts, place{f.Type, internal})
 			}
@@ -95,22 +92,13 @@ func shapeOf(p place) (label string, parts []place) {
 	return label, parts
 }
 
-func isStored(f reflect.StructField) bool {
-	if f.Name == "_msgpack" {
-		return true // its tag holds the options of the whole struct
-	}
-	ownTag := f.Tag.Get("msgpack")
-	excluded := f.Tag.Get("json") == "-" && (ownTag == "" || ownTag == "-")
-	return (f.IsExported() || typeinfo.EmbedsStruct(f)) && !excluded && !typeinfo.IsLock(f.Type)
-}
-
 // storedName is the name of f, a field of t. That of an embedded struct is a type's
 // name, and counts only if Msgpack stores it.
 func storedName(t reflect.Type, f reflect.StructField) string {
-	if !typeinfo.EmbedsStruct(f) {
+	if !EmbedsStruct(f) {
 		return f.Name
 	}
-	for _, stored := range typeinfo.LayoutOf(t, typeinfo.HasMsgpackMethod).Fields {
+	for _, stored := range layoutWithin(nil, t, HasMsgpackMethod).Fields {
 		if slices.Equal(stored.Index, f.Index) {
 			return stored.Name
 		}

@@ -1,48 +1,11 @@
-// Package typeinfo answers the questions about Go types that the codecs, the
-// comparison of values and SchemaOf have in common.
-package typeinfo
+package fields
 
 import (
-	"encoding"
-	"encoding/gob"
-	"encoding/json"
 	"reflect"
 	"sync"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/vmihailenco/msgpack/v5"
 )
-
-// Has reports whether a variable of type t has the methods of I, on a value or a
-// pointer receiver. It is false for every pointer and interface type.
-func Has[I any](t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
-}
-
-// HasJSONMethod reports whether t has MarshalJSON or UnmarshalJSON.
-func HasJSONMethod(t reflect.Type) bool { return Has[json.Marshaler](t) || Has[json.Unmarshaler](t) }
-
-// HasMsgpackMethod reports whether t has a method that the msgpack package
-// writes or reads it with.
-func HasMsgpackMethod(t reflect.Type) bool {
-	return Has[msgpack.CustomEncoder](t) || Has[msgpack.CustomDecoder](t) ||
-		Has[msgpack.Marshaler](t) || Has[msgpack.Unmarshaler](t) ||
-		Has[encoding.BinaryMarshaler](t) || Has[encoding.BinaryUnmarshaler](t) ||
-		Has[encoding.TextMarshaler](t) || Has[encoding.TextUnmarshaler](t)
-}
-
-// HasMarshaler reports whether t has a method that some codec writes it with.
-func HasMarshaler(t reflect.Type) bool {
-	return Has[json.Marshaler](t) || Has[encoding.TextMarshaler](t) || Has[encoding.BinaryMarshaler](t) ||
-		Has[gob.GobEncoder](t) || Has[msgpack.Marshaler](t) || Has[msgpack.CustomEncoder](t)
-}
-
-// MarshalsItself reports whether t has a method that some codec writes or reads
-// it with. SchemaOf rests on this, so the list of methods must not change.
-func MarshalsItself(t reflect.Type) bool {
-	return HasJSONMethod(t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
-}
 
 // IsScalar reports whether t is a boolean, a string, or a number that is not complex.
 func IsScalar(t reflect.Type) bool {

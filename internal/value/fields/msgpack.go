@@ -1,4 +1,4 @@
-package typeinfo
+package fields
 
 import (
 	"cmp"
@@ -32,19 +32,16 @@ type Layout struct {
 	Incomplete bool
 }
 
-// LayoutOf returns the layout of the struct t. An embedded struct for which
-// ownFormat is true is one field, rather than giving its fields to t.
-func LayoutOf(t reflect.Type, ownFormat func(reflect.Type) bool) Layout {
-	return layoutWithin(nil, t, ownFormat)
-}
+// LayoutOf returns the layout of the struct t.
+func LayoutOf(t reflect.Type) Layout { return layoutWithin(nil, t, hasOwnMsgpack) }
 
 var unstorableKinds = []reflect.Kind{reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128}
 
 // layoutBuilder collects the layout of one struct.
 type layoutBuilder struct {
 	Layout
-	ownFormat func(reflect.Type) bool
-	enclosing []reflect.Type // this struct, and those that embed it
+	ownFormat func(reflect.Type) bool // such an embedded struct is one field, and lends none
+	enclosing []reflect.Type          // this struct, and those that embed it
 	taken     map[string]bool
 	omitAll   bool
 }
@@ -130,10 +127,10 @@ func (b *layoutBuilder) inline(embedded Field, tag *tagparser.Tag) (inlined bool
 	alwaysWritten := func(f Field) bool { return !f.OmitEmpty && !f.Optional && !f.Blank }
 	// A pointer of which no field is written would come back nil.
 	mayVanish := behindPointer && !slices.ContainsFunc(inner.Fields, alwaysWritten)
-	for _, fields := range [][]Field{inner.Fields, inner.AlsoRead} {
-		for i := range fields {
-			fields[i].Index = slices.Concat(embedded.Index, fields[i].Index)
-			fields[i].Optional = fields[i].Optional || behindPointer
+	for _, list := range [][]Field{inner.Fields, inner.AlsoRead} {
+		for i := range list {
+			list[i].Index = slices.Concat(embedded.Index, list[i].Index)
+			list[i].Optional = list[i].Optional || behindPointer
 		}
 	}
 	clashes := slices.ContainsFunc(inner.Fields, func(f Field) bool { return b.taken[f.Name] })
