@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/cachetest"
 	"github.com/typedcache/typedcache/internal/redistest"
 	"github.com/typedcache/typedcache/session"
 )
@@ -94,18 +93,18 @@ func TestAPanicEndsItsCallAndGoesOn(t *testing.T) {
 
 func TestRedisGetsTheObserversContextAndItsFailureIsTold(t *testing.T) {
 	var w witness
-	client := cachetest.New(t).Client()
+	client := redistest.Start(t, "").Client()
 	m := newManager(t, client, session.Options{Observer: w.observe})
 	token := begin(t, m, "ann")
 	w = witness{}
 	var name any
-	client.AddHook(redistest.Hook(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
 		if cmds[0].Name() == "exists" { // the breaker's probe, on a goroutine of its own
 			return send()
 		}
 		name = ctx.Value(opKey{})
 		return io.ErrUnexpectedEOF
-	}))
+	})
 	_, err := cart.Get(ctx, m.Open(token))
 	require.ErrorIs(t, err, typedcache.ErrUnavailable)
 	assert.Equal(t, "Get", name)

@@ -98,7 +98,7 @@ type lossy struct {
 func newLossy(t *testing.T, server *redistest.Server) *lossy {
 	proxy, client := server.Proxy()
 	l := &lossy{Manager: newManager(t, client, session.Options{}), direct: newManager(t, server.Client(), session.Options{})}
-	client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		if cmds[0].Name() != "exists" { // the breaker's probe, on a goroutine of its own
 			l.tripsLeft--
 			if l.tripsLeft == 0 {
@@ -106,7 +106,7 @@ func newLossy(t *testing.T, server *redistest.Server) *lossy {
 			}
 		}
 		return send()
-	}))
+	})
 	return l
 }
 

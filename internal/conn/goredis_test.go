@@ -70,9 +70,8 @@ func TestAViewGetsLaterHooksWithinItsLife(t *testing.T) {
 func TestGoRedisEndsAViewsReadAtTheDeadline(t *testing.T) {
 	proxy, client := redistest.Start(t, "").Proxy()
 	proxy.Silence(true)
-	start := time.Now()
-	require.ErrorContains(t, open(t, client, 20*time.Millisecond).Do(ctx, get("k")).Err, "Timeout is 20ms")
-	assert.Less(t, time.Since(start), redistest.Patience/2)
+	c := open(t, client, 20*time.Millisecond)
+	redistest.Within(t, c.Timeout(), func() { require.ErrorContains(t, c.Do(ctx, get("k")).Err, "Timeout is 20ms") })
 }
 
 func TestTheErrorNamesTheClientsLimitIfThatCameFirst(t *testing.T) {

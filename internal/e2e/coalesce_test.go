@@ -22,14 +22,14 @@ func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(c
 	type jam struct{ release chan struct{} } // each jam has its own
 	const lanes = 16
 	entered, release := make(chan struct{}), make(chan struct{})
-	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
 		err := send()
 		if ctx.Value(jam{release}) != nil {
 			entered <- struct{}{}
 			<-release
 		}
 		return err
-	}))
+	})
 	var jams []<-chan answer[int]
 	for range lanes {
 		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{release}, true), "jam") }))
@@ -59,10 +59,9 @@ func TestWaitingReadsShareAnMGET(t *testing.T) {
 			s.Do("set", fmt.Sprint("p:", i), i)
 		}
 		read := func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }
+		read(ctx, 0) // which shows that the values are small
 		jammed(t, client, c, 600, read, func() { tap.Take() })
-		assert.Len(t, tap.Take(), 3, "reads of unknown size share pipelines")
-		jammed(t, client, c, 600, read, func() { tap.Take() })
-		assert.Equal(t, [][]string{{"mget"}, {"mget"}, {"mget"}}, tap.Take(), "batches are bounded, and hooks see them")
+		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 10), tap.Take(), "exchanges are bounded, and hooks see them")
 	})
 }
 
@@ -130,13 +129,13 @@ func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
 	})
 }
 
-func TestHooksThatAreAddedLaterSeeEveryCommand(t *testing.T) {
+func TestHooksThatWereAddedBeforeANewSeeEveryCommand(t *testing.T) {
 	t.Parallel()
-	client := redistest.Start(t, "").Client()
-	c := newTyped[int](t, client, opts{})
+	client := redis.NewClient(&redis.Options{Addr: redistest.Start(t, "").Addr})
+	defer client.Close()
 	for range 3 {
 		tap := redistest.NewTap(client)
-		require.NoError(t, c.Set(ctx, "k", 1))
+		require.NoError(t, newTyped[int](t, client, opts{}).Set(ctx, "k", 1))
 		assert.Equal(t, [][]string{{"set"}}, tap.Take())
 	}
 }

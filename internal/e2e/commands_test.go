@@ -41,7 +41,7 @@ func TestARunOfMissesHidesNoKey(t *testing.T) {
 		}
 		jammed(t, client, c, 100, miss, func() {})
 		jammed(t, client, c, 100, miss, func() { tap.Take() })
-		assert.Equal(t, [][]string{{"exists"}}, tap.Take())
+		assert.Equal(t, [][]string{{"exists", "mget"}, {"exists", "mget"}}, tap.Take(), "no miss takes a second trip")
 
 		s.Do("mset", "p:0", 7, "p:1", "")
 		s.Do("rpush", "p:2", 1)
@@ -59,14 +59,14 @@ func TestALoadIsStoredWhetherOrNotIfEqIsAccepted(t *testing.T) {
 	s := redistest.Start(t, redistest.Binary(t, "redis-8.8"))
 	for refused, wantTries := range map[bool]int{false: 3, true: 1} {
 		client, tries := s.Client(), 0
-		client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+		redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 			args := cmds[0].Args()
 			if i := slices.Index(args, "ifeq"); i >= 0 {
 				tries++
 				args[i] = map[bool]string{false: "ifeq", true: "unknown"}[refused]
 			}
 			return send()
-		}))
+		})
 		c := newTyped[int](t, client, opts{Prefix: fmt.Sprint(refused)})
 		for i, key := range names(3) {
 			assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, key, returning(i))))

@@ -154,14 +154,14 @@ func TestFillThatRacesAnInvalidationIsDropped(t *testing.T) {
 		c, _, client := lagging(t, s, opts{})
 		type slow struct{}
 		read, resume := make(chan struct{}), make(chan struct{})
-		client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+		redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
 			err := send()
 			if ctx.Value(slow{}) != nil {
 				read <- struct{}{}
 				<-resume
 			}
 			return err
-		}))
+		})
 		s.Do("set", "p:raced", 1)
 		done := async(func() (int, error) { return c.Get(context.WithValue(ctx, slow{}, true), "raced") })
 		<-read

@@ -299,10 +299,10 @@ func TestTheObserversContextGoesToRedis(t *testing.T) {
 	var j journal
 	var seen *journalEntry
 	client := cachetest.New(t).Client()
-	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
 		seen = entryOf(ctx)
 		return send()
-	}))
+	})
 	require.NoError(t, newTyped[int](t, client, typedcache.Options{Observer: j.observe}).Set(ctx, "k", 1))
 	calls, _ := j.take(t)
 	assert.Same(t, calls[0], seen)

@@ -127,13 +127,13 @@ func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	type canceller struct{}
-	client.AddHook(redistest.Hook(func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
 		if cancel, ok := ctx.Value(canceller{}).(context.CancelFunc); ok {
 			cancel()
 			return ctx.Err()
 		}
 		return send()
-	}))
+	})
 	c := newTyped[int](t, client, opts{})
 	for range 10 {
 		cancelled, cancel := context.WithCancel(ctx)

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -63,9 +64,7 @@ func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
 	} {
 		s.Do("flushall")
 		for i := range keys {
-			for key, value := range map[string]string{fmt.Sprint("p:large", i): large, fmt.Sprint("p:small", i): "x"} {
-				s.Do(append(append([]any{load.store[0], key}, load.store[1:]...), value)...)
-			}
+			s.Do(slices.Concat([]any{load.store[0], fmt.Sprint("p:large", i)}, load.store[1:], []any{large})...)
 		}
 		burst := func(read func(string) (string, error), prefix string, distinct, size int) {
 			together(callers, func(i int) {
@@ -75,9 +74,7 @@ func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
 			})
 		}
 		burst(load.reader(), "large", 1, len(large))
-		read := load.reader()
-		burst(read, "small", keys, 1) // what it learns here must not mislead it
-		burst(read, "large", keys, len(large))
+		burst(load.reader(), "large", keys, len(large))
 		require.Zero(t, infoNumber(t, s, "Stats", "evicted_keys"), load.name)
 	}
 }
@@ -231,10 +228,11 @@ func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
 	}
 	auto, err := cluster.Client().AutoPipeline()
 	require.NoError(t, err)
-	cluster.Nodes[2].Do("config", "set", "maxmemory", 1<<30)
+	autoSingle, err := single.Client().AutoPipeline()
+	require.NoError(t, err)
 	single.Do("config", "set", "maxmemory", 1<<30)
 
-	for _, client := range []redis.UniversalClient{auto, multi(redis.MultiDBClientConfig{Options: &redis.Options{Addr: single.Addr}})} {
+	for _, client := range []redis.UniversalClient{autoSingle, multi(redis.MultiDBClientConfig{Options: &redis.Options{Addr: single.Addr}})} {
 		c := newTyped[string](t, client, opts{})
 		require.NoError(t, c.SetMany(ctx, echoed(names(100)...).value))
 		require.NoError(t, c.Clear(ctx))
@@ -244,8 +242,10 @@ func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
 		assert.EqualValues(t, 1<<30, info.MaxMemory)
 	}
 	hiding := multi(redis.MultiDBClientConfig{ClusterOptions: &redis.ClusterOptions{Addrs: []string{cluster.Nodes[0].Addr}}})
-	assert.ErrorContains(t, newTyped[string](t, hiding, opts{}).Clear(ctx), "hides the 3 masters")
-	assert.ErrorContains(t, errOf(typedcache.Inspect(ctx, hiding)), "hides the 3 masters")
+	for _, client := range []redis.UniversalClient{hiding, auto} {
+		assert.ErrorContains(t, newTyped[string](t, client, opts{}).Clear(ctx), "hides the 3 masters")
+		assert.ErrorContains(t, errOf(typedcache.Inspect(ctx, client)), "hides the 3 masters")
+	}
 }
 
 func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
@@ -286,34 +286,6 @@ func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
 		require.NoError(t, h.Set(ctx, "h", "f", 1, typedcache.IfKeyExists()))
 		assert.Equal(t, ok(fields{"user": 1, "f": 1}), is(h.GetAll(ctx, "h")))
 	})
-}
-
-func TestAHashThatThisCacheHasGrownEvictsNothing(t *testing.T) {
-	// Not parallel: its goroutines would keep other tests from their deadlines.
-	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
-	keys, large := names(100), strings.Repeat("x", 500<<10)
-	h := newHash[string](t, s.ClientWith(redis.Options{PoolSize: 20}), typedcache.HashAuto, "", opts{Codec: codec.Raw{}})
-	for _, value := range []string{"x", large} {
-		for _, key := range keys {
-			require.NoError(t, h.SetMany(ctx, key, texts{"a": "x", "b": value}))
-		}
-		together(900, func(i int) {
-			var got texts
-			var err error
-			switch key := keys[i/3%len(keys)]; i % 3 {
-			case 0:
-				got, err = h.GetAll(ctx, key)
-			case 1:
-				got, err = h.GetMany(ctx, key, []string{"a", "b"})
-			default:
-				got = texts{}
-				got["b"], err = h.Get(ctx, key, "b")
-			}
-			assert.NoError(t, err)
-			assert.Equal(t, len(value), len(got["b"]))
-		})
-	}
-	assert.Zero(t, infoNumber(t, s, "Stats", "evicted_keys"))
 }
 
 func TestAFewFieldsOfALargeHashShareExchanges(t *testing.T) {

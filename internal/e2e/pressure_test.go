@@ -21,12 +21,12 @@ import (
 
 // cutWhile fails, without sending them, the round trips that cut says to.
 func cutWhile(client *redis.Client, cut func(cmd redis.Cmder) bool) {
-	client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		if slices.ContainsFunc(cmds, cut) {
 			return io.ErrNoProgress
 		}
 		return send()
-	}))
+	})
 }
 
 func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
@@ -124,12 +124,12 @@ func TestACallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
-		client.AddHook(redistest.Hook(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
+		redistest.AddHook(client, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
 			if cmds[0].Name() == "get" {
 				return context.DeadlineExceeded // as when half of a short deadline has passed
 			}
 			return send()
-		}))
+		})
 		c := newTyped[string](t, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		finish := hold(t, c, "k")
 		require.NoError(t, c.Set(ctx, "other", "the server answers"))

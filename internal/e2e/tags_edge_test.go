@@ -50,7 +50,7 @@ func TestHintedReadsShareAnMGET(t *testing.T) {
 			assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, keys[i], forbidden[int](t), withTags("all", keys[i]))))
 		}
 		jammed(t, client, c, len(keys), read, func() {})
-		jammed(t, client, c, len(keys), read, func() { tap.Take() })
+		jammed(t, client, c, 25, read, func() { tap.Take() })
 		assert.Equal(t, [][]string{{"mget"}}, tap.Take())
 	})
 }

@@ -72,12 +72,12 @@ func newTags(t testing.TB, client redis.UniversalClient, o typedcache.TagOptions
 
 func openTagged[T any](t testing.TB, client redis.UniversalClient, o opts) *tagged[T] {
 	c := &tagged[T]{client: client, tags: newTags(t, client, typedcache.TagOptions{Timeout: o.Timeout, OnError: o.OnError})}
-	client.AddHook(redistest.Hook(func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
+	redistest.AddHook(client, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
 		if around := c.around.Load(); around != nil {
 			return (*around)(ctx, cmds, send)
 		}
 		return send()
-	}))
+	})
 	o.Tags = c.tags
 	c.Typed = newTyped[T](t, client, o)
 	return c

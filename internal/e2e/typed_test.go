@@ -72,10 +72,10 @@ func TestTTLsAreSentExactly(t *testing.T) {
 	everywhere(t, func(t *testing.T, p place) {
 		client := p.Client()
 		var sent []any
-		client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+		redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 			sent = cmds[0].Args()
 			return send()
-		}))
+		})
 		c := openOn[int](t, p, client, opts{})
 		for ttl, ms := range map[time.Duration]int64{1: 1, 500 * time.Microsecond: 1, 500 * time.Millisecond: 500, 1900 * time.Millisecond: 1900} {
 			require.NoError(t, c.Set(ctx, "k", 7, typedcache.WithTTL(ttl)))

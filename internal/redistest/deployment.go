@@ -41,6 +41,7 @@ func (d *Deployment) Client(t testing.TB, hooks ...Hook) redis.UniversalClient {
 		client.AddHook(hook)
 	}
 	client.AddHook(d.Servers[0].clock.hook())
+	allowLaterHooks(t, client)
 	return closing(t, client)
 }
 

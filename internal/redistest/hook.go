@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"testing"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -35,6 +36,46 @@ func (h Hook) unlessHandshake(ctx context.Context, cmds []redis.Cmder, send func
 	return h(ctx, cmds, send)
 }
 
+// laterHooks is a hook that runs those which a test adds later. The library would
+// take up to a second to notice one that is added to the client itself.
+type laterHooks struct {
+	mu    sync.Mutex
+	hooks []Hook
+}
+
+var laterHooksOf sync.Map // a client to its *laterHooks
+
+func allowLaterHooks(t testing.TB, client redis.UniversalClient) {
+	later := new(laterHooks)
+	client.AddHook(Hook(later.run))
+	laterHooksOf.Store(client, later)
+	t.Cleanup(func() { laterHooksOf.Delete(client) })
+}
+
+func (l *laterHooks) run(ctx context.Context, cmds []redis.Cmder, send func() error) error {
+	l.mu.Lock()
+	hooks := l.hooks
+	l.mu.Unlock()
+	for _, hook := range slices.Backward(hooks) {
+		inner := send
+		send = func() error { return hook(ctx, cmds, inner) }
+	}
+	return send()
+}
+
+// AddHook adds a hook that sees the very next command of a client from this package.
+func AddHook(client redis.UniversalClient, hook Hook) {
+	later, ok := laterHooksOf.Load(client)
+	if !ok {
+		client.AddHook(hook)
+		return
+	}
+	l := later.(*laterHooks)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.hooks = append(l.hooks, hook)
+}
+
 // Tap records a client's round trips.
 type Tap struct {
 	mu    sync.Mutex
@@ -44,7 +85,7 @@ type Tap struct {
 // NewTap starts to record those of client.
 func NewTap(client redis.UniversalClient) *Tap {
 	tap := &Tap{}
-	client.AddHook(Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+	AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		names := make([]string, len(cmds))
 		for i, cmd := range cmds {
 			names[i] = cmd.Name()
@@ -53,7 +94,7 @@ func NewTap(client redis.UniversalClient) *Tap {
 		tap.trips = append(tap.trips, names)
 		tap.mu.Unlock()
 		return send()
-	}))
+	})
 	return tap
 }
 

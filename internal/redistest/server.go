@@ -182,6 +182,7 @@ func (s *Server) ClientWith(opts redis.Options) *redis.Client {
 	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, Patience)
 	client := closing(s.t, redis.NewClient(&opts))
 	client.AddHook(s.clock.hook())
+	allowLaterHooks(s.t, client)
 	return client
 }
 

@@ -81,12 +81,15 @@ func (c *Cluster) settle() {
 }
 
 // Client returns a new client.
-func (c *Cluster) Client() *redis.ClusterClient {
-	var addrs []string
+func (c *Cluster) Client() *redis.ClusterClient { return c.ClientWith(redis.ClusterOptions{}) }
+
+// ClientWith returns a new client with more options.
+func (c *Cluster) ClientWith(opts redis.ClusterOptions) *redis.ClusterClient {
+	opts.ReadTimeout = Patience
 	for _, node := range c.Nodes {
-		addrs = append(addrs, node.Addr)
+		opts.Addrs = append(opts.Addrs, node.Addr)
 	}
-	return closing(c.t, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs, ReadTimeout: Patience}))
+	return closing(c.t, redis.NewClusterClient(&opts))
 }
 
 // Owner returns the index of the node that serves key.
@@ -104,20 +107,28 @@ func (c *Cluster) Owner(key string) int {
 // Move migrates the slot of key to the next node, as a resharding does.
 func (c *Cluster) Move(key string) {
 	c.t.Helper()
+	c.BeginMove(key)()
+}
+
+// BeginMove leaves the slot of key migrating, with all its keys on the old node, until finish is called.
+func (c *Cluster) BeginMove(key string) (finish func()) {
+	c.t.Helper()
 	ctx, owner := context.Background(), c.Owner(key)
 	from, to, third := c.Nodes[owner], c.Nodes[(owner+1)%3], c.Nodes[(owner+2)%3]
 	from.real.spent.Store(true)
 	slot, id := int(from.Admin.ClusterKeySlot(ctx, key).Val()), to.Do("cluster", "myid").Val()
 	to.Do("cluster", "setslot", slot, "importing", from.Do("cluster", "myid").Val())
 	from.Do("cluster", "setslot", slot, "migrating", id)
-	host, port, _ := net.SplitHostPort(to.Addr)
-	for _, key := range from.Admin.ClusterGetKeysInSlot(ctx, slot, 1000).Val() {
-		from.Do("migrate", host, port, key, 0, 10_000, "replace")
+	return func() {
+		host, port, _ := net.SplitHostPort(to.Addr)
+		for _, key := range from.Admin.ClusterGetKeysInSlot(ctx, slot, 1000).Val() {
+			from.Do("migrate", host, port, key, 0, 10_000, "replace")
+		}
+		for _, node := range []*Server{to, from, third} {
+			node.Do("cluster", "setslot", slot, "node", id)
+		}
+		c.settle()
 	}
-	for _, node := range []*Server{to, from, third} {
-		node.Do("cluster", "setslot", slot, "node", id)
-	}
-	c.settle()
 }
 
 // Sentinel is a master, a replica and three sentinels.

@@ -29,6 +29,6 @@ local function retire(record, stage)
   for _, name in ipairs(redis.call('HKEYS', KEYS[1])) do
     if not KEPT_WHEN_RETIRED[name] then redis.call('HDEL', KEYS[1], name) end
   end
-  redis.call('HSET', KEYS[1], 'successor', successor_text(record, stage))
+  redis.call('HSET', KEYS[1], 'rotated', record.rotated, 'successor', successor_text(record, stage))
   redis.call('PEXPIRE', KEYS[1], int(ttl))
 end
