@@ -54,9 +54,9 @@ func returning[T any](value T) func(context.Context) (T, error) {
 }
 
 // throughCache stores value under Verify, and returns what a Get gives.
-func throughCache[T any](t *testing.T, client *redis.Client, c codec.Codec, value T) T {
+func throughCache[T any](t *testing.T, client *redis.Client, c codec.Codec, value T, unstored ...string) T {
 	t.Helper()
-	cache := newCache[T](t, client, typedcache.Options{Codec: c, Verify: true, Schema: typedcache.SchemaOf[T]()})
+	cache := newCache[T](t, client, typedcache.Options{Codec: c, Verify: true, Unstored: unstored, Schema: typedcache.SchemaOf[T]()})
 	require.NoError(t, cache.Set(t.Context(), "k", value), "%T with %T", value, c)
 	got, err := cache.Get(t.Context(), "k")
 	require.NoError(t, err)
@@ -78,7 +78,7 @@ func TestAwkwardValuesComeBackWholeAtDepth(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		for _, c := range generalCodecs {
-			assert.Equal(t, value, throughCache(t, client, c, value))
+			assert.Equal(t, value, throughCache(t, client, c, value, "Row.ID"))
 			assert.Equal(t, money{5}, throughCache(t, client, c, money{5}))
 			assert.Nil(t, throughCache[*Row](t, client, c, nil), "a stored null is a hit")
 		}
@@ -95,7 +95,7 @@ func TestValuesThatComeBackWholeRaiseNoAlarm(t *testing.T) {
 			assert.Len(t, throughCache(t, client, c, box[*lockedSet]{set}).Value.members, 12)
 			user.Wait()
 			assert.Len(t, throughCache(t, client, c, newClique(100)).nodes, 100)
-			assert.Equal(t, "Ann", throughCache(t, client, c, member{"Ann", time.Now(), "secret"}).Name)
+			assert.Equal(t, "Ann", throughCache(t, client, c, member{"Ann", time.Now(), "secret"}, "member.Password").Name)
 		}
 	})
 }
@@ -110,24 +110,26 @@ func TestMsgpackKeepsAsMuchAsJSONOfAValueThatNeitherKeepsWhole(t *testing.T) {
 	}
 }
 
-// assertTold checks that the loss at path is reported once, and refused under Verify.
-func assertTold[T any](t *testing.T, client *redis.Client, c codec.Codec, value T, path string) {
+// assertLossy checks that no call stores value, and that the loss at path is told.
+func assertLossy[T any](t *testing.T, client *redis.Client, c codec.Codec, value T, path string) {
 	t.Helper()
 	ctx := t.Context()
 	var told []error
-	lenient := newCache[T](t, client, typedcache.Options{Codec: c, OnError: func(_ context.Context, err error) { told = append(told, err) }})
-	require.NoError(t, lenient.Set(ctx, "lenient", value))
-	require.NoError(t, lenient.Set(ctx, "lenient", value))
+	cache := newCache[T](t, client, typedcache.Options{Codec: c, OnError: func(_ context.Context, err error) { told = append(told, err) }})
+	for range 2 {
+		got, err := cache.GetOrLoad(ctx, "k", returning(value))
+		require.NoError(t, err)
+		assert.Equal(t, value, got)
+	}
 	require.Len(t, told, 1, path)
-	assert.EqualValues(t, 1, client.Del(ctx, "lenient").Val(), "the write goes ahead")
 
 	strict := newCache[T](t, client, typedcache.Options{Codec: c, Verify: true})
 	fields := newFields[T](t, client, typedcache.HashOptions{Codec: c, Verify: true})
 	for i, err := range []error{
 		told[0],
-		strict.Set(ctx, "k", value),
-		strict.SetMany(ctx, map[string]T{"k": value}),
-		errOf(strict.Update(ctx, "k", func(T, bool) (T, error) { return value, nil })),
+		cache.Set(ctx, "k", value),
+		cache.SetMany(ctx, map[string]T{"k": value}),
+		errOf(cache.Update(ctx, "k", func(T, bool) (T, error) { return value, nil })),
 		errOf(strict.GetOrLoad(ctx, "k", returning(value))),
 		fields.Set(ctx, "hash", "f", value),
 		errOf(fields.GetOrLoad(ctx, "hash", "f", returning(value))),
@@ -136,12 +138,11 @@ func assertTold[T any](t *testing.T, client *redis.Client, c codec.Codec, value 
 		assert.ErrorContains(t, err, path)
 		assert.NotContains(t, err.Error(), "secret")
 	}
-	assert.ErrorIs(t, errOf(strict.Get(ctx, "k")), typedcache.ErrMiss)
+	assert.ErrorIs(t, errOf(cache.Get(ctx, "k")), typedcache.ErrMiss)
 	assert.ErrorIs(t, errOf(fields.Get(ctx, "hash", "f")), typedcache.ErrMiss)
 }
 
-func TestLossesAreReportedOrRefused(t *testing.T) {
-	type sealed struct{ text string }
+func TestAValueThatWouldChangeIsNotStored(t *testing.T) {
 	type nullTime struct {
 		time.Time
 		Valid bool
@@ -149,24 +150,13 @@ func TestLossesAreReportedOrRefused(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		for _, c := range generalCodecs {
-			assertTold(t, client, c, box[map[string]sealed]{map[string]sealed{"secret": {"secret"}}}, "box.Value[]")
-			assertTold(t, client, c, nullTime{time.Now(), true}, "nullTime.Valid")
-			assertTold(t, client, c, box[any]{box[string]{"secret"}}, "box.Value")
-			assertTold(t, client, c, box[fmt.Stringer]{time.March}, "box.Value")
+			assertLossy(t, client, c, nullTime{time.Now(), true}, "nullTime.Valid")
+			assertLossy(t, client, c, box[any]{errors.New("secret")}, "box.Value")
+			assertLossy(t, client, c, box[fmt.Stringer]{time.March}, "box.Value")
 		}
-		assertTold(t, client, codec.JSON{}, public{7, "secret"}, "public.ID")
-		assertTold(t, client, codec.JSON{}, box[string]{"secret caf\xe9"}, "box.Value")
-		assertTold(t, client, codec.JSON{}, box[any]{int64(1<<53 + 1)}, "box.Value")
-	})
-}
-
-func TestALoadThatWouldNotDecodeStoresNothing(t *testing.T) {
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		cache := newCache[box[fmt.Stringer]](t, s.Client(), typedcache.Options{})
-		_, err := cache.GetOrLoad(t.Context(), "k", returning(box[fmt.Stringer]{time.March}))
-		require.ErrorIs(t, err, typedcache.ErrLossy)
-		require.ErrorIs(t, err, typedcache.ErrCorrupt)
-		assert.ErrorIs(t, errOf(cache.Get(t.Context(), "k")), typedcache.ErrMiss)
+		assertLossy(t, client, codec.JSON{}, public{7, "secret"}, "public.ID")
+		assertLossy(t, client, codec.JSON{}, box[string]{"secret caf\xe9"}, "box.Value")
+		assertLossy(t, client, codec.JSON{}, box[any]{int64(1<<53 + 1)}, "box.Value")
 	})
 }
 
@@ -227,8 +217,8 @@ func TestAnUnwrapLoopReachesTheCodecsMessage(t *testing.T) {
 		ctx, client := t.Context(), s.Client()
 		for _, c := range []codec.Codec{fails, panics, compress.Zstd(codec.Fallback(panics, fails), 0)} {
 			cache := newCache[string](t, client, typedcache.Options{Codec: c})
-			require.NoError(t, cache.Set(ctx, "k", "text"))
-			for _, err := range []error{errOf(cache.Get(ctx, "k")), errOf(cache.GetOrLoad(ctx, "other", returning("text")))} {
+			require.NoError(t, client.Set(ctx, "k", "text", 0).Err())
+			for _, err := range []error{errOf(cache.Get(ctx, "k")), cache.Set(ctx, "other", "text")} {
 				require.ErrorIs(t, err, typedcache.ErrCorrupt)
 				assert.NotContains(t, err.Error(), "secret")
 				for errors.Unwrap(err) != nil {

@@ -75,8 +75,11 @@ func TestCyclesAndDeepNestingAreErrors(t *testing.T) {
 		}
 		return &v
 	}
+	type endless *endless
+	var pointer endless
+	pointer = &pointer
 	each(t, func(t *testing.T, c codec.Codec) {
-		for i, value := range []any{&ring, &table, &list, &self, nested(10_001)} {
+		for i, value := range []any{&ring, &table, &list, &self, &pointer, nested(10_001)} {
 			_, err := c.Marshal(value)
 			require.ErrorContains(t, err, "cyclic", i)
 		}

@@ -15,7 +15,7 @@ type JSON struct{}
 
 // Marshal returns the JSON of *v.
 func (JSON) Marshal(v any) ([]byte, error) {
-	data, err := json.Marshal(v)
+	data, err := pack.MarshalJSON(v)
 	if err != nil {
 		return nil, explainJSON(err)
 	}

@@ -4,9 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"strings"
 	"sync"
-	"sync/atomic"
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
@@ -19,91 +17,47 @@ type loss struct {
 	err error
 }
 
-// checkWrite decodes payload if the write is due for a check, or if the value shows
-// that it may not decode.
-func (c *Coder[T]) checkWrite(ctx context.Context, value *T, payload string) error {
-	due := c.isDue()
-	if !due && !c.looksUnreadable(value) {
-		return nil
-	}
+// readBack decodes the payload of value, and compares the two unless isProven is set.
+func (c *Coder[T]) readBack(value *T, payload string, isProven bool) (T, []loss) {
 	decoded, err := c.Decode(payload)
 	if err != nil {
-		return c.tell(ctx, []loss{unreadable(value, err)})
+		return decoded, []loss{unreadable(reflect.ValueOf(value).Elem(), err)}
 	}
-	if !due {
-		return nil
+	if isProven {
+		return decoded, nil
 	}
-	return c.tell(ctx, lossesOf(value, decoded))
+	return decoded, c.lossesOf(value, decoded)
 }
 
-// isDue counts a write or a load, and reports whether it is to be compared.
-func (c *Coder[T]) isDue() bool { return c.config.Verify || c.sampler.next() }
-
-func (c *Coder[T]) looksUnreadable(value *T) bool {
-	if !c.mayBeUnreadable {
-		return false
-	}
-	_, found := compare.Unbuildable(reflect.ValueOf(value).Elem())
-	return found
-}
-
-// tell returns the first loss with Verify. Otherwise it reports those that are new.
-func (c *Coder[T]) tell(ctx context.Context, losses []loss) error {
-	for _, l := range losses {
-		if c.config.Verify {
-			return l.err
-		}
-		isNew := c.reported.add(l.id)
-		if isNew && c.config.Report != nil {
-			c.config.Report(ctx, l.err)
-		}
-	}
-	return nil
-}
-
-func lossesOf[T any](value *T, decoded T) []loss {
-	var losses []loss
-	for _, path := range compare.Losses(reflect.ValueOf(value).Elem(), reflect.ValueOf(&decoded).Elem()) {
-		losses = append(losses, loss{path, fmt.Errorf("%w: %s%s changes", errs.ErrLossy, rootName[T](), path)})
+func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
+	want := reflect.ValueOf(value).Elem()
+	for _, path := range c.rules.Losses(want, reflect.ValueOf(&decoded).Elem()) {
+		losses = append(losses, loss{path, fmt.Errorf("%w: %s%s changes", errs.ErrLossy, rootName(want.Type()), path)})
 	}
 	return losses
 }
 
 // unreadable describes a value whose payload Decode refused with err.
-func unreadable[T any](value *T, err error) loss {
-	what := rootName[T]() + " cannot be read back"
-	if path, found := compare.Unbuildable(reflect.ValueOf(value).Elem()); found && path != "" {
-		what += ", probably because of " + rootName[T]() + path
+func unreadable(value reflect.Value, err error) loss {
+	root := rootName(value.Type())
+	what := root + " cannot be read back"
+	if path, found := compare.Unbuildable(value); found && path != "" {
+		what += ", probably because of the interface " + root + path
 	}
 	return loss{what, errs.Mark(errs.ErrLossy, fmt.Errorf("%s: %s: %w", errs.ErrLossy.Error(), what, err))}
 }
 
 // rootName begins a path: "Order" for an Order or a pointer to one.
-func rootName[T any]() string {
-	t := fields.Pointee(reflect.TypeFor[T]())
-	// The arguments of a generic type come with whole import paths.
-	if name, _, _ := strings.Cut(t.Name(), "["); name != "" {
-		return name
+func rootName(t reflect.Type) string { return fields.TypeName(fields.Pointee(t)) }
+
+// report tells of the losses that are new.
+func (c *Coder[T]) report(ctx context.Context, losses []loss) {
+	for _, l := range losses {
+		isNew := c.reported.add(l.id)
+		if isNew && c.config.Report != nil {
+			c.config.Report(ctx, l.err)
+		}
 	}
-	if t.Kind() == reflect.Struct {
-		return "struct"
-	}
-	return "(" + t.String() + ")"
-}
-
-const (
-	alwaysChecked = 16
-	// checkEvery is a prime, so that a program that writes a few kinds of value in
-	// turn has each of them checked.
-	checkEvery = 997
-)
-
-// sampler picks the first few values, and then about one in a thousand.
-type sampler struct{ count atomic.Uint64 }
-
-func (s *sampler) next() bool {
-	n := s.count.Add(1)
-	return n <= alwaysChecked || n%checkEvery == 0
 }
 
 // maxReported bounds a pathSet, as a recursive type has paths without end.

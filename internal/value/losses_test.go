@@ -2,7 +2,10 @@ package value_test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -11,39 +14,55 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/codec/compress"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value"
 )
 
-// assertLoses checks all four ways of meeting a loss: a write and a load, with and without Verify.
-func assertLoses[T any](t *testing.T, value T, path string) {
-	t.Helper()
-	writer, written := newCoder[T](t, codec.JSON{}, false)
-	loader, loaded := newCoder[T](t, codec.JSON{}, false)
-	for range 3 {
-		stored, err := writer.EncodeWrite(t.Context(), value)
-		require.NoError(t, err)
-		assert.NotEmpty(t, stored)
-		_, _, err = loader.EncodeLoaded(t.Context(), value)
-		require.NoError(t, err)
-	}
-	require.Len(t, *written, 1)
-	require.Len(t, *loaded, 1)
+var (
+	jsonCodecs    = []codec.Codec{codec.JSON{}, &codec.JSON{}, compress.S2(codec.JSON{}, 0), codec.Funcs(json.Marshal, json.Unmarshal)}
+	msgpackCodecs = []codec.Codec{codec.Msgpack{}, codec.Msgpack{ArrayStructs: true}}
+	generalCodecs = []codec.Codec{codec.JSON{}, codec.Msgpack{}, codec.Msgpack{ArrayStructs: true}}
+)
 
-	verifier, verified := newCoder[T](t, codec.JSON{}, true)
-	_, refusedWrite := verifier.EncodeWrite(t.Context(), value)
-	_, _, refusedLoad := verifier.EncodeLoaded(t.Context(), value)
+// assertLoses checks all four ways of meeting a loss: a write and a load, with and without Verify.
+func assertLoses[T any](t *testing.T, c codec.Codec, given T, message string) {
+	t.Helper()
+	coder, told := newCoder[T](t, c, false)
+	for range 20 {
+		loaded, err := coder.EncodeLoaded(t.Context(), given)
+		require.NoError(t, err)
+		require.Equal(t, value.Loaded[T]{Value: given, Lossy: true}, loaded, "%T", c)
+	}
+	_, refused := coder.EncodeWrite(given)
+	require.Len(t, *told, 1)
+
+	verifier, verified := newCoder[T](t, c, true)
+	_, refusedWrite := verifier.EncodeWrite(given)
+	_, refusedLoad := verifier.EncodeLoaded(t.Context(), given)
 	assert.Empty(t, *verified)
 
-	for _, err := range []error{(*written)[0], (*loaded)[0], refusedWrite, refusedLoad} {
+	for _, err := range []error{(*told)[0], refused, refusedWrite, refusedLoad} {
 		require.ErrorIs(t, err, errs.ErrLossy)
-		require.NotErrorIs(t, err, errs.ErrCorrupt)
-		assert.EqualError(t, err, "value would not come back as it was given: "+path+" changes")
+		assert.Equal(t, strings.Contains(message, "read back"), errors.Is(err, errs.ErrCorrupt))
+		assert.ErrorContains(t, err, "value would not come back as it was given: "+message)
+		assert.NotContains(t, err.Error(), "secret")
 	}
 }
 
+func assertKeeps[T any](t *testing.T, c codec.Codec, given T) {
+	t.Helper()
+	coder, told := newCoder[T](t, c, false)
+	_, err := coder.EncodeWrite(given)
+	require.NoError(t, err, "%+v in %#v", given, c)
+	loaded, err := coder.EncodeLoaded(t.Context(), given)
+	require.NoError(t, err)
+	assert.False(t, loaded.Lossy)
+	assert.Empty(t, *told)
+}
+
 type (
-	Line  struct{ Price opaque }
+	Line  struct{ Note string }
 	Order struct{ Lines []Line }
 
 	Account struct {
@@ -55,25 +74,127 @@ type (
 		Valid bool
 	}
 	Box[T any] struct{ Item T }
+
+	// Word can be written, but not read.
+	Word int
+	// Negative is left out by omitzero, though it is not the zero value.
+	Negative int
 )
 
 func (a Account) MarshalJSON() ([]byte, error) {
 	return json.Marshal(map[string]string{"Name": a.Name})
 }
 
-func TestLossesAreReportedOnceOrRefused(t *testing.T) {
-	assertLoses(t, &Order{[]Line{{opaque{"secret"}}, {opaque{"more"}}}}, "Order.Lines[].Price")
-	assertLoses(t, Account{7, "Ann"}, "Account.ID")
-	assertLoses(t, NullTime{time.Now(), true}, "NullTime.Valid")
-	assertLoses(t, "caf\xe9", "string")
-	assertLoses(t, map[string]any{"secret": 1<<53 + 1}, "(map[string]interface {})[]")
-	assertLoses(t, Box[any]{Account{}}, "Box.Item")
+func (Word) MarshalText() ([]byte, error) { return []byte("word"), nil }
+func (n Negative) IsZero() bool           { return n <= 0 }
+
+var oddZone = time.FixedZone("LMT", -(4*3600 + 56*60 + 2))
+
+func TestAValueThatWouldChangeIsNeverStored(t *testing.T) {
+	for _, c := range jsonCodecs {
+		assertLoses(t, c, &Order{[]Line{{"fine"}, {"secret \xff"}}}, "Order.Lines[].Note changes")
+		assertLoses(t, c, Account{7, "secret"}, "Account.ID changes")
+		assertLoses(t, c, NullTime{time.Now(), true}, "NullTime.Valid changes")
+		assertLoses(t, c, "café"[:4], "string changes")
+		assertLoses(t, c, map[string]any{"secret": int64(1234567890123456789)}, "(map[string]interface {})[] changes")
+	}
+}
+
+func TestTypesThatOnlyLookPlainAreChecked(t *testing.T) {
+	type Marker struct {
+		N int `json:",omitempty"`
+	}
+	type embeds struct{ *Marker }
+	type asks struct {
+		N  Negative   `json:",omitzero"`
+		At *time.Time `json:",omitzero"`
+	}
+	type quoted struct {
+		Text *string `json:",string"`
+	}
+	for _, c := range jsonCodecs {
+		assertLoses(t, c, Box[map[string]int]{map[string]int{"\xff": 1}}, "Box.Item changes")
+		assertLoses(t, c, Box[[]*time.Time]{[]*time.Time{nil, new(time.Unix(0, 0).In(oddZone))}}, "Box.Item[] changes")
+		assertLoses(t, c, Box[json.Number]{}, "Box.Item changes")
+		assertLoses(t, c, Box[***int]{new(new((*int)(nil)))}, "Box.Item changes")
+		assertLoses(t, c, embeds{&Marker{}}, "embeds.Marker changes")
+		assertLoses(t, c, asks{N: -1}, "asks.N changes")
+		assertLoses(t, c, asks{At: &time.Time{}}, "asks.At changes")
+		assertLoses(t, c, quoted{new("\xff")}, "quoted.Text changes")
+	}
+}
+
+func TestPlainValuesAreKept(t *testing.T) {
+	type row struct {
+		Text  string
+		Zero  float64 `json:",omitempty"`
+		Empty []int   `json:",omitempty"`
+		At    time.Time
+	}
+	for _, c := range append(jsonCodecs, msgpackCodecs...) {
+		assertKeeps(t, c, row{"\ufffd, and \\ufffd", math.Copysign(0, -1), []int{}, time.Now()})
+	}
+	for _, c := range msgpackCodecs {
+		assertKeeps(t, c, row{Text: "\xff", At: time.Unix(0, 0).In(oddZone)})
+	}
+}
+
+func TestAPlainValueIsNotDecodedToBeWritten(t *testing.T) {
+	order := Order{make([]Line, 100)}
+	for i := range order.Lines {
+		order.Lines[i].Note = "needs an allocation to be decoded"
+	}
+	for _, c := range append(generalCodecs, compress.S2(codec.JSON{}, 0)) {
+		coder, err := value.New[Order](value.Config{Codec: c, MaxSize: 1 << 20})
+		require.NoError(t, err)
+		assert.Less(t, testing.AllocsPerRun(20, func() { _, _ = coder.EncodeWrite(order) }), 50.0, "%T", c)
+	}
+}
+
+func TestAnAnyMayComeBackAsAnotherTypeWithTheSameContent(t *testing.T) {
+	type row struct {
+		Z, A int64
+		At   time.Time
+	}
+	for _, c := range append(jsonCodecs, msgpackCodecs...) {
+		for _, held := range []any{
+			row{1, 2, time.Now()}, &row{}, []string{"a"}, map[int]string{1: "a"}, Word(1), money{5}, sealedNull{}, []any{[]row{{}}},
+		} {
+			assertKeeps(t, c, Box[any]{held})
+		}
+		assertKeeps(t, c, map[string]any{"at": time.Now(), "bytes": []byte("x"), "n": 7})
+
+		verifier, _ := newCoder[Box[any]](t, c, true)
+		_, err := verifier.EncodeWrite(Box[any]{row{}})
+		assert.ErrorIs(t, err, errs.ErrLossy)
+	}
+}
+
+type sealedNull struct{}
+
+func (sealedNull) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
+
+func TestAnAnyMustNotLoseContent(t *testing.T) {
+	// JSON prints the nearest float64 with these very digits.
+	const printsAlike = 1234567890123456800
+	for _, c := range jsonCodecs {
+		for _, held := range []any{
+			int64(printsAlike), []int64{printsAlike}, Box[int64]{1<<53 + 1}, []string{"\xff"}, Line{"\xff"}, time.Unix(0, 0).In(oddZone),
+		} {
+			assertLoses(t, c, Box[any]{held}, "Box.Item changes")
+		}
+	}
+	for _, c := range generalCodecs {
+		for _, held := range []any{errors.New("secret"), Box[opaque]{opaque{"secret"}}, money{1<<53 + 1}} {
+			assertLoses(t, c, Box[any]{held}, "Box.Item changes")
+		}
+	}
 }
 
 func TestEachPathIsReported(t *testing.T) {
 	coder, told := newCoder[struct{ A, B, C string }](t, codec.JSON{}, false)
-	for _, value := range []struct{ A, B, C string }{{A: "\xff", B: "\xff"}, {B: "\xff", C: "\xff"}} {
-		_, err := coder.EncodeWrite(t.Context(), value)
+	for _, given := range []struct{ A, B, C string }{{A: "\xff", B: "\xff"}, {B: "\xff", C: "\xff"}} {
+		_, err := coder.EncodeLoaded(t.Context(), given)
 		require.NoError(t, err)
 	}
 	require.Len(t, *told, 3)
@@ -86,7 +207,7 @@ func TestReportedPathsAreBounded(t *testing.T) {
 		Left, Right *node
 	}
 	coder, told := newCoder[*node](t, codec.JSON{}, false)
-	// The sampler's first 16 checks can find 64 paths each.
+	// One check finds 64 paths at most.
 	for batch := range 16 {
 		var full func(depth int) *node
 		full = func(depth int) *node {
@@ -99,7 +220,7 @@ func TestReportedPathsAreBounded(t *testing.T) {
 		for range batch {
 			tree = &node{Left: tree}
 		}
-		_, _, err := coder.EncodeLoaded(t.Context(), tree)
+		_, err := coder.EncodeLoaded(t.Context(), tree)
 		require.NoError(t, err)
 	}
 	assert.Len(t, *told, 1000)
@@ -110,76 +231,44 @@ func countingJSON(count *int) codec.Codec {
 	return codec.Funcs(json.Marshal, func(data []byte, v any) error { *count++; return json.Unmarshal(data, v) })
 }
 
-func decodingsOf[T any](t *testing.T, value T, writes int, verify bool) (count int) {
-	t.Helper()
-	coder, _ := newCoder[T](t, countingJSON(&count), verify)
-	for range writes {
-		_, err := coder.EncodeWrite(t.Context(), value)
+func TestEveryWriteWithAnotherCodecIsChecked(t *testing.T) {
+	count := 0
+	coder, _ := newCoder[int](t, countingJSON(&count), false)
+	for range 100 {
+		_, err := coder.EncodeWrite(1)
 		require.NoError(t, err)
 	}
-	return count
-}
-
-func TestTheFirstWritesAreCheckedAndThenOneInAThousand(t *testing.T) {
-	assert.Equal(t, 16, decodingsOf(t, 1, 16, false))
-	assert.Equal(t, 16, decodingsOf(t, 1, 900, false))
-	assert.Equal(t, 16+3, decodingsOf(t, 1, 3000, false))
-	assert.Equal(t, 100, decodingsOf(t, 1, 100, true))
-	assert.Equal(t, 16, decodingsOf(t, Box[any]{map[string]any{"k": []any{1, "x"}}}, 100, false), "plain values in an any always decode")
+	assert.Equal(t, 100, count)
 }
 
 func TestALoadIsDecodedOnce(t *testing.T) {
 	count := 0
 	coder, _ := newCoder[[]int](t, countingJSON(&count), true)
-	value := []int{1}
-	stored, decoded, err := coder.EncodeLoaded(t.Context(), value)
+	given := []int{1}
+	loaded, err := coder.EncodeLoaded(t.Context(), given)
 	require.NoError(t, err)
-	value[0] = 2
-	assert.Equal(t, "[1]", stored)
-	assert.Equal(t, []int{1}, decoded)
+	given[0] = 2
+	assert.Equal(t, value.Loaded[[]int]{Payload: "[1]", Value: []int{1}}, loaded)
 	assert.Equal(t, 1, count)
 }
 
-func assertUnreadable[T any](t *testing.T, c codec.Codec, value T, path string) {
-	t.Helper()
-	coder, told := newCoder[T](t, c, false)
-	for range 20 { // past those that are always checked
-		_, err := coder.EncodeWrite(t.Context(), *new(T))
-		require.NoError(t, err)
+func TestAValueThatWouldNotDecodeIsALoss(t *testing.T) {
+	for _, c := range generalCodecs {
+		given := &Box[map[string][]fmt.Stringer]{map[string][]fmt.Stringer{"secret": {nil, time.Second}}}
+		assertLoses(t, c, given, "Box cannot be read back, probably because of the interface Box.Item[][]:")
 	}
-	for range 2 {
-		stored, err := coder.EncodeWrite(t.Context(), value)
-		require.NoError(t, err)
-		assert.NotEmpty(t, stored, "a program may write for others to read")
-	}
-	require.Len(t, *told, 1)
-
-	stored, _, refusedLoad := coder.EncodeLoaded(t.Context(), value)
-	assert.Empty(t, stored)
-	verifier, _ := newCoder[T](t, c, true)
-	_, refusedWrite := verifier.EncodeWrite(t.Context(), value)
-	for _, err := range []error{(*told)[0], refusedLoad, refusedWrite} {
-		require.ErrorIs(t, err, errs.ErrLossy)
-		require.ErrorIs(t, err, errs.ErrCorrupt)
-		assert.ErrorContains(t, err, "because of "+path+":")
-	}
-}
-
-func TestAValueThatWouldNotDecodeIsFoundAtOnce(t *testing.T) {
-	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
-		assertUnreadable(t, c, &Box[map[string][]fmt.Stringer]{map[string][]fmt.Stringer{"secret": {nil, time.Second}}}, "Box.Item[][]")
-	}
-	assertUnreadable(t, codec.JSON{}, Box[any]{json.Number("1e999")}, "Box.Item")
-	assertUnreadable(t, codec.Msgpack{}, Box[any]{map[[1]int]int{{1}: 1}}, "Box.Item")
+	assertLoses(t, codec.JSON{}, Box[any]{json.Number("1e999")}, "Box cannot be read back")
+	assertLoses(t, codec.JSON{}, Box[Word]{1}, "Box cannot be read back")
+	assertLoses(t, codec.Msgpack{}, Box[any]{map[[1]int]int{{1}: 1}}, "Box cannot be read back")
 	type base struct{ ID int }
 	type Row struct{ *base }
-	assertUnreadable(t, codec.JSON{}, Row{&base{1}}, "Row.base")
+	assertLoses(t, codec.JSON{}, Row{&base{1}}, "Row cannot be read back")
 }
 
 // Profile fills in a field lazily, under a lock.
 type Profile struct {
 	sync.Mutex
-	Name     string
+	Name     any // not plain, so that it is compared
 	greeting string
 }
 
@@ -211,12 +300,13 @@ func TestTheCheckReadsNothingThatALockGuards(t *testing.T) {
 		}
 	})
 	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
-		coder, _ := newCoder[*Profile](t, c, true)
-		_, err := coder.EncodeWrite(t.Context(), profile)
+		coder, err := newWith[*Profile](c, "Profile.greeting")
+		require.NoError(t, err)
+		_, err = coder.EncodeWrite(profile)
 		require.NoError(t, err)
 	}
 	coder, err := value.New[*Scores](value.Config{Codec: codec.JSON{}, MaxSize: 100})
 	require.NoError(t, err)
-	_, err = coder.EncodeWrite(t.Context(), scores)
+	_, err = coder.EncodeLoaded(t.Context(), scores)
 	require.NoError(t, err)
 }

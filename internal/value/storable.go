@@ -1,11 +1,9 @@
 package value
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
-
-	"github.com/vmihailenco/msgpack/v5"
+	"slices"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -42,6 +40,24 @@ func writerOf(c codec.Codec) codec.Codec {
 	return c
 }
 
+// formatOf returns the format in which c writes, if it is one of the library's.
+func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
+	switch writer := writerOf(c).(type) {
+	case codec.JSON, *codec.JSON:
+		return fields.JSON, true
+	case *codec.Msgpack:
+		if writer != nil {
+			return formatOf(*writer)
+		}
+	case codec.Msgpack:
+		if writer.ArrayStructs {
+			return fields.Arrays, true
+		}
+		return fields.Msgpack, true
+	}
+	return 0, false
+}
+
 // checkStorable refuses a type whose values would all come back empty, or not at all.
 func checkStorable(t reflect.Type, c codec.Codec) error {
 	if _, raw := c.(codec.Raw); raw {
@@ -61,7 +77,7 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 		case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 			return fmt.Errorf("a %v cannot be stored", t)
 		case reflect.Struct:
-			if t.NumField() > 0 && !fields.HasVisible(t) && comesOutEmpty(t, c) {
+			if t.NumField() > 0 && comesOutEmpty(t, c) {
 				return fmt.Errorf("nothing of a %v would be stored: it has no exported field, and no marshaler that the codec uses", t)
 			}
 		}
@@ -70,31 +86,16 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 	return nil
 }
 
-// comesOutEmpty asks the codec, since one of the user's may well see more of a
-// struct than ours do.
+// comesOutEmpty reports whether c stores nothing of the struct t.
 func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
-	zero := reflect.New(t).Interface()
-	data, err := marshal(c, zero)
-	if err != nil {
-		return !fields.HasMarshaler(t)
+	if format, isKnown := formatOf(c); isKnown {
+		return !format.WritesItself(t) && len(format.Stored(t)) == 0
 	}
-	switch string(data) {
-	case "{}":
-		_, own := zero.(json.Marshaler)
-		return !own
-	case "\x80", "\x90": // MessagePack's empty map and array
-		_, own := zero.(msgpack.Marshaler)
-		_, custom := zero.(msgpack.CustomEncoder)
-		return !own && !custom && !isOnlyEmptyWhenZero(t, c)
-	}
-	return false
-}
-
-// isOnlyEmptyWhenZero reports whether c is our Msgpack, and sees more of t than the
-// zero value shows: it turns to MarshalJSON only for a value that needs it.
-func isOnlyEmptyWhenZero(t reflect.Type, c codec.Codec) bool {
-	if _, ours := writerOf(c).(codec.Msgpack); !ours {
+	if fields.HasVisible(t) || fields.HasMarshaler(t) {
 		return false
 	}
-	return fields.Has[json.Marshaler](t) || len(fields.LayoutOf(t).Fields) > 0
+	// A codec of the user's may well see more of a struct than ours do.
+	data, err := marshal(c, reflect.New(t).Interface())
+	empty := []string{"{}", "\x80", "\x90"} // in JSON and MessagePack
+	return err != nil || slices.Contains(empty, string(data))
 }

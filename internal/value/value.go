@@ -1,6 +1,6 @@
 // Package value turns values into the bytes that are stored, and back. It holds
-// the size limit, the check for losses, and all that the library knows about
-// particular codecs.
+// the size limit, the check for losses, the list of fields, and all that the
+// library knows about particular codecs.
 package value
 
 import (
@@ -12,31 +12,40 @@ import (
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 // Config describes a Coder.
 type Config struct {
 	Codec   codec.Codec
 	MaxSize int // of a payload, in bytes
-	// Verify has every value checked for losses, and a lossy one refused.
+	// Verify makes a loss in a loaded value an error, and counts another type in an any
+	// as a loss, unless it is a number of the same value.
 	Verify bool
-	// Report is told of the losses that are found without Verify, once for each
+	// Plain has no list of fields written, and any ignored.
+	Plain bool
+	// Unstored names the hidden fields that may be lost: "Type.Field", "Type" or "package.*".
+	Unstored []string
+	// DeferHiddenCheck makes other hidden fields an error of each encoding, rather than of New.
+	DeferHiddenCheck bool
+	// Report is told of the losses in loaded values without Verify, once for each
 	// path. It is called by the goroutine that encodes, and may be nil.
 	Report func(context.Context, error)
 }
 
 // Coder encodes and decodes values of type T. Its errors never quote a value.
 type Coder[T any] struct {
-	config   Config
-	sampler  sampler
-	reported pathSet
-	// mayBeUnreadable is set if some values of T may decode and others not, for a
-	// reason that shows in the value.
-	mayBeUnreadable bool
+	config    Config
+	hiddenErr error
+	list      string
+	lists     map[fields.Format]fields.List
+	isProven  proof
+	rules     compare.Rules
+	reported  pathSet
 }
 
-// New returns a Coder. It refuses a T of which nothing would be stored, and a
-// codec that was made for another type.
+// New returns a Coder. It refuses a codec that was made for another type, a T of which
+// nothing would be stored, and one with hidden fields that Unstored does not name.
 func New[T any](config Config) (*Coder[T], error) {
 	t := reflect.TypeFor[T]()
 	if err := checkCodec(t, config.Codec); err != nil {
@@ -45,14 +54,26 @@ func New[T any](config Config) (*Coder[T], error) {
 	if err := checkStorable(t, config.Codec); err != nil {
 		return nil, err
 	}
-	return &Coder[T]{config: config, mayBeUnreadable: compare.MayHoldUnbuildable(t)}, nil
+	c := &Coder[T]{config: config, isProven: proofFor(t, config.Codec), rules: rulesFor(t, config)}
+	format, isKnown := formatOf(config.Codec)
+	if !isKnown {
+		return c, nil
+	}
+	c.hiddenErr = checkHidden(t, format, config.Unstored)
+	if c.hiddenErr != nil && !config.DeferHiddenCheck {
+		return nil, c.hiddenErr
+	}
+	if !config.Plain {
+		c.lists = listsOf(t)
+		c.list = c.lists[format].Bytes
+	}
+	return c, nil
 }
 
 // EncodeWrite returns the payload of a value that a caller writes. It gives
-// errs.ErrTooLarge for one over the limit, and with Verify, errs.ErrLossy for one
-// that would not come back whole. Without Verify, losses go to Report, and so do
-// bytes that would not decode: a program may write only for others to read.
-func (c *Coder[T]) EncodeWrite(ctx context.Context, value T) (string, error) {
+// errs.ErrTooLarge for one over the limit, and errs.ErrLossy for one that would not
+// come back whole. If the bytes would not decode, that also matches errs.ErrCorrupt.
+func (c *Coder[T]) EncodeWrite(value T) (string, error) {
 	payload, err := c.encode(&value)
 	if err != nil {
 		return "", err
@@ -60,36 +81,50 @@ func (c *Coder[T]) EncodeWrite(ctx context.Context, value T) (string, error) {
 	if err := c.CheckSize(payload); err != nil {
 		return "", err
 	}
-	if err := c.checkWrite(ctx, &value, payload); err != nil {
-		return "", err
+	if c.isProven(reflect.ValueOf(&value).Elem(), payload) {
+		return payload, nil
+	}
+	if _, losses := c.readBack(&value, payload, false); len(losses) > 0 {
+		return "", losses[0].err
 	}
 	return payload, nil
 }
 
-// EncodeLoaded returns the payload of a loader's result, and a decoding of it that
-// one caller may be given. It leaves CheckSize to whoever stores the payload, since
-// callers get a value of any size. Bytes that would not decode give an error that
-// matches both errs.ErrLossy and errs.ErrCorrupt. Other losses are treated as by
-// EncodeWrite.
-func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (payload string, decoded T, err error) {
-	var zero T
-	payload, err = c.encode(&value)
+// Loaded is a loader's result, ready to be stored and returned.
+type Loaded[T any] struct {
+	// Payload is "" if Lossy is set.
+	Payload string
+	// Value may be given to one caller. It is a decoding of Payload, or with Lossy the
+	// loader's own value.
+	Value T
+	// Lossy is set for a value that would change. It can be neither stored nor shared.
+	Lossy bool
+}
+
+// EncodeLoaded encodes a loader's result. It leaves CheckSize to whoever stores the
+// payload, since callers get a value of any size. A value that would not come back
+// whole is Lossy and goes to Report, or with Verify gives the error of EncodeWrite.
+func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (Loaded[T], error) {
+	payload, err := c.encode(&value)
 	if err != nil {
-		return "", zero, err
+		return Loaded[T]{}, err
 	}
-	decoded, err = c.Decode(payload)
-	if err != nil {
-		return "", zero, unreadable(&value, err).err
+	isProven := c.isProven(reflect.ValueOf(&value).Elem(), payload)
+	decoded, losses := c.readBack(&value, payload, isProven)
+	if len(losses) == 0 {
+		return Loaded[T]{Payload: payload, Value: decoded}, nil
 	}
-	if c.isDue() {
-		if err := c.tell(ctx, lossesOf(&value, decoded)); err != nil {
-			return "", zero, err
-		}
+	if c.config.Verify {
+		return Loaded[T]{}, losses[0].err
 	}
-	return payload, decoded, nil
+	c.report(ctx, losses)
+	return Loaded[T]{Value: value, Lossy: true}, nil
 }
 
 func (c *Coder[T]) encode(value *T) (string, error) {
+	if c.hiddenErr != nil {
+		return "", c.hiddenErr
+	}
 	data, err := marshal(c.config.Codec, value)
 	if err != nil {
 		return "", fmt.Errorf("encoding %v: %w", reflect.TypeFor[T](), errs.Redact(err))

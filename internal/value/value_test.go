@@ -59,10 +59,10 @@ type money struct{ cents int }
 func (m money) MarshalJSON() ([]byte, error)     { return json.Marshal(m.cents) }
 func (m *money) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &m.cents) }
 
-func TestNewRefusesOnlyATypeOfWhichNothingIsStored(t *testing.T) {
+func TestNewRefusesATypeOfWhichNothingIsStored(t *testing.T) {
 	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, compress.S2(codec.Fallback(codec.Msgpack{ArrayStructs: true}), 0)} {
 		assert.NoError(t, errOfNew[[]money](c))
-		assert.NoError(t, errOfNew[struct{ Field opaque }](c))
+		assert.ErrorContains(t, errOfNew[struct{ Field opaque }](c), "Unstored")
 		assert.ErrorContains(t, errOfNew[[]opaque](c), "nothing of a")
 	}
 }
@@ -84,9 +84,9 @@ func TestUnwrappingReachesTheCodecsOwnMessage(t *testing.T) {
 		reader, _ := newCoder[int](t, compress.S2(codec.Fallback(failsToRead), 100), true)
 		writer, _ := newCoder[int](t, codec.Funcs(func(any) ([]byte, error) { return nil, fail() }, nil), false)
 		_, decoding := reader.Decode("1")
-		_, verifying := reader.EncodeWrite(t.Context(), 1)
-		_, _, loading := reader.EncodeLoaded(t.Context(), 1)
-		_, encoding := writer.EncodeWrite(t.Context(), 1)
+		_, verifying := reader.EncodeWrite(1)
+		_, loading := reader.EncodeLoaded(t.Context(), 1)
+		_, encoding := writer.EncodeWrite(1)
 		require.ErrorIs(t, decoding, errs.ErrCorrupt)
 		for _, err := range []error{decoding, verifying, loading, encoding} {
 			assert.NotContains(t, err.Error(), "secret")
@@ -97,13 +97,13 @@ func TestUnwrappingReachesTheCodecsOwnMessage(t *testing.T) {
 
 func TestOnlyAWriteIsLimitedInSize(t *testing.T) {
 	coder, _ := newCoder[[]byte](t, codec.Raw{}, true)
-	_, err := coder.EncodeWrite(t.Context(), make([]byte, 1000))
+	_, err := coder.EncodeWrite(make([]byte, 1000))
 	require.NoError(t, err)
-	_, err = coder.EncodeWrite(t.Context(), make([]byte, 1001))
+	_, err = coder.EncodeWrite(make([]byte, 1001))
 	require.ErrorIs(t, err, errs.ErrTooLarge)
 
-	stored, decoded, err := coder.EncodeLoaded(t.Context(), make([]byte, 1001))
+	loaded, err := coder.EncodeLoaded(t.Context(), make([]byte, 1001))
 	require.NoError(t, err)
-	assert.Len(t, decoded, 1001)
-	assert.ErrorIs(t, coder.CheckSize(stored), errs.ErrTooLarge)
+	assert.Len(t, loaded.Value, 1001)
+	assert.ErrorIs(t, coder.CheckSize(loaded.Payload), errs.ErrTooLarge)
 }

@@ -23,8 +23,21 @@ const (
 // Losses returns the paths at which got, a decoding of want, has lost something
 // that a codec is expected to keep. The values have one type, and the path of the
 // whole is "". docs/codecs.md lists the differences that are no loss.
-func Losses(want, got reflect.Value) []string {
-	var c comparison
+func Losses(want, got reflect.Value) []string { return Rules{}.Losses(want, got) }
+
+// Rules name more differences that are no loss.
+type Rules struct {
+	// PartlyStored has the stored fields of structs whose other fields may be lost.
+	PartlyStored map[reflect.Type][]fields.Field
+	// Written returns all that the encoding of a value in an any says, with exact numbers,
+	// or false if that is not all of the value. If it is set, such a value may come back
+	// as another type with that content: a time as its text, or a struct as a map.
+	Written func(held any) (content any, ok bool)
+}
+
+// Losses is the function of that name, less what r excuses.
+func (r Rules) Losses(want, got reflect.Value) []string {
+	c := comparison{rules: r}
 	c.values(want, got)
 	return c.found
 }
@@ -47,6 +60,7 @@ func Differences(want, got reflect.Value) []string {
 
 // comparison is one walk over a pair of values.
 type comparison struct {
+	rules            Rules
 	allFields, exact bool
 	isGlance         bool // see looksSame
 
@@ -123,8 +137,12 @@ func Covers(outer, inner string) bool {
 
 func (c *comparison) parts(traits *traits, want, got reflect.Value) {
 	switch want.Kind() {
-	case reflect.Pointer, reflect.Interface:
+	case reflect.Pointer:
 		c.pointees(want, got)
+	case reflect.Interface:
+		if !c.isReshaped(want, got) {
+			c.pointees(want, got)
+		}
 	case reflect.Struct:
 		c.structs(traits, fields.Addressable(want), fields.Addressable(got))
 	case reflect.Slice, reflect.Array:
@@ -138,6 +156,19 @@ func (c *comparison) parts(traits *traits, want, got reflect.Value) {
 	default:
 		c.check(want.Equal(got))
 	}
+}
+
+// isReshaped reports whether an any has come back holding another type, with the same content.
+func (c *comparison) isReshaped(want, got reflect.Value) bool {
+	if c.rules.Written == nil || want.IsNil() || want.Type().NumMethod() > 0 {
+		return false
+	}
+	// pointees judges these, and more quickly.
+	if !got.IsNil() && (want.Elem().Type() == got.Elem().Type() || SameNumber(want.Elem(), got.Elem())) {
+		return false
+	}
+	content, ok := c.rules.Written(want.Interface())
+	return ok && len(Losses(reflect.ValueOf(&content).Elem(), reflect.ValueOf(new(got.Interface())).Elem())) == 0
 }
 
 func (c *comparison) pointees(want, got reflect.Value) {

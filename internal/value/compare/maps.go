@@ -66,7 +66,7 @@ func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
 // A search calls it for many pairs, and a pointer that is a key may lead to a whole
 // graph, with more maps to search.
 func (c *comparison) looksSame(want, got reflect.Value) bool {
-	glance := comparison{allFields: c.allFields, exact: c.exact, isGlance: true}
+	glance := comparison{rules: c.rules, allFields: c.allFields, exact: c.exact, isGlance: true}
 	glance.values(want, got)
 	return len(glance.found) == 0
 }

@@ -18,6 +18,10 @@ import (
 
 // structs compares two addressable structs.
 func (c *comparison) structs(traits *traits, want, got reflect.Value) {
+	if stored, ok := c.rules.PartlyStored[want.Type()]; ok {
+		c.storedFields(stored, want, got)
+		return
+	}
 	if traits.load != nil {
 		c.values(traits.load(want), traits.load(got))
 		return
@@ -51,6 +55,18 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 	default:
 		// got is ours alone. If it is untouched, then the codec does not see into this type.
 		c.check(!got.IsZero())
+	}
+}
+
+func (c *comparison) storedFields(stored []fields.Field, want, got reflect.Value) {
+	for i := range stored {
+		f := &stored[i]
+		a, inWant := f.In(want)
+		b, inGot := f.In(got)
+		c.check(inWant == inGot)
+		if inWant && inGot && !fields.IsLock(f.Type) {
+			c.within(f.GoName, a, b)
+		}
 	}
 }
 
@@ -123,5 +139,5 @@ func ownEncoding(v reflect.Value) (data []byte, err error) {
 		err := msgpack.NewEncoder(&out).SetSortMapKeys(true).Encode(m)
 		return out.Bytes(), err
 	}
-	return nil, nil
+	return json.Marshal(v.Addr().Interface()) // by MarshalJSONTo
 }

@@ -55,7 +55,7 @@ func newTraits(t reflect.Type) *traits {
 		tr.load = func(v reflect.Value) reflect.Value { return load.Func.Call([]reflect.Value{v.Addr()})[0] }
 	}
 	// A protobuf message's unexported fields are bookkeeping, even if it has no others.
-	_, isMessage := reflect.PointerTo(t).MethodByName("ProtoReflect")
+	isMessage := fields.IsMessage(t)
 	for f := range t.Fields() {
 		class := fields.ClassOf(f)
 		if class == fields.NoData || isMessage && !f.IsExported() {

@@ -15,8 +15,22 @@ func Has[I any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
 }
 
-// HasJSONMethod reports whether t has MarshalJSON or UnmarshalJSON.
-func HasJSONMethod(t reflect.Type) bool { return Has[json.Marshaler](t) || Has[json.Unmarshaler](t) }
+// IsJSONv2 is set in a build whose encoding/json rests on json/v2. RawMessage is then an
+// alias of a type in another package.
+var IsJSONv2 = reflect.TypeFor[json.RawMessage]().PkgPath() != "encoding/json"
+
+// WritesJSON reports whether t has a MarshalJSON, or a MarshalJSONTo that encoding/json
+// calls. That is found by its name, since its interface is not in every build.
+func WritesJSON(t reflect.Type) bool {
+	_, streams := reflect.PointerTo(t).MethodByName("MarshalJSONTo")
+	return Has[json.Marshaler](t) || IsJSONv2 && streams
+}
+
+// HasJSONMethod reports whether t has a method of its own for writing or reading JSON.
+func HasJSONMethod(t reflect.Type) bool {
+	_, streams := reflect.PointerTo(t).MethodByName("UnmarshalJSONFrom")
+	return WritesJSON(t) || Has[json.Unmarshaler](t) || IsJSONv2 && streams
+}
 
 // HasMsgpackMethod reports whether t has a method that the msgpack package
 // writes or reads it with.
@@ -29,14 +43,19 @@ func HasMsgpackMethod(t reflect.Type) bool {
 
 // HasMarshaler reports whether t has a method that some codec writes it with.
 func HasMarshaler(t reflect.Type) bool {
-	return Has[json.Marshaler](t) || Has[encoding.TextMarshaler](t) || Has[encoding.BinaryMarshaler](t) ||
+	return WritesJSON(t) || Has[encoding.TextMarshaler](t) || Has[encoding.BinaryMarshaler](t) ||
 		Has[gob.GobEncoder](t) || Has[msgpack.Marshaler](t) || Has[msgpack.CustomEncoder](t)
 }
 
-// MarshalsItself reports whether t has a method that some codec writes or reads
-// it with. SchemaOf rests on this, so the list of methods must not change.
+// MarshalsItself reports whether t has a method that some codec writes or reads it with.
 func MarshalsItself(t reflect.Type) bool {
 	return HasJSONMethod(t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
+}
+
+// marshalsInSchema is MarshalsItself for Schema, whose result is the same in every build
+// and release. The list of methods must not change.
+func marshalsInSchema(t reflect.Type) bool {
+	return Has[json.Marshaler](t) || Has[json.Unmarshaler](t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
 }
 
 // hasMsgpackReader reports whether t, or what it points to, has a method that the

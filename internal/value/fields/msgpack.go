@@ -4,22 +4,9 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/vmihailenco/tagparser/v2"
 )
-
-// Field is a part of a struct that Msgpack stores, which may lie in an embedded struct.
-type Field struct {
-	Name      string
-	Index     []int // as for reflect.Value.FieldByIndex
-	Type      reflect.Type
-	OmitEmpty bool
-	Intern    bool // tagged for the msgpack package's dictionary of strings
-	Optional  bool // it lies behind an embedded pointer, which may be nil
-	Shadowed  bool // a later field has its name, so only an array stores it
-	Blank     bool // unexported: it has a place in an array, and is never stored
-}
 
 // Layout is how Msgpack stores a struct. The names and the order of Fields are
 // those of the msgpack package, which wrote the first release's entries, and so
@@ -63,11 +50,12 @@ func layoutWithin(outer []reflect.Type, t reflect.Type, ownFormat func(reflect.T
 }
 
 func (b *layoutBuilder) add(f reflect.StructField) {
-	jsonTag, ownTag := f.Tag.Get("json"), f.Tag.Get("msgpack")
-	tag := tagparser.Parse(cmp.Or(ownTag, jsonTag))
+	jsonName, jsonOptions := jsonTag(f)
+	ownTag := f.Tag.Get("msgpack")
+	tag := tagparser.Parse(cmp.Or(ownTag, f.Tag.Get("json")))
 	if tag.Name == "-" {
 		// To encoding/json, "-," is a name like any other.
-		b.Incomplete = b.Incomplete || ownTag == "" && jsonTag != "-"
+		b.Incomplete = b.Incomplete || ownTag == "" && !IsExcludedBy(f, "json")
 		return
 	}
 	if f.Name == "_msgpack" {
@@ -79,9 +67,12 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 	}
 	field := Field{
 		Name:      cmp.Or(tag.Name, f.Name),
+		GoName:    f.Name,
 		Index:     f.Index,
 		Type:      f.Type,
 		OmitEmpty: b.omitAll || tag.HasOption("omitempty"),
+		OmitZero:  tag.HasOption("omitzero") || slices.Contains(jsonOptions, "omitzero"),
+		Unusual:   tag.HasOption("intern"),
 		Intern:    tag.HasOption("intern"),
 		Blank:     !f.IsExported() && !EmbedsStruct(f),
 	}
@@ -104,7 +95,7 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 		b.readAs(alias, field)
 	}
 	// The two packages parse a name with a colon or a space in it differently.
-	if jsonName, _, _ := strings.Cut(jsonTag, ","); ownTag == "" && jsonName != "" && jsonName != field.Name {
+	if ownTag == "" && jsonName != "" && jsonName != field.Name {
 		b.readAs(jsonName, field)
 	}
 }

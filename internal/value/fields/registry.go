@@ -29,7 +29,8 @@ func HasRegisteredDecoder(t reflect.Type) bool { return isRegistered(&engineDeco
 // engine's tables. The engine also caches its own functions there.
 func isRegistered(table *sync.Map, t reflect.Type) bool {
 	function, ok := table.Load(t)
-	if !ok {
+	// The engine caches a nil function for a kind that it does not know, such as uintptr.
+	if !ok || reflect.ValueOf(function).IsNil() {
 		return false
 	}
 	name := runtime.FuncForPC(reflect.ValueOf(function).Pointer()).Name()

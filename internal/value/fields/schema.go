@@ -63,7 +63,7 @@ func shapeOf(p place) (label string, parts []place) {
 	if t == reflect.TypeFor[json.RawMessage]() {
 		name = "RawMessage" // in some builds it is an alias of a type with another name
 	}
-	marshals := MarshalsItself(t)
+	marshals := marshalsInSchema(t)
 	if marshals {
 		label += " " + name
 	}

@@ -1,6 +1,7 @@
 package fields
 
 import (
+	"iter"
 	"reflect"
 	"sync"
 	"unicode"
@@ -106,28 +107,50 @@ func Memo[V any](compute func(reflect.Type) V) func(reflect.Type) V {
 // Reaches reports whether match is true of t, or of a type that a value of type t
 // can hold by way of pointers, containers and the fields that follow accepts.
 func Reaches(t reflect.Type, follow func(reflect.StructField) bool, match func(reflect.Type) bool) bool {
-	seen := map[reflect.Type]bool{}
-	for queue := []reflect.Type{t}; len(queue) > 0; queue = queue[1:] {
-		t := queue[0]
-		if seen[t] {
-			continue
+	within := func(t reflect.Type) (inner []reflect.Type) {
+		if t.Kind() != reflect.Struct {
+			return contents(t)
 		}
-		seen[t] = true
-		if match(t) {
-			return true
-		}
-		switch t.Kind() {
-		case reflect.Map:
-			queue = append(queue, t.Key(), t.Elem())
-		case reflect.Pointer, reflect.Slice, reflect.Array:
-			queue = append(queue, t.Elem())
-		case reflect.Struct:
-			for f := range t.Fields() {
-				if follow(f) {
-					queue = append(queue, f.Type)
-				}
+		for f := range t.Fields() {
+			if follow(f) {
+				inner = append(inner, f.Type)
 			}
+		}
+		return inner
+	}
+	for inner := range reachable(t, within) {
+		if match(inner) {
+			return true
 		}
 	}
 	return false
+}
+
+// reachable yields t, and once each type that within leads to, the nearest first.
+func reachable(t reflect.Type, within func(reflect.Type) []reflect.Type) iter.Seq[reflect.Type] {
+	return func(yield func(reflect.Type) bool) {
+		seen := map[reflect.Type]bool{}
+		for queue := []reflect.Type{t}; len(queue) > 0; queue = queue[1:] {
+			next := queue[0]
+			if seen[next] {
+				continue
+			}
+			seen[next] = true
+			if !yield(next) {
+				return
+			}
+			queue = append(queue, within(next)...)
+		}
+	}
+}
+
+// contents returns the types that a pointer or a container holds.
+func contents(t reflect.Type) []reflect.Type {
+	switch t.Kind() {
+	case reflect.Map:
+		return []reflect.Type{t.Key(), t.Elem()}
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return []reflect.Type{t.Elem()}
+	}
+	return nil
 }

@@ -20,6 +20,10 @@ var (
 )
 
 func encodeInterface(e *encoder, v reflect.Value) error {
+	if e.offsetForm == asText {
+		e.offsetForm = notKept
+		defer func() { e.offsetForm = asText }()
+	}
 	switch {
 	case v.IsNil():
 		return e.engine.EncodeNil()
@@ -105,10 +109,14 @@ func (d *decoder) anyExtension() (value any, err error) {
 		err = d.json(reflect.ValueOf(&value).Elem())
 		return value, err
 	}
+	start := d.in.at
 	err = d.handOver(func() (err error) {
 		value, err = d.engine.DecodeInterface()
 		return err
 	})
+	if t, ok := value.(time.Time); ok {
+		value = d.withOffset(t, start)
+	}
 	return value, err
 }
 

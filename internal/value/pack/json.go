@@ -104,14 +104,23 @@ func (e *encoder) try(usual encodeFunc, v reflect.Value) (skipped bool, err erro
 // readBack decodes what has been written since start.
 func (e *encoder) readBack(start mark, t reflect.Type) (got reflect.Value, readable bool) {
 	got = reflect.New(t).Elem()
-	err := unmarshal(e.out.Bytes()[start.size:], e.internedBefore(start), got)
+	err := unmarshal(e.out.Bytes()[start.size:], e.internedBefore(start), got, false)
 	return got, err == nil
+}
+
+// MarshalJSON is json.Marshal, which under json/v2 would overflow the stack on a cycle
+// that is made of pointers and interfaces alone.
+func MarshalJSON(v any) ([]byte, error) {
+	if fields.IsJSONv2 && v != nil && compare.IsEndless(reflect.ValueOf(v)) {
+		return nil, ErrTooDeep
+	}
+	return json.Marshal(v)
 }
 
 // throughJSON returns the JSON of the addressable v, and what that decodes to.
 func throughJSON(v reflect.Value) (text []byte, got reflect.Value, err error) {
 	defer errs.Recover(&err)
-	text, err = json.Marshal(v.Addr().Interface())
+	text, err = MarshalJSON(v.Addr().Interface())
 	if err != nil {
 		return nil, got, err
 	}
@@ -181,12 +190,15 @@ func (e *encoder) replaceWithJSON(start mark, text []byte) {
 }
 
 // mark is a moment in an encoding, which the encoder can go back to.
-type mark struct{ size, interned, depth, hops int }
+type mark struct{ size, interned, offsets, depth, hops int }
 
-func (e *encoder) mark() mark { return mark{e.out.Len(), len(e.interned), e.depth, e.hops} }
+func (e *encoder) mark() mark {
+	return mark{e.out.Len(), len(e.interned), len(e.offsets), e.depth, e.hops}
+}
 
 func (e *encoder) rewind(to mark) {
 	e.out.Truncate(to.size)
+	e.offsets = e.offsets[:to.offsets]
 	e.depth, e.hops = to.depth, to.hops
 	maps.DeleteFunc(e.interned, func(_ string, index int) bool { return index >= to.interned })
 }
@@ -223,5 +235,10 @@ func (d *decoder) json(v reflect.Value) error {
 	}
 	// The input is not ours to give away, and not every unmarshaler copies what it keeps.
 	text := bytes.Clone(data[len(jsonMark):])
+	if d.exact {
+		decoder := json.NewDecoder(bytes.NewReader(text))
+		decoder.UseNumber()
+		return decoder.Decode(v.Addr().Interface())
+	}
 	return json.Unmarshal(text, v.Addr().Interface())
 }

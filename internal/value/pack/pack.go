@@ -36,13 +36,17 @@ type encoder struct {
 	depth        int // containers that are open
 	hops         int // pointers and interfaces followed since the last container
 	trial        trialState
+	offsetForm   offsetForm
+	offsets      []offset // of the outermost struct that is open
 }
 
 // decoder is the state of one call of Unmarshal.
 type decoder struct {
-	engine *msgpack.Decoder
-	in     reader
-	budget budget
+	engine  *msgpack.Decoder
+	in      reader
+	budget  budget
+	offsets []offset // of the timestamps that are still to come
+	exact   bool     // see Content
 
 	// A pooled decoder mostly meets one type again, and so saves looking up its plan.
 	lastType reflect.Type
@@ -87,11 +91,22 @@ func Unmarshal(data []byte, v any) error {
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return errs.Safef(nil, "MessagePack is decoded into a pointer that is not nil, which this %T is not", v)
 	}
-	return unmarshal(data, nil, target.Elem())
+	return unmarshal(data, nil, target.Elem(), false)
+}
+
+// Content returns all that is written for a value in an any. It is what Unmarshal makes
+// of that, except that a number in a part that is stored as JSON is an exact json.Number.
+func Content(held any, arrayStructs bool) (content any, err error) {
+	data, err := Marshal(&held, arrayStructs)
+	if err != nil {
+		return nil, err
+	}
+	err = unmarshal(data, nil, reflect.ValueOf(&content).Elem(), true)
+	return content, err
 }
 
 // unmarshal is given the strings that were interned before data began.
-func unmarshal(data []byte, interned []string, target reflect.Value) (err error) {
+func unmarshal(data []byte, interned []string, target reflect.Value, exact bool) (err error) {
 	defer errs.Recover(&err)
 	size, traps, err := scan(data)
 	if err != nil {
@@ -103,6 +118,8 @@ func unmarshal(data []byte, interned []string, target reflect.Value) (err error)
 	d := decoders.Get().(*decoder)
 	d.in = reader{data: data, traps: traps}
 	d.budget = budgetFor(len(data))
+	d.offsets = nil
+	d.exact = exact
 	d.engine.ResetDict(&d.in, interned)
 	d.engine.SetCustomStructTag("json")
 	if t := target.Type(); t != d.lastType {

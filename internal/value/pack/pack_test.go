@@ -285,6 +285,9 @@ func TestGoldenBytes(t *testing.T) {
 		{&optional{&Row{1}, 2}, true, "\x92\x01\x02"},
 		{&optional{nil, 2}, true, "\x81\xa1N\x02"},
 		{new(netip.MustParseAddr("1.2.3.4")), false, "\xc4\x04\x01\x02\x03\x04"},
+		{&struct{ At time.Time }{utc}, false, "\x81\xa2At\xd6\xff\x00\x00\x00\x01"},
+		{&struct{ At time.Time }{east}, true, "\x82\xa8,offsets\x92\x03\xcd\x7e\xcc\xa2At\xd6\xff\x00\x00\x00\x01"},
+		{&east, false, "\xb91970-01-01T09:01:01+09:01"},
 		{new(int64(1)), false, "\xd3\x00\x00\x00\x00\x00\x00\x00\x01"},
 	} {
 		data, err := pack.Marshal(golden.value, golden.arrays)
@@ -294,4 +297,34 @@ func TestGoldenBytes(t *testing.T) {
 		require.NoError(t, pack.Unmarshal([]byte(golden.bytes), got))
 		assert.Equal(t, golden.value, got)
 	}
+}
+
+// Status has a zero value that its marshaler refuses.
+type Status int
+
+func (s Status) MarshalText() ([]byte, error) {
+	if s == 0 {
+		return nil, errRefused
+	}
+	return json.Marshal(int(s))
+}
+
+func (s *Status) UnmarshalText(text []byte) error { return json.Unmarshal(text, (*int)(s)) }
+
+func TestAZeroThatJSONLeavesOutIsNotMarshaled(t *testing.T) {
+	type Inner struct {
+		Status Status `json:",omitzero"`
+	}
+	type row struct {
+		*Inner
+		Zero   Status                  `json:",omitzero"`
+		Empty  Status                  `json:",omitempty"`
+		Tagged Status                  `json:",omitzero" msgpack:"t"`
+		Nested struct{ Status Status } `json:",omitzero"`
+		At     time.Time               `json:",omitzero"`
+	}
+	assertKept(t, row{})
+	assertKept(t, row{Inner: &Inner{}})
+	assertKept(t, row{Inner: &Inner{1}, Zero: 2, Empty: 3, Tagged: 4})
+	assertReadsAs(t, map[string]any{}, row{})
 }

@@ -1,10 +1,14 @@
 package pack_test
 
 import (
+	"encoding/json"
 	"flag"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,6 +17,7 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/value/compare"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 var seeds = flag.Uint64("seeds", 1500, "how many types each property is tried on")
@@ -101,4 +106,51 @@ func TestAValueThatIsKeptRaisesNoAlarm(t *testing.T) {
 		require.Empty(t, compare.Losses(s.value, got), s.describe()...)
 		return true
 	})
+}
+
+// The tests below are about package fields, and are here for the generator.
+
+func TestAValueOfAPlainTypeIsKept(t *testing.T) {
+	proven := 0
+	for seed := range 4 * *seeds {
+		for _, s := range samplesOf(seed) {
+			for format, c := range map[fields.Format]codec.Codec{fields.JSON: codec.JSON{}, fields.Msgpack: s.msgpack} {
+				typ := s.value.Type()
+				hasHidden := format.Holds(typ, func(t reflect.Type) bool { return len(format.HiddenIn(t)) > 0 })
+				if hasHidden || !format.IsPlain(typ) {
+					continue
+				}
+				data, err := c.Marshal(s.value.Addr().Interface())
+				if err != nil {
+					continue
+				}
+				got, err := s.decode(c, data)
+				require.NoError(t, err, s.describe()...)
+				require.Empty(t, compare.Losses(s.value, got), s.describe()...)
+				proven++
+			}
+		}
+	}
+	assert.Greater(t, proven, int(*seeds))
+}
+
+func TestTheStoredFieldsAreThoseThatJSONWrites(t *testing.T) {
+	for seed := range *seeds {
+		r := rand.New(rand.NewPCG(seed, 22))
+		value := reflect.New(randomStruct(r, 3)).Elem()
+		fill(r, value, 0)
+		text, err := json.Marshal(value.Addr().Interface())
+		if err != nil {
+			continue
+		}
+		var written map[string]json.RawMessage
+		require.NoError(t, json.Unmarshal(text, &written))
+		for _, f := range fields.JSON.Stored(value.Type()) {
+			_, present := f.In(value)
+			mayBeLeftOut := !present || strings.Contains(string(value.Type().FieldByIndex(f.Index).Tag), "omit")
+			require.True(t, written[f.Name] != nil || mayBeLeftOut, "%s of %v", f.Name, value.Type())
+			delete(written, f.Name)
+		}
+		require.Empty(t, slices.Collect(maps.Keys(written)), "%v", value.Type())
+	}
 }

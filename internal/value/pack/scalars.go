@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"reflect"
-	"time"
 
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
@@ -154,21 +153,6 @@ func decodeBytes(d *decoder, v reflect.Value) error {
 		copy(v.Bytes(), data)
 	}
 	return nil
-}
-
-func encodeTime(e *encoder, v reflect.Value) error {
-	t, _ := reflect.TypeAssert[time.Time](v)
-	return e.engine.EncodeTime(t)
-}
-
-func decodeTime(d *decoder, v reflect.Value) error {
-	if d.in.peek() == msgpcode.Nil {
-		return d.zero(v)
-	}
-	target, _ := reflect.TypeAssert[*time.Time](v.Addr())
-	var err error
-	*target, err = d.engine.DecodeTime()
-	return err
 }
 
 // maxFreeZero is the size up to which clearing a value is not counted.

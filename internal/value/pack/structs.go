@@ -1,13 +1,11 @@
 package pack
 
 import (
-	"bytes"
-	"errors"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
@@ -19,7 +17,9 @@ type record struct {
 	exact   map[string]*field
 	folded  map[string]*field // see fields.AppendFolded
 	asArray bool
-	varies  bool // some field is not always in the map
+	// needsArray is set if the struct asks for an array, or a map may keep less of it.
+	needsArray bool
+	varies     bool // some field is not always in the map
 }
 
 type field struct {
@@ -28,12 +28,16 @@ type field struct {
 	key  []byte // the name, encoded
 	// isDirect is set for an exported field of the struct itself, as most are.
 	isDirect bool
-	// omitsZero is set for a struct that omitempty leaves out when it is all zeros.
+	// omitsZero is set if a map leaves the field out when it is all zeros, whatever its kind.
 	omitsZero bool
+	// nilWhenZero is set if JSON leaves out the zero value, which a marshaler may therefore
+	// refuse. Where the field cannot be left out, nil stands for it.
+	nilWhenZero bool
 }
 
 func (pl planner) record(t reflect.Type, layout fields.Layout) *record {
 	r := &record{exact: map[string]*field{}, folded: map[string]*field{}, asArray: layout.AsArray}
+	r.needsArray = layout.AsArray || layout.Incomplete
 	for _, described := range layout.Fields {
 		f := pl.field(described)
 		f.isDirect = len(f.Index) == 1 && t.Field(f.Index[0]).IsExported()
@@ -43,7 +47,7 @@ func (pl planner) record(t reflect.Type, layout fields.Layout) *record {
 		}
 		if !f.Shadowed && !f.Blank {
 			r.named = append(r.named, f)
-			r.varies = r.varies || f.OmitEmpty || f.Optional
+			r.varies = r.varies || f.OmitEmpty || f.omitsZero || f.Optional
 		}
 	}
 	for _, described := range layout.AlsoRead {
@@ -68,8 +72,19 @@ func (pl planner) field(described fields.Field) *field {
 	default:
 		f.plan = pl.plan(f.Type)
 	}
-	f.omitsZero = f.OmitEmpty && f.Type.Kind() == reflect.Struct && countsAsEmpty(f.Type)
+	// A guarded value cannot be tested for zero without a race.
+	omitZero := f.OmitZero && (f.Type.Kind() == reflect.Pointer || !fields.IsGuarded(f.Type))
+	// An embedded pointer would come back nil if all of its fields were left out.
+	f.omitsZero = omitZero && !f.Optional || f.OmitEmpty && f.Type.Kind() == reflect.Struct && countsAsEmpty(f.Type)
+	f.nilWhenZero = (omitZero || f.OmitEmpty && fields.IsScalar(f.Type)) && mayRefuseZero(f.Type)
 	return f
+}
+
+// mayRefuseZero reports whether a marshaler has a say in the zero value of t. It is false
+// for a time and a registered type, which the first release cannot read from nil.
+func mayRefuseZero(t reflect.Type) bool {
+	hasMarshaler := func(t reflect.Type) bool { return t != reflect.TypeFor[time.Time]() && fields.HasMsgpackMethod(t) }
+	return !fields.HasRegisteredDecoder(t) && fields.Msgpack.Holds(t, hasMarshaler)
 }
 
 // countsAsEmpty reports whether omitempty applies to the zero value of a struct,
@@ -96,41 +111,47 @@ func (r *record) answerTo(f *field) {
 	}
 }
 
-// in returns the field's value in the struct v. It is absent behind a nil pointer.
-func (f *field) in(v reflect.Value) (value reflect.Value, present bool) {
-	for _, i := range f.Index {
-		if v.Kind() == reflect.Pointer {
-			if v.IsNil() {
-				return v, false
-			}
-			v = v.Elem()
-		}
-		v = fields.FieldOf(v, i)
-	}
-	return v, true
-}
-
-// forMap is in for a map, which also leaves out what omitempty allows. That is
-// never more than a reader puts back by leaving the field alone.
+// forMap is In for a map, which also leaves out what omitempty and omitzero allow. That
+// is never more than a reader puts back by leaving the field alone.
 func (f *field) forMap(v reflect.Value) (value reflect.Value, present bool) {
-	value, present = f.in(v)
-	if !present || !f.OmitEmpty {
-		return value, present
+	value, present = f.In(v)
+	if !present || f.omitsZero && value.IsZero() {
+		return value, false
+	}
+	if !f.OmitEmpty {
+		return value, true
 	}
 	switch value.Kind() {
 	case reflect.Slice, reflect.Map, reflect.Array:
 		return value, value.Len() > 0
 	case reflect.Struct:
-		return value, !f.omitsZero || !value.IsZero()
+		return value, true
 	}
 	return value, !value.IsZero()
 }
 
+func (f *field) encode(e *encoder, value reflect.Value) error {
+	if f.nilWhenZero && value.IsZero() {
+		return e.engine.EncodeNil()
+	}
+	return f.plan.encode(e, value)
+}
+
 func (r *record) encode(e *encoder, v reflect.Value) error {
 	v = fields.Addressable(v)
-	if (e.arrayStructs || r.asArray) && r.fitsArray(v) {
+	asArray := (e.arrayStructs || r.asArray) && r.fitsArray(v)
+	mayBeMap := !asArray || !r.needsArray
+	switch {
+	case e.offsetForm == asText && mayBeMap:
+		return r.encodeOutermost(e, v, asArray)
+	case asArray:
 		return r.encodeArray(e, v)
 	}
+	return r.encodeMap(e, v)
+}
+
+// mapLen returns the number of entries in the map of v.
+func (r *record) mapLen(v reflect.Value) int {
 	count := len(r.named)
 	if r.varies {
 		for _, f := range r.named {
@@ -139,7 +160,11 @@ func (r *record) encode(e *encoder, v reflect.Value) error {
 			}
 		}
 	}
-	if err := e.openMap(count); err != nil {
+	return count
+}
+
+func (r *record) encodeMap(e *encoder, v reflect.Value) error {
+	if err := e.openMap(r.mapLen(v)); err != nil {
 		return err
 	}
 	for _, f := range r.named {
@@ -148,7 +173,7 @@ func (r *record) encode(e *encoder, v reflect.Value) error {
 			continue
 		}
 		e.out.Write(f.key)
-		if err := f.plan.encode(e, value); err != nil {
+		if err := f.encode(e, value); err != nil {
 			return err
 		}
 	}
@@ -163,7 +188,7 @@ func (r *record) fitsArray(v reflect.Value) bool {
 		if !f.Optional {
 			continue
 		}
-		if _, present := f.in(v); !present {
+		if _, present := f.In(v); !present {
 			return false
 		}
 	}
@@ -175,99 +200,11 @@ func (r *record) encodeArray(e *encoder, v reflect.Value) error {
 		return err
 	}
 	for _, f := range r.all {
-		value, _ := f.in(v)
-		if err := f.plan.encode(e, value); err != nil {
+		value, _ := f.In(v)
+		if err := f.encode(e, value); err != nil {
 			return err
 		}
 	}
 	e.close()
 	return nil
-}
-
-var errFieldCount = errors.New("the array does not have as many elements as the struct has fields")
-
-func (r *record) decode(d *decoder, v reflect.Value) error {
-	switch code := d.in.peek(); {
-	case isMap(code):
-		return r.decodeMap(d, v)
-	case code == msgpcode.Nil, code == msgpcode.FixedArrayLow:
-		return d.zero(v)
-	case !isArray(code):
-		return errNoMap
-	}
-	n, err := d.engine.DecodeArrayLen()
-	if err != nil {
-		return err
-	}
-	if n != len(r.all) {
-		return errFieldCount
-	}
-	for _, f := range r.all {
-		if err := d.field(f, v); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *record) decodeMap(d *decoder, v reflect.Value) error {
-	n, err := d.engine.DecodeMapLen()
-	if err != nil {
-		return err
-	}
-	for i := range n {
-		// Most maps were written from this very type, and have its fields in order.
-		if i < len(r.named) && bytes.HasPrefix(d.in.rest(), r.named[i].key) {
-			d.in.at += len(r.named[i].key)
-			err = d.field(r.named[i], v)
-		} else {
-			err = r.decodeEntry(d, v)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// decodeEntry reads a key and its value, which is skipped if the struct has no such field.
-func (r *record) decodeEntry(d *decoder, v reflect.Value) error {
-	f, err := r.readKey(d)
-	if err != nil {
-		return err
-	}
-	if f == nil {
-		return d.engine.Skip()
-	}
-	return d.field(f, v)
-}
-
-func (r *record) readKey(d *decoder) (*field, error) {
-	if isExt(d.in.peek()) {
-		interned, err := d.engine.DecodeString()
-		return r.exact[interned], err
-	}
-	name, err := d.text()
-	if f := r.exact[string(name)]; f != nil || err != nil {
-		return f, err
-	}
-	var room [64]byte
-	return r.folded[string(fields.AppendFolded(room[:0], name))], nil
-}
-
-// field decodes a field of the struct v, and makes the embedded structs that lead to it.
-func (d *decoder) field(f *field, v reflect.Value) error {
-	if f.isDirect {
-		return d.value(f.plan, v.Field(f.Index[0]))
-	}
-	for _, i := range f.Index {
-		if v.Kind() == reflect.Pointer {
-			if err := d.allocate(v); err != nil {
-				return err
-			}
-			v = v.Elem()
-		}
-		v = fields.FieldOf(v, i)
-	}
-	return d.value(f.plan, v)
 }

@@ -1,0 +1,157 @@
+package pack
+
+import (
+	"bytes"
+	"errors"
+	"reflect"
+	"time"
+	"unsafe"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// MessagePack's timestamp has no offset, and reads as UTC. The first release reads a time
+// within a value in no other form, but it skips the keys that a struct does not know. So
+// the outermost struct keeps the other offsets of all the times within it under one more
+// key, which comes first. No tag can give a field that name.
+const offsetsKey = "\xa8,offsets"
+
+// offsetForm is how an offset is kept at some point of an encoding.
+type offsetForm int
+
+const (
+	asText  offsetForm = iota // outside every struct, the time is written as text
+	inTable                   // an enclosing struct keeps it under offsetsKey
+	// In an interface outside every struct, text would come back as a string, and the
+	// key as an entry of a map.
+	notKept
+)
+
+// offset belongs to the timestamp that begins at a byte of the encoding.
+type offset struct{ at, seconds int }
+
+func encodeTime(e *encoder, v reflect.Value) error {
+	t, _ := reflect.TypeAssert[time.Time](v)
+	_, seconds := t.Zone()
+	switch {
+	case seconds == 0:
+	case e.offsetForm == inTable:
+		e.offsets = append(e.offsets, offset{e.out.Len(), seconds})
+	case e.offsetForm == asText && seconds%60 == 0:
+		// What RFC 3339 cannot express keeps its instant, as a timestamp.
+		if text, err := t.MarshalText(); err == nil {
+			return e.engine.EncodeString(string(text))
+		}
+	}
+	return e.engine.EncodeTime(t)
+}
+
+// encodeOutermost writes a struct that is to keep the offsets of the times within it.
+func (r *record) encodeOutermost(e *encoder, v reflect.Value, asArray bool) error {
+	e.offsetForm = inTable
+	defer func() { e.offsetForm = asText }()
+	start := e.mark()
+	if asArray {
+		err := r.encodeArray(e, v)
+		if err != nil || len(e.offsets) == 0 {
+			return err
+		}
+		e.rewind(start) // An array has no room for them.
+	}
+	err := r.encodeMap(e, v)
+	if err != nil || len(e.offsets) == 0 {
+		return err
+	}
+	return e.insertOffsets(start.size, r.mapLen(v))
+}
+
+// insertOffsets adds their key to the map of count entries that begins at the byte start.
+// Its value lists each timestamp's position, counted from the end of the list, and its offset.
+func (e *encoder) insertOffsets(start, count int) error {
+	written := e.out.Bytes()
+	firstEntry := start + 1 + int(codeShapes[written[start]].lenBytes)
+	entries := bytes.Clone(written[firstEntry:])
+	e.out.Truncate(start)
+	if err := e.openMap(count + 1); err != nil {
+		return err
+	}
+	e.out.WriteString(offsetsKey)
+	if err := e.openArray(2 * len(e.offsets)); err != nil {
+		return err
+	}
+	for _, o := range e.offsets {
+		// A bytes.Buffer cannot fail.
+		_ = e.engine.EncodeInt(int64(o.at - firstEntry))
+		_ = e.engine.EncodeInt(int64(o.seconds))
+	}
+	e.offsets = e.offsets[:0]
+	e.close()
+	e.out.Write(entries)
+	e.close()
+	return nil
+}
+
+var errOffsets = errors.New("the offsets of the times are not a list of pairs")
+
+func (d *decoder) atOffsets() bool { return bytes.HasPrefix(d.in.rest(), []byte(offsetsKey)) }
+
+// readOffsets reads the key that atOffsets has found, and its value.
+func (d *decoder) readOffsets() error {
+	d.in.at += len(offsetsKey)
+	n, err := d.engine.DecodeArrayLen()
+	if err != nil {
+		return err
+	}
+	if n < 0 || n%2 != 0 {
+		return errOffsets
+	}
+	if err := d.budget.spend(n/2, unsafe.Sizeof(offset{})); err != nil {
+		return err
+	}
+	d.offsets = make([]offset, n/2)
+	for i := range d.offsets {
+		d.offsets[i].at, err = d.engine.DecodeInt()
+		if err != nil {
+			return err
+		}
+		d.offsets[i].seconds, err = d.engine.DecodeInt()
+		if err != nil {
+			return err
+		}
+	}
+	for i := range d.offsets {
+		d.offsets[i].at += d.in.at
+	}
+	return nil
+}
+
+func decodeTime(d *decoder, v reflect.Value) error {
+	start, code := d.in.at, d.in.peek()
+	if code == msgpcode.Nil {
+		return d.zero(v)
+	}
+	t, err := d.engine.DecodeTime()
+	if !msgpcode.IsString(code) {
+		t = d.withOffset(t, start)
+	}
+	target, _ := reflect.TypeAssert[*time.Time](v.Addr())
+	*target = t
+	return err
+}
+
+// withOffset gives its offset to the timestamp that began at the byte start. As with
+// JSON, the zone is the local one if that has the offset.
+func (d *decoder) withOffset(t time.Time, start int) time.Time {
+	// Earlier ones belong to fields that were skipped.
+	for len(d.offsets) > 0 && d.offsets[0].at < start {
+		d.offsets = d.offsets[1:]
+	}
+	if len(d.offsets) == 0 || d.offsets[0].at != start {
+		return t.UTC()
+	}
+	seconds := d.offsets[0].seconds
+	if _, local := t.Local().Zone(); local == seconds {
+		return t.Local()
+	}
+	return t.In(time.FixedZone("", seconds))
+}

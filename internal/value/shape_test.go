@@ -1,0 +1,146 @@
+package value_test
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/value"
+)
+
+func listOf[T any](t *testing.T, c codec.Codec) string {
+	t.Helper()
+	coder, _ := newCoder[T](t, c, false)
+	return coder.Fields()
+}
+
+// fitOf returns what a reader of R makes of an entry that was written from a W.
+func fitOf[W, R any](t *testing.T, writer, reader codec.Codec) value.Fit {
+	t.Helper()
+	coder, _ := newCoder[R](t, reader, false)
+	fit, err := coder.Fit(listOf[W](t, writer))
+	assert.Equal(t, fit == value.Other, err != nil)
+	return fit
+}
+
+type (
+	Item    struct{ ID, Cents int }
+	Renamed struct{ ID, Price int }
+	Grown   struct {
+		ID, Cents int
+		Banned    bool `json:",omitempty"`
+	}
+	Tree struct{ Children []*Tree }
+)
+
+func TestFieldsAreComparedByName(t *testing.T) {
+	type restyled struct {
+		Amount int64 `json:"cents"`
+		Id     int   //nolint:revive // Another spelling is the point.
+	}
+	type embeds struct{ Item }
+	type twins struct{ ID, Id, Cents int } //nolint:revive // Likewise.
+	type left struct{ A struct{ X, Y int } }
+	type moved struct {
+		A struct{ X int }
+		Y int
+	}
+	named := []codec.Codec{codec.JSON{}, &codec.Msgpack{}, compress.S2(codec.Fallback(codec.Msgpack{}, codec.JSON{}), 0)}
+	for _, w := range named {
+		for _, r := range named {
+			assert.Equal(t, value.Whole, fitOf[Item, *Item](t, w, r))
+			assert.Equal(t, value.Whole, fitOf[Grown, Item](t, w, r))
+			assert.Equal(t, value.Whole, fitOf[Item, restyled](t, w, r))
+			assert.Equal(t, value.Whole, fitOf[Item, embeds](t, w, r))
+			assert.Equal(t, value.Whole, fitOf[Tree, Tree](t, w, r))
+			assert.Equal(t, value.Older, fitOf[Item, Grown](t, w, r))
+			assert.Equal(t, value.Older, fitOf[Item, twins](t, w, r))
+			assert.Equal(t, value.Older, fitOf[map[string][]Box[*Item], map[string][]Box[*Grown]](t, w, r))
+			assert.Equal(t, value.Other, fitOf[Item, Renamed](t, w, r))
+			assert.Equal(t, value.Other, fitOf[Box[[]Renamed], Box[[]Item]](t, w, r))
+			assert.Equal(t, value.Other, fitOf[left, moved](t, w, r))
+			assert.Equal(t, value.Other, fitOf[Item, Tree](t, w, r))
+		}
+	}
+}
+
+// ForRedis is one field to Msgpack, and two to JSON.
+type ForRedis Item
+
+func (f ForRedis) MarshalBinary() ([]byte, error) { return json.Marshal(f) }
+
+func TestATypeFitsItselfWhicheverCodecWroteIt(t *testing.T) {
+	type row struct {
+		Name    string `json:"name" msgpack:"n"`
+		Binary  ForRedis
+		Account Account
+	}
+	for _, w := range generalCodecs {
+		for _, r := range generalCodecs {
+			assert.Equal(t, value.Whole, fitOf[row, row](t, w, codec.Fallback(r, w)))
+		}
+	}
+}
+
+func TestPlacesCountInAnArray(t *testing.T) {
+	type swapped struct{ Cents, ID int }
+	arrays := codec.Msgpack{ArrayStructs: true}
+	assert.Equal(t, value.Whole, fitOf[Item, swapped](t, codec.Msgpack{}, arrays))
+	assert.Equal(t, value.Other, fitOf[Item, swapped](t, arrays, arrays))
+	assert.Equal(t, value.Other, fitOf[Item, Grown](t, arrays, arrays))
+	assert.Equal(t, value.Other, fitOf[Grown, Item](t, arrays, codec.Msgpack{}))
+}
+
+func TestTheErrorNamesTheOutermostFieldThatIsLacking(t *testing.T) {
+	type Cart struct{ Article Item }
+	for _, c := range generalCodecs {
+		coder, _ := newCoder[Cart](t, c, false)
+		_, err := coder.Fit(listOf[Box[Item]](t, c))
+		require.ErrorIs(t, err, errs.ErrCorrupt)
+		assert.ErrorContains(t, err, "without Cart.Article")
+	}
+}
+
+func TestSomeEntriesHaveNoList(t *testing.T) {
+	assert.Empty(t, listOf[map[string][]any](t, codec.JSON{}))
+	assert.Empty(t, listOf[time.Time](t, codec.Msgpack{}))
+	assert.Empty(t, listOf[[]money](t, codec.JSON{}))
+	assert.Empty(t, listOf[Item](t, codec.Funcs(json.Marshal, json.Unmarshal)))
+	assert.Equal(t, value.Whole, fitOf[int, Item](t, codec.JSON{}, codec.JSON{}))
+
+	plain, err := value.New[Item](value.Config{Codec: codec.JSON{}, Plain: true})
+	require.NoError(t, err)
+	assert.Empty(t, plain.Fields())
+	fit, err := plain.Fit(listOf[Renamed](t, codec.JSON{}))
+	require.NoError(t, err)
+	assert.Equal(t, value.Whole, fit)
+}
+
+// Entries hold these, so no release may change them.
+func TestListsArePinned(t *testing.T) {
+	assert.Equal(t, "j\x14\xe2\xb3\xc8\xe2\x13\xca\xd7\xc8", listOf[Box[Item]](t, codec.JSON{}))
+	assert.Equal(t, "m\x14\xe2\xb3\xc8\xe2\x13\xca\xd7\xc8", listOf[Box[Item]](t, codec.Msgpack{}))
+	assert.Equal(t, "a\x05\xfa\x94\xbd\xf8\x72\xcc\xb9\x64", listOf[Box[Item]](t, codec.Msgpack{ArrayStructs: true}))
+}
+
+func FuzzFit(f *testing.F) {
+	for _, seed := range []string{"j", "jab", "jabc", "xabc", "m12345678", "a\xff\xff\xff\x00\x00\x00\x00\x00\x00"} {
+		f.Add(seed)
+	}
+	coder, err := value.New[Box[Item]](value.Config{Codec: codec.JSON{}})
+	require.NoError(f, err)
+	f.Fuzz(func(t *testing.T, stored string) {
+		fit, err := coder.Fit(stored)
+		if fit == value.Other {
+			require.ErrorIs(t, err, errs.ErrCorrupt)
+		} else {
+			require.NoError(t, err)
+		}
+	})
+}
