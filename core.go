@@ -43,10 +43,12 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout store.Lay
 	}
 	c := &core[T]{opts: opts, tasks: work.NewGroup(), events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}
 	c.coder, err = value.New[T](value.Config{
-		Codec:   opts.Codec,
-		MaxSize: opts.MaxValueSize,
-		Verify:  opts.Verify,
-		Report:  func(ctx context.Context, err error) { c.events.Named("check").Report(ctx, nowhere, err) },
+		Codec:    opts.Codec,
+		MaxSize:  opts.MaxValueSize,
+		Verify:   opts.Verify,
+		Plain:    opts.Plain,
+		Unstored: opts.Unstored,
+		Report:   func(ctx context.Context, err error) { c.events.Named("check").Report(ctx, nowhere, err) },
 	})
 	if err != nil {
 		return nil, err

@@ -36,6 +36,8 @@ type HashOptions struct {
 	TTL          time.Duration
 	Codec        codec.Codec
 	Schema       string
+	Plain        bool
+	Unstored     []string
 	Verify       bool
 	NotFoundTTL  time.Duration
 	Timeout      time.Duration
@@ -72,6 +74,8 @@ func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashF
 		Jitter:       NoJitter,
 		Codec:        opts.Codec,
 		Schema:       opts.Schema,
+		Plain:        opts.Plain,
+		Unstored:     opts.Unstored,
 		Verify:       opts.Verify,
 		NotFoundTTL:  opts.NotFoundTTL,
 		Timeout:      opts.Timeout,

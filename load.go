@@ -30,6 +30,7 @@ type loading[T any] struct {
 // sourced is what a loader has for one entry.
 type sourced[T any] struct {
 	value    T
+	lossy    bool // the value would change, and is not stored
 	notFound error
 }
 
@@ -191,7 +192,9 @@ func (l *loading[T]) encodeAll(ctx context.Context, refs []store.Ref, loaded []s
 			unstored.OfKey(ctx, at(ref), err)
 			continue
 		}
-		r.Life = life
+		if !loaded[i].lossy {
+			r.Life = life
+		}
 	}
 	return results
 }
@@ -200,11 +203,12 @@ func (l *loading[T]) encode(ctx context.Context, ref store.Ref, loaded *sourced[
 	if loaded.notFound != nil {
 		return load.Result{Verdict: load.NotFound, Err: loaded.notFound}
 	}
-	payload, value, err := l.coder.EncodeLoaded(ctx, loaded.value)
+	encoded, err := l.coder.EncodeLoaded(ctx, loaded.value)
 	if err != nil {
 		return load.Result{Verdict: load.Failed, Err: l.call.Wrap(at(ref), err)}
 	}
-	return load.Result{Verdict: load.Found, Payload: payload, HandOver: func() { l.found(ref, value) }}
+	loaded.lossy = encoded.Lossy
+	return load.Result{Verdict: load.Found, Payload: encoded.Payload, HandOver: func() { l.found(ref, encoded.Value) }}
 }
 
 // tag gives r its tags, or says why it cannot have them.

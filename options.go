@@ -40,8 +40,16 @@ type Options struct {
 	// Schema stamps entries. Those with another stamp, or none, are misses, and
 	// stamped entries are misses to a cache without a Schema.
 	Schema string
-	// Verify decodes every write and load again, and refuses with ErrLossy one that
-	// would not come back whole. Without it a sample is checked, and OnError is told.
+	// Plain stores a struct without the list of its fields, and ignores any such list.
+	// It is for keys that other programs read. A renamed field then comes back empty.
+	Plain bool
+	// Unstored names the fields that JSON or Msgpack would not store, and that may come
+	// back empty: "Type.Field", or "Type" or "package.*" for all of theirs. New refuses
+	// a type with any other such field, and its error has the line to paste.
+	Unstored []string
+	// Verify makes a loaded value that would not come back whole an ErrLossy, as a
+	// written one is. Without it the value is returned but not stored, and OnError is
+	// told. It also counts as a loss that an any comes back holding another type.
 	Verify bool
 	// NotFoundTTL is how long a loader's ErrNotFound is remembered; 0 means not at all.
 	NotFoundTTL time.Duration

@@ -41,7 +41,7 @@ func (s settings) write(condition store.Condition) store.Write {
 }
 
 func (c *core[T]) item(ctx context.Context, call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
-	payload, err := c.coder.EncodeWrite(ctx, value)
+	payload, err := c.coder.EncodeWrite(value)
 	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
 }
 

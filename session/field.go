@@ -153,7 +153,7 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 }
 
 func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition store.SessionCondition) error {
-	encoded, err := coder.EncodeWrite(ctx, value)
+	encoded, err := coder.EncodeWrite(value)
 	if err != nil {
 		return err
 	}
@@ -170,16 +170,18 @@ func decode[T any](coder *value.Coder[T], found store.SessionFound) (zero T, err
 	return coder.DecodeStored(found.Entry.Payload)
 }
 
-// coderOf returns the Manager's one Coder for T, which remembers the losses that it has reported.
+// coderOf returns the Manager's one Coder for T.
 func coderOf[T any](m *Manager) (*value.Coder[T], error) {
 	t := reflect.TypeFor[T]()
 	if known, ok := m.coders.Load(t); ok {
 		return known.(*value.Coder[T]), nil
 	}
 	coder, err := value.New[T](value.Config{
-		Codec:   m.opts.Codec,
-		MaxSize: m.opts.MaxValueSize,
-		Report:  func(ctx context.Context, err error) { m.events.Named("encode").Report(ctx, events.Place{}, err) },
+		Codec:            m.opts.Codec,
+		MaxSize:          m.opts.MaxValueSize,
+		Plain:            m.opts.Plain,
+		Unstored:         m.opts.Unstored,
+		DeferHiddenCheck: true,
 	})
 	if err != nil {
 		return nil, err

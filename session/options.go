@@ -33,6 +33,11 @@ type Options struct {
 	MaxPerUser int
 	// Codec encodes the fields' values; nil means codec.JSON{}.
 	Codec codec.Codec
+	// Plain stores a struct without the list of its fields, and ignores any such list.
+	Plain bool
+	// Unstored is as in typedcache.Options. A Field whose type has another field that
+	// would not be stored refuses each write, with the line to paste.
+	Unstored []string
 	// MaxValueSize limits the encoded bytes of one value; 0 means 1 MiB. A session's
 	// values together may take 16 MiB, or four times this if that is more.
 	MaxValueSize int
