@@ -14,6 +14,9 @@ func SameNumber(a, b reflect.Value) bool {
 	if a.CanFloat() && b.CanFloat() && (a.Float() == b.Float() || math.IsNaN(a.Float()) && math.IsNaN(b.Float())) {
 		return true
 	}
+	if a.CanInt() && b.CanInt() {
+		return a.Int() == b.Int()
+	}
 	// This is what JSON makes of most integers. A float64 holds each one of up to 53 bits.
 	if a.CanInt() && b.Kind() == reflect.Float64 && -1<<53 <= a.Int() && a.Int() <= 1<<53 {
 		return float64(a.Int()) == b.Float()

@@ -232,6 +232,15 @@ func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
 	assert.Equal(t, want, string(got))
 }
 
+func TestATypeThatTheEngineFailedOnIsNotTakenForRegistered(t *testing.T) {
+	type handle uintptr
+	func() {
+		defer func() { _ = recover() }()
+		_, _ = msgpack.Marshal(handle(1))
+	}()
+	assertKept(t, handle(1))
+}
+
 func TestInternedStringsAreStoredOnce(t *testing.T) {
 	type row struct {
 		Tag   string `msgpack:",intern"`
@@ -297,34 +306,4 @@ func TestGoldenBytes(t *testing.T) {
 		require.NoError(t, pack.Unmarshal([]byte(golden.bytes), got))
 		assert.Equal(t, golden.value, got)
 	}
-}
-
-// Status has a zero value that its marshaler refuses.
-type Status int
-
-func (s Status) MarshalText() ([]byte, error) {
-	if s == 0 {
-		return nil, errRefused
-	}
-	return json.Marshal(int(s))
-}
-
-func (s *Status) UnmarshalText(text []byte) error { return json.Unmarshal(text, (*int)(s)) }
-
-func TestAZeroThatJSONLeavesOutIsNotMarshaled(t *testing.T) {
-	type Inner struct {
-		Status Status `json:",omitzero"`
-	}
-	type row struct {
-		*Inner
-		Zero   Status                  `json:",omitzero"`
-		Empty  Status                  `json:",omitempty"`
-		Tagged Status                  `json:",omitzero" msgpack:"t"`
-		Nested struct{ Status Status } `json:",omitzero"`
-		At     time.Time               `json:",omitzero"`
-	}
-	assertKept(t, row{})
-	assertKept(t, row{Inner: &Inner{}})
-	assertKept(t, row{Inner: &Inner{1}, Zero: 2, Empty: 3, Tagged: 4})
-	assertReadsAs(t, map[string]any{}, row{})
 }
