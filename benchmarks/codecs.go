@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"reflect"
 	"slices"
+	"time"
 
 	"github.com/fxamacker/cbor/v2"
 	jsonv2 "github.com/go-json-experiment/json"
@@ -14,7 +16,9 @@ import (
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
+	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
 type namedCodec struct {
@@ -52,13 +56,15 @@ const (
 	decoding = "decode"
 	setting  = "Set"
 	getting  = "Get"
-	checking = "check" // encoding, decoding and comparing, as a write under Verify does
+	checking = "check" // encoding and checking, as each write does
 )
 
 // trial is one codec on one value.
 type trial struct {
 	codec        string
-	size, memory int // encoded, and by MEMORY USAGE
+	size, memory int  // encoded, and by MEMORY USAGE
+	isPlain      bool // the value's type spares a write its decoding
+	header       int  // what Redis holds before the encoded bytes
 	steps        []contender
 }
 
@@ -73,7 +79,24 @@ type shape struct {
 
 func shapes() []shape {
 	s := newSource()
-	return []shape{shapeOf("login", s.login(), true), shapeOf("product", s.product(), true), shapeOf("list", s.list(), false), shapeOf("document", s.document(), false)}
+	return []shape{
+		shapeOf("login", s.login(), true), shapeOf("product", s.product(), true),
+		shapeOf("list", s.list(), false), shapeOf("document", s.document(), false), shapeOf("event", s.event(), false),
+	}
+}
+
+// event has an any, so each write of it is decoded and compared.
+type event struct {
+	ID      int64
+	Kind    string
+	At      time.Time
+	Details map[string]any
+}
+
+func (s *source) event() event {
+	return event{s.Int64N(1e9), s.text(1), s.time(), map[string]any{
+		"sku": s.sku(), "title": s.text(6), "quantity": 1 + s.IntN(9), "gift": true, "labels": []any{s.text(1), s.text(1)},
+	}}
 }
 
 func shapeOf[T any](name string, value T, tuned bool) shape {
@@ -82,10 +105,14 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 			prefix := fmt.Sprint("codec", i, ":")
 			cache := newCache[T](l, l.addr, typedcache.Options{Prefix: prefix, Codec: c.Codec})
 			check(cache.Set(ctx, name, value))
+			client, key := l.client(l.addr), l.prefix+prefix+name
+			stored := must(client.Get(ctx, key).Result())
 			t := trial{
-				codec:  c.name,
-				size:   len(must(c.Marshal(&value))),
-				memory: int(must(l.client(l.addr).MemoryUsage(ctx, l.prefix+prefix+name).Result())),
+				codec:   c.name,
+				isPlain: fields.JSON.IsPlain(reflect.TypeFor[T]()),
+				size:    len(must(c.Marshal(&value))),
+				memory:  int(must(client.MemoryUsage(ctx, key).Result())),
+				header:  len(stored) - len(entry.Parse(stored).Payload),
 				steps: append(coding(c, value),
 					contender{name: step(c.name, setting), op: func(int) error { return cache.Set(ctx, name, value) }},
 					contender{name: step(c.name, getting), op: func(int) error { return errOf(cache.Get(ctx, name)) }}),
@@ -115,8 +142,8 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 }
 
 func checkOf[T any](c namedCodec, v T) contender {
-	coder := must(value.New[T](value.Config{Codec: c.Codec, MaxSize: math.MaxInt, Verify: true}))
-	return contender{name: step(c.name, checking), op: func(int) error { return errOf(coder.EncodeWrite(ctx, v)) }}
+	coder := must(value.New[T](value.Config{Codec: c.Codec, MaxSize: math.MaxInt}))
+	return contender{name: step(c.name, checking), op: func(int) error { return errOf(coder.EncodeWrite(v)) }}
 }
 
 func coding[T any](c namedCodec, value T) []contender {

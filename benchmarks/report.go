@@ -135,10 +135,10 @@ func speedTable(findings []finding) string {
 func codecTables(comparisons []comparison) string {
 	var parts []string
 	for _, c := range comparisons {
-		t := newTable(1, "The "+c.shape, "Bytes", "In Redis", "Encode", "Decode", "Allocations", "Set", "Get")
+		t := newTable(1, "The "+c.shape, "Bytes", "Header", "In Redis", "Encode", "Decode", "Allocations", "Set", "Get")
 		for _, trial := range c.trials {
 			took := func(name string) string { return duration(c.median(step(trial.codec, name), nanos)) }
-			t.row(trial.codec, whole(trial.size), whole(trial.memory), took(encoding), took(decoding),
+			t.row(trial.codec, whole(trial.size), whole(trial.header), whole(trial.memory), took(encoding), took(decoding),
 				fmt.Sprintf("%.0f / %.0f", c.median(step(trial.codec, encoding), allocs), c.median(step(trial.codec, decoding), allocs)),
 				took(setting), took(getting))
 		}
@@ -147,18 +147,23 @@ func codecTables(comparisons []comparison) string {
 	return strings.Join(parts, "\n")
 }
 
-// checkTable gives the cost of the check for losses, which is made on about one
-// Set in a thousand, as a share of the time of all Sets.
+// checkTable gives what the check for losses adds to encoding, as a share of a Set.
+// Only plain types have a target.
 func checkTable(comparisons []comparison) string {
-	const checkEvery, targetPercent = 997, 2
-	t := newTable(2, "Value", "Codec", "One check", "One Set", "Share of all Sets", "Target")
+	const targetPercent = 10
+	t := newTable(2, "Value", "Codec", "Encode", "Encode and check", "One Set", "Share of a Set", "Target")
 	for _, c := range comparisons {
-		for _, name := range checked {
-			ratios := c.ratios(step(name, checking), step(name, setting), nanos)
-			percent := 100 * ratios[len(ratios)/2] / checkEvery
-			goal := fmt.Sprintf("< %d%%", targetPercent) + missed(percent < targetPercent)
-			t.row(c.shape, name, duration(c.median(step(name, checking), nanos)), duration(c.median(step(name, setting), nanos)),
-				fmt.Sprintf("**%.2f%%**", percent), goal)
+		for _, trial := range c.trials {
+			if !slices.Contains(checked, trial.codec) {
+				continue
+			}
+			took := func(name string) float64 { return c.median(step(trial.codec, name), nanos) }
+			percent := 100 * max(took(checking)-took(encoding), 0) / took(setting)
+			goal := "none: it has an `any`"
+			if trial.isPlain {
+				goal = fmt.Sprintf("≤ %d%%", targetPercent) + missed(percent <= targetPercent)
+			}
+			t.row(c.shape, trial.codec, duration(took(encoding)), duration(took(checking)), duration(took(setting)), fmt.Sprintf("**%.1f%%**", percent), goal)
 		}
 	}
 	return t.String()
