@@ -10,11 +10,12 @@ import (
 // Msgpack is MessagePack: smaller than JSON, and quicker to decode. A field
 // without a msgpack tag follows its json tag.
 //
-// Whatever comes back whole through [JSON] comes back whole through Msgpack, but
-// for a time's zone and the Go type of a number in an any.
+// Whatever comes back whole through [JSON] comes back whole through Msgpack, but for
+// the Go type of a number in an any. A time keeps its offset, unless it is in an any
+// outside every struct.
 type Msgpack struct {
 	// ArrayStructs writes structs without their field names. Entries shrink, but
-	// adding, removing or reordering fields then calls for a new Schema.
+	// cannot be read once a field is added, removed or moved.
 	ArrayStructs bool
 }
 
