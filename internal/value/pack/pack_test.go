@@ -232,6 +232,15 @@ func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
 	assert.Equal(t, want, string(got))
 }
 
+func TestATypeThatTheEngineFailedOnIsNotTakenForRegistered(t *testing.T) {
+	type handle uintptr
+	func() {
+		defer func() { _ = recover() }()
+		_, _ = msgpack.Marshal(handle(1))
+	}()
+	assertKept(t, handle(1))
+}
+
 func TestInternedStringsAreStoredOnce(t *testing.T) {
 	type row struct {
 		Tag   string `msgpack:",intern"`
@@ -285,6 +294,9 @@ func TestGoldenBytes(t *testing.T) {
 		{&optional{&Row{1}, 2}, true, "\x92\x01\x02"},
 		{&optional{nil, 2}, true, "\x81\xa1N\x02"},
 		{new(netip.MustParseAddr("1.2.3.4")), false, "\xc4\x04\x01\x02\x03\x04"},
+		{&struct{ At time.Time }{utc}, false, "\x81\xa2At\xd6\xff\x00\x00\x00\x01"},
+		{&struct{ At time.Time }{east}, true, "\x82\xa8,offsets\x92\x03\xcd\x7e\xcc\xa2At\xd6\xff\x00\x00\x00\x01"},
+		{&east, false, "\xb91970-01-01T09:01:01+09:01"},
 		{new(int64(1)), false, "\xd3\x00\x00\x00\x00\x00\x00\x00\x01"},
 	} {
 		data, err := pack.Marshal(golden.value, golden.arrays)
