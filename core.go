@@ -72,6 +72,7 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout entry.Lay
 		Tags:        opts.Tags.groupOrNil(),
 		Tasks:       c.tasks,
 		CheckSize:   c.coder.CheckSize,
+		Misfit:      func(shape entry.Shape) error { return c.misfit(shape, toLoad) },
 		PanicError:  func(value any, stack []byte) error { return &PanicError{Value: value, Stack: stack} },
 		Timeout:     c.conn.Timeout(),
 		LoadTimeout: opts.LoadTimeout,
@@ -158,13 +159,20 @@ type decoded[T any] struct {
 	decodeErr error
 }
 
-func (c *core[T]) decode(reading store.Reading) (d decoded[T]) {
+// decode takes a value of another shape for Reshaped if it is to be a miss.
+func (c *core[T]) decode(reading store.Reading, why purpose) (d decoded[T]) {
 	d.Reading = reading
 	switch reading.Kind {
 	case store.Malformed:
 		d.decodeErr = store.ErrMalformed
 	case store.Value:
-		d.value, d.decodeErr = c.coder.DecodeStored(reading.Payload)
+		d.decodeErr = c.misfit(reading.Shape, why)
+		switch {
+		case d.decodeErr == nil:
+			d.value, d.decodeErr = c.coder.DecodeStored(reading.Payload)
+		case errors.Is(d.decodeErr, ErrMiss):
+			d.Kind, d.decodeErr = store.Reshaped, nil
+		}
 	}
 	return d
 }
@@ -217,12 +225,12 @@ func (c *core[T]) getLocal(call events.Call, key string, value *T) (ok bool, err
 }
 
 // read asks Redis for one entry, and fills the local tier. hints are tags that it probably has.
-func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, hints []entry.Tag) decoded[T] {
+func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, why purpose, hints []entry.Tag) decoded[T] {
 	ticket := c.local.Begin(ref.Key)
 	if ticket.Valid() {
 		detail |= store.ForKeeping
 	}
-	d := c.decode(c.store.Read(ctx, ref, detail, hints...))
+	d := c.decode(c.store.Read(ctx, ref, detail, hints...), why)
 	if d.isHit() {
 		c.keepLocal(ticket, ref.Key, &d)
 	}
@@ -230,7 +238,8 @@ func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, 
 }
 
 func (c *core[T]) keepLocal(ticket local.Ticket, key string, d *decoded[T]) {
-	if ticket.Valid() {
+	// The tier answers GetOrLoad too, to which this may be a miss.
+	if ticket.Valid() && c.misfit(d.Shape, toLoad) == nil {
 		c.local.Keep(ticket, key, local.Found[T]{
 			NotFound: d.Kind == store.NotFound, Value: d.value, Payload: d.Payload, Stamp: d.Stamp, Life: d.Life, Redirected: d.Redirected,
 		})
@@ -239,7 +248,7 @@ func (c *core[T]) keepLocal(ticket local.Ticket, key string, d *decoded[T]) {
 
 // readMany counts the hits among keys and returns their values. It passes the others to missed.
 func (c *core[T]) readMany(
-	ctx context.Context, call events.Call, keys []string, hints []entry.Tag, missed func(store.Ref, decoded[T]),
+	ctx context.Context, call events.Call, keys []string, why purpose, hints []entry.Tag, missed func(store.Ref, decoded[T]),
 ) map[string]T {
 	values := make(map[string]T, len(keys))
 	refs := c.readManyLocal(call, keys, values)
@@ -252,7 +261,7 @@ func (c *core[T]) readMany(
 		}
 	}
 	for i, reading := range c.store.ReadMany(ctx, refs, detail, hints...) {
-		d := c.decode(reading)
+		d := c.decode(reading, why)
 		if !d.isHit() {
 			missed(refs[i], d)
 			continue
@@ -296,7 +305,7 @@ func (c *core[T]) get(ctx context.Context, ref store.Ref) (value T, err error) {
 	if ok, err := c.getLocal(call, ref.Key, &value); ok {
 		return value, err
 	}
-	d := c.read(ctx, ref, store.Exact, nil)
+	d := c.read(ctx, ref, store.Exact, toRead, nil)
 	return d.answer(call, ref)
 }
 
@@ -307,7 +316,7 @@ func (c *core[T]) getMany(ctx context.Context, keys []string) (values map[string
 		return nil, err
 	}
 	failures := events.Failures{Call: call}
-	values = c.readMany(ctx, call, keys, nil, func(ref store.Ref, d decoded[T]) {
+	values = c.readMany(ctx, call, keys, toRead, nil, func(ref store.Ref, d decoded[T]) {
 		d.count(call)
 		switch {
 		case d.decodeErr != nil:

@@ -150,7 +150,7 @@ func (h *HashField[T]) collect(ctx context.Context, call events.Call, key string
 	values := make(map[string]T, len(fields))
 	failures := events.Failures{Call: call}
 	for i, field := range fields {
-		d := h.core.decode(store.Reading{Entry: entries[i]})
+		d := h.core.decode(store.Reading{Entry: entries[i]}, toRead)
 		d.count(call)
 		if d.isValue() {
 			values[field] = d.value

@@ -30,7 +30,6 @@ type loading[T any] struct {
 // sourced is what a loader has for one entry.
 type sourced[T any] struct {
 	value    T
-	lossy    bool // the value would change, and is not stored
 	notFound error
 }
 
@@ -46,7 +45,7 @@ func (c *core[T]) getOrLoad(ctx context.Context, ref store.Ref, loader func(cont
 	}
 	began, tags := c.loader.Now(), s.hashedTags()
 	readCtx, cancel := c.loader.HalfTime(ctx, ctx)
-	d := c.read(readCtx, ref, store.Loose, tags)
+	d := c.read(readCtx, ref, store.Loose, toLoad, tags)
 	cancel()
 	guarded := s.has(ifKeyExists)
 	if d.isValue() || d.isHit() && !guarded {
@@ -126,7 +125,7 @@ func (c *core[T]) getManyOrLoad(
 	l := &loading[T]{core: c, call: call, settings: s, tags: s.hashedTags(), began: c.loader.Now()}
 	var pendings []load.Pending
 	readCtx, cancel := c.loader.HalfTime(ctx, ctx)
-	values = c.readMany(readCtx, call, keys, l.tags, func(ref store.Ref, d decoded[T]) {
+	values = c.readMany(readCtx, call, keys, toLoad, l.tags, func(ref store.Ref, d decoded[T]) {
 		pendings = append(pendings, load.Pending{Ref: ref, Seen: d.Reading})
 	})
 	cancel()
@@ -184,7 +183,7 @@ func (l *loading[T]) encodeAll(ctx context.Context, refs []store.Ref, loaded []s
 	var unstored events.Failures
 	for i, ref := range refs {
 		r := &results[i]
-		*r = l.encode(ctx, ref, &loaded[i])
+		*r = l.encode(ctx, ref, loaded[i])
 		life, err := l.lifeOf(r, wishes.ttl.Load())
 		err = errors.Join(err, l.tag(r, ref, &wishes.tags))
 		if err != nil {
@@ -192,14 +191,14 @@ func (l *loading[T]) encodeAll(ctx context.Context, refs []store.Ref, loaded []s
 			unstored.OfKey(ctx, at(ref), err)
 			continue
 		}
-		if !loaded[i].lossy {
+		if !r.Private {
 			r.Life = life
 		}
 	}
 	return results
 }
 
-func (l *loading[T]) encode(ctx context.Context, ref store.Ref, loaded *sourced[T]) load.Result {
+func (l *loading[T]) encode(ctx context.Context, ref store.Ref, loaded sourced[T]) load.Result {
 	if loaded.notFound != nil {
 		return load.Result{Verdict: load.NotFound, Err: loaded.notFound}
 	}
@@ -207,8 +206,13 @@ func (l *loading[T]) encode(ctx context.Context, ref store.Ref, loaded *sourced[
 	if err != nil {
 		return load.Result{Verdict: load.Failed, Err: l.call.Wrap(at(ref), err)}
 	}
-	loaded.lossy = encoded.Lossy
-	return load.Result{Verdict: load.Found, Payload: encoded.Payload, HandOver: func() { l.found(ref, encoded.Value) }}
+	return load.Result{
+		Verdict:  load.Found,
+		Payload:  encoded.Payload,
+		Shape:    l.shape(entry.FromLoader),
+		Private:  encoded.Lossy,
+		HandOver: func() { l.found(ref, encoded.Value) },
+	}
 }
 
 // tag gives r its tags, or says why it cannot have them.

@@ -42,7 +42,7 @@ func (s settings) write(condition store.Condition) store.Write {
 
 func (c *core[T]) item(ctx context.Context, call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
 	payload, err := c.coder.EncodeWrite(value)
-	return store.Item{Ref: ref, Payload: payload, Life: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
+	return store.Item{Ref: ref, Payload: payload, Shape: c.shape(entry.FromSet), Life: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
 }
 
 // put encodes and stores one value. Its error means that nothing was sent.
@@ -154,7 +154,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	case read.Kind == store.Foreign:
 		return zero, call.Wrap(at(ref), fmt.Errorf("%w: it has another Schema or a later format", ErrCorrupt))
 	}
-	old := c.decode(read.Reading)
+	old := c.decode(read.Reading, toRead)
 	switch {
 	case old.decodeErr != nil:
 		call.CountDecodeError()
@@ -163,6 +163,8 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 		w.If, w.Digest = store.IfDigest, old.Digest()
 	case s.has(ifExists):
 		return zero, ErrMiss
+	case old.Kind == store.Reshaped:
+		w.If, w.Digest, w.KeepLife = store.IfDigest, old.Digest(), false
 	}
 	value, err := fn(old.value, old.isValue())
 	if err != nil {
@@ -172,6 +174,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	if err != nil {
 		return zero, err
 	}
+	item.Shape = c.shape(entry.FromUpdate)
 	if old.isValue() {
 		item.Stamp, item.Check = old.Stamp, store.Check{Stamp: old.Stamp}
 	}
@@ -196,7 +199,7 @@ func (c *core[T]) getEx(ctx context.Context, ref store.Ref, ttl time.Duration) (
 		return value, err
 	}
 	defer c.local.Drop(ref.Key)
-	d := c.decode(c.store.ReadAndExpire(ctx, ref, ttl).Reading)
+	d := c.decode(c.store.ReadAndExpire(ctx, ref, ttl).Reading, toRead)
 	return d.answer(call, ref)
 }
 
@@ -241,7 +244,7 @@ func (c *core[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error
 		call.Count(events.Miss)
 		return value, ErrMiss
 	}
-	d := c.decode(result.Reading)
+	d := c.decode(result.Reading, toRead)
 	return d.answer(call, ref)
 }
 

@@ -13,8 +13,8 @@ import (
 	"github.com/typedcache/typedcache/codec"
 )
 
-func newHashField(l *lab, prefix string, mode typedcache.HashMode) *typedcache.HashField[login] {
-	opts := typedcache.HashOptions{Prefix: prefix, TTL: time.Hour, Codec: codec.Msgpack{}, Mode: mode}
+func newHashField(l *lab, opts typedcache.HashOptions) *typedcache.HashField[login] {
+	opts.TTL, opts.Codec = time.Hour, codec.Msgpack{}
 	h := must(typedcache.NewHashField[login](l.client(l.addr), opts))
 	l.onClose(func() { _ = h.Close() })
 	return h
@@ -27,21 +27,22 @@ func needFieldExpiry(h *typedcache.HashField[login]) {
 }
 
 // hashOf returns a HashField whose hash "h" holds that many logins.
-func hashOf(l *lab, mode typedcache.HashMode, size int) (h *typedcache.HashField[login], key string, fields []string) {
-	prefix := fmt.Sprint(l.prefix, "hash", mode, "-", size, ":")
-	h, fields = newHashField(l, prefix, mode), numbered("", size)
+func hashOf(l *lab, opts typedcache.HashOptions, size int) (h *typedcache.HashField[login], key string, fields []string) {
+	opts.Prefix = fmt.Sprint(l.prefix, "hash", opts.Mode, opts.Plain, size, ":")
+	h, fields = newHashField(l, opts), numbered("", size)
 	values := newSource()
 	// One script that writes a whole large hash can outlast the Timeout on a busy machine.
 	for part := range slices.Chunk(fields, 500) {
 		check(h.SetMany(ctx, "h", valuesFor(part, values.login)))
 	}
-	return h, prefix + "h", fields
+	return h, opts.Prefix + "h", fields
 }
 
 func fieldReads(l *lab) []contender {
 	const size = 100
-	native, key, fields := hashOf(l, typedcache.HashAuto, size)
-	fallback, _, _ := hashOf(l, typedcache.HashFallback, size)
+	_, key, fields := hashOf(l, typedcache.HashOptions{Plain: true}, size)
+	native, _, _ := hashOf(l, typedcache.HashOptions{}, size)
+	fallback, _, _ := hashOf(l, typedcache.HashOptions{Mode: typedcache.HashFallback}, size)
 	needFieldExpiry(native)
 	client := l.client(l.addr)
 	return []contender{
@@ -51,10 +52,25 @@ func fieldReads(l *lab) []contender {
 	}
 }
 
+// headerFieldReads compares fields that have the list of fields with Plain ones.
+func headerFieldReads(renews bool) func(*lab) []contender {
+	const size = 100
+	return func(l *lab) []contender {
+		read := func(name string, opts typedcache.HashOptions) contender {
+			h, _, fields := hashOf(l, opts, size)
+			if renews {
+				return contender{name: name, op: func(i int) error { return errOf(h.GetEx(ctx, "h", fields[i%size], time.Hour)) }}
+			}
+			return contender{name: name, op: func(i int) error { return errOf(h.Get(ctx, "h", fields[i%size])) }}
+		}
+		return []contender{read(ours, typedcache.HashOptions{}), read(oursPlain, typedcache.HashOptions{Plain: true})}
+	}
+}
+
 func fieldWrites(l *lab) []contender {
 	value := newSource().login()
 	write := func(name string, mode typedcache.HashMode, size int) contender {
-		h, _, fields := hashOf(l, mode, size)
+		h, _, fields := hashOf(l, typedcache.HashOptions{Mode: mode}, size)
 		return contender{name: name, op: func(i int) error { return h.Set(ctx, "h", fields[i%size], value) }}
 	}
 	return []contender{
@@ -87,7 +103,7 @@ func oldHashes(l *lab) hashes {
 
 func newHashes(l *lab) hashes {
 	h := hashes{
-		field:  newHashField(l, l.prefix+"ours:", typedcache.HashAuto),
+		field:  newHashField(l, typedcache.HashOptions{Prefix: l.prefix + "ours:"}),
 		byHand: l.client(l.addr),
 		keys:   numbered("", l.keys/fieldsInHash),
 		whole:  numbered(l.prefix+"hand:", l.keys/fieldsInHash),

@@ -4,6 +4,7 @@ package main
 const (
 	ours         = "typedcache"
 	oursShared   = "typedcache, Shared"
+	oursPlain    = "typedcache, Plain"
 	oursLocal    = "typedcache, local tier"
 	oursHinted   = "typedcache, WithTags"
 	oursUnhinted = "typedcache, no hint"
@@ -48,6 +49,9 @@ func speedPlan() []experiment {
 		work("hit, 512 goroutines", 512, nearHits, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
 		work("hit at 1 ms, 8 goroutines", 8, distantHits),
 		work("hit at 1 ms, 64 goroutines", 64, distantHits, faster(ours, peerRueidis, 1), target{ours, plain, inverse(p99), "1 / p99", 1}),
+		work("header, 64 goroutines", 64, headerHits, faster(ours, oursPlain, 0.95)),
+		work("header on hash Get, 64 goroutines", 64, headerFieldReads(false), faster(ours, oursPlain, 0.95)),
+		work("header on hash GetEx, 64 goroutines", 64, headerFieldReads(true), faster(ours, oursPlain, 0.95)),
 		work("stale window hit, 1 goroutine", 1, staleWindowHits, faster(ours, noWindow, 0.8)),
 		work("stale window hit, 64 goroutines", 64, staleWindowHits, faster(ours, noWindow, 0.65)),
 		work("Cluster hit, 1 goroutine", 1, clusterHits, faster(ours, plain, 0.85)),

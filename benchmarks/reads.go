@@ -53,7 +53,7 @@ type reads[T any] struct {
 
 func newReads[T any](l *lab, prefix string, f format, count int, next func() T) reads[T] {
 	keys := numbered("", count)
-	return reads[T]{f, l, prefix, keys, numbered(l.prefix+prefix, count), valuesFor(keys, next)}
+	return reads[T]{f, l, prefix, keys, numbered(l.prefix+"peer:"+prefix, count), valuesFor(keys, next)}
 }
 
 // logins are not stored until fill is called.
@@ -66,10 +66,12 @@ func (r reads[T]) cache(client redis.UniversalClient, opts typedcache.Options) *
 	return newCacheOn[T](r.lab, client, opts)
 }
 
-// fill stores the values through a new cache, and returns that.
+// fill stores the values through a new cache, and returns that. The peers get them without a header.
 func (r reads[T]) fill(client redis.UniversalClient, opts typedcache.Options) *typedcache.Typed[T] {
 	c := r.cache(client, opts)
 	check(c.SetMany(ctx, r.values))
+	bare := newCacheOn[T](r.lab, client, typedcache.Options{Prefix: "peer:" + r.prefix, Codec: r.codec, Plain: true})
+	check(bare.SetMany(ctx, r.values))
 	return c
 }
 
@@ -209,4 +211,13 @@ func missing(c contender, miss error) contender {
 		}
 		return nil
 	}}
+}
+
+// headerHits compares a cache whose entries have the list of fields with a Plain one.
+func headerHits(l *lab) []contender {
+	with, without := logins(l, "with:"), logins(l, "none:")
+	return []contender{
+		with.typed(ctx, ours, with.fill(l.client(l.addr), typedcache.Options{})),
+		without.typed(ctx, oursPlain, without.fill(l.client(l.addr), typedcache.Options{Plain: true})),
+	}
 }

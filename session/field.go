@@ -157,7 +157,11 @@ func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], 
 	if err != nil {
 		return err
 	}
-	return s.write(ctx, records.Value{Name: f.Name, Payload: encoded, Life: cmp.Or(f.TTL, entry.Forever)}, condition)
+	origin := entry.FromUpdate
+	if condition == records.Always {
+		origin = entry.FromSet
+	}
+	return s.write(ctx, records.Value{Name: f.Name, Payload: encoded, Shape: entry.ShapeOf(origin, coder.Fields()), Life: cmp.Or(f.TTL, entry.Forever)}, condition)
 }
 
 func decode[T any](coder *value.Coder[T], found records.Found) (zero T, err error) {
@@ -166,6 +170,10 @@ func decode[T any](coder *value.Coder[T], found records.Found) (zero T, err erro
 	}
 	if found.Entry.Kind == entry.Malformed {
 		return zero, fmt.Errorf("%w: its frame is malformed", typedcache.ErrCorrupt)
+	}
+	// This is the only copy, so a field that has been added since is left empty.
+	if _, err := coder.Fit(found.Entry.Shape.Fields); err != nil {
+		return zero, err
 	}
 	return coder.DecodeStored(found.Entry.Payload)
 }

@@ -53,14 +53,10 @@ func TestNewRefusesANilClientAndARing(t *testing.T) {
 	assert.ErrorContains(t, errOf(session.New(nil, session.Options{Prefix: "s:"})), "client is nil")
 }
 
-func TestALossyValueIsReportedOnce(t *testing.T) {
-	var told []error
-	m := onMiniredis(t, session.Options{OnError: func(_ context.Context, err error) { told = append(told, err) }})
-	for range 2 {
-		require.NoError(t, session.Field[string]{Name: "text"}.Set(ctx, m.Open(""), "not UTF-8: \xff"))
-	}
-	require.Len(t, told, 1)
-	assert.ErrorIs(t, told[0], typedcache.ErrLossy)
+func TestALossyValueIsRefused(t *testing.T) {
+	s := onMiniredis(t, session.Options{}).Open("")
+	require.ErrorIs(t, session.Field[string]{Name: "text"}.Set(ctx, s, "not UTF-8: \xff"), typedcache.ErrLossy)
+	assert.Empty(t, s.Token())
 }
 
 func TestACancelledContextIsReturnedAsItIs(t *testing.T) {

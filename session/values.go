@@ -9,7 +9,6 @@ import (
 	"fmt"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/work"
 	"github.com/typedcache/typedcache/session/internal/records"
 )
@@ -97,7 +96,7 @@ func (s *Session) write(ctx context.Context, value records.Value, condition reco
 		status, err := s.manager.store.Write(ctx, s.token.proof, value, condition)
 		switch status {
 		case records.Live:
-			s.snapshot.Values[value.Name] = entry.Entry{Kind: entry.Value, Payload: value.Payload}
+			s.snapshot.Values[value.Name] = value.Entry()
 		case records.Changed:
 			return work.ErrLost
 		case records.TooLarge:

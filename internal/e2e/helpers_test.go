@@ -61,7 +61,7 @@ func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.
 	o = withTestDefaults(t, o)
 	h, err := typedcache.NewHashField[T](client, typedcache.HashOptions{
 		Prefix: o.Prefix, TTL: o.TTL, Codec: o.Codec, Schema: o.Schema, NotFoundTTL: o.NotFoundTTL, Timeout: o.Timeout,
-		Verify: o.Verify, MaxLoads: o.MaxLoads, Observer: o.Observer,
+		Verify: o.Verify, Plain: o.Plain, MaxLoads: o.MaxLoads, Observer: o.Observer,
 		LoadTimeout: o.LoadTimeout, MaxValueSize: o.MaxValueSize, OnError: o.OnError, FieldPrefix: fieldPrefix, Mode: mode,
 	})
 	require.NoError(t, err)

@@ -64,7 +64,7 @@ func TestNoRawValueIsTakenForAMarker(t *testing.T) {
 func TestJSONIsSharedWithOtherPrograms(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
-		c := open[user](t, p, opts{})
+		c := open[user](t, p, opts{Plain: true})
 		p.plant("k", ` {"age": 7, "name": "x", "more": null}`)
 		assert.Equal(t, ok(user{"x", 7}), is(c.Get(ctx, "k")))
 		require.NoError(t, c.Set(ctx, "k", user{"y", 8}))

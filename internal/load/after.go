@@ -40,6 +40,7 @@ const (
 	lookAtEntry  // that the flight met in place of a lease
 	loadInstead  // in place of the flight, whose lease counts for nothing
 	loadOutdated // the same, and the wait counts as a missed lease
+	loadAlone    // without a lease, or the joiners would take turns
 )
 
 // after is the policy for the end of a flight, as next is for a reply from Redis.
@@ -58,6 +59,8 @@ func after(e ending) reaction {
 		return loadInstead // another's batch lacked some row, which says nothing of this call's rows
 	case e.Verdict == Failed:
 		return shareFailure
+	case e.Private && e.role != started:
+		return loadAlone
 	case e.unchecked:
 		return loadOutdated
 	}

@@ -126,6 +126,8 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 		case loadOutdated:
 			p.goneToken = w.flight.token
 			p.leasesMissed++
+		case loadAlone:
+			p.alone = true
 		case loadInstead:
 			p.goneToken = w.flight.token
 		}

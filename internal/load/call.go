@@ -8,6 +8,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 var (
@@ -24,6 +25,7 @@ type Pending struct {
 	undecodable  bool   // the payload of Seen
 	goneToken    string // a lease that nobody will store under
 	leasesMissed int
+	alone        bool // a load that it joined was private, and so its own may be
 	wasStale     bool // so StaleIfError may have an answer
 	counted      bool // among the cache's reads
 	missed       bool // as a miss
@@ -106,7 +108,7 @@ func (c *call) beginRound(open []*Pending) ([]wait, error) {
 		if err := c.decide(p, &plan); err != nil {
 			return nil, err
 		}
-		p.Seen.Payload, p.Seen.Stamp = "", "" // both are parts of the stored bytes
+		p.Seen.Payload, p.Seen.Stamp, p.Seen.Shape = "", "", entry.Shape{} // all are parts of the stored bytes
 	}
 	return c.startRound(&plan), nil
 }
@@ -116,9 +118,13 @@ func (c *call) decide(p *Pending, plan *plan) error {
 	if p.Seen.Kind == store.Malformed && !p.undecodable {
 		c.noteUndecodable(p, store.ErrMalformed)
 	}
+	if err := c.judgeShape(&p.Seen.Entry); err != nil {
+		c.Call.CountDecodeError()
+		return c.Call.Wrap(p.place(), err)
+	}
 	p.wasStale = p.wasStale || staleWithin(&p.Seen.Entry, c.IfError)
 	holder, flight := c.holderOf(p)
-	step := next(situation{p.Seen, p.undecodable, holder, c.outwaited(p), c.IfLive}, c.Windows)
+	step := next(situation{p.Seen, p.undecodable, holder, c.outwaited(p), p.alone, c.IfLive}, c.Windows)
 	switch step {
 	case serveValue, serveStale, serveStaleAndRefresh:
 		served := c.serve(p)
@@ -152,6 +158,19 @@ func (c *call) decide(p *Pending, plan *plan) error {
 		return c.Call.RedisError(p.place(), p.Seen.Err)
 	}
 	return nil
+}
+
+// judgeShape makes e Reshaped if a load is to replace it, or gives the error of a value that must stay.
+func (c *call) judgeShape(e *store.Entry) error {
+	if e.Kind != store.Value && e.Kind != store.Stale || e.Brief {
+		return nil
+	}
+	err := c.Misfit(e.Shape)
+	if errors.Is(err, errs.ErrMiss) || err != nil && e.Kind == store.Stale {
+		e.Kind = store.Reshaped
+		return nil
+	}
+	return err
 }
 
 // outwaited reports whether p has missed as many leases as it will.

@@ -46,6 +46,7 @@ func start(t *testing.T, f *fake, config load.Config) *process {
 	config.Store, config.Tasks = f, work.NewGroup()
 	config.Timeout, config.LoadTimeout = time.Second, cmp.Or(config.LoadTimeout, 30*time.Second)
 	config.CheckSize = func(string) error { return nil }
+	config.Misfit = func(entry.Shape) error { return nil }
 	config.PanicError = func(value any, _ []byte) error { return fmt.Errorf("panic: %v", value) }
 	config.Events = events.New(events.Config{
 		Wrap: func(op, key, _ string, err error) error { return fmt.Errorf("%s of %q: %w", op, key, err) },

@@ -152,7 +152,7 @@ func (f *flight) lastSettlement(i int) store.Settlement {
 		st = f.settlement(i, store.StoreNotFound, r.Life)
 	default:
 		st = f.settlement(i, store.StoreValue, r.Life)
-		st.Payload = r.Payload
+		st.Payload, st.Shape = r.Payload, r.Shape
 	}
 	st.IfLive, st.Tags, st.Mark = f.ifLive, r.Tags, f.results[i].lease.Mark
 	return st

@@ -44,6 +44,9 @@ type Config struct {
 	Tasks *work.Group
 	// CheckSize refuses a stored payload that is too large to decode.
 	CheckSize func(payload string) error
+	// Misfit gives errs.ErrMiss for a value of another shape that a load is to replace, and
+	// another error for one that fails the call.
+	Misfit func(entry.Shape) error
 	// PanicError makes the error of a loader that panicked.
 	PanicError func(value any, stack []byte) error
 
@@ -86,9 +89,11 @@ const (
 type Result struct {
 	Verdict Verdict
 	Payload string
+	Shape   entry.Shape
 	Err     error         // unless Found
 	Life    time.Duration // for how long to store it; 0 stores nothing
 	Tags    []entry.Tag
+	Private bool // it is only for the caller whose Load it was, and has no Life
 	BadTags bool // the loader gave tags that no entry can have, so nothing shows whether it is outdated
 	// HandOver, if set, takes the place of Decode for the caller whose Load it was.
 	HandOver func()

@@ -32,6 +32,7 @@ type situation struct {
 	undecodable bool // the payload
 	holder      holder
 	outwaited   bool // the caller has missed as many leases as it will
+	alone       bool // the caller is to share no load
 	ifLive      bool
 }
 
@@ -58,9 +59,9 @@ func next(s situation, windows Windows) step {
 	switch {
 	case s.Err != nil && mustFail(s):
 		return fail
-	case s.Err != nil, s.Kind == store.Deleting:
+	case s.Err != nil, s.Kind == store.Deleting, s.alone:
 		return loadWithoutLease
-	case s.undecodable, s.Kind == store.Invalidated:
+	case s.undecodable, s.Kind == store.Invalidated, s.Kind == store.Reshaped:
 		return replaceEntry
 	case s.Kind == store.Value:
 		return serveValue

@@ -96,7 +96,7 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 		}
 	}
 	for i, p := range plan.unleased {
-		if f := c.unleased[p.Ref]; f != nil && c.mayShareUnleased(f, away[i]) {
+		if f := c.unleased[p.Ref]; f != nil && !p.alone && c.mayShareUnleased(f, away[i]) {
 			round.add(f, joinedUnleased, p)
 		} else {
 			own = append(own, p)

@@ -105,7 +105,7 @@ func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool, readFa
 	served = map[*Pending]bool{}
 	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.WithLife) {
 		readFailed = readFailed || reading.Err != nil
-		if reading.Kind != store.Value && !servable(&reading.Entry, c.IfError) {
+		if reading.Kind != store.Value && !servable(&reading.Entry, c.IfError) || c.Misfit(reading.Shape) != nil {
 			continue
 		}
 		// On a copy, since what the call does next must go by what it saw before.

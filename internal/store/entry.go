@@ -27,6 +27,7 @@ const (
 	Foreign     // another schema or a later format
 	Malformed   // starts as a frame and is none
 	Deleting    // a failed delete of it, or invalidation of one of its tags, is being retried
+	Reshaped    // a value of another struct, which counts as a miss; scripts take it for a Value
 	Invalidated // one of its tags is
 )
 
@@ -50,6 +51,7 @@ type Entry struct {
 	Payload    string
 	Token      string // of the load that holds the lease
 	Stamp      entry.Stamp
+	Shape      entry.Shape
 	Life       time.Duration // known to a read with ForKeeping or a later Detail; minus its age if Stale
 }
 
@@ -114,7 +116,7 @@ func unexpected(reply any) Reading {
 // classify says what stored bytes are, as far as that is known without a clock.
 func (s *Store) classify(e *entry.Entry) Entry {
 	// As a part of the stored bytes, the token would keep all of them in memory while a caller waits.
-	found := Entry{Kind: Value, Payload: e.Payload, Stamp: e.Stamp, Token: strings.Clone(e.Token)}
+	found := Entry{Kind: Value, Payload: e.Payload, Stamp: e.Stamp, Shape: e.Shape, Token: strings.Clone(e.Token)}
 	switch {
 	case e.Kind == entry.Lease:
 		found.Kind = Lease

@@ -30,6 +30,8 @@ func hashCases(fieldExpiry bool) (cases []hashCase) {
 		{Kind: entry.Value, Payload: "\xc1old"},
 		{Kind: entry.Value, Payload: "old", Schema: "v1"},
 		{Kind: entry.Value, Payload: "old", Schema: "v10"},
+		{Kind: entry.Value, Payload: "old", Shape: entry.ShapeOf(entry.FromSet, "jabc")},
+		{Kind: entry.Value, Payload: "old", Schema: "v1", Shape: entry.ShapeOf(entry.FromSet, "jabc")},
 		{Kind: entry.Lease, Token: "token"},
 		{Kind: entry.NotFound},
 	} {
@@ -123,7 +125,7 @@ func TestAShortCutDoesWhatItsFullScriptWould(t *testing.T) {
 				compare(quickGetExScript, fieldScripts.expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", 0) })
 				for payload, ifLive := range map[string]bool{"new": true, "\xc1new": false} {
 					compare(quickSetScript, fieldScripts.write, func(ref Ref) conn.Cmd {
-						return s.writeCmd(Write{IfLive: ifLive}, []Item{{Ref: ref, Payload: payload, Life: time.Hour}})
+						return s.writeCmd(Write{IfLive: ifLive}, []Item{{Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromSet, payload[3:]), Life: time.Hour}})
 					})
 				}
 			}

@@ -62,7 +62,7 @@ func New(c *conn.Conn, config Config) *Store {
 
 // encode returns the bytes of a value or a not-found, and the key's TTL.
 func (s *Store) encode(kind entry.Kind, item *Item, life time.Duration) (raw string, ttl int64) {
-	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tags != nil, Stamp: item.Stamp, Payload: item.Payload}
+	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tags != nil, Stamp: item.Stamp, Shape: item.Shape, Payload: item.Payload}
 	if kind == entry.Value && life != entry.Forever {
 		e.Window = entry.Millis(s.Window)
 	}

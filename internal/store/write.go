@@ -34,6 +34,7 @@ type Item struct {
 	Ref
 	Payload string
 	Life    time.Duration
+	Shape   entry.Shape
 	Stamp   entry.Stamp
 	Check   Check // of the entry that a conditional write will meet
 

@@ -50,7 +50,32 @@ type Entry struct {
 	Window   int64  // the tail of the key's TTL in which the value is stale
 	Tagged   bool   // a value or a not-found of a cache with tags, though it may have none
 	Stamp    Stamp
+	Shape    Shape
 	Payload  string // the codec's bytes; all the bytes if Unknown or Malformed
+}
+
+// Shape says from which fields a value was written, and how. The zero value says nothing.
+type Shape struct {
+	Origin Origin
+	Fields string // the list of package value
+}
+
+// Origin is what made a value, and so tells whether it can be made again.
+type Origin byte
+
+// The origins, as frames carry them.
+const (
+	FromLoader Origin = 'l'
+	FromSet    Origin = 's'
+	FromUpdate Origin = 'u'
+)
+
+// ShapeOf returns the zero Shape if there is no list of fields.
+func ShapeOf(origin Origin, fields string) Shape {
+	if fields == "" {
+		return Shape{}
+	}
+	return Shape{origin, fields}
 }
 
 // Parse reads stored bytes. It skips attributes that it does not know.
@@ -107,6 +132,11 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 			return true // to the other kinds it is an unknown attribute
 		}
 		e.Stamp, ok = Stamp(data), len(data)%pairSize == 0
+	case 'f':
+		if data != "" {
+			e.Shape = Shape{Origin: Origin(data[0]), Fields: data[1:]}
+		}
+		ok = true
 	default:
 		ok = true
 	}
@@ -138,6 +168,9 @@ func (e Entry) Encode() string {
 	head = appendAttribute(head, 't', e.Token)
 	head = appendAttribute(head, 'w', digits(e.Window))
 	head = appendAttribute(head, 'T', string(e.Stamp))
+	if e.Shape != (Shape{}) {
+		head = appendAttribute(head, 'f', string([]byte{byte(e.Shape.Origin)})+e.Shape.Fields)
+	}
 	return string(append(head, endTag)) + e.Payload
 }
 

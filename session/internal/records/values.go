@@ -11,11 +11,17 @@ import (
 // Value is a value to store in a session.
 type Value struct {
 	Name, Payload string
+	Shape         entry.Shape
 	Life          time.Duration // entry.Forever for one that lives as long as the session
 }
 
+// Entry is the value as it is stored.
+func (v Value) Entry() entry.Entry {
+	return entry.Entry{Kind: entry.Value, Payload: v.Payload, Shape: v.Shape}
+}
+
 func (v Value) args() []any {
-	return []any{valuePrefix + v.Name, asEntry(v.Payload), entry.Millis(v.Life)}
+	return []any{valuePrefix + v.Name, v.Entry().Encode(), entry.Millis(v.Life)}
 }
 
 // Found is the result of reading one value.

@@ -3,12 +3,17 @@
 -- Reply      the field's bytes
 
 local found = redis.call('HGET', KEYS[1], ARGV[4])
--- How this cache's frames end.
-local ending = ARGV[2] == '' and '\0' or 's' .. string.char(math.floor(#ARGV[2] / 256), #ARGV[2] % 256) .. ARGV[2] .. '\0'
+local schema = ARGV[2] == '' and '' or 's' .. string.char(math.floor(#ARGV[2] / 256), #ARGV[2] % 256) .. ARGV[2]
+
+-- Whether the frame has this cache's schema at that offset, and then at most a list of fields.
+local function is_ours_from(at)
+  local following = string.byte(found, at + #schema)
+  return (following == 0 or following == 102) and string.sub(found, at, at + #schema - 1) == schema -- 102 is 'f'
+end
 
 if found and ARGV[1] ~= 'f' then
-  local schema, name, ms = ARGV[2], ARGV[4], ARGV[5]
-  local ours = schema == '' and string.byte(found) ~= 193 or string.sub(found, 1, 3 + #ending) == '\193\1v' .. ending
+  local name, ms = ARGV[4], ARGV[5]
+  local ours = schema == '' and string.byte(found) ~= 193 or string.sub(found, 1, 3) == '\193\1v' and is_ours_from(4)
   local key_ttl = ours and redis.call('PTTL', KEYS[1])
   local raises = ours and key_ttl >= 0 and key_ttl < tonumber(ms)
   local allowed = not raises or redis.acl_check_cmd and redis.acl_check_cmd('PEXPIRE', KEYS[1], ms)

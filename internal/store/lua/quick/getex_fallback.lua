@@ -1,6 +1,6 @@
 -- Follows getex.lua, and does the same for a live value with a deadline in its frame.
 
-if found and ARGV[1] == 'f' and string.sub(found, AFTER_DEADLINE, AFTER_DEADLINE + #ending - 1) == ending then
+if found and ARGV[1] == 'f' and is_ours_from(AFTER_DEADLINE) then
   local name, ms = ARGV[4], ARGV[5]
   local deadline, key_ttl = string.match(found, WITH_DEADLINE), redis.call('PTTL', KEYS[1])
   if deadline and key_ttl >= 0 and tonumber(deadline) > now() and redis.acl_check_cmd and redis.acl_check_cmd('PEXPIRE', KEYS[1], ms) then

@@ -24,7 +24,7 @@ if redis.acl_check_cmd then
     local sample = own_ttl and own_ttl > 0 and redis.call('HGET', KEYS[1], name) or redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
     if not sample then
       usual = false
-    elseif string.byte(sample) == 193 and string.sub(sample, 1, 4) ~= '\193\1vs' then
+    elseif string.byte(sample) == 193 and not string.find(sample, '^\193\1v[sf]') then
       usual = tonumber(string.match(sample, WITH_DEADLINE) or 0) > now()
     end
   end
