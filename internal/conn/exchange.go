@@ -6,9 +6,10 @@ import (
 )
 
 const (
-	// The bounds of an exchange that callers share. More commands would be no quicker, and
-	// would put more at stake when small values give way to large ones.
-	maxShared      = 64
+	// The bounds of an exchange that callers share. More values would be no quicker, and
+	// would put more at stake when small ones give way to large.
+	maxShared      = 32
+	maxSharedCmds  = 128
 	maxSharedBytes = 32 << 10
 	// large is the weight from which a request waits in a line of its own, so that it delays no light one.
 	large = 64 << 10
@@ -20,6 +21,7 @@ type exchange struct {
 	cmds     []*Cmd   // theirs, with equal reads once
 	ids      []uint64 // those of cmds, close together for a quick search
 	replies  []Reply  // to cmds
+	fetches  int      // among cmds
 	weight   int
 	deadline time.Time // the latest of the requests'
 }
@@ -37,7 +39,7 @@ func (x *exchange) emptied() *exchange {
 }
 
 func (x *exchange) hasRoom(r *request) bool {
-	return len(x.cmds)+len(r.cmds) <= maxShared && x.weight+r.weight() <= maxSharedBytes
+	return x.fetches+r.fetches <= maxShared && len(x.cmds)+len(r.cmds) <= maxSharedCmds && x.weight+r.weight() <= maxSharedBytes
 }
 
 // add takes r along. With shareReads, a read that is there already answers an equal one of r's.
@@ -55,6 +57,9 @@ func (x *exchange) add(r *request, shareReads bool) {
 			slot = len(x.cmds)
 			x.cmds, x.ids = append(x.cmds, cmd), append(x.ids, r.ids[i])
 			x.weight += r.conn.weight(cmd)
+			if cmd.Flags&Fetches != 0 {
+				x.fetches++
+			}
 		}
 		r.slots = append(r.slots, slot)
 	}

@@ -118,8 +118,14 @@ func (n *node) drain(l *line) {
 			ctx = context.WithoutCancel(x.requests[0].ctx)
 		}
 		took = n.run(ctx, x)
+		// Those who come straight back are to wait for this lane, rather than open others.
+		n.mu.Lock()
+		l.gathering = true
+		n.mu.Unlock()
 		for _, r := range x.requests {
-			r.done <- struct{}{}
+			bell := r.bell // once r is answered, its caller may use it again
+			r.answered.Store(true)
+			bell.ring()
 		}
 	}
 }

@@ -3,6 +3,7 @@ package conn
 import (
 	"context"
 	"hash/maphash"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,11 +18,12 @@ type request struct {
 	ctx     context.Context
 	cmds    []Cmd
 	ids     []uint64 // a hash of each command's key, by which an exchange finds equal reads
+	fetches int      // among cmds
 	slots   []int    // where each command is in its exchange
 	replies []Reply
 
-	done  chan struct{} // gets a value once replies are filled in
-	timer *time.Timer
+	answered atomic.Bool // replies are filled in
+	bell     *bell
 
 	// The node's lock guards the rest.
 	deadline time.Time // zero until it is sent
@@ -70,7 +72,7 @@ func (n *node) send(ctx context.Context, c *Conn, t terms, cmds []Cmd, replies [
 
 // isFree reports whether a request can leave at once. It needs the lock.
 func (n *node) isFree(ctx context.Context, l *line) bool {
-	if l.lanes >= l.usualLanes || l.first != nil {
+	if l.lanes >= l.usualLanes || l.first != nil || l.gathering {
 		return false
 	}
 	// go-redis closes a connection whose read was cut short, and the next caller then pays
@@ -104,25 +106,16 @@ func (n *node) depart(r *request, now time.Time) {
 }
 
 // await returns nil once r has its replies. Otherwise it also returns r's deadline.
-func (n *node) await(r *request) (time.Time, error) {
-	r.timer.Reset(r.conn.timeout - time.Since(r.start))
-	defer r.timer.Stop()
-	for {
-		select {
-		case <-r.done:
-			return time.Time{}, nil
-		case <-r.ctx.Done():
-		case <-r.timer.C:
+func (n *node) await(r *request) (deadline time.Time, err error) {
+	deadline = r.start.Add(r.conn.timeout)
+	for err == nil {
+		r.bell.wait(r.ctx, deadline)
+		if r.answered.Load() {
+			return deadline, nil
 		}
-		if len(r.done) > 0 && r.ctx.Err() == nil {
-			continue
-		}
-		deadline, err := n.leaveIfDue(r)
-		if err != nil {
-			return deadline, err
-		}
-		r.timer.Reset(time.Until(deadline))
+		deadline, err = n.leaveIfDue(r)
 	}
+	return deadline, err
 }
 
 // leaveIfDue returns an error if r's caller is to stop waiting.
@@ -150,18 +143,20 @@ func (n *node) leaveIfDue(r *request) (deadline time.Time, err error) {
 func (h *hub) newRequest(ctx context.Context, c *Conn, t terms, cmds []Cmd) *request {
 	r, _ := h.spareRequests.Get().(*request)
 	if r == nil {
-		r = &request{done: make(chan struct{}, 1), timer: time.NewTimer(maxQueueTime)}
-		r.timer.Stop()
+		r = &request{bell: &bell{rung: make(chan struct{}, 1)}}
 	}
 	r.terms, r.conn, r.ctx, r.cmds = t, c, ctx, append(r.cmds, cmds...)
 	for i := range cmds {
 		r.ids = append(r.ids, maphash.String(h.seed, cmds[i].Key))
+		if cmds[i].Flags&Fetches != 0 {
+			r.fetches++
+		}
 	}
 	return r
 }
 
 func (h *hub) recycle(r *request) {
-	*r = request{cmds: emptied(r.cmds), ids: r.ids[:0], slots: r.slots[:0], replies: emptied(r.replies), done: r.done, timer: r.timer}
+	*r = request{cmds: emptied(r.cmds), ids: r.ids[:0], slots: r.slots[:0], replies: emptied(r.replies), bell: r.bell}
 	h.spareRequests.Put(r)
 }
 

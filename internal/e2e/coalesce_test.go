@@ -61,7 +61,7 @@ func TestWaitingReadsShareAnMGET(t *testing.T) {
 		read := func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }
 		read(ctx, 0) // which shows that the values are small
 		jammed(t, client, c, 600, read, func() { tap.Take() })
-		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 10), tap.Take(), "exchanges are bounded, and hooks see them")
+		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 19), tap.Take(), "exchanges are bounded, and hooks see them")
 	})
 }
 
