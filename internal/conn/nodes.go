@@ -15,7 +15,7 @@ type node struct {
 	sample  string // a key that it held when it was made
 	breaker breaker
 	scripts atomic.Uint64 // the bits of the scripts that the server was sent
-	failing atomic.Bool // its last exchange got no answer
+	failing atomic.Bool   // its last exchange got no answer
 	merges  atomic.Bool   // whether MGET is correct here
 
 	mu sync.Mutex
