@@ -172,7 +172,7 @@ func (s *subscription) checkMaster() error {
 	opts := s.server.Options()
 	socket, err := opts.Dialer(ctx, opts.Network, opts.Addr)
 	if err != nil {
-		return nil //nolint:nilerr // No other master is known, and the next check asks again.
+		return nil // no other master is known, and the next check asks again
 	}
 	defer socket.Close()
 	return s.leadsTo(socket)
