@@ -51,22 +51,15 @@ func (e *PanicError) Error() string {
 
 // OpError is a failure of an operation, to be found with errors.As. ErrMiss, ErrNotFound,
 // a context's errors and those of a loader or callback are never returned in one.
-type OpError struct {
-	Op     string // the method, or what went on in the background
-	Prefix string
-	// Key and Field name the entry that failed, without the prefixes, if there is one.
-	// The message leaves them out, since they may be secrets.
-	Key, Field string
-	Err        error
-}
-
-// Error names the operation, the Prefix and the cause.
-func (e *OpError) Error() string {
-	return fmt.Sprintf("typedcache: %s (prefix %q): %v", e.Op, e.Prefix, e.Err)
-}
-
-// Unwrap returns the cause.
-func (e *OpError) Unwrap() error { return e.Err }
+//
+// Its message names the operation, the Prefix and the cause, but neither Key nor Field,
+// which may be secrets. It unwraps to Err. Its fields are:
+//
+//	Op         string // the method, or what went on in the background
+//	Prefix     string
+//	Key, Field string // the entry or subject that failed, without the prefixes, if there is one
+//	Err        error
+type OpError = events.OpError
 
 // nowhere is the place of an error that is about no one entry.
 var nowhere events.Place

@@ -28,30 +28,26 @@ type Stats struct {
 // Package otelcache has one for OpenTelemetry.
 //
 // An Observer is called from many goroutines, and must neither block nor panic.
-type Observer func(ctx context.Context, op Op) (context.Context, func(Outcome))
+// Its type is:
+//
+//	func(ctx context.Context, op Op) (context.Context, func(Outcome))
+type Observer = events.Observer
 
-// Op is an operation that begins.
-type Op struct {
-	Name       string // the method, or "load" for a run of a loader
-	Prefix     string
-	Keys       int  // how many keys, fields or tags it was given
-	Background bool // no caller waits: a refresh of stale values
-}
+// Op is an operation that begins. Its fields are:
+//
+//	Name       string // the method, or "load" for a run of a loader
+//	Prefix     string
+//	Keys       int    // how many keys, fields, tags or subjects it was given
+//	Background bool   // no caller waits: a refresh of stale values
+type Op = events.Op
 
-// Outcome is how an operation ended. Its counts are of keys, as in Stats.
-type Outcome struct {
-	Hits, LocalHits, StaleHits, Misses, Bypassed, Joined int
-
-	Err error // nil for a miss or a not-found
-}
+// Outcome is how an operation ended. Its fields are:
+//
+//	Hits, LocalHits, StaleHits, Misses, Bypassed, Joined int // keys, as in Stats
+//	Err error                     // nil for a miss, a not-found or a denial
+//	Allowed, Denied, Degraded int // decisions, as in a limiter's Stats
+type Outcome = events.Outcome
 
 func newRecorder(prefix string, onError func(context.Context, error), observer Observer) *events.Recorder {
-	return events.New(events.Config{
-		Prefix:   prefix,
-		OnError:  onError,
-		Observer: events.Adapt(observer),
-		Wrap: func(op, key, field string, err error) error {
-			return &OpError{Op: op, Prefix: prefix, Key: key, Field: field, Err: err}
-		},
-	})
+	return events.New(events.Config{Prefix: prefix, OnError: onError, Observer: observer})
 }

@@ -42,6 +42,21 @@ func (c Call) Count(answer Answer) {
 	}
 }
 
+// CountDecision tells the Observer what a limiter has decided.
+func (c Call) CountDecision(allowed, degraded bool) {
+	if c.observed == nil {
+		return
+	}
+	if allowed {
+		c.observed.allowed++
+	} else {
+		c.observed.denied++
+	}
+	if degraded {
+		c.observed.degraded++
+	}
+}
+
 // CountDecodeError counts a stored value that was corrupt or too large.
 func (c Call) CountDecodeError() { c.recorder.decodeErrors.Add(1) }
 
@@ -53,7 +68,11 @@ func (c Call) Wrap(at Place, err error) error {
 	if errs.Bare(err) {
 		return err
 	}
-	return c.recorder.config.Wrap(c.name, at.Key, at.Field, err)
+	config := &c.recorder.config
+	if config.Wrap != nil {
+		return config.Wrap(c.name, at.Key, at.Field, err)
+	}
+	return &OpError{Op: c.name, Prefix: config.Prefix, Key: at.Key, Field: at.Field, Err: err}
 }
 
 // RedisError counts and wraps the failure of a command, if there is one.

@@ -12,16 +12,16 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// Config describes a Recorder. Only Wrap is required.
+// Config describes a Recorder.
 type Config struct {
 	Prefix string
-	// Wrap makes the error that the user sees of a failure in op.
+	// Wrap makes the error that the user sees of a failure in op; nil makes an *OpError.
 	Wrap     func(op, key, field string, err error) error
 	OnError  func(context.Context, error)
 	Observer Observer
 }
 
-// Recorder takes the events of one cache.
+// Recorder takes the events of one cache or limiter.
 type Recorder struct {
 	config Config
 	log    errs.Log

@@ -8,41 +8,38 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// Op has the fields of typedcache.Op.
-type Op = struct {
-	Name       string
+// Op, Outcome, Observer and OpError are declared here so that ratelimit can share them
+// without importing the cache. Users read about their fields at typedcache's aliases.
+
+// Op is an operation that begins.
+type Op struct {
+	Name       string // the method, or "load" for a run of a loader
 	Prefix     string
-	Keys       int
-	Background bool
+	Keys       int  // how many keys, fields, tags or subjects it was given
+	Background bool // no caller waits: a refresh of stale values
 }
 
-// Outcome has the fields of typedcache.Outcome.
-type Outcome = struct {
-	Hits, LocalHits, StaleHits, Misses, Bypassed, Joined int
-	Err                                                  error
+// Outcome is how an operation ended.
+type Outcome struct {
+	Hits, LocalHits, StaleHits, Misses, Bypassed, Joined int // keys, as in a cache's Stats
+
+	Err error // nil for a miss, a not-found or a denial
+
+	Allowed, Denied, Degraded int // decisions, as in a limiter's Stats
 }
 
-// Observer is typedcache.Observer, which this package cannot import.
-type Observer func(context.Context, Op) (context.Context, func(Outcome))
+// Observer is called as an operation begins, and the function that it returns as it ends.
+type Observer func(ctx context.Context, op Op) (context.Context, func(Outcome))
 
-// Adapt makes an Observer of a typedcache.Observer, or nil of nil.
-func Adapt[O ~Op, R ~Outcome](observer func(context.Context, O) (context.Context, func(R))) Observer {
-	if observer == nil {
-		return nil
-	}
-	return func(ctx context.Context, op Op) (context.Context, func(Outcome)) {
-		ctx, end := observer(ctx, O(op))
-		if end == nil {
-			return ctx, nil
-		}
-		return ctx, func(outcome Outcome) { end(R(outcome)) }
-	}
-}
+// Adapt returns observer as it is.
+func Adapt(observer Observer) Observer { return observer }
 
 // observed is a Call whose end an Observer waits for.
 type observed struct {
 	reads [answers]int
 	end   func(Outcome)
+
+	allowed, denied, degraded int
 }
 
 func (r *Recorder) begin(ctx context.Context, op Op) (context.Context, Call) {
@@ -93,5 +90,8 @@ func (o *observed) finish(err error) {
 		Bypassed:  o.reads[Bypassed],
 		Joined:    o.reads[Joined],
 		Err:       err,
+		Allowed:   o.allowed,
+		Denied:    o.denied,
+		Degraded:  o.degraded,
 	})
 }
