@@ -170,7 +170,7 @@ func TestSlidingWindowMergesTheGrantsOfALongLog(t *testing.T) {
 			allowN(t, l, "k", 1)
 		}
 		assert.Equal(t, 800, peek(t, l, "k").Remaining)
-		assert.Less(t, s.Admin.StrLen(ctx, "rl:sw:k").Val(), int64(129*20+100))
+		assert.Less(t, s.Admin.StrLen(ctx, "rl:sw:k").Val(), int64(2*(129*20+100)), "a log for each of two counts")
 	})
 }
 
@@ -178,7 +178,7 @@ func TestSlidingWindowKeepsOneGrantForAnyN(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		l := newLimiter(t, s.Client(), ratelimit.SlidingWindow, ratelimit.PerHour(2e9))
 		assert.Equal(t, int(1e9), allowN(t, l, "k", 1e9).Remaining)
-		assert.Less(t, s.Admin.StrLen(ctx, "rl:sw:k").Val(), int64(100))
+		assert.Less(t, s.Admin.StrLen(ctx, "rl:sw:k").Val(), int64(200))
 	})
 }
 

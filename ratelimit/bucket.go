@@ -10,9 +10,9 @@ import (
 // slack is the part of a token that floating point may lose without costing a call.
 const slack = 1e-6
 
-// bucket is this process's share of one limit, for one subject.
+// bucket is this process's share of one count, for one subject.
 type bucket struct {
-	period time.Duration
+	count  count
 	tokens *rate.Limiter
 	last   time.Time // of the last grant
 }
@@ -25,8 +25,8 @@ func shareOf(limit Limit, share float64) (rate.Limit, int) {
 }
 
 // newBucket returns a bucket that lacks used tokens at last, or is empty if it has no more.
-func newBucket(period time.Duration, refill rate.Limit, size int, used float64, last time.Time) bucket {
-	b := bucket{period: period, tokens: rate.NewLimiter(refill, size), last: last}
+func newBucket(of count, refill rate.Limit, size int, used float64, last time.Time) bucket {
+	b := bucket{count: of, tokens: rate.NewLimiter(refill, size), last: last}
 	used = min(max(used, 0), float64(size))
 	// Only whole tokens can be taken, so take them early enough for the excess to be back.
 	whole := math.Ceil(used)

@@ -41,10 +41,11 @@ var (
 // The header counts only if the peer is trusted. The client is then the last
 // address in it that is not trusted, since the client itself can write what comes
 // before. If that address is malformed or withheld the peer is charged, and peers
-// without an IP address all share one subject.
+// without an IP address all share one subject. If a request shows a proxy that is not
+// listed, the middleware tells OnError, once for each Limiter.
 func ByClient(opts ClientOptions) (func(*http.Request) string, error) {
 	if err := opts.check(); err != nil {
-		return nil, wrap("ByClient", err)
+		return nil, fmt.Errorf("ratelimit: ByClient: %w", err)
 	}
 	return newClients(opts).subjectOf, nil
 }
@@ -101,17 +102,24 @@ func (c *clients) addressOf(r *http.Request) netip.Addr {
 	peer := parseAddr(r.RemoteAddr)
 	trustedSocket := c.opts.TrustUnixSocket && !peer.IsValid() && onUnixSocket(r)
 	if !trustedSocket && !c.trusted(peer) {
+		c.checkUntrustedPeer(r, peer)
 		return peer
 	}
-	client := peer
-	for hop := range hops(c.opts.Header, r.Header[c.opts.Header]) {
+	lines := r.Header[c.opts.Header]
+	if len(lines) == 0 {
+		c.checkOtherHeaders(r, peer)
+		return peer
+	}
+	client, found := peer, false
+	for hop := range hops(c.opts.Header, lines) {
+		if found {
+			c.checkForwardingClient(r, client)
+			break
+		}
 		if !hop.IsValid() {
 			return peer
 		}
-		client = hop
-		if !c.trusted(hop) {
-			break
-		}
+		client, found = hop, !c.trusted(hop)
 	}
 	return client
 }

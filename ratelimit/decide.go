@@ -10,54 +10,61 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
-// call asks for n of a subject's limits. n is at least 1, and within their capacity.
+// call asks for charges, each of at least 1 and within its limit's capacity.
 type call struct {
-	op    string // for errors
-	key   string
-	n     int
-	spend bool // false only looks
+	charges []charge
+	spend   bool  // false only looks
+	args    []any // the same, for lua/decide.lua
 }
 
-// decide asks Redis, or else the fallback.
-func (l *Limiter) decide(ctx context.Context, c call) (Result, error) {
-	result, err := l.askRedis(ctx, c)
-	if !l.fallback.covers(err) {
-		return result, err
+// maxArgsOfACharge is the most that a charge adds to a call's args.
+const maxArgsOfACharge = 7
+
+func (l *Limiter) newCall(charges []charge, spend bool) call {
+	args := make([]any, 0, 1+maxArgsOfACharge*len(charges))
+	args = append(args, spend)
+	for _, c := range charges {
+		args = append(args, c.count.name())
+		args = c.limit.appendArgs(args, l.algorithm, c.n)
 	}
-	l.log.Warn(ctx, "ratelimit: deciding in this process", err)
-	return l.fallback.decide(c, l.limits), nil
+	return call{charges: charges, spend: spend, args: args}
 }
 
-func (l *Limiter) askRedis(ctx context.Context, c call) (Result, error) {
-	text, err := l.send(ctx, c.op, conn.Cmd{Script: l.scripts.decide, Key: l.keyOf(c.key), Args: l.args(c)})
+// spending returns the call that spends n of each limit. Its slices must not be changed.
+func (l *Limiter) spending(n int) call {
+	if n != 1 {
+		return l.newCall(chargesOf(l.limits, n), true)
+	}
+	l.makeSpendOne.Do(func() { l.spendOne = l.newCall(chargesOf(l.limits, 1), true) })
+	return l.spendOne
+}
+
+// looking returns the call that asks whether each limit has room for 1.
+func (l *Limiter) looking() call { return l.newCall(chargesOf(l.limits, 1), false) }
+
+// decide asks Redis, or else the fallback if there is a FallbackShare.
+func (l *Limiter) decide(ctx context.Context, op operation, c call) (Result, error) {
+	result, err := l.askRedis(ctx, op.subject, c)
+	if !l.methodsFallBack || !isOutage(err) {
+		return result, op.wrap(err)
+	}
+	op.report(ctx, err)
+	return l.fallback.decide(op.subject, c), nil
+}
+
+func (l *Limiter) askRedis(ctx context.Context, subject string, c call) (Result, error) {
+	text, err := l.send(ctx, conn.Cmd{Script: l.scripts.decide, Key: l.keyOf(subject), Args: c.args})
 	if err != nil {
 		return Result{}, err
 	}
 	l.fallback.releaseIfIdle()
-	result, err := l.parse(text)
-	return result, wrap(c.op, err)
-}
-
-func (l *Limiter) args(c call) []any {
-	if c.n != 1 || !c.spend {
-		return l.makeArgs(c)
-	}
-	l.makeSpendOne.Do(func() { l.spendOne = l.makeArgs(c) })
-	return l.spendOne
-}
-
-func (l *Limiter) makeArgs(c call) []any {
-	args := append(make([]any, 0, 1+maxArgsOfALimit*len(l.limits)), c.spend)
-	for _, limit := range l.limits {
-		args = limit.appendArgs(args, l.algorithm, c.n)
-	}
-	return args
+	return l.parse(text, c.charges)
 }
 
 // parse reads the reply of lua/decide.lua.
-func (l *Limiter) parse(text string) (Result, error) {
+func (l *Limiter) parse(text string, charges []charge) (Result, error) {
 	var tightest Result
-	for i, limit := range l.limits {
+	for i, c := range charges {
 		var wait, behind, ends, now, number uint64
 		fields := []*uint64{&wait, &behind, &ends, &now, &number}
 		var waits bool
@@ -77,8 +84,8 @@ func (l *Limiter) parse(text string) (Result, error) {
 		reset := ends - now
 		r := Result{
 			Allowed:    wait == 0,
-			Limit:      limit,
-			Remaining:  limit.remaining(l.algorithm, reset, number),
+			Limit:      c.limit,
+			Remaining:  c.limit.remaining(l.algorithm, reset, number),
 			ResetAfter: time.Duration(behind+reset) * time.Microsecond,
 		}
 		if !r.Allowed {
@@ -91,7 +98,7 @@ func (l *Limiter) parse(text string) (Result, error) {
 	return tightest, nil
 }
 
-// tighterThan compares the results of two limits for one call.
+// tighterThan compares the results of two counts for one call.
 func (r Result) tighterThan(other Result) bool {
 	return r.RetryAfter > other.RetryAfter || other.Allowed && r.Remaining < other.Remaining
 }

@@ -15,11 +15,12 @@ import (
 )
 
 const (
-	// generationSize is how many buckets a generation takes. Two generations are kept.
-	generationSize = 50_000
-	// maxOtherPeriods bounds the buckets that a subject keeps from its earlier plans,
+	// generationSize is how many buckets a generation takes: those of 50,000 limits.
+	// Two generations are kept.
+	generationSize = 100_000
+	// maxOthers bounds the buckets of each kind that a subject keeps from other plans,
 	// as lua/decide.lua bounds its records.
-	maxOtherPeriods = 64
+	maxOthers = 64
 	// askRedisAgain is how long to wait for what only Redis's return can change.
 	askRedisAgain = time.Second
 )
@@ -33,7 +34,7 @@ func idOf(subject string) subjectID {
 	return subjectID(sum[:])
 }
 
-// fallback decides in this process while Redis cannot. A nil one is off.
+// fallback decides in this process while Redis cannot.
 //
 // A subject that asks moves to the young generation. When that is full it becomes
 // the old one, and the subjects that were still in the old one are forgotten.
@@ -47,11 +48,11 @@ type fallback struct {
 	youngBuckets int
 }
 
-// covers reports whether the fallback stands in after err. It does if the server is
-// away or refuses, but not for the caller's mistake or a key that holds something else.
-// Servers and proxies word their refusals freely, so any other error reply is one.
-func (f *fallback) covers(err error) bool {
-	if f == nil || err == nil {
+// isOutage reports whether err is that of a server which is away or refuses, and not
+// of the caller's mistake or a key that holds something else. Servers and proxies word
+// their refusals freely, so any other error reply is one.
+func isOutage(err error) bool {
+	if err == nil {
 		return false
 	}
 	if errors.Is(err, errs.ErrUnavailable) || errors.Is(err, conn.ErrUnknownCommand) {
@@ -61,33 +62,33 @@ func (f *fallback) covers(err error) bool {
 	return replied && !conn.HasCode(err, "BADSTATE", "WRONGTYPE")
 }
 
-// decide follows the rules of lua/decide.lua: all limits are spent or none, use is
-// kept by period, and a call that spends nothing changes nothing.
-func (f *fallback) decide(c call, limits []Limit) Result {
-	id := idOf(c.key)
+// decide follows the rules of lua/decide.lua: all counts are spent or none, and a
+// call that spends nothing changes nothing.
+func (f *fallback) decide(subject string, c call) Result {
+	id := idOf(subject)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
 	held := f.get(id)
 
 	spend := c.spend
-	buckets := make([]bucket, len(limits))
-	waits := make([]time.Duration, len(limits))
-	for i, limit := range limits {
-		buckets[i] = f.bucketFor(limit, held, now)
-		waits[i] = buckets[i].wait(c.n, now)
+	buckets := make([]bucket, len(c.charges))
+	waits := make([]time.Duration, len(c.charges))
+	for i, charge := range c.charges {
+		buckets[i] = f.bucketFor(charge, held, now)
+		waits[i] = buckets[i].wait(charge.n, now)
 		spend = spend && waits[i] == 0
 	}
 
 	var tightest Result
 	for i, b := range buckets {
 		if spend {
-			b.tokens.ReserveN(now, c.n)
+			b.tokens.ReserveN(now, c.charges[i].n)
 			buckets[i].last = now
 		}
 		r := Result{
 			Allowed:    waits[i] == 0,
-			Limit:      limits[i],
+			Limit:      c.charges[i].limit,
 			Remaining:  b.remaining(now),
 			RetryAfter: waits[i],
 			ResetAfter: b.timeFor(b.used(now)),
@@ -99,7 +100,7 @@ func (f *fallback) decide(c call, limits []Limit) Result {
 	}
 
 	if spend {
-		f.put(id, append(buckets, otherPeriods(held, limits, now)...), now)
+		f.put(id, append(buckets, otherBuckets(held, c.charges, now)...), now)
 	} else if c.spend && held != nil {
 		// A subject that keeps being denied must not age out, and so start afresh.
 		f.put(id, held, now)
@@ -107,35 +108,38 @@ func (f *fallback) decide(c call, limits []Limit) Result {
 	return tightest
 }
 
-// bucketFor returns the bucket of held that serves limit, or a new one that lacks
+// bucketFor returns the bucket of held that serves c, or a new one that lacks
 // what another plan has used in the same period. As in lua/bucket.lua, that comes
 // back at the new rate since the last grant: a denial stores nothing, so its
 // RetryAfter would not hold if the old rate went on.
-func (f *fallback) bucketFor(limit Limit, held []bucket, now time.Time) bucket {
-	refill, size := shareOf(limit, f.share)
-	i := slices.IndexFunc(held, func(b bucket) bool { return b.period == limit.Period })
+func (f *fallback) bucketFor(c charge, held []bucket, now time.Time) bucket {
+	refill, size := shareOf(c.limit, f.share)
+	i := slices.IndexFunc(held, func(b bucket) bool { return b.count == c.count })
 	switch {
 	case i < 0 || held[i].used(now) <= 0:
-		return newBucket(limit.Period, refill, size, 0, now)
+		return newBucket(c.count, refill, size, 0, now)
 	case held[i].tokens.Limit() != refill || held[i].tokens.Burst() != size:
-		return newBucket(limit.Period, refill, size, held[i].used(held[i].last), held[i].last)
+		return newBucket(c.count, refill, size, held[i].used(held[i].last), held[i].last)
 	}
 	return held[i]
 }
 
-// otherPeriods returns the buckets of held that are in use, and serve none of limits.
-func otherPeriods(held []bucket, limits []Limit, now time.Time) []bucket {
+// otherBuckets returns the buckets of held that are in use, and serve none of charges.
+func otherBuckets(held []bucket, charges []charge, now time.Time) []bucket {
 	var others []bucket
+	kept := map[bool]int{} // by isShared
 	for _, b := range held {
-		if len(others) < maxOtherPeriods && !hasPeriod(limits, b.period) && b.used(now) > 0 {
+		kind := b.count.isShared()
+		if kept[kind] < maxOthers && chargeTo(b.count, charges) == 0 && b.used(now) > 0 {
 			others = append(others, b)
+			kept[kind]++
 		}
 	}
 	return others
 }
 
-// refund reports whether there was any use to take back.
-func (f *fallback) refund(subject string, limits []Limit, n int) (found bool) {
+// refund takes charges back, and reports whether there was any use to take back.
+func (f *fallback) refund(subject string, charges []charge) (found bool) {
 	if f.empty() {
 		return false
 	}
@@ -145,8 +149,9 @@ func (f *fallback) refund(subject string, limits []Limit, n int) (found bool) {
 	now := time.Now()
 	held := f.get(id)
 	for i, b := range held {
-		if hasPeriod(limits, b.period) && b.used(now) > slack {
-			held[i] = newBucket(b.period, b.tokens.Limit(), b.tokens.Burst(), b.used(b.last)-float64(n), b.last)
+		n := chargeTo(b.count, charges)
+		if n > 0 && b.used(now) > slack {
+			held[i] = newBucket(b.count, b.tokens.Limit(), b.tokens.Burst(), b.used(b.last)-float64(n), b.last)
 			found = true
 		}
 	}
@@ -166,9 +171,6 @@ func (f *fallback) forget(subject string) {
 // releaseIfIdle frees the memory of an outage once nothing of it counts any more.
 // Until then it is kept, so that a Redis that comes and goes refills no bucket.
 func (f *fallback) releaseIfIdle() {
-	if f == nil {
-		return
-	}
 	idleAt := f.idleAt.Load()
 	if idleAt == nil || time.Now().Before(*idleAt) {
 		return
@@ -181,7 +183,7 @@ func (f *fallback) releaseIfIdle() {
 	}
 }
 
-func (f *fallback) empty() bool { return f == nil || f.idleAt.Load() == nil }
+func (f *fallback) empty() bool { return f.idleAt.Load() == nil }
 
 // get, put and remove need the lock.
 

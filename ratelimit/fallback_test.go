@@ -228,7 +228,7 @@ func TestFallbackFreesItsMemoryAfterAnOutage(t *testing.T) {
 }
 
 func TestFallbackMemoryIsBounded(t *testing.T) {
-	// Buckets are what is counted, so ten for each subject reach the bound with few calls.
+	// Buckets are what is counted, so twenty for each subject reach the bound with few calls.
 	const subjects = 10_500 // more than two generations
 	var limits []ratelimit.Limit
 	for days := range 10 {
@@ -244,7 +244,7 @@ func TestFallbackMemoryIsBounded(t *testing.T) {
 		}
 		_, _ = l.Allow(ctx, strconv.Itoa(i)) // Stats tells the outcome
 	}
-	assert.Less(t, heapBytes()-before, int64(10<<20))
+	assert.Less(t, heapBytes()-before, int64(20<<20))
 	assert.EqualValues(t, subjects+2, l.Stats().Allowed)
 	assert.False(t, peek(t, l, strconv.Itoa(subjects-4999)).Allowed, "recent subjects are kept")
 	assert.True(t, peek(t, l, "idle").Allowed, "the others start afresh")

@@ -1,7 +1,6 @@
 package ratelimit
 
 import (
-	"context"
 	"net/http"
 	"strconv"
 	"time"
@@ -22,9 +21,6 @@ type room struct {
 	resetAt   int64 // Unix seconds
 }
 
-// roomKey finds in a request's context the room that a Headers hook has announced.
-type roomKey struct{}
-
 func roomOf(result Result) room {
 	return room{remaining: result.Remaining, resetAt: time.Now().Add(result.ResetAfter + roundUp).Unix()}
 }
@@ -42,10 +38,10 @@ func announceDenial(h http.Header, result Result, hook func(http.Header, Result)
 }
 
 // announceGrant sets the headers of an allowed request, but overwrites none of a
-// tighter limit further out. It returns the request to pass on. hook may be nil.
-func announceGrant(h http.Header, r *http.Request, result Result, hook func(http.Header, Result)) *http.Request {
+// tighter limit further out. hook may be nil.
+func announceGrant(h http.Header, v *visit, result Result, hook func(http.Header, Result)) {
 	own := roomOf(result)
-	if tighterOutside(h, r, own) {
+	if tighterOutside(h, v, own) {
 		extra := http.Header{}
 		setHeaders(extra, result, hook)
 		for name, values := range extra {
@@ -53,20 +49,17 @@ func announceGrant(h http.Header, r *http.Request, result Result, hook func(http
 				h[name] = values
 			}
 		}
-		return r
+		return
 	}
 	setHeaders(h, result, hook)
-	if hook == nil {
-		return r
+	if hook != nil {
+		v.announced = &own
 	}
-	// Nobody can read a hook's headers back, so middlewares further in need a note.
-	return r.WithContext(context.WithValue(r.Context(), roomKey{}, own))
 }
 
 // tighterOutside reports whether another middleware has announced less room than own.
-func tighterOutside(h http.Header, r *http.Request, own room) bool {
-	noted, ok := r.Context().Value(roomKey{}).(room)
-	if ok && noted.tighterThan(own) {
+func tighterOutside(h http.Header, v *visit, own room) bool {
+	if v.announced != nil && v.announced.tighterThan(own) {
 		return true
 	}
 	text := h.Get(remainingHeader)

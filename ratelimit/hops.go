@@ -18,7 +18,8 @@ const (
 var obfuscatedPort = regexp.MustCompile(`^_[-._0-9A-Za-z]+$`)
 
 // hops yields the addresses in a header's lines, the nearest first, and the zero
-// Addr for one that cannot be read.
+// Addr for one that cannot be read. It passes over empty elements, as RFC 9110 asks of
+// whoever reads a list.
 //
 // Each proxy appends to what it was sent, so the lines are read from their end.
 // Nothing that a client writes, not even an open quote, then changes how the
@@ -32,21 +33,18 @@ func hops(header string, lines []string) iter.Seq[netip.Addr] {
 			}
 			return
 		}
+		lastComma, parse := strings.LastIndexByte, parseNode
+		if header == forwarded {
+			lastComma, parse = lastUnquoted, parseElement
+		}
 		for _, line := range slices.Backward(lines) {
-			for more := true; more; {
-				var comma int
-				var hop netip.Addr
-				if header == forwarded {
-					comma = lastUnquoted(line, ',')
-					hop = parseElement(line[comma+1:])
-				} else {
-					comma = strings.LastIndexByte(line, ',')
-					hop = parseNode(line[comma+1:])
-				}
-				if !yield(hop) {
+			for line != "" {
+				comma := lastComma(line, ',')
+				element := strings.TrimSpace(line[comma+1:])
+				line = line[:max(comma, 0)]
+				if element != "" && !yield(parse(element)) {
 					return
 				}
-				line, more = line[:max(comma, 0)], comma >= 0
 			}
 		}
 	}

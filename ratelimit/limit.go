@@ -28,20 +28,6 @@ func PerMinute(n int) Limit { return Limit{Rate: n, Period: time.Minute} }
 // PerHour is n calls an hour.
 func PerHour(n int) Limit { return Limit{Rate: n, Period: time.Hour} }
 
-// Algorithm is how calls are counted. Each keeps its own state.
-type Algorithm int
-
-const (
-	// TokenBucket allows Burst calls at once, and refills evenly at Rate for each
-	// Period. In its first Period it can thus admit Burst + Rate.
-	TokenBucket Algorithm = iota
-	// FixedWindow allows Rate calls in a Period that starts at the first of them.
-	// Around the end of a window it can admit nearly twice that.
-	FixedWindow
-	// SlidingWindow never allows more than Rate calls in any Period.
-	SlidingWindow
-)
-
 // Within maxCount and errs.MaxSpan every sum in the scripts is below 2^53, and so exact.
 const maxCount = 1 << 52
 
@@ -83,9 +69,6 @@ func (l Limit) check(algorithm Algorithm) error {
 
 // capacity is the most that one call can be granted.
 func (l Limit) capacity() int { return cmp.Or(l.Burst, l.Rate) }
-
-// maxArgsOfALimit is the most that appendArgs adds.
-const maxArgsOfALimit = 6
 
 // appendArgs adds the script's arguments for a call that asks for n.
 func (l Limit) appendArgs(args []any, algorithm Algorithm, n int) []any {

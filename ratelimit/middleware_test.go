@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -84,11 +85,15 @@ func TestMiddlewareWhenRedisIsSilent(t *testing.T) {
 	l, err := ratelimit.New(client, ratelimit.Options{Prefix: "p", Limits: []ratelimit.Limit{ratelimit.PerHour(1)}, Timeout: 50 * time.Millisecond})
 	require.NoError(t, err)
 	logging := l.Middleware(ratelimit.MiddlewareOptions{})(answer(http.StatusNoContent))
+	passed := 0
 	for range 1000 {
 		w := httptest.NewRecorder()
 		redistest.Within(t, 50*time.Millisecond, func() { logging.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil)) })
-		require.Equal(t, http.StatusNoContent, w.Code)
+		if w.Code == http.StatusNoContent {
+			passed++
+		}
 	}
+	assert.Equal(t, 1, passed)
 	assert.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
 	assert.Contains(t, log.String(), "Timeout is 50ms")
 
@@ -126,7 +131,7 @@ func TestMiddlewareTakesLimitsAndCostFromTheRequest(t *testing.T) {
 	})
 }
 
-func TestOnlyAFailureOfRedisLetsARequestPass(t *testing.T) {
+func TestNoMistakeOrFailureLetsARequestPassUncounted(t *testing.T) {
 	l := newLimiter(t, closedClient(t), ratelimit.FixedWindow, ratelimit.PerHour(10))
 	for _, c := range []struct {
 		opts  ratelimit.MiddlewareOptions
@@ -145,7 +150,7 @@ func TestOnlyAFailureOfRedisLetsARequestPass(t *testing.T) {
 		assert.Equal(t, c.code, serve(ctx, t, l, c.opts).Code, c.cause)
 		assert.ErrorContains(t, told, c.cause)
 	}
-	assert.Equal(t, ratelimit.Stats{Denied: 2, Errors: 4}, l.Stats())
+	assert.Equal(t, ratelimit.Stats{Allowed: 1, Denied: 2, Degraded: 2, Errors: 3}, l.Stats())
 }
 
 func TestMiddlewareWithAFallback(t *testing.T) {
@@ -228,13 +233,27 @@ func TestALooserLimitStillSetsHeadersOfItsOwn(t *testing.T) {
 	assert.Equal(t, http.Header{"Left-Of-1": {"0"}, "Left-Of-100": {"99"}}, w.Header())
 }
 
-func TestHandlersFurtherOutStillSeeTheRoute(t *testing.T) {
-	mux := http.NewServeMux()
-	mux.Handle("/items/{id}", answer(http.StatusNoContent))
-	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.TokenBucket, ratelimit.PerHour(2))
-	for _, opts := range []ratelimit.MiddlewareOptions{{}, {Headers: describe}} {
-		r := httptest.NewRequest(http.MethodGet, "/items/7", nil)
-		middleware(t, l, opts)(mux).ServeHTTP(httptest.NewRecorder(), r)
-		assert.Equal(t, "/items/{id}", r.Pattern)
+func TestMiddlewareKeepsTheWholeLimitWithoutRedis(t *testing.T) {
+	check := func(t *testing.T, client *redis.Client) {
+		for _, algorithm := range algorithms {
+			l := newLimiter(t, client, algorithm, ratelimit.Limit{Rate: 5, Period: day})
+			opts := ratelimit.MiddlewareOptions{OnError: func(*http.Request, error) {}}
+			for range 20 {
+				serve(ctx, t, l, opts)
+			}
+			assert.Equal(t, ratelimit.Stats{Allowed: 5, Denied: 15, Degraded: 20}, l.Stats())
+
+			_, err := l.Allow(ctx, "192.0.2.1")
+			require.Error(t, err, "methods fall back only with a FallbackShare")
+			_ = l.Refund(ctx, "192.0.2.1", 1) // a full server takes it, and one that is away does not
+			assert.Equal(t, "204 5 0", figures(serve(ctx, t, l, opts)))
+		}
 	}
+	t.Run("away", func(t *testing.T) { check(t, closedClient(t)) })
+	t.Run("full", func(t *testing.T) {
+		redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+			s.Do("config", "set", "maxmemory", 1)
+			check(t, s.Client())
+		})
+	})
 }

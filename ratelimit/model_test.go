@@ -1,6 +1,7 @@
 package ratelimit_test
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -48,7 +49,7 @@ func (m *model) refund(n int) {
 
 func (m *model) remaining(algorithm ratelimit.Algorithm) int {
 	if algorithm == ratelimit.TokenBucket {
-		return (m.limit.Rate*m.seconds() - m.owed) / m.seconds()
+		return (cmp.Or(m.limit.Burst, m.limit.Rate)*m.seconds() - m.owed) / m.seconds()
 	}
 	return m.limit.Rate - len(m.calls)
 }
@@ -102,5 +103,56 @@ func TestFallbackAgreesWithTheModelOfABucket(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
 		followModel(t, l, ratelimit.TokenBucket, 1000, time.Sleep)
+	})
+}
+
+// mixPlans makes seeded calls and refunds on one key, through plans of one Period. Each
+// model hears only of its own limit, and must have room for all that the limit admits.
+func mixPlans(t *testing.T, l *ratelimit.Limiter, algorithm ratelimit.Algorithm, steps int, advance func(time.Duration)) {
+	models := []*model{{limit: ratelimit.Limit{Rate: 4, Period: day}}, {limit: ratelimit.Limit{Rate: 9, Period: day}}, {limit: ratelimit.Limit{Rate: 200, Period: day}}}
+	if algorithm == ratelimit.TokenBucket {
+		models = append(models, &model{limit: ratelimit.Limit{Rate: 200, Period: day, Burst: 3}})
+	}
+	random := rand.New(rand.NewPCG(6, uint64(algorithm)))
+	granted := map[*model]int{}
+	var now time.Duration
+	for step := range steps {
+		m := models[random.IntN(len(models))]
+		plan, n := withLimits(t, l, m.limit), 1+random.IntN(3)
+		switch random.IntN(6) {
+		case 0:
+			d := time.Duration(1+random.IntN(8)) * time.Hour
+			advance(d)
+			now += d
+			for _, m := range models {
+				m.advance(algorithm, d, now)
+			}
+		case 1:
+			// More than this plan has spent, or it would take back nobody else's use.
+			m = models[2]
+			if err := withLimits(t, l, m.limit).Refund(ctx, "k", 5*n); err != nil {
+				require.ErrorIs(t, err, redis.ErrClosed)
+			}
+			m.refund(5 * n)
+		default:
+			if allowN(t, plan, "k", n).Allowed {
+				require.LessOrEqual(t, n, m.remaining(algorithm), "step %d, %v", step, m.limit)
+				m.spend(n, now)
+				granted[m]++
+			}
+		}
+	}
+	require.Len(t, granted, len(models), "no plan is shut out")
+}
+
+func TestNoLimitAdmitsMoreThanItWouldAlone(t *testing.T) {
+	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
+		mixPlans(t, newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), algorithm, 150, s.Advance)
+	})
+	t.Run("fallback", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
+			mixPlans(t, l, ratelimit.TokenBucket, 2000, time.Sleep)
+		})
 	})
 }

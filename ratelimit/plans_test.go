@@ -77,3 +77,40 @@ func TestASubjectKeepsABoundedNumberOfOtherPeriods(t *testing.T) {
 		assert.True(t, peek(t, withLimits(t, l, limits[64]), "k").Allowed, "the one that was used longest ago is dropped")
 	})
 }
+
+func TestALoosePlanDoesNotRefillAStrictOne(t *testing.T) {
+	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, advance func(time.Duration)) {
+		login, api := withLimits(t, l, ratelimit.PerHour(5)), withLimits(t, l, ratelimit.PerHour(100))
+		logins := 0
+		for range 20 {
+			for allowN(t, login, "k", 1).Allowed {
+				logins++
+			}
+			require.True(t, allowN(t, api, "k", 1).Allowed)
+			advance(90 * time.Second)
+			require.True(t, allowN(t, api, "k", 1).Allowed)
+			advance(90 * time.Second)
+		}
+		assert.Equal(t, 9, logins, "its Burst, and the refill of 57 minutes")
+	})
+}
+
+func TestASubjectKeepsABoundedNumberOfOtherRates(t *testing.T) {
+	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, _ func(time.Duration)) {
+		daily := ratelimit.Limit{Rate: 1, Period: day}
+		allowN(t, withLimits(t, l, daily), "k", 1)
+		allowN(t, l, "k", 1)
+		// Each leaves an own count, and nothing in the shared one.
+		visit := func(rate int) {
+			allowN(t, withLimits(t, l, ratelimit.PerHour(rate)), "k", 1)
+			refund(t, withLimits(t, l, ratelimit.PerHour(2)), "k", 2)
+		}
+		for i := range 64 {
+			visit(10 + i)
+		}
+		assert.False(t, peek(t, l, "k").Allowed)
+		visit(100)
+		assert.True(t, peek(t, l, "k").Allowed, "the own count that was used longest ago is dropped")
+		assert.False(t, peek(t, withLimits(t, l, daily), "k").Allowed, "but no shared one")
+	})
+}

@@ -43,7 +43,8 @@ func TestRefundThroughAnotherPlanTakesBackOnlyN(t *testing.T) {
 		paid := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(97), daily)
 		allowN(t, paid, "k", 50)
 		refund(t, withLimits(t, paid, ratelimit.PerHour(3)), "k", 10)
-		assert.Equal(t, 57, peek(t, paid, "k").Remaining)
+		assert.Equal(t, 160, peek(t, withLimits(t, paid, ratelimit.PerHour(200)), "k").Remaining, "the shared count")
+		assert.Equal(t, 47, peek(t, paid, "k").Remaining, "a limit's own count is refunded only through that limit")
 		assert.Equal(t, 950, peek(t, withLimits(t, paid, daily), "k").Remaining, "the other plan has no daily limit")
 
 		key := s.Admin.Keys(ctx, "*").Val()[0]

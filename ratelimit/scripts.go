@@ -28,12 +28,12 @@ var (
 	slidingRefundLua string
 
 	algorithms = map[Algorithm]struct {
-		tag     string
-		scripts scripts
+		name, tag string
+		scripts   scripts
 	}{
-		TokenBucket:   {"tb:", newScripts(bucketLua, bucketRefundLua)},
-		FixedWindow:   {"fw:", newScripts(fixedLua, fixedRefundLua)},
-		SlidingWindow: {"sw:", newScripts(slidingLua, slidingRefundLua)},
+		TokenBucket:   {"TokenBucket", "tb:", newScripts(bucketLua, bucketRefundLua)},
+		FixedWindow:   {"FixedWindow", "fw:", newScripts(fixedLua, fixedRefundLua)},
+		SlidingWindow: {"SlidingWindow", "sw:", newScripts(slidingLua, slidingRefundLua)},
 	}
 )
 

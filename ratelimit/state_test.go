@@ -3,6 +3,7 @@ package ratelimit_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -32,10 +33,11 @@ func TestStateIsKeptByPeriod(t *testing.T) {
 
 // These bytes are format version 1. Every later release must read them.
 func TestGoldenState(t *testing.T) {
-	golden := map[string]string{
-		"tb": "1|3600000000,%[2]d,%[1]d,%[6]s|86400000000,%[3]d,%[1]d,0,100",
-		"fw": "1|3600000000,%[4]d,%[1]d,3,|86400000000,%[5]d,%[1]d,3,",
-		"sw": "1|3600000000,%[7]d,%[1]d,3,2,2,%[8]d,1|86400000000,%[9]d,%[1]d,3,2,2,%[8]d,1",
+	// What follows the name, in the records of the hourly and the daily limit.
+	golden := map[string][2]string{
+		"tb": {"%[2]d,%[1]d,%[6]s", "%[3]d,%[1]d,0,100"},
+		"fw": {"%[4]d,%[1]d,3,", "%[5]d,%[1]d,3,"},
+		"sw": {"%[7]d,%[1]d,3,2,2,%[8]d,1", "%[9]d,%[1]d,3,2,2,%[8]d,1"},
 	}
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
@@ -47,14 +49,67 @@ func TestGoldenState(t *testing.T) {
 			s.Advance(time.Second)
 			allowN(t, l, "k", 2)
 			now := start + 1e6
-			want := fmt.Sprintf(golden[name], now, start+1542857143, start+2592e6, start+3600e6, start+86400e6, "1,7", now+3600e6, start, now+86400e6)
+			fill := func(layout string) string {
+				return fmt.Sprintf(layout, now, start+1542857143, start+2592e6, start+3600e6, start+86400e6, "1,7", now+3600e6, start, now+86400e6)
+			}
+			hourly, daily := fill(golden[name][0]), fill(golden[name][1])
+			want := "1|3600000000," + hourly + "|0103600000000017017," + hourly + "|86400000000," + daily + "|011864000000000310003100," + daily
 			assert.Equal(t, want, s.Admin.Get(ctx, "rl:"+name+":k").Val())
-			s.Do("set", "rl:"+name+":old", want)
-			assert.Equal(t, 4, peek(t, l, "old").Remaining)
 
-			allowN(t, l, "old", 3)
-			refund(t, l, "old", 3)
-			assert.Equal(t, want, s.Admin.Get(ctx, "rl:"+name+":old").Val(), "a refund writes the same format")
+			ofTheFirstRelease := "1|3600000000," + hourly + "|86400000000," + daily
+			for _, stored := range []string{want, ofTheFirstRelease} {
+				s.Do("set", "rl:"+name+":old", stored)
+				assert.Equal(t, peek(t, l, "k"), peek(t, l, "old"))
+				assert.Equal(t, 97, peek(t, withLimits(t, l, ratelimit.Limit{Rate: 100, Period: day}), "old").Remaining)
+
+				assert.Equal(t, 1, allowN(t, l, "old", 3).Remaining)
+				refund(t, l, "old", 3)
+				assert.Equal(t, stored, s.Admin.Get(ctx, "rl:"+name+":old").Val(), "a refund writes the same format")
+			}
+		}
+	})
+}
+
+// releasedScript joins files of the first release's scripts, as that release does.
+func releasedScript(t *testing.T, names ...string) string {
+	var script []string
+	for _, name := range names {
+		text, err := os.ReadFile("testdata/released/" + name + ".lua")
+		require.NoError(t, err)
+		script = append(script, string(text))
+	}
+	return strings.Join(script, "\n")
+}
+
+func TestTheFirstReleaseSharesAKeyDuringARollout(t *testing.T) {
+	const hour, quarter = "3600000000", "900000000"
+	// The arguments with which it spends and refunds 1, at 4 an hour.
+	released := map[string]struct {
+		file          string
+		spend, refund []any
+	}{
+		"tb": {"bucket", []any{1, hour, 4, quarter, 0, hour, 0}, []any{1, hour, 4, quarter, 0}},
+		"fw": {"fixed", []any{1, hour, 4, 1}, []any{1, hour}},
+		"sw": {"sliding", []any{1, hour, 4, 1}, []any{1, hour}},
+	}
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		s.HoldClock()
+		client := s.Client()
+		for name, old := range released {
+			l, keys := newLimiter(t, client, algorithms[name], ratelimit.PerHour(4)), []string{"rl:" + name + ":k"}
+			spend := func() (allowed bool) {
+				reply, err := client.Eval(ctx, releasedScript(t, "state", old.file, "decide"), keys, old.spend...).Text()
+				require.NoError(t, err)
+				return !strings.HasPrefix(reply, "+")
+			}
+			allowN(t, l, "k", 2)
+			assert.True(t, spend())
+			assert.Equal(t, 0, allowN(t, l, "k", 1).Remaining)
+			assert.False(t, spend())
+			require.NoError(t, client.Eval(ctx, releasedScript(t, "state", old.file+"_refund", "refund"), keys, old.refund...).Err())
+			assert.Equal(t, 1, peek(t, l, "k").Remaining)
+			assert.True(t, spend())
+			assert.Contains(t, s.Admin.Get(ctx, keys[0]).Val(), "|0103600000000014014,", "it keeps the limit's own count")
 		}
 	})
 }

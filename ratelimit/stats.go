@@ -4,7 +4,8 @@ import "sync/atomic"
 
 // Stats counts decisions. Each call of Allow, AllowN or Wait, and each request that
 // the middleware does not skip, counts in exactly one of Allowed, Denied and Errors.
-// Peek, Refund and Reset do not count.
+// Peek, Refund and Reset do not count, nor does a request whose charges a middleware
+// further out has all made.
 type Stats struct {
 	Allowed  uint64
 	Denied   uint64
@@ -15,24 +16,27 @@ type Stats struct {
 // Stats returns the counts since New, which include those of every Limiter that
 // came from it by WithLimits.
 func (l *Limiter) Stats() Stats {
-	c := &l.counts
+	s := &l.stats
 	// Degraded is raised last and read first, so it never exceeds Allowed + Denied.
-	degraded := c.degraded.Load()
-	return Stats{Allowed: c.allowed.Load(), Denied: c.denied.Load(), Degraded: degraded, Errors: c.errors.Load()}
+	degraded := s.degraded.Load()
+	return Stats{Allowed: s.allowed.Load(), Denied: s.denied.Load(), Degraded: degraded, Errors: s.errors.Load()}
 }
 
-type counts struct{ allowed, denied, degraded, errors atomic.Uint64 }
+type stats struct{ allowed, denied, degraded, errors atomic.Uint64 }
 
-func (c *counts) add(result Result, err error) {
-	switch {
-	case err != nil:
-		c.errors.Add(1)
-	case result.Allowed:
-		c.allowed.Add(1)
-	default:
-		c.denied.Add(1)
+// add counts the end of op, here and for the Observer.
+func (s *stats) add(op operation, result Result, err error) {
+	if err != nil {
+		s.errors.Add(1)
+		return
+	}
+	op.CountDecision(result.Allowed, result.Degraded)
+	if result.Allowed {
+		s.allowed.Add(1)
+	} else {
+		s.denied.Add(1)
 	}
 	if result.Degraded {
-		c.degraded.Add(1)
+		s.degraded.Add(1)
 	}
 }

@@ -12,21 +12,22 @@ import (
 // Wait blocks until Allow passes. If the deadline of ctx would come first it
 // returns at once, having spent nothing, with an error that wraps
 // context.DeadlineExceeded. It reserves nothing, so other callers can overtake it.
-func (l *Limiter) Wait(ctx context.Context, key string) error {
-	c := call{op: "Wait", key: key, n: 1, spend: true}
+func (l *Limiter) Wait(ctx context.Context, key string) (err error) {
+	ctx, op := l.begin(ctx, "Wait", key)
+	defer op.End(&err)
 	var last Result
 	var failure error
 	// However often it asks, a Wait counts once, by its last answer.
-	defer func() { l.counts.add(last, failure) }()
+	defer func() { l.stats.add(op, last, failure) }()
 
 	for inLine := false; ; inLine = true {
-		last, failure = l.decide(ctx, c)
+		last, failure = l.decide(ctx, op, l.spending(1))
 		if failure != nil || last.Allowed {
 			return failure
 		}
 		retryAt := time.Now().Add(last.RetryAfter)
 		if deadline, ok := ctx.Deadline(); ok && deadline.Before(retryAt) {
-			return wrap(c.op, fmt.Errorf("the next call is allowed in %v, past the deadline: %w", last.RetryAfter, context.DeadlineExceeded))
+			return op.wrap(fmt.Errorf("the next call is allowed in %v, past the deadline: %w", last.RetryAfter, context.DeadlineExceeded))
 		}
 		if last.Degraded {
 			retryAt = time.Now().Add(min(last.RetryAfter, askRedisAgain))

@@ -1,0 +1,20 @@
+-- The token bucket, for refund.lua. bucket.lua describes its record and its pairs.
+-- Arguments  period, rate, the time that n tokens take as a pair
+
+local STRIDE = 4
+
+local function take_back(at, n, ends, last, under, record_rate)
+  if not find(record_rate, '^[1-9]%d*$') then return end
+  local period, caller_rate, back_whole, back_under = ARGV[at] + 0, ARGV[at + 1], ARGV[at + 2] + 0, ARGV[at + 3] + 0
+  local rate = record_rate + 0
+  if record_rate ~= caller_rate then
+    -- The record keeps its own rate. Moving it to a smaller plan would cap its
+    -- debt, and so take back more than n.
+    back_whole = math.ceil(n * period / rate)
+    back_under = math.min(math.max(back_whole * rate - n * period, 0), rate - 1)
+  end
+  ends, under = ends - back_whole, under - back_under
+  if under < 0 then ends, under = ends + 1, under + rate end
+  if ends <= last then return 0 end
+  return ends, last, under, record_rate
+end

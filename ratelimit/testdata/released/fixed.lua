@@ -1,0 +1,12 @@
+-- The fixed window, for decide.lua. A window starts at its first request.
+-- Arguments  period, rate, n
+-- Record     ends with the window; the number is its count; the rest is empty
+
+local STRIDE = 3
+
+local function judge(at, now, spend, ends, _, used)
+  if ends <= now then ends, used = spend and now + ARGV[at] or now, 0 end
+  local wanted = used + ARGV[at + 2]
+  if wanted > ARGV[at + 1] + 0 then return ends - now, ends, used end
+  return 0, ends, spend and wanted or used, ''
+end
