@@ -21,6 +21,7 @@ const (
 	backgroundKey = attribute.Key("typedcache.background")
 	resultKey     = attribute.Key("typedcache.result")
 	tierKey       = attribute.Key("typedcache.tier")
+	degradedKey   = attribute.Key("typedcache.degraded")
 	errorTypeKey  = attribute.Key("error.type")
 )
 
@@ -33,6 +34,7 @@ type labels struct {
 	duration    []metric.RecordOption
 
 	localHit, redisHit, stale, miss, bypassed, joined []metric.AddOption
+	allowed, denied, allowedDegraded, deniedDegraded  []metric.AddOption
 }
 
 func newLabels(op typedcache.Op) *labels {
@@ -46,6 +48,9 @@ func newLabels(op typedcache.Op) *labels {
 	read := func(result, tier string) []metric.AddOption {
 		return []metric.AddOption{metric.WithAttributes(prefix, resultKey.String(result), tierKey.String(tier))}
 	}
+	decision := func(result string, degraded bool) []metric.AddOption {
+		return []metric.AddOption{metric.WithAttributes(prefix, resultKey.String(result), degradedKey.Bool(degraded))}
+	}
 	return &labels{
 		isLoad:      isLoad,
 		spanName:    "typedcache." + op.Name,
@@ -57,6 +62,11 @@ func newLabels(op typedcache.Op) *labels {
 		miss:        read("miss", "redis"),
 		bypassed:    read("bypassed", "redis"),
 		joined:      []metric.AddOption{metric.WithAttributes(prefix)},
+
+		allowed:         decision("allowed", false),
+		denied:          decision("denied", false),
+		allowedDegraded: decision("allowed", true),
+		deniedDegraded:  decision("denied", true),
 	}
 }
 

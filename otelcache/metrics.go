@@ -18,13 +18,13 @@ var (
 )
 
 type instruments struct {
-	reads, joins               metric.Int64Counter
+	reads, joins, decisions    metric.Int64Counter
 	callDuration, loadDuration metric.Float64Histogram
 }
 
 func newInstruments(meter metric.Meter) (*instruments, error) {
 	var m instruments
-	var problems [4]error
+	var problems [5]error
 	m.reads, problems[0] = meter.Int64Counter("typedcache.reads", metric.WithUnit("{read}"),
 		metric.WithDescription("Keys and fields that were read, by result and tier."))
 	m.joins, problems[1] = meter.Int64Counter("typedcache.joins", metric.WithUnit("{read}"),
@@ -33,6 +33,8 @@ func newInstruments(meter metric.Meter) (*instruments, error) {
 		metric.WithDescription("Duration of calls, with any wait for a load."), metric.WithExplicitBucketBoundaries(callBounds...))
 	m.loadDuration, problems[3] = meter.Float64Histogram("typedcache.load.duration", metric.WithUnit("s"),
 		metric.WithDescription("Duration of the runs of loaders."), metric.WithExplicitBucketBoundaries(loadBounds...))
+	m.decisions, problems[4] = meter.Int64Counter("typedcache.decisions", metric.WithUnit("{decision}"),
+		metric.WithDescription("Decisions of rate limiters, by result and by whether they were made without Redis."))
 	return &m, errors.Join(problems[:]...)
 }
 
@@ -57,4 +59,11 @@ func (m *instruments) record(ctx context.Context, l *labels, took time.Duration,
 	add(m.reads, outcome.Misses, l.miss)
 	add(m.reads, outcome.Bypassed, l.bypassed)
 	add(m.joins, outcome.Joined, l.joined)
+
+	allowed, denied := l.allowed, l.denied
+	if outcome.Degraded > 0 {
+		allowed, denied = l.allowedDegraded, l.deniedDegraded
+	}
+	add(m.decisions, outcome.Allowed, allowed)
+	add(m.decisions, outcome.Denied, denied)
 }

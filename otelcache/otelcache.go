@@ -1,8 +1,9 @@
-// Package otelcache turns what caches, tags and sessions do into OpenTelemetry spans and metrics.
+// Package otelcache turns what caches, tags, sessions and limiters do into OpenTelemetry
+// spans and metrics.
 //
 // Each call has a span, and each run of a loader has one under its caller's. A background
 // refresh begins a trace of its own, with a link to the call that set it off. No key, field,
-// tag or value is recorded, nor the message of an error, which may quote one.
+// tag, subject or value is recorded, nor the message of an error, which may quote one.
 //
 // docs/observability.md lists the metrics and attributes, with the alerts that they suit.
 package otelcache
@@ -29,8 +30,8 @@ type Options struct {
 	MeterProvider  metric.MeterProvider // nil means the global one
 }
 
-// Observer returns a value for the option Observer. One serves any number of caches,
-// which their Prefix tells apart.
+// Observer returns a value for the option Observer. One serves any number of caches and
+// limiters, which their Prefix tells apart.
 func Observer(opts Options) (typedcache.Observer, error) {
 	if opts.TracerProvider == nil {
 		opts.TracerProvider = otel.GetTracerProvider()
@@ -85,6 +86,9 @@ func describe(span trace.Span, keys int, outcome *typedcache.Outcome, failure st
 	add("typedcache.misses", outcome.Misses)
 	add("typedcache.bypassed", outcome.Bypassed)
 	add("typedcache.joined", outcome.Joined)
+	add("typedcache.allowed", outcome.Allowed)
+	add("typedcache.denied", outcome.Denied)
+	add("typedcache.decided_locally", outcome.Degraded)
 	if failure != "" {
 		attributes = append(attributes, errorTypeKey.String(failure))
 		span.SetStatus(codes.Error, failure)
