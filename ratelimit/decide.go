@@ -17,14 +17,20 @@ type call struct {
 	args    []any // the same, for lua/decide.lua
 }
 
-// maxArgsOfACharge is the most that a charge adds to a call's args.
-const maxArgsOfACharge = 7
+// maxArgsOfAGroup is the most that a limit's two names and its values add to a call's args.
+const maxArgsOfAGroup = 8
 
+// newCall sends two like charges of one limit as a group, which the script can judge at once.
 func (l *Limiter) newCall(charges []charge, spend bool) call {
-	args := make([]any, 0, 1+maxArgsOfACharge*len(charges))
+	args := make([]any, 0, 1+maxArgsOfAGroup*(len(charges)+1)/2)
 	args = append(args, spend)
-	for _, c := range charges {
-		args = append(args, c.count.name())
+	for i := 0; i < len(charges); i++ {
+		c, second := charges[i], ""
+		if i+1 < len(charges) && charges[i+1].limit == c.limit && charges[i+1].n == c.n {
+			i++
+			second = charges[i].count.name()
+		}
+		args = append(args, c.count.name(), second)
 		args = c.limit.appendArgs(args, l.algorithm, c.n)
 	}
 	return call{charges: charges, spend: spend, args: args}
