@@ -43,8 +43,7 @@ func Example() {
 	products, err := typedcache.New[Product](client, typedcache.Options{
 		Prefix:       "product:",
 		TTL:          time.Hour,
-		Schema:       typedcache.SchemaOf[Product](), // entries of an older Product are misses
-		RetryDeletes: true,                           // a Delete that fails is tried until it succeeds
+		RetryDeletes: true, // a Delete that fails is tried until it succeeds
 	})
 	if err != nil {
 		panic(err) // an option is wrong; Redis need not be up
