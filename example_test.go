@@ -41,9 +41,8 @@ func Example() {
 	defer done()
 
 	products, err := typedcache.New[Product](client, typedcache.Options{
-		Prefix:       "product:",
-		TTL:          time.Hour,
-		RetryDeletes: true, // a Delete that fails is tried until it succeeds
+		Prefix: "product:",
+		TTL:    time.Hour,
 	})
 	if err != nil {
 		panic(err) // an option is wrong; Redis need not be up

@@ -3,7 +3,6 @@ package typedcache
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -43,6 +42,7 @@ type HashOptions struct {
 	NotFoundTTL  time.Duration
 	Timeout      time.Duration
 	LoadTimeout  time.Duration
+	SourceLag    time.Duration
 	MaxLoads     int
 	MaxValueSize int
 	OnError      func(ctx context.Context, err error)
@@ -81,6 +81,7 @@ func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashF
 		NotFoundTTL:  opts.NotFoundTTL,
 		Timeout:      opts.Timeout,
 		LoadTimeout:  opts.LoadTimeout,
+		SourceLag:    opts.SourceLag,
 		MaxLoads:     opts.MaxLoads,
 		MaxValueSize: opts.MaxValueSize,
 		OnError:      opts.OnError,
@@ -132,9 +133,7 @@ func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string)
 	if err := h.core.ready(ctx, call, append([]string{key}, fields...)...); err != nil {
 		return nil, err
 	}
-	fields = slices.Clone(fields) // the caller's must keep its order
-	slices.Sort(fields)
-	fields = slices.Compact(fields)
+	fields = distinct(fields)
 	entries, err := h.core.store.ReadFields(ctx, key, fields)
 	if err != nil {
 		for range fields {
@@ -148,9 +147,9 @@ func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string)
 // collect counts each entry as a read, and returns the values among them.
 func (h *HashField[T]) collect(ctx context.Context, call events.Call, key string, fields []string, entries []store.Entry) map[string]T {
 	values := make(map[string]T, len(fields))
-	failures := events.Failures{Call: call}
+	failures, q := events.Failures{Call: call}, plainQuery(ctx)
 	for i, field := range fields {
-		d := h.core.decode(store.Reading{Entry: entries[i]}, toRead)
+		d := h.core.decode(store.Reading{Entry: entries[i]}, q)
 		d.count(call)
 		if d.isValue() {
 			values[field] = d.value
@@ -174,7 +173,7 @@ func (h *HashField[T]) SetNX(ctx context.Context, key, field string, value T, op
 // SetMany stores all the fields or none, atomically. It takes the options of
 // Set; IfExists needs every field to exist.
 func (h *HashField[T]) SetMany(ctx context.Context, key string, values map[string]T, opts ...Option) error {
-	return h.core.setMany(ctx, values, func(field string) store.Ref { return store.Ref{Key: key, Field: field} }, opts)
+	return h.core.setMany(ctx, values, fieldsOf(key), opts)
 }
 
 // Update replaces a field's value with what fn makes of it, as Typed.Update does.
@@ -205,32 +204,18 @@ func (h *HashField[T]) Persist(ctx context.Context, key, field string) error {
 	return h.core.persist(ctx, store.Ref{Key: key, Field: field})
 }
 
-// Delete removes fields, and stops their running loads from storing.
-func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string) (err error) {
-	ctx, call := h.core.events.Begin(ctx, "Delete", len(fields))
-	defer call.End(&err)
-	defer func() {
-		for _, field := range fields {
-			h.core.changed(store.Ref{Key: key, Field: field})
-		}
-	}()
-	err = h.core.ready(ctx, call, append([]string{key}, fields...)...)
-	if err != nil || len(fields) == 0 {
-		return err
-	}
-	return call.RedisError(events.Place{Key: key}, h.core.store.DeleteFields(ctx, key, fields))
+// Delete removes fields, as Typed.Delete does keys.
+func (h *HashField[T]) Delete(ctx context.Context, key string, fields ...string) error {
+	return h.core.delete(ctx, fields, fieldsOf(key))
 }
 
-// DeleteKey removes the whole hash, with the fields of every FieldPrefix.
-func (h *HashField[T]) DeleteKey(ctx context.Context, key string) (err error) {
-	ctx, call := h.core.events.Begin(ctx, "DeleteKey", 1)
-	defer call.End(&err)
-	defer h.core.loader.ForgetWhere(func(ref store.Ref) bool { return ref.Key == key })
-	if err := h.core.ready(ctx, call, key); err != nil {
-		return err
-	}
-	_, err = h.core.store.DeleteKeys(ctx, []string{key})
-	return call.RedisError(events.Place{Key: key}, err)
+// DeleteKey is Delete for the whole hash, with the fields of every FieldPrefix.
+func (h *HashField[T]) DeleteKey(ctx context.Context, key string) error {
+	return h.core.deleteHash(ctx, key)
+}
+
+func fieldsOf(key string) func(string) store.Ref {
+	return func(field string) store.Ref { return store.Ref{Key: key, Field: field} }
 }
 
 // Mode returns HashNative or HashFallback: how a write would go now. Unless

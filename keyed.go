@@ -12,7 +12,7 @@ import (
 )
 
 // KeyedCache is a view of a Typed whose keys are of type K. Its methods do what those of
-// Typed do. Clear, Stats and Close stay with the Typed.
+// Typed do. Clear, ClearPrefix, Stats and Close stay with the Typed.
 //
 // Keys that give the same string are one key: in a batch each gets the same value, and
 // the loader is asked for the first of them.

@@ -3,8 +3,8 @@ package typedcache
 import (
 	"context"
 	"errors"
-	"sync/atomic"
-	"time"
+	"fmt"
+	"runtime/debug"
 
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
@@ -12,12 +12,11 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// This file turns values into the bytes that internal/load deals in, and back.
-
 // loading is one call that goes on to load.
 type loading[T any] struct {
 	*core[T]
 	call     events.Call
+	scope    scope
 	settings settings
 	tags     []entry.Tag // of WithTags
 	began    load.Moment
@@ -31,6 +30,7 @@ type loading[T any] struct {
 type sourced[T any] struct {
 	value    T
 	notFound error
+	doubtful bool // the not-found, which is then neither remembered nor shared
 }
 
 func (c *core[T]) getOrLoad(ctx context.Context, ref store.Ref, loader func(context.Context) (T, error), opts []Option) (value T, err error) {
@@ -40,18 +40,22 @@ func (c *core[T]) getOrLoad(ctx context.Context, ref store.Ref, loader func(cont
 	if err != nil {
 		return value, err
 	}
-	if ok, err := c.getLocal(call, ref.Key, &value); ok {
+	in := scopeOf(ctx)
+	if ok, err := c.getLocal(call, in.run != nil || in.bypass, ref.Key, s.tags, &value); ok {
 		return value, err
 	}
 	began, tags := c.loader.Now(), s.hashedTags()
-	readCtx, cancel := c.loader.HalfTime(ctx, ctx)
-	d := c.read(readCtx, ref, store.Loose, toLoad, tags)
-	cancel()
+	var d decoded[T]
+	if !in.bypass {
+		readCtx, cancel := c.loader.HalfTime(ctx)
+		d = c.read(readCtx, ref, store.Loose, query{in.run, toLoad, tags})
+		cancel()
+	}
 	guarded := s.has(ifKeyExists)
 	if d.isValue() || d.isHit() && !guarded {
 		return d.answer(call, ref)
 	}
-	l := &loading[T]{core: c, call: call, settings: s, tags: tags, began: began}
+	l := &loading[T]{core: c, call: call, scope: in, settings: s, tags: tags, began: began}
 	if guarded {
 		return l.oneIfLive(ctx, ref, d, loader)
 	}
@@ -62,7 +66,13 @@ func (c *core[T]) readyToLoad(ctx context.Context, call events.Call, opts []Opti
 	if nilLoader {
 		return settings{}, call.Wrap(nowhere, errors.New("the loader is nil"))
 	}
-	return c.readyWith(ctx, call, opts, withTTL, names...)
+	if !c.hasLoader.Load() {
+		c.hasLoader.Store(true)
+	}
+	if err := c.ready(ctx, call, names...); err != nil {
+		return settings{}, err
+	}
+	return c.settingsOf(call, opts, withTTL)
 }
 
 func (l *loading[T]) one(ctx context.Context, ref store.Ref, seen store.Reading, loader func(context.Context) (T, error)) (T, error) {
@@ -86,7 +96,7 @@ func (l *loading[T]) one(ctx context.Context, ref store.Ref, seen store.Reading,
 // load that answers it may be another's without that option, or one that stores nothing.
 func (l *loading[T]) oneIfLive(ctx context.Context, ref store.Ref, d decoded[T], loader func(context.Context) (T, error)) (zero T, _ error) {
 	// Any other entry leads to a request for the lease, which makes this check too.
-	if d.Kind == store.Lease || d.Kind == store.NotFound {
+	if d.Kind == store.Lease || d.Kind == store.NotFound || d.Kind == store.Held || l.scope.loadsDirectly() {
 		if err := l.checkLive(ctx, ref); err != nil {
 			l.call.Count(events.Miss)
 			return zero, err
@@ -122,42 +132,83 @@ func (c *core[T]) getManyOrLoad(
 	if err != nil {
 		return nil, err
 	}
-	l := &loading[T]{core: c, call: call, settings: s, tags: s.hashedTags(), began: c.loader.Now()}
-	var pendings []load.Pending
-	readCtx, cancel := c.loader.HalfTime(ctx, ctx)
-	values = c.readMany(readCtx, call, keys, toLoad, l.tags, func(ref store.Ref, d decoded[T]) {
-		pendings = append(pendings, load.Pending{Ref: ref, Seen: d.Reading})
-	})
-	cancel()
+	l := &loading[T]{core: c, call: call, scope: scopeOf(ctx), settings: s, tags: s.hashedTags(), began: c.loader.Now()}
+	values, pendings := l.readBatch(ctx, keys)
 	l.found = func(ref store.Ref, value T) { values[ref.Key] = value }
 	l.notFound = func(error) {}
 	l.source = func(ctx context.Context, refs []store.Ref) ([]sourced[T], error) {
-		missing := make([]string, len(refs))
-		for i, ref := range refs {
-			missing[i] = ref.Key
-		}
-		loaded, err := loader(ctx, missing)
-		results := make([]sourced[T], len(refs))
-		for i, ref := range refs {
-			if value, ok := loaded[ref.Key]; ok {
-				results[i].value = value
-			} else {
-				results[i].notFound = ErrNotFound
-			}
-		}
-		return results, err
+		return l.loadBatch(ctx, refs, loader)
 	}
 	return complete(ctx, values, l.resolve(ctx, pendings))
 }
 
+// readBatch returns the hits among keys, and the others, each once.
+func (l *loading[T]) readBatch(ctx context.Context, keys []string) (values map[string]T, pendings []load.Pending) {
+	if l.scope.bypass {
+		for _, key := range distinct(keys) {
+			pendings = append(pendings, load.Pending{Ref: store.Ref{Key: key}})
+		}
+		return map[string]T{}, pendings
+	}
+	ctx, cancel := l.loader.HalfTime(ctx)
+	defer cancel()
+	values = l.readMany(ctx, l.call, keys, l.settings.tags, query{l.scope.run, toLoad, l.tags}, func(ref store.Ref, d decoded[T]) {
+		pendings = append(pendings, load.Pending{Ref: ref, Seen: d.Reading})
+	})
+	return values, pendings
+}
+
+func (l *loading[T]) loadBatch(
+	ctx context.Context, refs []store.Ref, loader func(context.Context, []string) (map[string]T, error),
+) ([]sourced[T], error) {
+	asked := make([]string, len(refs))
+	for i, ref := range refs {
+		asked[i] = ref.Key
+	}
+	loaded, err := loader(ctx, asked)
+	if err != nil {
+		return nil, err
+	}
+	results := make([]sourced[T], len(refs))
+	var lacking []int
+	for i, ref := range refs {
+		value, ok := loaded[ref.Key]
+		results[i].value = value
+		if !ok {
+			lacking = append(lacking, i)
+		}
+	}
+	unasked := len(loaded) - (len(refs) - len(lacking))
+	for _, i := range lacking {
+		results[i].notFound, results[i].doubtful = ErrNotFound, unasked > 0
+	}
+	if unasked > 0 && len(lacking) > 0 {
+		l.events.Named("GetManyOrLoad").Report(ctx, at(refs[lacking[0]]), fmt.Errorf(
+			"the loader left out %d of the keys that it was asked for, and returned %d others: "+
+				"it must spell each key as it was given, also if the source ignores case or spaces", len(lacking), unasked))
+	}
+	return results, nil
+}
+
 func (l *loading[T]) resolve(ctx context.Context, pendings []load.Pending) error {
+	switch {
+	case len(pendings) == 0:
+		return nil
+	case l.scope.loadsDirectly():
+		return l.loadDirectly(ctx, pendings)
+	}
 	return l.loader.Resolve(ctx, &load.Request{
 		Call:     l.call,
 		Began:    l.began,
 		IfLive:   l.settings.has(ifKeyExists),
+		Required: l.tags,
 		Load:     l.loadAndEncode,
 		Decode:   l.decodeForCaller,
-		NotFound: l.notFound,
+		NotFound: func(err error) {
+			l.scope.run.buildOnNotFound()
+			l.notFound(err)
+		},
+		RestsOn: func(basis load.Basis) { l.scope.run.buildOn(l.store.Tags, basis) },
 	}, pendings)
 }
 
@@ -169,108 +220,53 @@ func (l *loading[T]) decodeForCaller(ref store.Ref, payload string) error {
 	return err
 }
 
-func (l *loading[T]) loadAndEncode(ctx context.Context, refs []store.Ref) ([]load.Result, error) {
-	wishes := &loaderWishes{tags: addedTags{refs: refs}}
-	loaded, err := l.source(context.WithValue(ctx, loaderWishesKey{}, wishes), refs)
-	if err != nil {
-		return nil, err
-	}
-	return l.encodeAll(ctx, refs, loaded, wishes), nil
+// run runs the user's loader within s.
+func (l *loading[T]) run(ctx context.Context, s scope, refs []store.Ref) ([]sourced[T], *loaderRun, error) {
+	s.run = &loaderRun{refs: refs, tags: l.store.Tags, events: l.events}
+	openScopes.Add(1)
+	defer openScopes.Add(-1)
+	defer s.run.end()
+	loaded, err := l.source(s.into(ctx), refs)
+	return loaded, s.run, err
 }
 
-func (l *loading[T]) encodeAll(ctx context.Context, refs []store.Ref, loaded []sourced[T], wishes *loaderWishes) []load.Result {
-	results := make([]load.Result, len(refs))
-	var unstored events.Failures
-	for i, ref := range refs {
-		r := &results[i]
-		*r = l.encode(ctx, ref, loaded[i])
-		life, err := l.lifeOf(r, wishes.ttl.Load())
-		err = errors.Join(err, l.tag(r, ref, &wishes.tags))
-		if err != nil {
-			unstored.Call = l.call.With("did not store a value")
-			unstored.OfKey(ctx, at(ref), err)
-			continue
+// loadDirectly runs the loader on the caller's goroutine. It may read what is not
+// committed, so nothing is stored or shared, nor is anything that an outer loader builds on it.
+func (l *loading[T]) loadDirectly(ctx context.Context, pendings []load.Pending) (err error) {
+	refs := make([]store.Ref, len(pendings))
+	failures := events.Failures{Call: l.call}
+	for i, p := range pendings {
+		refs[i] = p.Ref
+		if p.Seen.Err != nil {
+			failures.OfRedis(ctx, at(p.Ref), p.Seen.Err)
 		}
-		if !r.Private {
-			r.Life = life
+		if p.Seen.Err != nil || l.scope.bypass {
+			l.call.Count(events.Bypassed)
+		} else {
+			l.call.Count(events.Miss)
 		}
 	}
-	return results
-}
+	l.scope.run.buildOn(nil, load.Basis{Private: true})
 
-func (l *loading[T]) encode(ctx context.Context, ref store.Ref, loaded sourced[T]) load.Result {
-	if loaded.notFound != nil {
-		return load.Result{Verdict: load.NotFound, Err: loaded.notFound}
-	}
-	encoded, err := l.coder.EncodeLoaded(ctx, loaded.value)
+	ctx, observed := l.events.BeginLoad(ctx, len(refs), false)
+	ctx, cancel := context.WithTimeout(ctx, l.opts.LoadTimeout)
+	defer cancel()
+	defer func() {
+		if value := recover(); value != nil {
+			err = &PanicError{Value: value, Stack: debug.Stack()}
+		}
+		observed.End(err)
+	}()
+	loaded, _, err := l.run(ctx, l.scope, refs)
 	if err != nil {
-		return load.Result{Verdict: load.Failed, Err: l.call.Wrap(at(ref), err)}
-	}
-	return load.Result{
-		Verdict:  load.Found,
-		Payload:  encoded.Payload,
-		Shape:    l.shape(entry.FromLoader),
-		Private:  encoded.Lossy,
-		HandOver: func() { l.found(ref, encoded.Value) },
-	}
-}
-
-// tag gives r its tags, or says why it cannot have them.
-func (l *loading[T]) tag(r *load.Result, ref store.Ref, added *addedTags) error {
-	if r.Verdict == load.Failed {
-		return nil
-	}
-	tags, err := added.of(ref.Key, l.tags)
-	if l.opts.Tags == nil && (len(tags) > 0 || err != nil) {
-		err = errNoTags
-	}
-	if err != nil {
-		r.BadTags = true
 		return err
 	}
-	r.Tags = tags
+	for i, one := range loaded {
+		if one.notFound != nil {
+			l.notFound(one.notFound)
+		} else {
+			l.found(refs[i], one.value)
+		}
+	}
 	return nil
-}
-
-// lifeOf returns for how long to store r, or 0 for not at all. override is that of OverrideTTL, or nil.
-func (l *loading[T]) lifeOf(r *load.Result, override *time.Duration) (time.Duration, error) {
-	remembers := r.Verdict == load.NotFound && l.opts.NotFoundTTL > 0
-	switch {
-	case override != nil && *override <= 0, r.Verdict != load.Found && !remembers:
-		return 0, nil
-	case remembers && override != nil:
-		return min(*override, l.opts.NotFoundTTL), nil
-	case remembers:
-		return l.opts.jittered(l.opts.NotFoundTTL), nil
-	case override != nil:
-		return *override, errors.Join(l.coder.CheckSize(r.Payload), checkTTL("OverrideTTL", *override))
-	}
-	return l.settings.life(&l.opts), l.coder.CheckSize(r.Payload)
-}
-
-// loaderWishes is what a loader has said through its context.
-type loaderWishes struct {
-	tags addedTags
-	ttl  atomic.Pointer[time.Duration]
-}
-
-type loaderWishesKey struct{}
-
-// wishesOf returns those of the innermost loader, or nil outside of any.
-func wishesOf(ctx context.Context) *loaderWishes {
-	if ctx == nil {
-		return nil
-	}
-	wishes, _ := ctx.Value(loaderWishesKey{}).(*loaderWishes)
-	return wishes
-}
-
-// OverrideTTL sets the exact TTL of the result of the loader whose context it is
-// given; if d <= 0, nothing is stored, though callers who have joined the load still
-// get the result. It can shorten the life of a not-found but not lengthen it. With
-// any other context it does nothing.
-func OverrideTTL(ctx context.Context, d time.Duration) {
-	if wishes := wishesOf(ctx); wishes != nil {
-		wishes.ttl.Store(&d)
-	}
 }

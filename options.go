@@ -59,9 +59,9 @@ type Options struct {
 	// MaxLoads limits the loaders that run at once in this cache; 0 means no limit.
 	// Other loads wait for a turn, at most for LoadTimeout.
 	MaxLoads int
-	// RetryDeletes keeps trying a Delete that has failed, in the background. Until
-	// it succeeds, this cache takes the keys for absent.
-	RetryDeletes bool
+	// SourceLag is how far behind a write the loaders' source may be, as a replica is. For that
+	// long after a Delete or a Change, loads of the removed entries store nothing.
+	SourceLag time.Duration
 	// MaxValueSize limits the encoded bytes written or decoded; 0 means 64 MiB.
 	MaxValueSize int
 	// OnError is told of the failures that no caller is told of; nil logs them to
@@ -115,6 +115,7 @@ func (o Options) withDefaults() (Options, error) {
 		checkTTL("option TTL", o.TTL),
 		errs.CheckSpan("option NotFoundTTL", o.NotFoundTTL),
 		errs.CheckSpan("option StaleWhileRevalidate", o.StaleWhileRevalidate),
+		errs.CheckSpan("option SourceLag", o.SourceLag),
 		errs.CheckSpan("option StaleIfError", o.StaleIfError),
 		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
 		notNegative("LoadTimeout", o.LoadTimeout),

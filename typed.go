@@ -43,13 +43,14 @@ func (c *Typed[T]) GetDel(ctx context.Context, key string) (T, error) {
 }
 
 // Set stores value with its TTL, and stops any running load of key from storing.
-// It takes WithTTL, WithTags, KeepTTL and IfExists.
+// It takes WithTTL, WithTags, KeepTTL and IfExists. If Redis fails it, and the cache has
+// been given a loader, the old value is removed as by a Delete that has failed.
 func (c *Typed[T]) Set(ctx context.Context, key string, value T, opts ...Option) error {
 	return c.core.set(ctx, store.Ref{Key: key}, value, opts)
 }
 
-// SetNX stores value unless key holds one, and reports whether it did. It takes
-// WithTTL and WithTags.
+// SetNX stores value unless key holds one, and reports whether it did. Its TTL has no
+// jitter. It takes WithTTL and WithTags.
 func (c *Typed[T]) SetNX(ctx context.Context, key string, value T, opts ...Option) (bool, error) {
 	return c.core.setNX(ctx, store.Ref{Key: key}, value, opts)
 }
@@ -63,17 +64,25 @@ func (c *Typed[T]) Update(ctx context.Context, key string, fn func(old T, found 
 	return c.core.update(ctx, store.Ref{Key: key}, fn, opts)
 }
 
-// Delete removes keys, and stops their running loads from storing. A key that
-// is absent is no error. After an error the old values may stay, unless
-// Options.RetryDeletes is set.
+// Delete removes keys, and stops their running loads from storing. A key that is absent is
+// no error. It is sent even if ctx has ended, within Timeout. If it fails it returns the error
+// and keeps trying in the background. Until then this cache takes the keys for absent.
 func (c *Typed[T]) Delete(ctx context.Context, keys ...string) error {
-	return c.core.delete(ctx, keys)
+	return c.core.delete(ctx, keys, keyRef)
 }
 
-// Clear removes every key that begins with Prefix, on every node, whoever wrote
-// it. It scans the whole keyspace, is not atomic, and refuses an empty Prefix.
+func keyRef(key string) store.Ref { return store.Ref{Key: key} }
+
+// Clear removes every key that begins with Prefix, on every node, whoever wrote it. It spares
+// the longer prefixes of the caches, Tags, sessions and limiters that are open on the same
+// client. It scans the whole keyspace, is not atomic, and refuses an empty Prefix.
 func (c *Typed[T]) Clear(ctx context.Context) error {
-	return c.core.clear(ctx)
+	return c.core.clear(ctx, "Clear", "")
+}
+
+// ClearPrefix is Clear for the keys that begin with prefix, which is text and never a pattern.
+func (c *Typed[T]) ClearPrefix(ctx context.Context, prefix string) error {
+	return c.core.clear(ctx, "ClearPrefix", prefix)
 }
 
 // TTL returns how long the value under key stays fresh, or NoExpiry. It gives
@@ -99,8 +108,9 @@ func (c *Typed[T]) Persist(ctx context.Context, key string) error {
 // The first caller's load and options serve everyone in its process. load runs
 // on another goroutine, with the values of ctx but not its cancellation, and
 // goes on after its callers have left: it must not use what belongs to one
-// request, such as a transaction. Its error is returned as it is, and not
-// stored unless it is ErrNotFound and NotFoundTTL is set.
+// request, such as a transaction, except inside Change. Its error is returned as it is,
+// and not stored unless it is ErrNotFound and NotFoundTTL is set. If load reads other
+// caches with its context, its result gets the tags of what it read.
 func (c *Typed[T]) GetOrLoad(ctx context.Context, key string, load func(ctx context.Context) (T, error), opts ...Option) (T, error) {
 	return c.core.getOrLoad(ctx, store.Ref{Key: key}, load, opts)
 }
@@ -116,13 +126,13 @@ func (c *Typed[T]) GetMany(ctx context.Context, keys []string) (map[string]T, er
 // atomic: after an error from Redis some values may be stored, and with IfExists
 // those that exist are replaced even if others give ErrMiss.
 func (c *Typed[T]) SetMany(ctx context.Context, values map[string]T, opts ...Option) error {
-	return c.core.setMany(ctx, values, func(key string) store.Ref { return store.Ref{Key: key} }, opts)
+	return c.core.setMany(ctx, values, keyRef, opts)
 }
 
 // GetManyOrLoad is GetOrLoad for many keys. It passes load the missing keys that
 // nobody else is loading, and waits for the rest. A key that load leaves out is
-// not found, and left out of the result; a key that it was not asked for is
-// ignored. Any error, ErrNotFound too, fails the whole call.
+// not found, and left out of the result. A key that it was not asked for is ignored, and
+// reported if asked ones are missing. Any error, ErrNotFound too, fails the whole call.
 //
 // load is called again if another's load of some key comes to nothing, and for
 // stale keys it runs in the background, perhaps beside the call for missing ones.
@@ -137,4 +147,5 @@ func (c *Typed[T]) Stats() Stats { return Stats(c.core.events.Counts()) }
 
 // Close cancels running loads, releases their leases and stops the cache's
 // goroutines. Waiting and later calls give ErrClosed. The client stays open.
+// It tries failed removals once more, and returns an error if it leaves one undone.
 func (c *Typed[T]) Close() error { return c.core.close() }

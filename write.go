@@ -1,6 +1,7 @@
 package typedcache
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,25 @@ import (
 )
 
 const setOptions = withTTL | keepTTL | ifExists
+
+var errWriteInChange = errors.New("inside Change a cache can only be read and removed from, since the source " +
+	"may still roll back: write after Change has returned, or with the outer context")
+
+// readyToWrite is ready for the calls that change an entry, and applies their options.
+// An ended context is its last concern, so that error says that all else is in order.
+func (c *core[T]) readyToWrite(ctx context.Context, call events.Call, ref store.Ref, opts []Option, allowed optionSet) (settings, error) {
+	if err := c.readyToRemove(ctx, call, ref.Key, ref.Field); err != nil {
+		return settings{}, err
+	}
+	if scopeOf(ctx).change != nil {
+		return settings{}, call.Wrap(nowhere, errWriteInChange)
+	}
+	s, err := c.settingsOf(call, opts, allowed)
+	if err != nil {
+		return s, err
+	}
+	return s, ctx.Err()
+}
 
 // changed follows every write or delete, failed ones too: no later call may
 // receive what this process read or began to load before.
@@ -40,51 +60,49 @@ func (s settings) write(condition store.Condition) store.Write {
 	return store.Write{If: condition, IfLive: s.has(ifKeyExists), KeepLife: s.has(keepTTL)}
 }
 
-func (c *core[T]) item(ctx context.Context, call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
+func (c *core[T]) item(call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
 	payload, err := c.coder.EncodeWrite(value)
 	return store.Item{Ref: ref, Payload: payload, Shape: c.shape(entry.FromSet), Life: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
-}
-
-// put encodes and stores one value. Its error means that nothing was sent.
-func (c *core[T]) put(ctx context.Context, call events.Call, ref store.Ref, value T, s settings, w store.Write) (*store.Result, error) {
-	item, err := c.item(ctx, call, ref, value, s)
-	if err != nil {
-		return nil, err
-	}
-	return &c.store.Put(ctx, w, item)[0], nil
-}
-
-func (c *core[T]) set(ctx context.Context, ref store.Ref, value T, opts []Option) (err error) {
-	ctx, call := c.events.Begin(ctx, "Set", 1)
-	defer call.End(&err)
-	defer c.changed(ref)
-	s, err := c.readyWith(ctx, call, opts, setOptions, ref.Key, ref.Field)
-	if err != nil {
-		return err
-	}
-	result, err := c.put(ctx, call, ref, value, s, s.write(store.Always))
-	if err != nil {
-		return err
-	}
-	return explain(call, ref, result)
 }
 
 func (c *core[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Option) (stored bool, err error) {
 	ctx, call := c.events.Begin(ctx, "SetNX", 1)
 	defer call.End(&err)
 	defer c.changed(ref)
-	s, err := c.readyWith(ctx, call, opts, withTTL, ref.Key, ref.Field)
+	s, err := c.readyToWrite(ctx, call, ref, opts, withTTL)
 	if err != nil {
 		return false, err
 	}
-	result, err := c.put(ctx, call, ref, value, s, s.write(store.IfAbsent))
-	if err != nil || refused(result) {
+	item, err := c.item(call, ref, value, s)
+	if err != nil {
 		return false, err
+	}
+	if !s.has(withTTL) {
+		item.Life = c.opts.TTL // without jitter: a lock or an idempotency key must last its whole time
+	}
+	result := &c.store.Put(ctx, s.write(store.IfAbsent), item)[0]
+	if refused(result) {
+		return false, nil
 	}
 	return result.Outcome == store.Done, explain(call, ref, result)
 }
 
 func refused(result *store.Result) bool { return result.Err == nil && result.Outcome == store.Refused }
+
+func (c *core[T]) set(ctx context.Context, ref store.Ref, value T, opts []Option) (err error) {
+	ctx, call := c.events.Begin(ctx, "Set", 1)
+	defer call.End(&err)
+	defer c.changed(ref)
+	s, err := c.readyToWrite(ctx, call, ref, opts, setOptions)
+	if !errs.Bare(err) {
+		return err
+	}
+	item, err := c.item(call, ref, value, s)
+	if err != nil {
+		return err
+	}
+	return c.putAll(ctx, call, s, item)
+}
 
 // setMany encodes every value before it sends any.
 func (c *core[T]) setMany(ctx context.Context, values map[string]T, refOf func(string) store.Ref, opts []Option) (err error) {
@@ -95,39 +113,61 @@ func (c *core[T]) setMany(ctx context.Context, values map[string]T, refOf func(s
 			c.changed(refOf(name))
 		}
 	}()
-	s, err := c.readyWith(ctx, call, opts, setOptions)
-	if err != nil || len(values) == 0 {
+	s, err := c.readyToWrite(ctx, call, store.Ref{}, opts, setOptions)
+	if !errs.Bare(err) || len(values) == 0 {
 		return err
 	}
 	items := make([]store.Item, 0, len(values))
 	for name, value := range values {
 		ref := refOf(name)
-		if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+		if err := c.readyToRemove(ctx, call, ref.Key, ref.Field); err != nil {
 			return err
 		}
-		item, err := c.item(ctx, call, ref, value, s)
+		item, err := c.item(call, ref, value, s)
 		if err != nil {
 			return err
 		}
 		items = append(items, item)
 	}
-	// A failure matters more than an unmet condition.
-	for i, result := range c.store.Put(ctx, s.write(store.Always), items...) {
+	return c.putAll(ctx, call, s, items...)
+}
+
+// putAll stores the items of a Set. One that fails, if only for an ended context, leaves a
+// value that its caller knows to be old. That is removed, unless it may be the only copy.
+func (c *core[T]) putAll(ctx context.Context, call events.Call, s settings, items ...store.Item) (err error) {
+	results := []store.Result{{Reading: store.Reading{Err: ctx.Err()}}}
+	if results[0].Err == nil {
+		results = c.store.Put(ctx, s.write(store.Always), items...)
+	}
+	var failed []store.Removal
+	var failure error
+	for i := range items {
+		result := &results[min(i, len(results)-1)] // one may stand for all
 		if result.Err != nil {
-			return call.RedisError(events.Place{Key: items[i].Key}, result.Err)
-		}
-		if result.Outcome != store.Done {
+			failed, failure = append(failed, store.Removal{Ref: items[i].Ref}), cmp.Or(failure, result.Err)
+		} else if result.Outcome != store.Done {
 			err = ErrMiss
 		}
 	}
-	return err
+	if failure == nil {
+		return err
+	}
+	if c.hasLoader.Load() {
+		if full := c.store.RemoveLater(failure, failed); full != nil {
+			call.Report(ctx, nowhere, full)
+		}
+	}
+	if errs.Bare(failure) {
+		return failure
+	}
+	return call.RedisError(at(failed[0].Ref), failure)
 }
 
 func (c *core[T]) update(ctx context.Context, ref store.Ref, fn func(T, bool) (T, error), opts []Option) (value T, err error) {
 	ctx, call := c.events.Begin(ctx, "Update", 1)
 	defer call.End(&err)
 	defer c.changed(ref)
-	s, err := c.readyWith(ctx, call, opts, setOptions, ref.Key, ref.Field)
+	s, err := c.readyToWrite(ctx, call, ref, opts, setOptions)
 	if err != nil {
 		return value, err
 	}
@@ -154,7 +194,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	case read.Kind == store.Foreign:
 		return zero, call.Wrap(at(ref), fmt.Errorf("%w: it has another Schema or a later format", ErrCorrupt))
 	}
-	old := c.decode(read.Reading, toRead)
+	old := c.decode(read.Reading, plainQuery(ctx))
 	switch {
 	case old.decodeErr != nil:
 		call.CountDecodeError()
@@ -170,7 +210,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	if err != nil {
 		return zero, err
 	}
-	item, err := c.item(ctx, call, ref, value, s)
+	item, err := c.item(call, ref, value, s)
 	if err != nil {
 		return zero, err
 	}
@@ -195,19 +235,25 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 func (c *core[T]) getEx(ctx context.Context, ref store.Ref, ttl time.Duration) (value T, err error) {
 	ctx, call := c.events.Begin(ctx, "GetEx", 1)
 	defer call.End(&err)
-	if err := c.readyToExpire(ctx, call, ref, ttl); err != nil {
+	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
 		return value, err
 	}
+	if err := checkTTL("ttl", ttl); err != nil {
+		return value, call.Wrap(at(ref), err)
+	}
 	defer c.local.Drop(ref.Key)
-	d := c.decode(c.store.ReadAndExpire(ctx, ref, ttl).Reading, toRead)
+	d := c.decode(c.store.ReadAndExpire(ctx, ref, ttl).Reading, plainQuery(ctx))
 	return d.answer(call, ref)
 }
 
 func (c *core[T]) expire(ctx context.Context, ref store.Ref, ttl time.Duration) (err error) {
 	ctx, call := c.events.Begin(ctx, "Expire", 1)
 	defer call.End(&err)
-	if err := c.readyToExpire(ctx, call, ref, ttl); err != nil {
+	if _, err := c.readyToWrite(ctx, call, ref, nil, 0); err != nil {
 		return err
+	}
+	if err := checkTTL("ttl", ttl); err != nil {
+		return call.Wrap(at(ref), err)
 	}
 	defer c.changed(ref)
 	result := c.store.Expire(ctx, ref, ttl)
@@ -217,7 +263,7 @@ func (c *core[T]) expire(ctx context.Context, ref store.Ref, ttl time.Duration) 
 func (c *core[T]) persist(ctx context.Context, ref store.Ref) (err error) {
 	ctx, call := c.events.Begin(ctx, "Persist", 1)
 	defer call.End(&err)
-	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+	if _, err := c.readyToWrite(ctx, call, ref, nil, 0); err != nil {
 		return err
 	}
 	defer c.changed(ref)
@@ -225,18 +271,11 @@ func (c *core[T]) persist(ctx context.Context, ref store.Ref) (err error) {
 	return explain(call, ref, &result)
 }
 
-func (c *core[T]) readyToExpire(ctx context.Context, call events.Call, ref store.Ref, ttl time.Duration) error {
-	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
-		return err
-	}
-	return call.Wrap(at(ref), checkTTL("ttl", ttl))
-}
-
 func (c *core[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error) {
 	ctx, call := c.events.Begin(ctx, "GetDel", 1)
 	defer call.End(&err)
 	defer c.changed(ref)
-	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
+	if _, err := c.readyToWrite(ctx, call, ref, nil, 0); err != nil {
 		return value, err
 	}
 	result := c.store.Take(ctx, ref)
@@ -244,50 +283,6 @@ func (c *core[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error
 		call.Count(events.Miss)
 		return value, ErrMiss
 	}
-	d := c.decode(result.Reading, toRead)
+	d := c.decode(result.Reading, plainQuery(ctx))
 	return d.answer(call, ref)
-}
-
-func (c *core[T]) delete(ctx context.Context, keys []string) (err error) {
-	ctx, call := c.events.Begin(ctx, "Delete", len(keys))
-	defer call.End(&err)
-	// Deferred, so that it follows the queueing: a read in between could fill the local tier again.
-	defer func() {
-		for _, key := range keys {
-			c.changed(store.Ref{Key: key})
-		}
-	}()
-	left := keys
-	err = c.ready(ctx, call, keys...)
-	switch {
-	case err == nil:
-		left, err = c.store.DeleteKeys(ctx, keys)
-	case !errs.Bare(err):
-		return err // unlike an ended context, this would fail a retry too
-	}
-	if len(left) == 0 {
-		return err
-	}
-	if err := c.store.RetryDeletes(err, left); err != nil {
-		call.Report(ctx, nowhere, err)
-	}
-	if errs.Bare(err) {
-		return err
-	}
-	return call.RedisError(events.Place{Key: left[0]}, err)
-}
-
-func (c *core[T]) clear(ctx context.Context) (err error) {
-	ctx, call := c.events.Begin(ctx, "Clear", 0)
-	defer call.End(&err)
-	if err := c.ready(ctx, call); err != nil {
-		return err
-	}
-	if c.opts.Prefix == "" {
-		return call.Wrap(nowhere, errors.New("with an empty Prefix it would delete every key"))
-	}
-	err = c.store.Clear(ctx)
-	c.loader.ForgetWhere(func(store.Ref) bool { return true })
-	c.local.DropAll()
-	return call.RedisError(nowhere, err)
 }

@@ -28,7 +28,7 @@ func newShop(client redis.UniversalClient) (*shop, error) {
 	s := &shop{source: newSource()}
 	var errs [6]error
 	s.products, errs[0] = typedcache.New[Product](client, typedcache.Options{
-		Prefix: "shop:product:", TTL: 30 * time.Second, NotFoundTTL: 5 * time.Second, RetryDeletes: true,
+		Prefix: "shop:product:", TTL: 30 * time.Second, NotFoundTTL: 5 * time.Second,
 	})
 	s.sessions, errs[1] = session.New(client, session.Options{Prefix: "shop:session:", Idle: 2 * time.Hour})
 	s.logins, errs[2] = ratelimit.New(client, ratelimit.Options{

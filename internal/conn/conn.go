@@ -31,6 +31,7 @@ type Conn struct {
 	timeout time.Duration
 	patient bool // time in the queue does not count while the node answers others
 	fetched average
+	prefix  string // of Claim; the registry's lock guards it
 }
 
 // New checks its arguments and sends nothing. A zero timeout means one second, and

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -34,7 +35,7 @@ func (r *rising) raise(to int64) {
 // chaos is a source, and what its caches are known to have been told of its changes.
 type chaos struct {
 	*testing.T
-	caches [3]cache[row] // with RetryDeletes; with the local tier, on the same keys; and a hash
+	caches [3]cache[row] // plain; with the local tier, on the same keys; and a hash
 	source [4]atomic.Int64
 	// deleted has, for each cache and key, the latest version that a Delete followed.
 	deleted [3][4]rising
@@ -58,20 +59,19 @@ func (c *chaos) step(random *rand.Rand) error {
 		return errOf(cache.Update(ctx, "written"+key, func(old row, _ bool) (row, error) { return old, nil }))
 	case op == 2:
 		version := c.source[k].Add(1)
-		err := cache.Delete(ctx, key)
-		if err == nil || i == 0 {
-			c.deleted[i][k].raise(version)
-		}
-		return err
-	case op == 3 && i == 0:
-		atLeast = max(atLeast, c.deleted[1][k].Load())
+		defer c.deleted[i][k].raise(version)
+		return cache.Delete(ctx, key)
+	case op == 3:
 		got, err := cache.Get(ctx, key)
 		if err == nil {
 			c.checkFresh(got, k, atLeast)
 		}
 		return err
 	case op == 4 && i < 2:
-		got, err := cache.(*typedcache.Typed[row]).GetManyOrLoad(ctx, []string{key, "other"}, func(context.Context, []string) (map[string]row, error) {
+		got, err := cache.(*typedcache.Typed[row]).GetManyOrLoad(ctx, []string{key, "other"}, func(_ context.Context, missing []string) (map[string]row, error) {
+			if !slices.Contains(missing, key) {
+				return nil, nil
+			}
 			return map[string]row{key: c.load(k)}, nil
 		})
 		assert.NoError(c, err)
@@ -94,10 +94,10 @@ func TestChaos(t *testing.T) {
 		proxy, client := s.Proxy()
 		o := opts{Timeout: 100 * time.Millisecond, NotFoundTTL: time.Minute, StaleWhileRevalidate: time.Minute, MaxLoads: 4}
 		o.OnError = expect(t, typedcache.ErrUnavailable, typedcache.ErrOutOfMemory, errLinkDown)
-		retrying, hashed := o, o
-		retrying.RetryDeletes, hashed.Prefix = true, "hash:"
+		hashed := o
+		hashed.Prefix = "hash:"
 		c := &chaos{T: t, caches: [...]cache[row]{
-			newTyped[row](t, client, retrying), newTyped[row](t, client, withLocal(o)),
+			newTyped[row](t, client, o), newTyped[row](t, client, withLocal(o)),
 			inHash[row]{newHash[row](t, client, typedcache.HashFallback, "", hashed)},
 		}}
 		var calls atomic.Int64

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -48,11 +49,20 @@ func withTestDefaults(t testing.TB, o typedcache.Options) typedcache.Options {
 	return o
 }
 
+// closeAtEnd allows for a test that ends in an outage, with removals undone.
+func closeAtEnd(t testing.TB, c io.Closer) {
+	t.Cleanup(func() {
+		if err := c.Close(); err != nil {
+			assert.ErrorIs(t, err, typedcache.ErrUnavailable)
+		}
+	})
+}
+
 func newTyped[T any](t testing.TB, client redis.UniversalClient, o typedcache.Options) *typedcache.Typed[T] {
 	t.Helper()
 	c, err := typedcache.New[T](client, withTestDefaults(t, o))
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, c.Close()) })
+	closeAtEnd(t, c)
 	return c
 }
 
@@ -61,11 +71,11 @@ func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.
 	o = withTestDefaults(t, o)
 	h, err := typedcache.NewHashField[T](client, typedcache.HashOptions{
 		Prefix: o.Prefix, TTL: o.TTL, Codec: o.Codec, Schema: o.Schema, NotFoundTTL: o.NotFoundTTL, Timeout: o.Timeout,
-		Verify: o.Verify, Plain: o.Plain, MaxLoads: o.MaxLoads, Observer: o.Observer,
+		Verify: o.Verify, Plain: o.Plain, MaxLoads: o.MaxLoads, SourceLag: o.SourceLag, Observer: o.Observer,
 		LoadTimeout: o.LoadTimeout, MaxValueSize: o.MaxValueSize, OnError: o.OnError, FieldPrefix: fieldPrefix, Mode: mode,
 	})
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, h.Close()) })
+	closeAtEnd(t, h)
 	return h
 }
 

@@ -26,7 +26,7 @@ func TestKeyedHasEveryMethodOfTypedThatTakesAKey(t *testing.T) {
 			lacking = append(lacking, method.Name)
 		}
 	}
-	assert.Equal(t, []string{"Clear", "Close", "Stats"}, lacking)
+	assert.Equal(t, []string{"Clear", "ClearPrefix", "Close", "Stats"}, lacking)
 }
 
 func TestKeyedActsOnTheEntriesOfItsTyped(t *testing.T) {
@@ -43,7 +43,7 @@ func TestKeyedActsOnTheEntriesOfItsTyped(t *testing.T) {
 		require.NoError(t, c.SetMany(ctx, map[int]int{5: 50}, brief))
 		assert.Equal(t, ok(map[int]int{5: 50, 6: 60}), is(c.GetManyOrLoad(ctx, []int{5, 6, 7}, func(_ context.Context, missing []int) (map[int]int, error) {
 			assert.ElementsMatch(t, []int{6, 7}, missing)
-			return map[int]int{6: 60, 8: 80}, nil
+			return map[int]int{6: 60}, nil
 		}, brief)))
 		for id := 1; id <= 6; id++ {
 			assert.Equal(t, ok(10*id), is(c.Get(ctx, id)))

@@ -198,10 +198,20 @@ func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
 	s.callAll(cancelled, t, func() {}, func(e *journalEntry, _ error) {
-		assert.Equal(t, typedcache.Outcome{Err: context.Canceled}, e.ends[0], e.Name)
+		want := typedcache.Outcome{Err: context.Canceled}
+		if slices.Contains([]string{"Delete", "DeleteKey", "Invalidate"}, e.Name) {
+			want.Err = nil
+		}
+		assert.Equal(t, want, e.ends[0], e.Name)
 	})
 
-	s.callAll(ctx, t, server.Down, func(e *journalEntry, err error) {
+	// A write that gets through shows that no failed removal is left, which would make the next read a miss.
+	downWithNothingQueued := func() {
+		server.Up()
+		require.NoError(t, errors.Join(s.typed.Set(ctx, "k", 1), s.hash.Set(ctx, "k", "k", 1), s.typed.Delete(ctx, "k"), s.hash.DeleteKey(ctx, "k")))
+		server.Down()
+	}
+	s.callAll(ctx, t, downWithNothingQueued, func(e *journalEntry, err error) {
 		readsAs(t, typedcache.Outcome{Bypassed: 1})(e, err)
 		if e.Name == "GetOrLoad" || e.Name == "GetManyOrLoad" {
 			assert.NoError(t, err)
@@ -210,6 +220,7 @@ func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
 		}
 	})
 
+	server.Up()
 	require.NoError(t, errors.Join(s.typed.Close(), s.hash.Close(), s.tags.Close()))
 	s.callAll(ctx, t, server.Up, func(e *journalEntry, err error) { isOpError(e, err, typedcache.ErrClosed) })
 }

@@ -190,7 +190,7 @@ func TestLongOutageStaysBoundedAndQuiet(t *testing.T) {
 		assert.Less(t, nowGoroutines, goroutines+250)
 		assert.Less(t, nowHeap, heap+8<<20)
 	}
-	require.NoError(t, c.Close())
+	require.ErrorIs(t, c.Close(), typedcache.ErrUnavailable)
 	assert.LessOrEqual(t, strings.Count(log.String(), "\n"), 3, log.String())
 	assert.Contains(t, log.String(), "unavailable")
 }

@@ -2,8 +2,10 @@ package e2e_test
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
@@ -13,16 +15,26 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// withoutDeletes returns a cache with RetryDeletes whose DELs fail for as long as cut is set.
-func withoutDeletes(t *testing.T, s *redistest.Server, o opts) (c *typedcache.Typed[int], cut *atomic.Bool) {
-	client, cut := s.Client(), new(atomic.Bool)
-	cut.Store(true)
-	cutWhile(client, func(cmd redis.Cmder) bool { return cut.Load() && cmd.Name() == "del" })
-	o.RetryDeletes = true
-	return newTyped[int](t, client, o), cut
+// isRemoval knows the scripts by their arguments: delete.lua has none, and hold.lua three numbers in a row.
+func isRemoval(cmd redis.Cmder) bool {
+	args := cmd.Args()
+	isNumber := func(i int) bool {
+		_, ok := args[i].(int64)
+		return ok
+	}
+	isScript := strings.HasPrefix(cmd.Name(), "eval")
+	return cmd.Name() == "del" || isScript && (len(args) == 4 || len(args) >= 10 && isNumber(6) && isNumber(7) && isNumber(8))
 }
 
-// whenAdmitted repeats a read that the breaker skips, as it may for a moment after failed DELs.
+// withoutRemovals returns a client whose removals fail for as long as cut is set.
+func withoutRemovals(s *redistest.Server) (client *redis.Client, cut *atomic.Bool) {
+	client, cut = s.Client(), new(atomic.Bool)
+	cut.Store(true)
+	cutWhile(client, func(cmd redis.Cmder) bool { return cut.Load() && isRemoval(cmd) })
+	return client, cut
+}
+
+// whenAdmitted repeats a read that the breaker skips, as it may for a moment after failed removals.
 func whenAdmitted[T any](t *testing.T, read func() (T, error)) (got answer[T]) {
 	redistest.Eventually(t, "a read is admitted", func() bool {
 		got = is(read())
@@ -31,12 +43,26 @@ func whenAdmitted[T any](t *testing.T, read func() (T, error)) (got answer[T]) {
 	return got
 }
 
-func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
+func awaitGone(t *testing.T, p place, key string) {
+	t.Helper()
+	redistest.Eventually(t, key+" is removed", func() bool { return p.raw(key) == "" })
+}
+
+func endedContexts() map[string]context.Context {
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	expired, stop := context.WithDeadline(ctx, time.Now().Add(-time.Second))
+	defer stop()
+	return map[string]context.Context{"cancelled": cancelled, "expired": expired}
+}
+
+func TestAQueuedEntryIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c, cut := withoutDeletes(t, s, opts{OnError: expect(t, typedcache.ErrUnavailable)})
-		p := place{Server: s}
-		require.NoError(t, c.SetMany(ctx, map[string]int{"k": 1, "other": 1}))
+	everywhere(t, func(t *testing.T, p place) {
+		client, cut := withoutRemovals(p.Server)
+		c := openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
+		require.NoError(t, c.Set(ctx, "k", 1))
+		require.NoError(t, c.Set(ctx, "other", 1))
 		finish := hold(t, c, "loading")
 		require.ErrorIs(t, c.Delete(ctx, "k", "loading"), typedcache.ErrUnavailable)
 
@@ -46,30 +72,59 @@ func TestAQueuedKeyIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
 		} {
 			assert.Same(t, miss, err)
 		}
-		assert.Equal(t, ok(map[string]int{"other": 1}), whenAdmitted(t, func() (map[string]int, error) { return c.GetMany(ctx, []string{"k", "other"}) }))
+		for _, read := range batchReadsOf(c, "k", "other") {
+			assert.Equal(t, ok(map[string]int{"other": 1}), whenAdmitted(t, read))
+		}
 		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2))))
 		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "loading", returning(2))))
 		assert.Equal(t, ok(1), finish(1, nil))
-		assert.NotEqual(t, "1", p.raw("loading"))
+		assert.Same(t, miss, errOf(open[int](t, p, opts{}).Get(ctx, "loading")))
 		for _, err := range []error{
-			errOf(c.SetNX(ctx, "k", 3)), errOf(c.Update(ctx, "k", add(1))),
-			c.Set(ctx, "k", 3, typedcache.KeepTTL()), c.Set(ctx, "k", 3, typedcache.IfExists()),
+			c.Set(ctx, "k", 3), errOf(c.SetNX(ctx, "k", 3)), errOf(c.Update(ctx, "k", add(1))), c.Set(ctx, "k", 3, typedcache.IfExists()),
 		} {
-			require.ErrorIs(t, err, typedcache.ErrUnavailable)
+			require.ErrorIs(t, err, typedcache.ErrUnavailable, "the retry would undo a write")
 		}
-		assert.Equal(t, "1", p.raw("k"))
+		assert.NotEmpty(t, p.raw("k"))
 
 		cut.Store(false)
-		redistest.Eventually(t, "it is deleted", func() bool { return p.raw("k") == "" })
+		awaitGone(t, p, "k")
 		awaitHits(t, c, "k")
+	})
+}
+
+func batchReadsOf(c cache[int], keys ...string) []func() (map[string]int, error) {
+	if h, hashed := c.(inHash[int]); hashed {
+		return []func() (map[string]int, error){
+			func() (map[string]int, error) { return h.GetMany(ctx, "h", keys) },
+			func() (map[string]int, error) { return h.GetAll(ctx, "h") },
+		}
+	}
+	return []func() (map[string]int, error){func() (map[string]int, error) { return c.(*typedcache.Typed[int]).GetMany(ctx, keys) }}
+}
+
+func TestAQueuedHashIsAbsentUntilItsDeleteKeyGetsThrough(t *testing.T) {
+	t.Parallel()
+	inEachMode(t, func(t *testing.T, p place) {
+		client, cut := withoutRemovals(p.Server)
+		h := newHash[int](t, client, p.mode, "", opts{OnError: expect(t, typedcache.ErrUnavailable)})
+		require.NoError(t, h.Set(ctx, "h", "k", 1))
+		require.ErrorIs(t, h.DeleteKey(ctx, "h"), typedcache.ErrUnavailable)
+		assert.Same(t, miss, errOf(h.Get(ctx, "h", "k")))
+		for _, read := range batchReadsOf(inHash[int]{h}, "k") {
+			assert.Equal(t, ok(map[string]int{}), whenAdmitted(t, read))
+		}
+		assert.Same(t, miss, errOf(h.GetOrLoad(ctx, "h", "k", returning(2), typedcache.IfKeyExists())))
+		cut.Store(false)
+		awaitGone(t, p, "k")
 	})
 }
 
 func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		c := newTyped[int](t, s.Client(), opts{RetryDeletes: true, OnError: expect(t, typedcache.ErrUnavailable)})
+		c := newTyped[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		s.Do("config", "set", "min-replicas-to-write", 1)
+		defer s.Do("config", "set", "min-replicas-to-write", 0)
 		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
 		finish := hold(t, c, "k")
 		joined := join(ctx, t, c, "k", forbidden[int](t))
@@ -78,46 +133,98 @@ func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
 	})
 }
 
-func TestWritesToAQueuedKey(t *testing.T) {
+func TestNoRetryUndoesALaterWrite(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c, cut := withoutDeletes(t, s, opts{})
-		require.NoError(t, c.SetMany(ctx, map[string]int{"set": 1, "updated": 1}))
+	everywhere(t, func(t *testing.T, p place) {
+		client, cut := withoutRemovals(p.Server)
+		c := openOn[int](t, p, client, opts{})
+		require.NoError(t, c.Set(ctx, "updated", 1))
 		require.Error(t, c.Delete(ctx, "set", "updated"))
-		require.NoError(t, c.Set(ctx, "set", 2))
-		assert.Equal(t, ok(2), whenAdmitted(t, func() (int, error) { return c.Get(ctx, "set") }), "a Set takes it off the queue")
 		cut.Store(false)
+		require.NoError(t, c.Set(ctx, "set", 2))
 		assert.Equal(t, ok(5), is(c.Update(ctx, "updated", add(5))))
 		require.NoError(t, c.Close())
-		assert.Equal(t, "5", place{Server: s}.raw("updated"))
+		other := open[int](t, p, opts{})
+		assert.Equal(t, ok(2), is(other.Get(ctx, "set")))
+		assert.Equal(t, ok(5), is(other.Get(ctx, "updated")))
 	})
 }
 
-func TestADeleteWithAnEndedContextStillHappens(t *testing.T) {
+func TestRemovalsAreSentAfterTheirContextHasEnded(t *testing.T) {
 	t.Parallel()
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c := newTyped[int](t, s.Client(), withLocal(opts{RetryDeletes: true, OnError: expect(t, errNoTracking)}))
-		require.NoError(t, c.Set(ctx, "k", 1))
-		assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
-		ended, cancel := context.WithCancel(ctx)
-		cancel()
-		assert.Equal(t, context.Canceled, c.Delete(ended, "k"))
-		assert.Same(t, miss, errOf(c.Get(ctx, "k")))
-		require.NoError(t, c.Close())
-		assert.Zero(t, s.Admin.DBSize(ctx).Val())
+	everywhere(t, func(t *testing.T, p place) {
+		c := open[int](t, p, opts{})
+		for name, ended := range endedContexts() {
+			require.NoError(t, c.Set(ctx, "k", 1))
+			require.NoError(t, c.Delete(ended, "k"), name)
+			assert.Empty(t, p.raw("k"), name)
+			if h, hashed := c.(inHash[int]); hashed {
+				require.NoError(t, c.Set(ctx, "k", 1))
+				require.NoError(t, h.DeleteKey(ended, "h"), name)
+				assert.Empty(t, p.raw("k"), name)
+			}
+		}
 	})
 }
 
-func TestDeletesThatAreGivenUpAreReported(t *testing.T) {
+func TestAFailedSetRemovesTheOldValueOnlyWhereALoaderCanMakeItAgain(t *testing.T) {
+	t.Parallel()
+	everywhereReal(t, func(t *testing.T, p place) {
+		failures := map[string]func(c cache[int]){
+			"full": func(c cache[int]) {
+				p.Do("config", "set", "maxmemory", 1)
+				defer p.Do("config", "set", "maxmemory", 0)
+				require.ErrorIs(t, c.Set(ctx, "k", 2), typedcache.ErrOutOfMemory)
+			},
+			"refusing": func(c cache[int]) {
+				p.Do("config", "set", "min-replicas-to-write", 1)
+				defer p.Do("config", "set", "min-replicas-to-write", 0)
+				require.ErrorIs(t, c.Set(ctx, "k", 2), typedcache.ErrUnavailable)
+			},
+			"hung up": func(c cache[int]) { require.Equal(t, context.Canceled, c.Set(endedContexts()["cancelled"], "k", 2)) },
+		}
+		for name, fail := range failures {
+			c := open[int](t, p, opts{})
+			require.NoError(t, c.Set(ctx, "k", 1))
+			fail(c)
+			assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", forbidden[int](t))), "%s: it was the only copy", name)
+			fail(c)
+			assert.Same(t, miss, errOf(c.Get(ctx, "k")), name)
+			awaitGone(t, p, "k")
+			require.NoError(t, c.Close())
+		}
+	})
+}
+
+func TestASetOfBadInputRemovesNothing(t *testing.T) {
+	t.Parallel()
+	c := newTyped[string](t, redistest.Start(t, "").Client(), opts{MaxValueSize: 10})
+	assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", returning("old"))))
+	require.ErrorIs(t, c.Set(ctx, "k", "far too long a value"), typedcache.ErrTooLarge)
+	require.ErrorIs(t, c.SetMany(ctx, map[string]string{"k": "\xff"}), typedcache.ErrLossy)
+	assert.Equal(t, ok("old"), is(c.Get(ctx, "k")))
+}
+
+func TestADeleteFromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
+	t.Parallel()
+	inEachMode(t, func(t *testing.T, p place) {
+		c := open[int](t, p, opts{})
+		p.Do("set", "p:h", "text")
+		require.ErrorContains(t, c.Delete(ctx, "k"), "WRONGTYPE")
+		require.NoError(t, c.Close())
+	})
+}
+
+func TestRemovalsThatAreGivenUpAreErrors(t *testing.T) {
 	t.Parallel()
 	var told reports
-	c, _ := withoutDeletes(t, redistest.Start(t, ""), opts{OnError: told.add})
-	ended, cancel := context.WithCancel(ctx)
-	cancel()
-	require.Error(t, c.Delete(ended, names(100_000)...))
+	client, _ := withoutRemovals(redistest.Start(t, ""))
+	c := newTyped[int](t, client, opts{OnError: told.add})
+	require.Error(t, c.Delete(ctx, names(100_000)...))
 	require.NoError(t, told.all())
-	require.Error(t, c.Delete(ended, "one more"))
+	require.ErrorContains(t, c.Delete(ctx, "one more"), "full")
 	require.ErrorContains(t, told.all(), "full")
-	require.NoError(t, c.Close())
-	assert.ErrorContains(t, told.all(), "gave up 100000")
+	err := c.Close()
+	require.ErrorIs(t, err, typedcache.ErrUnavailable)
+	assert.ErrorContains(t, err, "gave up 100000")
 }

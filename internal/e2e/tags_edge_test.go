@@ -103,9 +103,9 @@ func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
 	require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
-	assert.Equal(t, context.Canceled, c.tags.Invalidate(ended, "x"))
-	require.NoError(t, c.tags.Close())
+	require.NoError(t, c.tags.Invalidate(ended, "x"))
 	assert.Zero(t, c.client.Exists(ctx, tagKey("x")).Val())
+	require.NoError(t, c.tags.Close())
 	assert.ErrorIs(t, c.tags.Invalidate(ctx, "x"), typedcache.ErrClosed)
 }
 

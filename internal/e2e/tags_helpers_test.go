@@ -66,12 +66,12 @@ func newTags(t testing.TB, client redis.UniversalClient, o typedcache.TagOptions
 	}
 	tags, err := typedcache.NewTags(client, o)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, tags.Close()) })
+	closeAtEnd(t, tags)
 	return tags
 }
 
 func openTagged[T any](t testing.TB, client redis.UniversalClient, o opts) *tagged[T] {
-	c := &tagged[T]{client: client, tags: newTags(t, client, typedcache.TagOptions{Timeout: o.Timeout, OnError: o.OnError})}
+	c := &tagged[T]{client: client, tags: newTags(t, client, typedcache.TagOptions{Timeout: o.Timeout, SourceLag: o.SourceLag, OnError: o.OnError})}
 	redistest.AddHook(client, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
 		if around := c.around.Load(); around != nil {
 			return (*around)(ctx, cmds, send)

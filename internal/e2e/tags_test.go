@@ -22,7 +22,6 @@ func TestTags(t *testing.T) {
 		"nothing invalidated is served stale":              neverStale,
 		"a tag's key outlives its entries, and then goes":  keysOutliveEntries,
 		"no key stays for an entry that does not":          noKeyStays,
-		"only the innermost load is tagged":                innermostLoad,
 	})
 }
 
@@ -225,13 +224,4 @@ func noKeyStays(t *testing.T, s site) {
 	require.NoError(t, lasting.Set(ctx, "new", 1, withTags("x"), typedcache.KeepTTL()))
 	s.advance(100 * time.Hour)
 	assert.Equal(t, ok(1), is(lasting.Get(ctx, "new")))
-}
-
-func innermostLoad(t *testing.T, s site) {
-	c := openTagged[int](t, s.Client(), opts{})
-	assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "outer", func(ctx context.Context) (int, error) {
-		return c.GetOrLoad(ctx, "inner", tagging(returning(1), "x"))
-	})))
-	c.invalidate(t, "x")
-	assert.Equal(t, ok(map[string]int{"outer": 1}), is(c.GetMany(ctx, []string{"outer", "inner"})))
 }

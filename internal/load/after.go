@@ -3,9 +3,11 @@ package load
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // role is how a call came to wait for a flight.
@@ -17,6 +19,7 @@ const (
 	joinedBeforeLease      // after that, and before the flight had its lease
 	sawLease               // it read the flight's token from Redis
 	joinedUnleased         // it joined a load without a lease
+	nextInLine             // it waits for the end of a held entry's load, and shares the next
 )
 
 // ending is all that decides what a waiter makes of a flight's result for one entry.
@@ -27,6 +30,8 @@ type ending struct {
 	oldRefusal bool
 	// unchecked says that a tag of the result may have been invalidated before the call began.
 	unchecked bool
+	// disowned says that the flight's failure is the trouble of the caller who started it.
+	disowned bool
 }
 
 // reaction is what a waiter does about one entry.
@@ -47,7 +52,7 @@ const (
 // docs/architecture.md has it as a table.
 func after(e ending) reaction {
 	switch {
-	case !e.answered && e.role == joinedBeforeLease && e.oldRefusal:
+	case e.role == nextInLine, !e.answered && e.role == joinedBeforeLease && e.oldRefusal:
 		return askAgain
 	case e.lease.Outcome == store.Dead && e.role != sawLease:
 		return giveMiss
@@ -55,12 +60,14 @@ func after(e ending) reaction {
 		return loadInstead // the flight asked for this lease, and never learned that it had it
 	case !e.answered:
 		return lookAtEntry
+	case e.Private && e.role != started:
+		return loadAlone
+	case e.disowned && e.role != started:
+		return loadInstead
 	case e.Verdict == Failed && e.role != started && errors.Is(e.Err, errs.ErrNotFound):
 		return loadInstead // another's batch lacked some row, which says nothing of this call's rows
 	case e.Verdict == Failed:
 		return shareFailure
-	case e.Private && e.role != started:
-		return loadAlone
 	case e.unchecked:
 		return loadOutdated
 	}
@@ -77,6 +84,7 @@ func (c *call) endingOf(w *wait, p *Pending, landed bool) ending {
 		// An earlier flight's refusal may be from before a delete, and a deadline is its own caller's.
 		oldRefusal: f.began <= c.Began || errors.Is(r.lease.Err, context.DeadlineExceeded),
 		unchecked:  r.answered && r.Verdict != Failed && !c.tagsAreChecked(f, p, r, landed),
+		disowned:   f.disowned,
 	}
 }
 
@@ -89,17 +97,25 @@ func (c *call) tagsAreChecked(f *flight, p *Pending, r *flightResult, landed boo
 		return true
 	case r.BadTags:
 		return false
-	case len(r.Tags) == 0:
+	case len(r.Tags)+len(c.Required) == 0:
 		return true
 	}
 	failure := p.Seen.Err
+	lacksTags := slices.ContainsFunc(c.Required, func(tag entry.Tag) bool { return !entry.Includes(r.Tags, tag) })
 	if r.lease.Outcome == store.Done && landed {
 		failure = r.settled.Err
 		if failure == nil {
-			return r.settled.Outcome != store.Outdated && f.checked > c.Began
+			return !lacksTags && r.settled.Outcome != store.Outdated && f.checked > c.Began
 		}
 	}
 	// Without Redis there is no check, and refusing would send every caller to the source.
 	away := p.Seen.Stuck || c.Store.Away(p.Ref, failure)
-	return away && !c.Tags.InvalidatedSince(f.beganForTags, r.Tags)
+	return away && !c.Tags.InvalidatedSince(f.beganForTags, slices.Concat(r.Tags, c.Required))
+}
+
+// basis is that of the result, which is also Unsure unless its lease lasted to the end.
+func (r *flightResult) basis(landed bool) Basis {
+	basis := r.Basis
+	basis.Unsure = basis.Unsure || !landed || r.settled.Outcome != store.Done
+	return basis
 }

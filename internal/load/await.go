@@ -97,7 +97,7 @@ func (c *call) readAfterPoll(w *wait) []store.Reading {
 	if len(w.pendings) == 1 && w.pendings[0] == w.watched {
 		return []store.Reading{w.polled.found}
 	}
-	ctx, cancel := c.HalfTime(c.ctx, c.ctx)
+	ctx, cancel := c.HalfTime(c.ctx)
 	defer cancel()
 	return c.Store.ReadMany(ctx, refsOf(w.pendings), store.Loose)
 }
@@ -112,6 +112,7 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 		e := c.endingOf(w, p, landed)
 		switch after(e) {
 		case takeResult:
+			c.RestsOn(e.basis(landed))
 			if err := c.deliver(p, &e.Result, w.role); err != nil {
 				return nil, err
 			}
@@ -144,7 +145,7 @@ func (c *call) awaitLanding(w *wait) (landed bool) {
 	if w.flight.loadsNothing || len(w.landed) > 0 {
 		return len(w.landed) > 0
 	}
-	ctx, cancel := c.HalfTime(c.ctx, c.ctx)
+	ctx, cancel := c.HalfTime(c.ctx)
 	defer cancel()
 	select {
 	case <-w.landed:

@@ -25,10 +25,11 @@ type Pending struct {
 	undecodable  bool   // the payload of Seen
 	goneToken    string // a lease that nobody will store under
 	leasesMissed int
-	alone        bool // a load that it joined was private, and so its own may be
-	wasStale     bool // so StaleIfError may have an answer
-	counted      bool // among the cache's reads
-	missed       bool // as a miss
+	oldTags      []entry.Tag // of an entry that lacked the caller's, which its replacement keeps
+	alone        bool        // a load that it joined was private, and so its own may be
+	wasStale     bool        // so StaleIfError may have an answer
+	counted      bool        // among the cache's reads
+	missed       bool        // as a miss
 }
 
 func (p *Pending) place() events.Place { return events.Place(p.Ref) }
@@ -44,6 +45,8 @@ type call struct {
 	*Loader
 	*Request
 	ctx      context.Context
+	loan     *loan
+	outer    *flight   // whose loader makes the call
 	nested   bool      // it comes from inside a loader of this cache
 	staleAt  time.Time // when to stop waiting and serve stale values; zero means never
 	failures events.Failures
@@ -67,7 +70,9 @@ type join struct {
 // Resolve answers each of pendings through the request's Decode or NotFound, or fails.
 // It counts each as a read.
 func (l *Loader) Resolve(ctx context.Context, request *Request, pendings []Pending) error {
-	c := &call{Loader: l, Request: request, ctx: ctx, nested: l.insideLoader(ctx), staleAt: l.staleTime(ctx, pendings)}
+	c := &call{Loader: l, Request: request, ctx: ctx, outer: flightOf(ctx), staleAt: l.staleTime(ctx, pendings)}
+	c.nested, c.loan = c.insideLoader(), lend(ctx, c.outer)
+	defer c.loan.end()
 	c.failures.Call = request.Call
 	open := make([]*Pending, len(pendings))
 	for i := range pendings {
@@ -102,7 +107,7 @@ func (c *call) beginRound(open []*Pending) ([]wait, error) {
 	}
 	var plan plan
 	for _, p := range open {
-		if c.isLoading(c.ctx, p.Ref, p.Seen.Token) {
+		if c.isLoading(p.Ref, p.Seen.Token) {
 			return nil, c.Call.Wrap(p.place(), errSelfLoad)
 		}
 		if err := c.decide(p, &plan); err != nil {
@@ -122,6 +127,7 @@ func (c *call) decide(p *Pending, plan *plan) error {
 		c.Call.CountDecodeError()
 		return c.Call.Wrap(p.place(), err)
 	}
+	c.judgeTags(p)
 	p.wasStale = p.wasStale || staleWithin(&p.Seen.Entry, c.IfError)
 	holder, flight := c.holderOf(p)
 	step := next(situation{p.Seen, p.undecodable, holder, c.outwaited(p), p.alone, c.IfLive}, c.Windows)
@@ -136,6 +142,7 @@ func (c *call) decide(p *Pending, plan *plan) error {
 		}
 	case serveNotFound:
 		c.countJoined(p)
+		c.RestsOn(Basis{Stamp: p.Seen.Stamp})
 		c.NotFound(errs.ErrNotFound)
 	case takeLease:
 		plan.lease(p, store.DisplaceNothing, "")
@@ -171,6 +178,14 @@ func (c *call) judgeShape(e *store.Entry) error {
 		return nil
 	}
 	return err
+}
+
+// judgeTags makes an entry Invalidated if it lacks one of the caller's tags, which may well have been.
+func (c *call) judgeTags(p *Pending) {
+	e := &p.Seen.Entry
+	if e.MayBeServed() && e.Stamp.Lacks(c.Required) {
+		e.Kind, p.oldTags = store.Invalidated, e.Stamp.Tags()
+	}
 }
 
 // outwaited reports whether p has missed as many leases as it will.
@@ -219,12 +234,14 @@ func (c *call) serve(p *Pending) (served bool) {
 	switch {
 	case err != nil:
 		c.noteUndecodable(p, err)
+		return false
 	case p.Seen.Kind == store.Stale:
 		c.count(p, events.StaleHit)
 	default:
 		c.countJoined(p)
 	}
-	return err == nil
+	c.RestsOn(Basis{Stamp: p.Seen.Stamp, Unsure: p.Seen.Kind == store.Stale})
+	return true
 }
 
 func (c *call) noteUndecodable(p *Pending, err error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // flight is one run of a loader, from the wait for its turn to the settling of its leases.
@@ -23,7 +24,7 @@ type flight struct {
 	token      string
 	call       events.Call // names it in errors
 	load       func(context.Context, []store.Ref) ([]Result, error)
-	caller     context.Context
+	loan       *loan
 	outer      *flight // whose loader started this one
 	ifLive     bool
 	background bool
@@ -35,6 +36,7 @@ type flight struct {
 	// Waiters may read these once loaded is closed.
 	results      []flightResult // one for each ref
 	loadsNothing bool
+	disowned     bool // the loader's failure is its caller's own trouble
 	beganForTags store.Moment
 	checked      Moment // before the results' tags were checked; read it once the flight has landed
 
@@ -55,6 +57,7 @@ type flightResult struct {
 	lease     store.Result // the answer to the LeaseRequest, if there was one
 	settled   store.Result // what came of the lease; read it once the flight has landed
 	outwaited bool         // its caller will wait for no other process's lease
+	oldTags   []entry.Tag  // as in Pending
 	toLoad    bool
 	answered  bool // by Result; if not, lease has what was there instead
 	Result
@@ -62,7 +65,7 @@ type flightResult struct {
 
 func (c *call) newFlight(refs []store.Ref, requests []store.LeaseRequest) *flight {
 	f := &flight{
-		Loader: c.Loader, token: c.newToken(), call: c.Call, load: c.Load, caller: c.ctx, outer: flightOf(c.ctx), ifLive: c.IfLive,
+		Loader: c.Loader, token: c.newToken(), call: c.Call, load: c.Load, loan: c.loan, outer: c.outer, ifLive: c.IfLive,
 		refs: refs, requests: requests, results: make([]flightResult, len(refs)),
 		loaded: make(chan struct{}),
 	}
@@ -145,9 +148,14 @@ func (f *flight) fly(queue context.Context) {
 	if f.Tags != nil {
 		f.beganForTags = f.Tags.Now()
 	}
-	ctx := context.WithValue(f.detached(), flightKey{}, f)
+	ctx := context.WithValue(f.loan, flightKey{}, f)
 	ctx, observed := f.Events.BeginLoad(ctx, len(refs), f.background)
+	risks := f.loan.first.risks.Load()
 	results, err := f.runLoader(ctx, refs)
+	if f.loan.first.misledSince(risks) {
+		results, err = nil, f.call.Wrap(placeOf(refs), errReusedContext)
+		f.disowned = true
+	}
 	observed.End(f.record(results, err))
 }
 
@@ -173,7 +181,7 @@ func (f *flight) runLoader(ctx context.Context, refs []store.Ref) ([]Result, err
 		if err == nil {
 			return results, nil
 		}
-		return nil, f.explain(ctx, err)
+		return results, f.explain(ctx, err)
 	case <-ctx.Done():
 	case <-f.Tasks.Context().Done():
 	}
@@ -183,7 +191,7 @@ func (f *flight) runLoader(ctx context.Context, refs []store.Ref) ([]Result, err
 var errNotReturned = errors.New("the loader has not returned")
 
 // explain returns a loader's error as it is, unless the loader was cut short. Its
-// context's bare error would tell callers that their own time is up.
+// context's bare error would tell callers that their own time is up. It also sets disowned.
 func (f *flight) explain(ctx context.Context, err error) error {
 	deadline, _ := ctx.Deadline()
 	switch {
@@ -192,6 +200,7 @@ func (f *flight) explain(ctx context.Context, err error) error {
 	case !time.Now().Before(deadline): // a socket's deadline can fire before the context's timer
 		return f.call.Wrap(placeOf(f.refs), fmt.Errorf("the loader outlasted LoadTimeout (%v): %w", f.LoadTimeout, context.DeadlineExceeded))
 	}
+	f.disowned = f.loan.isEnd(err)
 	return err
 }
 
@@ -203,10 +212,13 @@ func (f *flight) record(results []Result, err error) (failure error) {
 			continue
 		}
 		r.answered = true
-		if err != nil {
-			r.Result = Result{Verdict: Failed, Err: err}
-		} else {
+		if len(results) > 0 {
 			r.Result, results = results[0], results[1:]
+		}
+		if err != nil {
+			r.Result = Result{Verdict: Failed, Err: err, Basis: Basis{Private: r.Private}}
+		} else if both, err := entry.Union(r.Tags, r.oldTags); err == nil {
+			r.Tags = both
 		}
 		if r.Verdict == Failed && failure == nil {
 			failure = r.Err
@@ -226,9 +238,7 @@ func (f *flight) land() {
 	f.mu.Unlock()
 
 	f.settle()
-	if unheard {
-		f.reportFailure()
-	}
+	f.reportFailure(unheard)
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -258,18 +268,17 @@ func (f *flight) withdraw() {
 	}
 }
 
-func (f *flight) reportFailure() {
+// reportFailure always reports a reused context, of which joiners hear nothing.
+func (f *flight) reportFailure(unheard bool) {
 	for i := range f.results {
 		r := &f.results[i]
-		if r.answered && r.Verdict == Failed && !errors.Is(r.Err, errs.ErrClosed) {
-			f.call.With("in the background").Report(f.detached(), events.Place(f.refs[i]), r.Err)
+		failed := r.answered && r.Verdict == Failed && !errors.Is(r.Err, errs.ErrClosed)
+		if failed && (unheard || errors.Is(r.Err, errReusedContext)) {
+			f.call.With("in the background").Report(f.loan, events.Place(f.refs[i]), r.Err)
 			return
 		}
 	}
 }
-
-// detached has the values of the caller's context, and no end.
-func (f *flight) detached() context.Context { return context.WithoutCancel(f.caller) }
 
 // placeOf is the entry that an error about all of refs is about, if there is just one.
 func placeOf(refs []store.Ref) events.Place {
@@ -287,21 +296,21 @@ func flightOf(ctx context.Context) *flight {
 	return f
 }
 
-// insideLoader reports whether ctx is that of a running loader of this cache.
-func (l *Loader) insideLoader(ctx context.Context) bool {
-	for f := flightOf(ctx); f != nil; f = f.outer {
-		if f.Loader == l && !isClosed(f.loaded) {
+// insideLoader reports whether the call comes from a running loader of this cache.
+func (c *call) insideLoader() bool {
+	for f := c.outer; f != nil; f = f.outer {
+		if f.Loader == c.Loader && !isClosed(f.loaded) {
 			return true
 		}
 	}
 	return false
 }
 
-// isLoading reports whether ctx is that of a loader of ref, or of the holder of
+// isLoading reports whether the call comes from a loader of ref, or from the holder of
 // token, who would wait for itself.
-func (l *Loader) isLoading(ctx context.Context, ref store.Ref, token string) bool {
-	for f := flightOf(ctx); f != nil; f = f.outer {
-		if !isClosed(f.loaded) && (f.token == token || f.Loader == l && f.resultFor(ref).toLoad) {
+func (c *call) isLoading(ref store.Ref, token string) bool {
+	for f := c.outer; f != nil; f = f.outer {
+		if !isClosed(f.loaded) && (f.token == token || f.Loader == c.Loader && f.resultFor(ref).toLoad) {
 			return true
 		}
 	}

@@ -86,6 +86,7 @@ func (p *process) get(ctx context.Context, loader source, keys ...string) answer
 	var got answer
 	request := &load.Request{
 		Call: p.Events.Named("get"), Began: p.Now(), NotFound: func(err error) { got.err = err },
+		RestsOn: func(load.Basis) {},
 		Decode: func(ref store.Ref, payload string) error {
 			if ref.Key == keys[0] {
 				got.value = payload
@@ -96,7 +97,7 @@ func (p *process) get(ctx context.Context, loader source, keys ...string) answer
 			value, err := loader(ctx)
 			results := make([]load.Result, len(refs))
 			for i := range results {
-				results[i] = load.Result{Verdict: load.Found, Payload: value, Life: time.Hour, Tags: p.tags}
+				results[i] = load.Result{Verdict: load.Found, Payload: value, Life: time.Hour, Basis: load.Basis{Tags: p.tags}}
 			}
 			return results, err
 		},

@@ -13,7 +13,7 @@ import (
 // Such a flight can be a caller's second, so refusing it would make the caller wait for a third.
 func TestAJoinerNeedsNoCheckOfAFlightThatGotItsLeaseLater(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
-		p, reply := start(t, f, load.Config{Tags: store.NewTags(nil, "")}), make(chan struct{})
+		p, reply := start(t, f, load.Config{Tags: store.NewTags(nil, "", 0)}), make(chan struct{})
 		p.tags = []entry.Tag{entry.TagOf("x")}
 		f.fail, f.afterAcquire = failingOp("settle", errCut), func() { <-reply }
 		first := p.call(ctx, instant("first"), "k")

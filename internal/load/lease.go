@@ -29,11 +29,11 @@ func (l *Loader) leaseLife() time.Duration {
 // acquire asks for the flight's leases, and returns the entries to load.
 func (f *flight) acquire(waitedForTurn bool) (toLoad []store.Ref) {
 	if len(f.requests) > 0 {
-		ctx := f.detached()
-		// After a wait the first caller's time may be up, while others rely on the lease.
-		if !waitedForTurn {
+		var ctx context.Context = f.loan
+		// After a wait the first caller's time may be up, while others rely on the lease. A refresh has no caller.
+		if !waitedForTurn && !f.background {
 			var cancel context.CancelFunc
-			ctx, cancel = f.HalfTime(ctx, f.caller)
+			ctx, cancel = f.halfTimeUntil(ctx, f.loan.deadline)
 			defer cancel()
 		}
 		f.requestLeases(ctx)
@@ -70,7 +70,7 @@ func (f *flight) requestLeases(ctx context.Context) {
 	for i, result := range f.Store.Acquire(ctx, store.Terms{Token: f.token, Life: life, IfLive: f.ifLive}, f.requests) {
 		f.results[i].lease = result
 		if result.Err != nil && f.background {
-			failures.OfRedis(f.detached(), events.Place(f.refs[i]), result.Err)
+			failures.OfRedis(f.loan, events.Place(f.refs[i]), result.Err)
 		}
 	}
 
@@ -144,7 +144,7 @@ func (f *flight) lastSettlement(i int) store.Settlement {
 	r := &f.results[i].Result
 	var st store.Settlement
 	switch {
-	case r.Verdict == Failed:
+	case r.Verdict == Failed, r.Unsure:
 		st = f.settlement(i, store.Release, refreshPause)
 	case r.Life == 0:
 		st = f.settlement(i, store.Remove, 0)
@@ -152,9 +152,10 @@ func (f *flight) lastSettlement(i int) store.Settlement {
 		st = f.settlement(i, store.StoreNotFound, r.Life)
 	default:
 		st = f.settlement(i, store.StoreValue, r.Life)
-		st.Payload, st.Shape = r.Payload, r.Shape
+		st.Payload, st.Shape, st.NeverStale = r.Payload, r.Shape, r.NeverStale
 	}
-	st.IfLive, st.Tags, st.Mark = f.ifLive, r.Tags, f.results[i].lease.Mark
+	st.Tags, st.Stamp = r.Tags, r.Stamp
+	st.IfLive, st.Mark = f.ifLive, f.results[i].lease.Mark
 	return st
 }
 
@@ -182,7 +183,7 @@ func (f *flight) settle() {
 
 // send returns the entries whose leases may still be there.
 func (f *flight) send(settlements []store.Settlement) (unsure []store.Ref) {
-	ctx := f.detached()
+	ctx := f.loan
 	failures := events.Failures{Call: f.call}
 	var removals []store.Settlement
 	f.checked = f.tick()

@@ -66,13 +66,25 @@ type Request struct {
 	Began Moment
 	// IfLive takes no lease in a hash that is not live, and stores nothing there.
 	IfLive bool
-	// Load runs the loader and encodes. It returns a Result for each ref, or fails as
-	// a whole. It runs on another goroutine, and may outlive the call.
+	// Required are the tags that an entry must have to be an answer. They are sorted.
+	Required []entry.Tag
+	// Load runs the loader and encodes. It returns a Result for each ref. After an error only
+	// their Private counts. It runs on another goroutine, and may outlive the call.
 	Load func(ctx context.Context, refs []store.Ref) ([]Result, error)
 	// Decode gives the caller its own value of a payload.
 	Decode func(ref store.Ref, payload string) error
 	// NotFound tells the caller that the source has no such thing.
 	NotFound func(err error)
+	// RestsOn is told the Basis of each answer.
+	RestsOn func(Basis)
+}
+
+// Basis is what a value or a not-found rests on, and so does any result that is built on it.
+type Basis struct {
+	Tags    []entry.Tag // sorted
+	Stamp   entry.Stamp // the tokens that were seen of tags
+	Unsure  bool        // it may be older than a removal, and so must not be stored
+	Private bool        // it is only for one caller
 }
 
 // Verdict is what a loader said of one entry.
@@ -87,14 +99,14 @@ const (
 
 // Result is what a load brought for one entry.
 type Result struct {
-	Verdict Verdict
-	Payload string
-	Shape   entry.Shape
-	Err     error         // unless Found
-	Life    time.Duration // for how long to store it; 0 stores nothing
-	Tags    []entry.Tag
-	Private bool // it is only for the caller whose Load it was, and has no Life
-	BadTags bool // the loader gave tags that no entry can have, so nothing shows whether it is outdated
+	Verdict    Verdict
+	Payload    string
+	Shape      entry.Shape
+	Err        error         // unless Found
+	Life       time.Duration // for how long to store it; 0 stores nothing
+	NeverStale bool          // as in store.Item
+	Basis                    // whose Tags include those of its Stamp
+	BadTags    bool          // the loader gave tags that no entry can have, so nothing shows whether it is outdated
 	// HandOver, if set, takes the place of Decode for the caller whose Load it was.
 	HandOver func()
 }
@@ -176,11 +188,15 @@ func (l *Loader) ForgetWhere(match func(store.Ref) bool) {
 	}
 }
 
-// HalfTime limits ctx to half of what remains of caller's time, so that a silent
+// HalfTime limits ctx to half of its remaining time, so that a silent
 // Redis leaves the loader the other half.
-func (l *Loader) HalfTime(ctx, caller context.Context) (context.Context, context.CancelFunc) {
-	deadline, ok := caller.Deadline()
-	if !ok {
+func (l *Loader) HalfTime(ctx context.Context) (context.Context, context.CancelFunc) {
+	deadline, _ := ctx.Deadline()
+	return l.halfTimeUntil(ctx, deadline)
+}
+
+func (l *Loader) halfTimeUntil(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
+	if deadline.IsZero() {
 		return ctx, func() {}
 	}
 	half := time.Until(deadline) / 2

@@ -59,7 +59,7 @@ func next(s situation, windows Windows) step {
 	switch {
 	case s.Err != nil && mustFail(s):
 		return fail
-	case s.Err != nil, s.Kind == store.Deleting, s.alone:
+	case s.Err != nil, s.Kind == store.Deleting, s.Kind == store.Held, s.alone:
 		return loadWithoutLease
 	case s.undecodable, s.Kind == store.Invalidated, s.Kind == store.Reshaped:
 		return replaceEntry

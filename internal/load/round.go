@@ -74,7 +74,8 @@ func (c *call) startRound(plan *plan) []wait {
 func (c *call) startAndJoinFlights(plan *plan) []wait {
 	away := make([]bool, len(plan.unleased))
 	for i, p := range plan.unleased {
-		away[i] = p.Seen.Stuck || c.Store.Away(p.Ref, p.Seen.Err)
+		// A server that is too full for leases still shows its holds.
+		away[i] = p.Seen.Kind != store.Held && (p.Seen.Stuck || c.Store.Away(p.Ref, p.Seen.Err))
 	}
 
 	c.mu.Lock()
@@ -96,9 +97,14 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 		}
 	}
 	for i, p := range plan.unleased {
-		if f := c.unleased[p.Ref]; f != nil && !p.alone && c.mayShareUnleased(f, away[i]) {
+		switch f := c.unleased[p.Ref]; {
+		case f == nil || p.alone:
+			own = append(own, p)
+		case c.mayShareUnleased(f, away[i]):
 			round.add(f, joinedUnleased, p)
-		} else {
+		case p.Seen.Kind == store.Held && !f.waitsForTurn():
+			round.add(f, nextInLine, p)
+		default:
 			own = append(own, p)
 		}
 	}
@@ -107,7 +113,7 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 	}
 	f := c.newFlight(refsOf(own), requests)
 	for i := range requests {
-		f.results[i].outwaited = c.outwaited(own[i])
+		f.results[i].outwaited, f.results[i].oldTags = c.outwaited(own[i]), own[i].oldTags
 	}
 	f.waiters++
 	landed := c.launch(f, c.nested)

@@ -34,7 +34,6 @@ func (c *call) startRefresh(refs []store.Ref) {
 		requests[i] = store.LeaseRequest{Ref: ref, Displace: store.DisplaceNothing}
 	}
 	f := c.newFlight(refs, requests)
-	f.caller = context.WithoutCancel(c.ctx) // whose deadline is no concern of the refresh
 	f.call = c.Events.Named("refresh")
 	f.background = true
 	c.launch(f, false)
@@ -105,7 +104,8 @@ func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool, readFa
 	served = map[*Pending]bool{}
 	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.WithLife) {
 		readFailed = readFailed || reading.Err != nil
-		if reading.Kind != store.Value && !servable(&reading.Entry, c.IfError) || c.Misfit(reading.Shape) != nil {
+		usable := reading.Kind == store.Value || servable(&reading.Entry, c.IfError)
+		if !usable || c.Misfit(reading.Shape) != nil || reading.Stamp.Lacks(c.Required) {
 			continue
 		}
 		// On a copy, since what the call does next must go by what it saw before.

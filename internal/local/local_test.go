@@ -281,12 +281,12 @@ func TestEachCallerGetsItsOwnValueUnlessShared(t *testing.T) {
 			values.Keep(r.Begin("gone"), "gone", local.Found[[]int]{NotFound: true, Life: time.Minute})
 			values.Keep(r.Begin("moved"), "moved", local.Found[[]int]{NotFound: true, Life: time.Minute, Redirected: true})
 			var first, second []int
-			require.Equal(t, local.Value, values.Lookup("k", &first))
+			require.Equal(t, local.Value, values.Lookup("k", nil, &first))
 			first[0] = 2
-			require.Equal(t, local.Value, values.Lookup("k", &second))
+			require.Equal(t, local.Value, values.Lookup("k", nil, &second))
 			assert.Equal(t, []int{want}, second)
-			assert.Equal(t, local.NotFound, values.Lookup("gone", &first))
-			assert.Equal(t, local.Nothing, values.Lookup("moved", &first))
+			assert.Equal(t, local.NotFound, values.Lookup("gone", nil, &first))
+			assert.Equal(t, local.Nothing, values.Lookup("moved", nil, &first))
 		})
 	}
 }
@@ -308,11 +308,11 @@ func TestATaggedValueEndsWithTheLinkOfItsTokens(t *testing.T) {
 		name, stamp := tag.Name(), frames.Stamp(frames.AppendPair(nil, tag, token))
 		values.Keep(r.Begin("k"), "k", local.Found[int]{Value: 1, Payload: "1", Stamp: stamp, Life: time.Minute})
 		tokens.KeepToken(tokens.Begin(name), name, token)
-		require.Equal(t, local.Value, values.Lookup("k", new(int)))
+		require.Equal(t, local.Value, values.Lookup("k", nil, new(int)))
 		r.set(func() { _ = r.socket.Close() })
 		synctest.Wait()
 		require.NotNil(t, r.Get("k"), "its own link is up")
-		assert.Equal(t, local.Nothing, values.Lookup("k", new(int)))
+		assert.Equal(t, local.Nothing, values.Lookup("k", nil, new(int)))
 	})
 }
 
@@ -321,7 +321,7 @@ func TestATaggedValueIsHeldOnlyWithItsTokens(t *testing.T) {
 		const token, newToken = "AAAAAAAAAAAAAAAA", "BBBBBBBBBBBBBBBB"
 		values, tag := r.values(false), frames.TagOf("x")
 		name, stamp := tag.Name(), frames.Stamp(frames.AppendPair(nil, tag, token))
-		kind := func() local.Answer { return values.Lookup("k", new([]int)) }
+		kind := func() local.Answer { return values.Lookup("k", nil, new([]int)) }
 		values.Keep(r.Begin("k"), "k", local.Found[[]int]{Value: []int{1}, Payload: "[1]", Stamp: stamp, Life: time.Minute})
 		assert.Equal(t, local.Nothing, kind())
 		r.KeepToken(r.Begin(name), name, token)

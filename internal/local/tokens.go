@@ -1,6 +1,7 @@
 package local
 
 import (
+	"encoding/hex"
 	"strings"
 	"sync/atomic"
 	"unsafe"
@@ -47,6 +48,19 @@ func localStampOf(stamp entry.Stamp) localStamp {
 		pairs.WriteString(token)
 	}
 	return localStamp(pairs.String())
+}
+
+// lacks reports whether one of the user's tags is missing.
+func (s localStamp) lacks(tags []string) bool {
+	for _, tag := range tags {
+		hash := entry.TagOf(tag)
+		var name [nameSize]byte
+		hex.Encode(name[:], hash[:])
+		if !strings.Contains(string(s), string(name[:])) {
+			return true
+		}
+	}
+	return false
 }
 
 // holdsTokens reports whether an entry with that stamp is known to be valid. confirmed is

@@ -52,11 +52,11 @@ const (
 	NotFound // a remembered one
 )
 
-// Lookup sets *value if it answers Value.
-func (v *Values[T]) Lookup(key string, value *T) Answer {
+// Lookup sets *value if it answers Value. An entry that lacks one of tags is Nothing.
+func (v *Values[T]) Lookup(key string, tags []string, value *T) Answer {
 	h, ok := v.Get(key).(*held[T])
 	switch {
-	case !ok, !v.tokens.holdsTokens(h.stamp, &h.confirmed):
+	case !ok, !v.tokens.holdsTokens(h.stamp, &h.confirmed), h.stamp.lacks(tags):
 		return Nothing
 	case h.notFound:
 		return NotFound

@@ -17,7 +17,7 @@ type Ref struct{ Key, Field string }
 // Kind is what a read found.
 type Kind uint8
 
-// The kinds up to Foreign are numbered as in lua/state.lua.
+// The kinds up to Held are numbered as in lua/state.lua.
 const (
 	Absent Kind = iota
 	Value
@@ -25,6 +25,7 @@ const (
 	Lease
 	NotFound
 	Foreign     // another schema or a later format
+	Held        // by a Change, or for the source's lag
 	Malformed   // starts as a frame and is none
 	Deleting    // a failed delete of it, or invalidation of one of its tags, is being retried
 	Reshaped    // a value of another struct, which counts as a miss; scripts take it for a Value
@@ -57,6 +58,11 @@ type Entry struct {
 
 // Leased reports whether a load is running under e.Token.
 func (e *Entry) Leased() bool { return e.Kind == Lease || e.Kind == Stale && e.Refresh == Refreshing }
+
+// MayBeServed is false for a stale value that was read only to see whether its refresh still runs.
+func (e *Entry) MayBeServed() bool {
+	return e.Kind == Value || e.Kind == NotFound || e.Kind == Stale && !e.Brief
+}
 
 // Digest identifies e, which must not be Brief, in a later LeaseRequest or Write.
 func (e *Entry) Digest() string { return entry.Digest(e.Token, e.Stamp, e.Payload) }
@@ -120,6 +126,8 @@ func (s *Store) classify(e *entry.Entry) Entry {
 	switch {
 	case e.Kind == entry.Lease:
 		found.Kind = Lease
+	case e.Kind == entry.Hold:
+		found.Kind = Held
 	case e.Kind == entry.Malformed:
 		found.Kind = Malformed
 	case e.Kind == entry.Unknown || e.Schema != s.Schema || e.Tagged != (s.Tags != nil):

@@ -53,34 +53,46 @@ func (s *Store) readLayout() entry.Layout {
 
 // ReadFields returns an entry for each field of one hash.
 func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Entry, error) {
-	now, raws, err := s.fetch(ctx, key, s.withFields(fields, string(s.readLayout()), "named"), len(fields))
-	entries := make([]Entry, len(raws))
-	for i, raw := range raws {
-		entries[i] = s.field(raw, now)
+	entries := make([]Entry, len(fields))
+	args := []any{string(s.readLayout()), "named"}
+	for i, field := range fields {
+		args = append(args, s.FieldPrefix+field)
+		if s.deleting(Ref{key, field}) {
+			entries[i].Kind = Deleting
+		}
 	}
-	return entries, err
+	now, raws, err := s.fetch(ctx, key, args, len(fields))
+	if err != nil {
+		return nil, err
+	}
+	for i := range entries {
+		if entries[i].Kind != Deleting {
+			entries[i] = s.field(raws[i], now)
+		}
+	}
+	return entries, nil
 }
 
 // ReadAll returns the fields of one hash that have the FieldPrefix and hold a value,
-// decodable or not, and their entries.
+// decodable or not, or one that is being removed, and their entries.
 func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, entries []Entry, err error) {
+	queued := map[Removal]bool{}
+	for _, r := range s.removals.Where(func(r Removal) bool { return r.Key == key }) {
+		queued[r] = true
+	}
 	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
 	fields, entries = make([]string, 0, len(pairs)/2), make([]Entry, 0, len(pairs)/2)
 	for i := 0; i+1 < len(pairs); i += 2 {
 		name, _ := pairs[i].(string)
-		e := s.field(pairs[i+1], now)
-		if e.Kind == Value || e.Kind == Malformed {
-			fields, entries = append(fields, strings.TrimPrefix(name, s.FieldPrefix)), append(entries, e)
+		field, e := strings.TrimPrefix(name, s.FieldPrefix), s.field(pairs[i+1], now)
+		if queued[Removal{Ref: Ref{key, field}}] || queued[wholeHash(key)] {
+			e = Entry{Kind: Deleting}
+		}
+		if e.Kind == Value || e.Kind == Malformed || e.Kind == Held || e.Kind == Deleting {
+			fields, entries = append(fields, field), append(entries, e)
 		}
 	}
 	return fields, entries, err
-}
-
-func (s *Store) withFields(fields []string, args ...any) []any {
-	for _, field := range fields {
-		args = append(args, s.FieldPrefix+field)
-	}
-	return args
 }
 
 func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {

@@ -134,7 +134,7 @@ type Settlement struct {
 }
 
 // Settle returns Done for each lease that its token still held, and stamps what it stores. A
-// result with a tag that was invalidated since its Mark is Outdated, and its lease is removed.
+// result with a tag that is held, or was invalidated since its Mark, is Outdated, and its lease is removed.
 // Settlements with tags must have one Mark. Settle may change them.
 func (s *Store) Settle(ctx context.Context, settlements []Settlement) []Result {
 	tagged := slices.IndexFunc(settlements, func(st Settlement) bool { return len(st.Tags) > 0 })

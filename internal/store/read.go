@@ -98,6 +98,9 @@ func (s *Store) getMany(ctx context.Context, refs []Ref, detail Detail, indexes 
 
 // Live reports whether the hash holds an unexpired value.
 func (s *Store) Live(ctx context.Context, ref Ref) (bool, error) {
+	if s.removals.Has(wholeHash(ref.Key)) {
+		return false, nil
+	}
 	result := s.result(s.conn.Do(ctx, s.call(s.scripts.read, ref, true, conn.Repeatable, "brief")))
 	return result.Outcome == Done, result.Err
 }

@@ -15,7 +15,7 @@ var lua = conn.Sources{ownLua, entry.Lua}
 
 // scripts is one family: each operation is written once, over either key.lua or
 // field.lua.
-type scripts struct{ read, expire, take, write, acquire, settle *conn.Script }
+type scripts struct{ read, expire, take, write, acquire, settle, hold *conn.Script }
 
 var (
 	fieldParts = []string{"clock", "native", "frame", "field"}
@@ -23,7 +23,7 @@ var (
 	keyScripts    = family(nil, "clock", "frame", "key")
 	taggedScripts = family([]string{"checked"}, "clock", "frame", "key", "tagged")
 	fieldScripts  = family(nil, fieldParts...)
-	deleteScript  = lua.Script(fieldParts, "delete")
+	deleteScript  = lua.Script(nil, "delete")
 	ifHoldsScript = lua.Script(nil, "ifholds")
 	hgetScript    = lua.Script(nil, "hget")
 	fetchScript   = lua.Script([]string{"clock", "native"}, "fetch")
@@ -35,6 +35,7 @@ var (
 
 // family builds the scripts on parts. Those that act on a value also begin with guards.
 func family(guards []string, parts ...string) *scripts {
+	hold := lua.Script(parts, "hold")
 	parts = append(slices.Clip(parts), "state")
 	guarded := slices.Concat(parts, guards)
 	return &scripts{
@@ -44,5 +45,6 @@ func family(guards []string, parts ...string) *scripts {
 		write:   lua.Script(guarded, "write"),
 		acquire: lua.Script(parts, "acquire"),
 		settle:  lua.Script(parts, "settle"),
+		hold:    hold,
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/typedcache/typedcache/internal/conn"
@@ -12,9 +13,11 @@ import (
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
 
-// Clear deletes every key that has the Prefix, on every server.
-func (s *Store) Clear(ctx context.Context) error {
-	pattern := globEscaper.Replace(s.Prefix) + "*"
+// Clear deletes every key that begins with the Prefix and then start, on every server. It
+// spares holds, and the keys of the client's other users whose prefixes are longer.
+func (s *Store) Clear(ctx context.Context, start string) error {
+	pattern := globEscaper.Replace(s.Prefix+start) + "*"
+	spared := s.conn.LongerPrefixes()
 	return s.conn.EachServer(ctx, func(server *conn.Conn) error {
 		for cursor := "0"; ; {
 			reply := server.Do(ctx, conn.Cmd{
@@ -28,16 +31,17 @@ func (s *Store) Clear(ctx context.Context) error {
 				return unexpected(reply.Val).Err
 			}
 			found, _ := page[1].([]any)
-			keys := make([]string, 0, len(found))
-			for _, key := range found {
-				if key, ok := key.(string); ok {
-					keys = append(keys, key)
+			cmds := make([]conn.Cmd, 0, len(found))
+			for _, element := range found {
+				key, _ := element.(string)
+				if !slices.ContainsFunc(spared, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+					cmds = append(cmds, Hold{}.onKey(key, 0, 0))
 				}
 			}
 			// A Ring's shard may hold keys that the Ring now looks for elsewhere.
-			err := cmp.Or(deleteEach(ctx, server, "", keys)...)
+			err := cmp.Or(failuresOf(server.DoMany(ctx, cmds))...)
 			if conn.HasCode(err, "MOVED", "ASK") {
-				err = cmp.Or(deleteEach(ctx, s.conn, "", keys)...)
+				err = cmp.Or(failuresOf(s.conn.DoMany(ctx, cmds))...)
 			}
 			cursor, _ = page[0].(string)
 			if err != nil || cursor == "0" {

@@ -25,8 +25,7 @@ type Config struct {
 	Window      time.Duration // how long a value is kept after it turns stale
 	Tags        *Tags         // nil for a cache without; they need the Keys layout
 	LoadTimeout time.Duration
-	// RetriesDeletes makes RetryDeletes do its work. It is for the Keys layout.
-	RetriesDeletes bool
+	SourceLag   time.Duration // how long an entry stays held after a removal
 }
 
 // Store reads and writes one cache's entries.
@@ -35,8 +34,8 @@ type Store struct {
 	conn      *conn.Conn
 	scripts   *scripts
 	tagKeys   tagKeys
-	tokenTier *local.Tier         // nil unless the cache has tags and a local tier
-	deletes   *work.Queue[string] // keys; nil unless RetriesDeletes
+	tokenTier *local.Tier          // nil unless the cache has tags and a local tier
+	removals  *work.Queue[Removal] // that have failed
 	// support is the last clear answer about field expiry, as in lua/native.lua.
 	// It only picks the quickest way to read: writes find out for themselves.
 	support atomic.Int64
@@ -54,16 +53,14 @@ func New(c *conn.Conn, config Config) *Store {
 	if config.Tags != nil {
 		s.scripts, s.tagKeys = taggedScripts, config.Tags.keysFor(c)
 	}
-	if config.RetriesDeletes {
-		s.deletes = work.NewQueue(s.sendDeletes, func(key string) int { return len(key) })
-	}
+	s.removals = work.NewQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
 	return s
 }
 
 // encode returns the bytes of a value or a not-found, and the key's TTL.
 func (s *Store) encode(kind entry.Kind, item *Item, life time.Duration) (raw string, ttl int64) {
 	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tags != nil, Stamp: item.Stamp, Shape: item.Shape, Payload: item.Payload}
-	if kind == entry.Value && life != entry.Forever {
+	if kind == entry.Value && life != entry.Forever && !item.NeverStale {
 		e.Window = entry.Millis(s.Window)
 	}
 	return e.Encode(), entry.Millis(life) + e.Window

@@ -58,11 +58,11 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *Reading, 
 		r := reading(i)
 		// Before the tokens are read: a retry that gets through in between would
 		// otherwise leave us with the old token and an empty queue.
-		if mayBeServed(r) && s.anyQueued(r.Stamp) {
+		if r.MayBeServed() && s.anyQueued(r.Stamp) {
 			*r = Reading{Entry: Entry{Kind: Deleting, Stuck: s.retryIsStuck(r.Stamp)}}
 		}
 		for tag, stamped := range r.Stamp.All() {
-			if mayBeServed(r) && !settles(tag, stamped) {
+			if r.MayBeServed() && !settles(tag, stamped) {
 				fetched.tags = append(fetched.tags, tag)
 			}
 		}
@@ -74,15 +74,10 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *Reading, 
 		s.keepLocal(tickets, fetched)
 	}
 	for i := range n {
-		if r := reading(i); mayBeServed(r) {
+		if r := reading(i); r.MayBeServed() {
 			s.judge(r, fetched, hinted)
 		}
 	}
-}
-
-// mayBeServed is false for a stale value that was read only to see whether its refresh still runs.
-func mayBeServed(r *Reading) bool {
-	return r.Kind == Value || r.Kind == NotFound || r.Kind == Stale && !r.Brief
 }
 
 func (s *Store) anyQueued(stamp entry.Stamp) bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/local"
@@ -26,8 +27,12 @@ import (
 //
 // If the check comes after the write, the load does not store. If it comes before, the
 // load has its token from before the delete, and stores an entry that is invalid.
+//
+// A Change puts a hold in place of the token, so that no load gets one. Whoever ends the
+// hold writes the log first, which stops the loads that began under it.
 type Tags struct {
 	keys  tagKeys
+	lag   time.Duration          // the source's
 	queue *work.Queue[entry.Tag] // of invalidations that have failed
 
 	clock atomic.Uint64
@@ -41,47 +46,53 @@ type Tags struct {
 type Moment uint64
 
 // NewTags returns Tags whose commands go through c.
-func NewTags(c *conn.Conn, prefix string) *Tags {
-	t := &Tags{keys: tagKeys{Conn: c, Prefix: prefix}}
-	t.queue = work.NewQueue(t.send, func(entry.Tag) int { return entry.TagSize })
+func NewTags(c *conn.Conn, prefix string, sourceLag time.Duration) *Tags {
+	t := &Tags{keys: tagKeys{Conn: c, Prefix: prefix}, lag: sourceLag}
+	retry := func(ctx context.Context, tags []entry.Tag) []error { return t.send(ctx, tags, Hold{}) }
+	t.queue = work.NewQueue(retry, func(entry.Tag) int { return entry.TagSize })
 	return t
 }
 
 // Prefix begins all the Tags' keys.
 func (t *Tags) Prefix() string { return t.keys.Prefix }
 
+// SameAs reports whether both stand for the same keys. Either may be nil, which is like no other.
+func (t *Tags) SameAs(other *Tags) bool {
+	return t != nil && other != nil && t.keys.Prefix == other.keys.Prefix && t.keys.Conn.SameClient(other.keys.Conn)
+}
+
 // Close tries the queued invalidations once more.
 func (t *Tags) Close() error { return t.queue.Close() }
 
-// Invalidate makes the entries of tags invalid. If that fails it returns the first error and
-// keeps trying, unless unqueued says that the queue is full.
-func (t *Tags) Invalidate(ctx context.Context, tags []entry.Tag) (err, unqueued error) {
+// Invalidate makes the entries of tags invalid, as Store.Remove removes entries.
+func (t *Tags) Invalidate(ctx context.Context, tags []entry.Tag, hold Hold) error {
 	now := t.clock.Add(1)
 	for _, tag := range tags {
 		raise(t.counterOf(tag), now)
 	}
-	sent := t.queue.Now()
-	var failed []entry.Tag
-	for i, failure := range t.send(ctx, tags) {
-		if failure == nil {
-			t.queue.Remove(tags[i], sent)
-		} else {
-			failed, err = append(failed, tags[i]), cmp.Or(err, failure)
-		}
+	_, err := t.queue.Send(tags, func() []error { return t.send(context.WithoutCancel(ctx), tags, hold) })
+	if err != nil {
+		t.dropLocal(tags) // again, since a read may have kept a token before the tag was queued
 	}
-	unqueued = t.queue.Add(err, failed...)
-	t.dropLocal(failed) // again, since a read may have kept a token before the tag was queued
-	return err, unqueued
+	return err
 }
 
 // send returns an error or nil for each tag.
-func (t *Tags) send(ctx context.Context, tags []entry.Tag) []error {
+func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold Hold) []error {
 	// The log comes first. Otherwise a load could get a new token after the delete, and
 	// pass the log before the write.
 	failures := t.keys.Record(ctx, tags)
 	// Even if that failed, this invalidates all that is stored so far.
-	for i, err := range t.keys.Delete(ctx, tags) {
-		failures[i] = cmp.Or(failures[i], err)
+	cmds := make([]conn.Cmd, len(tags))
+	for i, tag := range tags {
+		allowed := hold
+		if failures[i] != nil && hold.Life == 0 {
+			allowed = Hold{} // the name must stay until the log has answered
+		}
+		cmds[i] = allowed.onKey(t.keys.keyOf(tag), t.lag, lapsedHoldLife)
+	}
+	for i, reply := range t.keys.Conn.DoMany(ctx, cmds) {
+		failures[i] = cmp.Or(failures[i], reply.Err)
 	}
 	t.dropLocal(tags)
 	return failures

@@ -46,7 +46,8 @@ func (k tagKeys) LogAway(err error) bool { return k.Conn.Away(k.logKey(), err) }
 
 // tagToken is what a tag's key holds.
 type tagToken struct {
-	Value      string // empty if there is none, which matches no stamp
+	Value      string // empty if there is none; that and the bytes of a hold match no stamp
+	Lapsed     bool   // it is a hold whose names have all lapsed, as only Cover finds out
 	Redirected bool   // as in conn.Reply
 	Err        error
 }
@@ -67,8 +68,12 @@ func (k tagKeys) gets(tags []entry.Tag) []conn.Cmd {
 func tokensOf(replies []conn.Reply) []tagToken {
 	tokens := make([]tagToken, len(replies))
 	for i, reply := range replies {
-		value, _ := reply.Val.(string)
-		tokens[i] = tagToken{Value: value, Redirected: reply.Redirected, Err: reply.Err}
+		tokens[i] = tagToken{Redirected: reply.Redirected, Err: reply.Err}
+		tokens[i].Value, _ = reply.Val.(string)
+		if hold, _ := reply.Val.([]any); len(hold) == 2 {
+			tokens[i].Value, _ = hold[0].(string)
+			tokens[i].Lapsed = integer(hold[1]) <= entry.Millis(lapsedHoldLife)
+		}
 	}
 	return tokens
 }
@@ -90,6 +95,14 @@ const (
 // Cover returns the tokens of tags, whose keys then live long enough. forWrite says that
 // a caller's write depends on it, which is tried even while the breaker is open.
 func (k tagKeys) Cover(ctx context.Context, covers []tagCover, forWrite bool) []tagToken {
+	tokens := k.cover(ctx, covers, forWrite)
+	if k.finishLapsed(ctx, covers, tokens) {
+		return k.cover(ctx, covers, forWrite)
+	}
+	return tokens
+}
+
+func (k tagKeys) cover(ctx context.Context, covers []tagCover, forWrite bool) []tagToken {
 	cmds := make([]conn.Cmd, len(covers))
 	for i, cover := range covers {
 		var token string
@@ -114,6 +127,7 @@ func (k tagKeys) Cover(ctx context.Context, covers []tagCover, forWrite bool) []
 // Mark is where the log stood before a load.
 type Mark struct {
 	epoch, count int64
+	at           time.Time
 	Err          error
 }
 
@@ -133,7 +147,7 @@ func markOf(reply conn.Reply) *Mark {
 	case len(pair) != 2:
 		return &Mark{Err: unexpected(reply.Val).Err}
 	}
-	return &Mark{epoch: integer(pair[0]), count: integer(pair[1])}
+	return &Mark{epoch: integer(pair[0]), count: integer(pair[1]), at: time.Now()}
 }
 
 // InvalidatedSince returns those of tags that may have been invalidated since the mark.
@@ -149,6 +163,7 @@ func (k tagKeys) InvalidatedSince(ctx context.Context, mark *Mark, tags []entry.
 			return nil, reply.Err
 		}
 		hashes, certain := reply.Val.([]any)
+		certain = certain && time.Since(mark.at) < lapsedHoldLife
 		for _, tag := range parts[i] {
 			invalidated[tag] = !certain || slices.Contains(hashes, any(string(tag[:])))
 		}
@@ -168,15 +183,6 @@ func (k tagKeys) Record(ctx context.Context, tags []entry.Tag) []error {
 		failures[i] = replies[i/tagsPerScript].Err
 	}
 	return failures
-}
-
-// Delete deletes the keys of tags, and returns an error or nil for each.
-func (k tagKeys) Delete(ctx context.Context, tags []entry.Tag) []error {
-	names := make([]string, len(tags))
-	for i, tag := range tags {
-		names[i] = tag.Name()
-	}
-	return deleteEach(ctx, k.Conn, k.TokenPrefix(), names)
 }
 
 func appendTags(args []any, tags []entry.Tag) []any {

@@ -38,13 +38,11 @@ func (s *Store) acquireTagged(ctx context.Context, terms Terms, requests []Lease
 func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mark *Mark) []Result {
 	verdicts := make([]Result, len(settlements))
 	var all []entry.Tag
-	var stored []*Item
+	items := make([]*Item, len(settlements))
 	for i := range settlements {
 		st := &settlements[i]
 		all = append(all, st.Tags...)
-		if st.Action == StoreValue || st.Action == StoreNotFound {
-			stored = append(stored, &st.Item)
-		}
+		items[i] = &st.Item
 		// Before the log is checked: a retry that gets through in between writes the log.
 		verdicts[i].Outcome = Done
 		if slices.ContainsFunc(st.Tags, s.Tags.queue.Has) {
@@ -52,10 +50,11 @@ func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mar
 		}
 	}
 
+	var tokens tokenSet
 	var invalidated map[entry.Tag]bool
 	err := mark.Err
 	if err == nil {
-		err = s.stamp(ctx, Write{}, stored, false)
+		tokens, err = s.stamp(ctx, Write{}, items, false)
 	}
 	if err == nil {
 		// After the tokens. Otherwise a whole Invalidate could fit in between, and we
@@ -66,9 +65,20 @@ func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mar
 		switch tags := settlements[i].Tags; {
 		case len(tags) > 0 && err != nil:
 			verdicts[i] = Result{Reading: Reading{Err: err}}
-		case slices.ContainsFunc(tags, func(tag entry.Tag) bool { return invalidated[tag] }):
+		case slices.ContainsFunc(tags, func(tag entry.Tag) bool { return invalidated[tag] }), tokens.outdate(settlements[i].Stamp):
 			verdicts[i].Outcome = Outdated
 		}
 	}
 	return verdicts
+}
+
+// outdate reports whether a tag of stamp is held, or has lost the token that a loader's own read found.
+func (t tokenSet) outdate(stamp entry.Stamp) bool {
+	for tag, stamped := range stamp.All() {
+		token, _ := t.find(tag)
+		if entry.IsHold(token.Value) || stamped != noToken && stamped != token.Value {
+			return true
+		}
+	}
+	return false
 }

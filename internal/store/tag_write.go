@@ -9,37 +9,45 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
+// noToken is stamped for a tag that has none to give, such as a held one. It matches nothing.
+const noToken = "----------------"
+
 // stamp adds each item's Tags to its Stamp, and makes the keys of all its tags outlive it.
 // A tag that is in the Stamp already keeps its token, so that an entry which has been
-// invalidated since it was read stays so.
-func (s *Store) stamp(ctx context.Context, w Write, items []*Item, forWrite bool) error {
+// invalidated since it was read stays so. No token is made for an item without a Life.
+func (s *Store) stamp(ctx context.Context, w Write, items []*Item, forWrite bool) (tokenSet, error) {
 	covers := map[entry.Tag]tagCover{}
-	for _, item := range items {
+	added := make([][]entry.Tag, len(items))
+	for i, item := range items {
 		life := s.keyLife(expectedLife(w, item))
-		kept := tagsOf(item.Stamp)
-		item.Tags = slices.DeleteFunc(slices.Clone(item.Tags), func(tag entry.Tag) bool { return slices.Contains(kept, tag) })
-		if len(kept)+len(item.Tags) > entry.MaxTags {
-			return entry.ErrTooManyTags
+		kept := item.Stamp.Tags()
+		added[i] = slices.DeleteFunc(slices.Clone(item.Tags), func(tag entry.Tag) bool { return entry.Includes(kept, tag) })
+		if len(kept)+len(added[i]) > entry.MaxTags {
+			return tokenSet{}, entry.ErrTooManyTags
 		}
-		for i, tag := range slices.Concat(kept, item.Tags) {
-			covers[tag] = tagCover{Tag: tag, Life: max(covers[tag].Life, life), Make: covers[tag].Make || i >= len(kept)}
+		for j, tag := range slices.Concat(kept, added[i]) {
+			needsToken := j >= len(kept) && item.Life > 0
+			covers[tag] = tagCover{Tag: tag, Life: max(covers[tag].Life, life), Make: covers[tag].Make || needsToken}
 		}
 	}
 	tokens := s.cover(ctx, slices.Collect(maps.Values(covers)), forWrite)
 	for _, token := range tokens.tokens {
 		if token.Err != nil {
-			return token.Err
+			return tokenSet{}, token.Err
 		}
 	}
-	for _, item := range items {
+	for i, item := range items {
 		stamp := []byte(item.Stamp)
-		for _, tag := range item.Tags {
+		for _, tag := range added[i] {
 			token, _ := tokens.find(tag)
+			if len(token.Value) != entry.TokenSize {
+				token.Value = noToken
+			}
 			stamp = entry.AppendPair(stamp, tag, token.Value)
 		}
 		item.Stamp = entry.Stamp(stamp)
 	}
-	return nil
+	return tokens, nil
 }
 
 func (s *Store) cover(ctx context.Context, covers []tagCover, forWrite bool) tokenSet {
@@ -51,18 +59,10 @@ func (s *Store) cover(ctx context.Context, covers []tagCover, forWrite bool) tok
 	return tokenSet{tags, s.tagKeys.Cover(ctx, covers, forWrite)}
 }
 
-func tagsOf(stamp entry.Stamp) []entry.Tag {
-	tags := make([]entry.Tag, 0, stamp.Len())
-	for tag := range stamp.All() {
-		tags = append(tags, tag)
-	}
-	return tags
-}
-
 // putTagged stamps items and stores them.
 func (s *Store) putTagged(ctx context.Context, w Write, items []Item) []Result {
 	if err := s.prepare(ctx, w, items); err != nil {
-		return slices.Repeat([]Result{{Reading: Reading{Err: err}}}, len(items))
+		return allFailed(err, len(items))
 	}
 	checks := make([]Check, len(items))
 	for i := range items {
@@ -96,7 +96,8 @@ func (s *Store) prepare(ctx context.Context, w Write, items []Item) error {
 		}
 		tagged = append(tagged, item)
 	}
-	return s.stamp(ctx, w, tagged, true)
+	_, err := s.stamp(ctx, w, tagged, true)
+	return err
 }
 
 // untilChecked returns a Result for each of checks, by calling act with their indexes. A script
@@ -149,7 +150,7 @@ func (s *Store) checkStamps(ctx context.Context, readings []Reading, newLife tim
 	}
 	s.check(ctx, len(readings), reading, s.cover(ctx, covers, true), true)
 	for i := range readings {
-		checks[i].Invalid, failures[i] = !mayBeServed(&readings[i]), readings[i].Err
+		checks[i].Invalid, failures[i] = !readings[i].MayBeServed(), readings[i].Err
 	}
 	return checks, failures
 }

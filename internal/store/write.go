@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
@@ -32,11 +33,12 @@ type Write struct {
 // Item is a value to store.
 type Item struct {
 	Ref
-	Payload string
-	Life    time.Duration
-	Shape   entry.Shape
-	Stamp   entry.Stamp
-	Check   Check // of the entry that a conditional write will meet
+	Payload    string
+	Life       time.Duration
+	Shape      entry.Shape
+	Stamp      entry.Stamp
+	Check      Check // of the entry that a conditional write will meet
+	NeverStale bool  // it is gone at the end of its Life, whatever the Window
 
 	// Put and Settle add Tags to the Stamp. Their keys must outlive a KeptLife too.
 	Tags     []entry.Tag
@@ -54,19 +56,15 @@ func (s *Store) Put(ctx context.Context, w Write, items ...Item) []Result {
 }
 
 func (s *Store) putUnchecked(ctx context.Context, w Write, items []Item) []Result {
-	switch {
+	switch err := s.flushRemovals(ctx, items...); {
+	case err != nil:
+		return allFailed(err, len(items))
 	case s.Layout != entry.Keys:
 		return []Result{s.result(s.conn.Do(ctx, s.writeCmd(w, items)))}
 	case w == Write{}:
 		return s.set(ctx, items)
 	}
 	results := make([]Result, len(items))
-	if err := s.flushDeletes(ctx, items); err != nil {
-		for i := range results {
-			results[i].Err = err
-		}
-		return results
-	}
 	cmds := make([]conn.Cmd, len(items))
 	for i := range items {
 		cmds[i] = s.writeCmd(w, items[i:i+1])
@@ -77,6 +75,10 @@ func (s *Store) putUnchecked(ctx context.Context, w Write, items []Item) []Resul
 	return results
 }
 
+func allFailed(err error, n int) []Result {
+	return slices.Repeat([]Result{{Reading: Reading{Err: err}}}, n)
+}
+
 func (s *Store) set(ctx context.Context, items []Item) []Result {
 	cmds := make([]conn.Cmd, len(items))
 	for i := range items {
@@ -84,12 +86,10 @@ func (s *Store) set(ctx context.Context, items []Item) []Result {
 		cmds[i] = conn.Cmd{Name: "set", Key: s.Prefix + items[i].Key, Args: args, Flags: conn.IgnoreBreaker}
 	}
 	results := make([]Result, len(items))
-	sent := s.deletes.Now()
 	for i, reply := range s.conn.DoMany(ctx, cmds) {
 		results[i].Err = reply.Err
 		if reply.Err == nil {
 			results[i].Outcome = Done
-			s.deletes.Remove(items[i].Key, sent)
 		}
 	}
 	return results
@@ -127,7 +127,7 @@ func (s *Store) writeCmd(w Write, items []Item) conn.Cmd {
 // ReadForUpdate returns an entry, and revokes a lease on it. A value with a tag that is
 // invalidated, or queued to be, is Invalidated.
 func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifLive bool) Result {
-	if err := s.deletes.Flush(ctx, ref.Key); err != nil {
+	if err := s.flushRemovals(ctx, Item{Ref: ref}); err != nil {
 		return Result{Reading: failed(err)}
 	}
 	result := s.run(ctx, ref, s.call(s.scripts.read, ref, ifLive, removal|conn.Fetches, "revoke"))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,7 +30,7 @@ const (
 var ErrFull = fmt.Errorf("the queue of retries is full (%d items or %d MiB)", MaxItems, MaxBytes>>20)
 
 // Queue keeps trying, in the background, what must reach Redis in the end: a delete, an
-// invalidation or the release of a lease. A nil Queue is empty.
+// invalidation or the release of a lease.
 type Queue[Item comparable] struct {
 	send  func(context.Context, []Item) []error
 	size  func(Item) int
@@ -42,14 +41,14 @@ type Queue[Item comparable] struct {
 	sending chan struct{} // holds a value during each send
 
 	mu      sync.RWMutex
-	items   map[Item]Moment // when each was last added
+	items   map[Item]moment // when each was last added
 	bytes   int
 	running bool
 	failure error // of the latest try
 }
 
-// Moment orders the adding of an item and the sending of a command.
-type Moment uint64
+// moment orders the adding of an item and the sending of a command.
+type moment uint64
 
 // NewQueue returns an empty Queue. send gives an error or nil for each item, and size an
 // item's bytes. A goroutine runs only while there are items and the client is open.
@@ -65,12 +64,12 @@ func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.items == nil {
-		q.items = map[Item]Moment{}
+		q.items = map[Item]moment{}
 	}
 	if len(q.items) == 0 {
 		q.failure = cause
 	}
-	now := Moment(q.clock.Add(1))
+	now := moment(q.clock.Add(1))
 	for _, item := range items {
 		_, queued := q.items[item]
 		if !queued && (len(q.items) >= MaxItems || q.bytes+q.size(item) > MaxBytes) {
@@ -89,9 +88,51 @@ func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
 	return err
 }
 
+// Send tries items now, by the caller's own send, and queues those that fail. It returns the
+// first of those with its error, which also matches ErrFull if some found no room.
+func (q *Queue[Item]) Send(items []Item, send func() []error) (first Item, err error) {
+	failed, err := q.attempt(items, send)
+	if err == nil {
+		return first, nil
+	}
+	if full := q.Add(err, failed...); full != nil {
+		err = fmt.Errorf("%w; %w", err, full)
+	}
+	return failed[0], err
+}
+
+// attempt takes the items that succeed off the queue, and returns the others with the first error.
+func (q *Queue[Item]) attempt(items []Item, send func() []error) (failed []Item, err error) {
+	sent := moment(q.clock.Load())
+	for i, failure := range send() {
+		if failure == nil {
+			q.remove(items[i], sent)
+			continue
+		}
+		failed = append(failed, items[i])
+		err = cmp.Or(err, failure)
+	}
+	return failed, err
+}
+
+// Where returns the queued items that match.
+func (q *Queue[Item]) Where(match func(Item) bool) (found []Item) {
+	if q.count.Load() == 0 {
+		return nil
+	}
+	q.mu.RLock()
+	defer q.mu.RUnlock()
+	for item := range q.items {
+		if match(item) {
+			found = append(found, item)
+		}
+	}
+	return found
+}
+
 // Has reports whether item is queued.
 func (q *Queue[Item]) Has(item Item) bool {
-	if q == nil || q.count.Load() == 0 {
+	if q.count.Load() == 0 {
 		return false
 	}
 	q.mu.RLock()
@@ -107,17 +148,9 @@ func (q *Queue[Item]) Failure() error {
 	return q.failure
 }
 
-// Now must be called before a command is sent whose success goes to Remove.
-func (q *Queue[Item]) Now() Moment {
-	if q == nil {
-		return 0
-	}
-	return Moment(q.clock.Load())
-}
-
-// Remove takes item off, unless it was added after the command was sent: that
+// remove takes item off, unless it was added after the command was sent: that
 // command may have run before whatever the item is to undo.
-func (q *Queue[Item]) Remove(item Item, sent Moment) {
+func (q *Queue[Item]) remove(item Item, sent moment) {
 	if !q.Has(item) {
 		return
 	}
@@ -143,9 +176,6 @@ func (q *Queue[Item]) Flush(ctx context.Context, items ...Item) error {
 
 // Close ends the retries after one more round, and returns what still fails.
 func (q *Queue[Item]) Close() error {
-	if q == nil {
-		return nil
-	}
 	q.tasks.Close()
 	err := q.round(context.Background())
 	q.mu.Lock()
@@ -161,7 +191,7 @@ func (q *Queue[Item]) Close() error {
 
 func (q *Queue[Item]) run() {
 	ctx := q.tasks.Context()
-	// The first try is at once: the cause may have been only a caller's ended context.
+	// The first try is at once: the cause may have been only one broken connection.
 	for pause := time.Duration(0); ; pause = min(max(2*pause, firstPause), longestPause) {
 		err := Sleep(ctx, pause+time.Duration(q.count.Load())*pausePerItem)
 		if err == nil {
@@ -187,10 +217,7 @@ func (q *Queue[Item]) stops(hopeless bool) bool {
 // round tries all the items in one send, which goes to all their nodes at once and
 // waits for a silent one only once. So a node that is down holds up no other's items.
 func (q *Queue[Item]) round(ctx context.Context) error {
-	q.mu.RLock()
-	items := slices.Collect(maps.Keys(q.items))
-	q.mu.RUnlock()
-	err := q.try(ctx, items)
+	err := q.try(ctx, q.Where(func(Item) bool { return true }))
 	if err != nil {
 		q.mu.Lock()
 		defer q.mu.Unlock()
@@ -200,7 +227,7 @@ func (q *Queue[Item]) round(ctx context.Context) error {
 }
 
 // try sends those of items that are still queued. It may overwrite the slice.
-func (q *Queue[Item]) try(ctx context.Context, items []Item) (failure error) {
+func (q *Queue[Item]) try(ctx context.Context, items []Item) error {
 	select {
 	case q.sending <- struct{}{}:
 		defer func() { <-q.sending }()
@@ -211,12 +238,6 @@ func (q *Queue[Item]) try(ctx context.Context, items []Item) (failure error) {
 	if len(items) == 0 {
 		return nil
 	}
-	sent := q.Now()
-	for i, err := range q.send(ctx, items) {
-		if err == nil {
-			q.Remove(items[i], sent)
-		}
-		failure = cmp.Or(failure, err)
-	}
-	return failure
+	_, err := q.attempt(items, func() []error { return q.send(ctx, items) })
+	return err
 }

@@ -81,7 +81,7 @@ func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
 			require.NoError(t, q.Add(errDown, 0), "it is there already")
 			require.ErrorIs(t, q.Add(errDown, room), work.ErrFull)
 			assert.False(t, q.Has(room))
-			q.Remove(0, q.Now())
+			succeed(t, q, 0, func() {})
 			assert.NoError(t, q.Add(errDown, room))
 		})
 	}
@@ -90,11 +90,9 @@ func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
 func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, _ *server, q *work.Queue[int]) {
 		require.NoError(t, q.Add(errDown, 1))
-		sent := q.Now()
-		require.NoError(t, q.Add(errDown, 1))
-		q.Remove(1, sent)
+		succeed(t, q, 1, func() { assert.NoError(t, q.Add(errDown, 1)) })
 		assert.True(t, q.Has(1))
-		q.Remove(1, q.Now())
+		succeed(t, q, 1, func() {})
 		assert.False(t, q.Has(1))
 	})
 }
@@ -121,4 +119,13 @@ func TestRetriesEndWithTheClient(t *testing.T) {
 		time.Sleep(time.Minute)
 		assert.Equal(t, 1, s.set(nil))
 	})
+}
+
+// succeed sends item with success, and calls meanwhile before the reply.
+func succeed(t *testing.T, q *work.Queue[int], item int, meanwhile func()) {
+	_, err := q.Send([]int{item}, func() []error {
+		meanwhile()
+		return []error{nil}
+	})
+	require.NoError(t, err)
 }

@@ -13,11 +13,12 @@ import (
 // Kind says what an entry is.
 type Kind byte
 
-// The first three kinds are the bytes that frames carry.
+// The first four kinds are the bytes that frames carry.
 const (
 	Value     Kind = 'v'
 	Lease     Kind = 'l'
 	NotFound  Kind = 'n'
+	Hold      Kind = 'h' // its payload has the names of the Changes that hold the entry
 	Unknown   Kind = '?' // a frame of a later version or kind
 	Malformed Kind = '!' // starts as a frame and is none
 )
@@ -38,6 +39,9 @@ const (
 	// Fifteen digits stay exact in a Lua number.
 	maxDigits = 15
 )
+
+// IsHold reports whether stored bytes are a Hold.
+func IsHold(raw string) bool { return Parse(raw).Kind == Hold }
 
 // Entry is what a key or a field holds. Times are milliseconds, deadlines by
 // the server's clock, and zero means absent.
@@ -92,7 +96,7 @@ func Parse(raw string) Entry {
 	}
 	e := Entry{Kind: Kind(raw[2])}
 	switch e.Kind {
-	case Value, Lease, NotFound:
+	case Value, Lease, NotFound, Hold:
 	case taggedValue:
 		e.Kind, e.Tagged = Value, true
 	case taggedNotFound:

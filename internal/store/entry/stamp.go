@@ -48,3 +48,23 @@ func (s Stamp) All() iter.Seq2[Tag, string] {
 		}
 	}
 }
+
+// Tags returns the tags, sorted.
+func (s Stamp) Tags() []Tag {
+	tags := make([]Tag, 0, s.Len())
+	for tag := range s.All() {
+		tags = append(tags, tag)
+	}
+	return Distinct(tags)
+}
+
+// Lacks reports whether one of tags, which must be sorted, is missing from s.
+func (s Stamp) Lacks(tags []Tag) bool {
+	found := 0
+	for tag := range s.All() {
+		if Includes(tags, tag) {
+			found++
+		}
+	}
+	return found < len(tags)
+}

@@ -64,14 +64,28 @@ func (s *TagSet) Add(names []string) {
 
 // With returns the TagSet's tags together with others, which must be sorted and are not changed.
 func (s *TagSet) With(others []Tag) ([]Tag, error) {
-	if len(s.tags) == 0 || s.err != nil {
-		return others, s.err
+	if s.err != nil {
+		return nil, s.err
 	}
-	union := Distinct(slices.Concat(s.tags, others))
+	return Union(others, s.tags)
+}
+
+// Union returns the tags of a and b, which must be sorted and are not changed, or ErrTooManyTags.
+func Union(a, b []Tag) ([]Tag, error) {
+	if len(b) == 0 {
+		return a, nil
+	}
+	union := Distinct(slices.Concat(a, b))
 	if len(union) > MaxTags {
 		return nil, ErrTooManyTags
 	}
 	return union, nil
+}
+
+// Includes reports whether tag is among the sorted tags.
+func Includes(tags []Tag, tag Tag) bool {
+	_, found := slices.BinarySearchFunc(tags, tag, CompareTags)
+	return found
 }
 
 // Distinct sorts tags in place, and drops the repeats.

@@ -1,8 +1,5 @@
--- Deletes fields of a hash.
--- ARGV[2…]  their names
--- Reply     1
+-- Deletes a key of any type, unless it is a hold.
+-- Reply  1
 
-local names = {}
-for i = 2, #ARGV do names[i - 1] = ARGV[i] end
-drop(names)
+if redis.pcall('GETRANGE', KEYS[1], 0, 2) ~= '\193\1h' then redis.call('DEL', KEYS[1]) end
 return 1

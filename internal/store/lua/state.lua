@@ -6,13 +6,14 @@
 
 local schema, must_be_live, name = ARGV[2], ARGV[3] == '1', ARGV[4]
 
-local ABSENT, VALUE, STALE, LEASE, NOT_FOUND, FOREIGN = 0, 1, 2, 3, 4, 5 -- Kind
+local ABSENT, VALUE, STALE, LEASE, NOT_FOUND, FOREIGN, HELD = 0, 1, 2, 3, 4, 5, 6 -- Kind
 local REFUSED, DONE, DEAD, UNCHECKED = 0, 1, 2, 3 -- Outcome
 local NO_REFRESH, REFRESHING, PAUSED = 0, 1, 2 -- Refresh
 
 local function kind_of(field, e)
   if not e then return ABSENT end
   if e.kind == 'l' then return LEASE end
+  if e.kind == 'h' then return HELD end
   if e.kind == '!' then return VALUE end -- and an undecodable one
   if e.kind == '?' or (e.s or '') ~= schema or e.tagged ~= TAGGED then return FOREIGN end
   if e.kind == 'n' then return NOT_FOUND end

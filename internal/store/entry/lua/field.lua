@@ -63,7 +63,7 @@ local function live()
         expired[#expired + 1] = names[i]
       else
         any_stays = true
-        if e.kind ~= 'l' and e.kind ~= 'n' then return true end
+        if e.kind ~= 'l' and e.kind ~= 'n' and e.kind ~= 'h' then return true end
       end
     end
   end)
@@ -74,21 +74,20 @@ end
 
 local function fallback() return layout == 'f' or not native() end
 
--- The longest life that any of the fields has of its own, and whether some have
--- a deadline that the server knows nothing of.
+-- The longest life that any of the fields has of its own.
 local function longest(names)
   local ttls = native() and redis.call('HPTTL', KEYS[1], 'FIELDS', #names, unpack(names))
   local raws = redis.call('HMGET', KEYS[1], unpack(names))
-  local most, unaided = 0, false
+  local most = 0
   for i = 1, #names do
     local ms = ttls and ttls[i] or -1
     if raws[i] and ms == -1 then
       local deadline = parse(raws[i]).d
-      ms, unaided = deadline and deadline - now() or FOREVER, unaided or deadline
+      ms = deadline and deadline - now() or FOREVER
     end
     most = math.max(most, ms)
   end
-  return most, unaided
+  return most
 end
 
 local function any_forever(names)
@@ -97,18 +96,17 @@ end
 
 -- Gives the key a TTL again if it has no NoExpiry field, but for those in the set leaving.
 local function restore_key_ttl(leaving)
-  local most, needed = 1, fallback()
+  local most = 1
   local forever = walk(function(names)
     local staying = {}
     for _, name in ipairs(names) do
       if not leaving[name] then staying[#staying + 1] = name end
     end
     if #staying == 0 then return false end
-    local ms, unaided = longest(staying)
-    most, needed = math.max(most, ms), needed or unaided
-    return ms == FOREVER
+    most = math.max(most, longest(staying))
+    return most == FOREVER
   end)
-  if needed and not forever then redis.call('PEXPIRE', KEYS[1], int(most)) end
+  if not forever then redis.call('PEXPIRE', KEYS[1], int(most)) end
 end
 
 -- Removes expired fields by sampling, for as long as samples find some. The
@@ -162,7 +160,8 @@ local function put_fields(items, also_timed)
   end
 end
 
--- Stores items, and makes the key's TTL cover them.
+-- Stores items, and makes the key's TTL cover them. Fields that the server expires need that
+-- too, since the volatile policies evict only keys that have a TTL.
 local function put(items)
   check_expiry_rights()
   local key_ttl, framed = redis.call('PTTL', KEYS[1]), fallback()
@@ -178,7 +177,7 @@ local function put(items)
     if key_ttl >= 0 then redis.call('PERSIST', KEYS[1]) end
   elseif lost_forever then
     restore_key_ttl({})
-  elseif key_ttl == -2 and framed or key_ttl >= 0 and key_ttl < most then
+  elseif key_ttl ~= -1 and key_ttl < most then
     redis.call('PEXPIRE', KEYS[1], int(most))
   end
   if framed and key_ttl ~= -2 then prune(#items) end

@@ -9,7 +9,7 @@ local function parse(raw)
   kind = kind and string.char(kind)
   local tagged = kind == 'V' or kind == 'N' or nil
   if tagged then kind = string.lower(kind) end
-  if version and version ~= 1 or kind and kind ~= 'v' and kind ~= 'l' and kind ~= 'n' then
+  if version and version ~= 1 or kind and kind ~= 'v' and kind ~= 'l' and kind ~= 'n' and kind ~= 'h' then
     return {raw = raw, kind = '?', at = 1}
   end
   local e, at = {raw = raw, kind = kind, tagged = tagged}, 4

@@ -15,7 +15,7 @@ if redis.acl_check_cmd then
 
   local key_ttl = redis.call('PTTL', KEYS[1])
   local own_ttl = usual and natively and key_ttl == -1 and redis.call('HPTTL', KEYS[1], 'FIELDS', '1', name)[1]
-  local raises_key_ttl = (key_ttl >= 0 or not natively) and key_ttl < tonumber(ms)
+  local raises_key_ttl = key_ttl ~= -1 and key_ttl < tonumber(ms)
   if key_ttl == -1 then usual = own_ttl and own_ttl ~= -1 end
   if usual and raises_key_ttl then usual = redis.acl_check_cmd('PEXPIRE', KEYS[1], ms) end
 

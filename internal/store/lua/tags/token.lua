@@ -3,12 +3,13 @@
 -- ARGV[1]  the token to make if there is none, or '' to make none
 -- ARGV[2]  the least TTL that will do, or 0 for no expiry
 -- ARGV[3]  the TTL to set if it falls short
--- Reply    the token, or nil
+-- Reply    the token, or nil; for a hold, {its bytes, its key's TTL}
 
 local new_token, needed, ttl = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local TOKEN_SIZE = 16
 
 local token = redis.call('GET', KEYS[1])
+if token and string.sub(token, 1, 3) == '\193\1h' then return {token, redis.call('PTTL', KEYS[1])} end
 if not token or #token ~= TOKEN_SIZE then
   if new_token == '' then return false end
   if needed == 0 then

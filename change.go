@@ -1,0 +1,166 @@
+package typedcache
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/work"
+)
+
+const (
+	// holdLife is how long a hold outlasts a writer that has died.
+	holdLife = 10 * time.Second
+	// holdRenewal leaves time for several renewals to fail.
+	holdRenewal = 2 * time.Second
+)
+
+// Change runs fn, which changes the source, and returns fn's error. From the moment the source
+// commits, no call that begins later gets a value that fn has removed, even if this process dies.
+// Begin and commit the transaction inside fn, and remove before the commit.
+//
+// With fn's context, until Change returns:
+//   - Delete and Invalidate remove at once, and leave a hold that keeps loads from storing. After
+//     an error there may be no hold: roll back or go on. Either way they remove again at the end.
+//   - DeleteKey, Clear and ClearPrefix run at once and again at the end, with no hold.
+//   - GetOrLoad and GetManyOrLoad return a fresh hit, or else run their loader on the caller's
+//     goroutine, so that it may use the transaction. They store and share nothing.
+//   - A cache's other writes, GetDel among them, are an error. Its other reads are as ever.
+//   - Another Change joins this one.
+//
+// A removal that fails at the end goes to its cache's OnError, and is retried.
+func Change(ctx context.Context, fn func(ctx context.Context) error) error {
+	switch {
+	case ctx == nil:
+		return fmt.Errorf("typedcache: Change: %w", errs.ErrNilContext)
+	case fn == nil:
+		return errors.New("typedcache: Change: fn is nil")
+	}
+	s := scopeOf(ctx)
+	if s.change != nil {
+		return s.change.run(ctx, fn)
+	}
+	s.change = &change{ctx: context.WithoutCancel(ctx), name: rand.Text()[:16], tasks: work.NewGroup()}
+	openScopes.Add(1)
+	defer openScopes.Add(-1)
+	defer s.change.end()
+	return s.change.run(s.into(ctx), fn)
+}
+
+// change is one run of Change.
+type change struct {
+	ctx   context.Context // for renewals and the release
+	name  string          // on its holds
+	tasks *work.Group     // its removals under way, and its renewals
+	// mayStillCommit says that fn has stopped waiting for the source, which may not have stopped.
+	mayStillCommit atomic.Bool
+
+	mu    sync.Mutex
+	parts []part
+}
+
+// part is what a Change has removed through one remover, whatever the type of its items.
+type part interface {
+	// repeat removes all of it again. last says that the Change is ending.
+	repeat(ch *change, hold store.Hold, last bool)
+}
+
+type removed[Item comparable] struct {
+	*remover[Item]
+	items map[Item]bool // the change's lock guards it
+}
+
+func (ch *change) run(ctx context.Context, fn func(context.Context) error) (err error) {
+	defer func() {
+		if ctx.Err() != nil || stoppedWaiting(err) {
+			ch.mayStillCommit.Store(true)
+		}
+	}()
+	return fn(ctx)
+}
+
+// stoppedWaiting reports whether err is a timeout, a cancellation or a broken connection.
+func stoppedWaiting(err error) bool {
+	_, broken := errors.AsType[*net.OpError](err)
+	timeout, ok := errors.AsType[net.Error](err)
+	return broken || ok && timeout.Timeout() || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// enlist notes items for the renewals and the release, and returns the hold to put on them.
+func enlist[Item comparable](ch *change, r *remover[Item], items []Item) store.Hold {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if len(ch.parts) == 0 {
+		ch.tasks.Go(ch.renew)
+	}
+	i := slices.IndexFunc(ch.parts, func(p part) bool {
+		known, ok := p.(removed[Item])
+		return ok && known.remover == r
+	})
+	if i < 0 {
+		i = len(ch.parts)
+		ch.parts = append(ch.parts, removed[Item]{r, map[Item]bool{}})
+	}
+	for _, item := range items {
+		ch.parts[i].(removed[Item]).items[item] = true
+	}
+	return store.Hold{Name: ch.name, Life: holdLife}
+}
+
+func (ch *change) renew() {
+	for work.Sleep(ch.tasks.Context(), holdRenewal) == nil {
+		ch.repeat(store.Hold{Name: ch.name, Life: holdLife}, false)
+	}
+}
+
+// end releases the holds. If the commit may still come, it renews them instead and lets them lapse.
+func (ch *change) end() {
+	ch.tasks.Close() // so that no removal or renewal can follow the release
+	hold := store.Hold{Name: ch.name}
+	if ch.mayStillCommit.Load() {
+		hold.Life = holdLife
+	}
+	ch.repeat(hold, true)
+}
+
+// repeat goes to all the caches at once, so that a silent server holds up no other's holds.
+func (ch *change) repeat(hold store.Hold, last bool) {
+	ch.mu.Lock()
+	parts := ch.parts
+	ch.mu.Unlock()
+	var wg sync.WaitGroup
+	for _, p := range parts {
+		wg.Go(func() { p.repeat(ch, hold, last) })
+	}
+	wg.Wait()
+}
+
+func (r removed[Item]) repeat(ch *change, hold store.Hold, last bool) {
+	if !r.holds && !last {
+		return
+	}
+	ch.mu.Lock()
+	items := slices.Collect(maps.Keys(r.items))
+	ch.mu.Unlock()
+
+	var err error
+	ctx, call := ch.ctx, r.events.Named("Change")
+	if last {
+		ctx, call = r.events.Begin(ctx, "Change", len(items))
+		defer call.End(&err)
+	}
+	place, failure := r.send(ctx, items, hold)
+	if failure != nil {
+		err = call.RedisError(place, failure)
+		call.Report(ctx, place, failure)
+	}
+}
