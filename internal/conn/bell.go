@@ -10,16 +10,22 @@ import (
 // left running from one call to the next, since setting and stopping it for each would take
 // a twentieth of a hit's time.
 type bell struct {
-	rung  chan struct{}
+	rung  signal
 	timer *time.Timer
 	set   atomic.Bool // the timer is running
 	setTo time.Time
 }
 
-func (b *bell) ring() {
+// signal holds one wake-up for whoever receives from it. Make it with room for that one.
+type signal chan struct{}
+
+// raise never waits. It reports false if the last wake-up has not been taken yet.
+func (s signal) raise() bool {
 	select {
-	case b.rung <- struct{}{}:
+	case s <- struct{}{}:
+		return true
 	default:
+		return false
 	}
 }
 
@@ -46,6 +52,6 @@ func (b *bell) setTimer(deadline time.Time) {
 	b.setTo = deadline
 	b.timer = time.AfterFunc(time.Until(deadline), func() {
 		b.set.Store(false)
-		b.ring()
+		b.rung.raise()
 	})
 }

@@ -56,17 +56,24 @@ const (
 // cmdOverhead stands for a command's framing and short reply.
 const cmdOverhead = 32
 
-// weight is about how many bytes cmd moves, in both directions together.
-func (c *Conn) weight(cmd *Cmd) int {
-	weight := cmdOverhead + len(cmd.Key) + sizeOfAll(cmd.Args)
+// cargo is what some commands move, as far as that is known before they are sent.
+type cargo struct {
+	bytes   int // without the values that they fetch
+	fetches int
+}
+
+func (c *cargo) add(cmd *Cmd) {
+	c.bytes += cmdOverhead + len(cmd.Key) + sizeOfAll(cmd.Args)
 	for _, key := range cmd.MoreKeys {
-		weight += len(key)
+		c.bytes += len(key)
 	}
 	if cmd.Flags&Fetches != 0 {
-		weight += c.fetched.size()
+		c.fetches++
 	}
-	return weight
 }
+
+// weigh is about how many bytes the commands move in both directions together, by c's latest replies.
+func (c *Conn) weigh(load cargo) int { return load.bytes + load.fetches*c.fetched.size() }
 
 // sizeOf counts the bytes of the strings in an argument or a reply.
 func sizeOf(value any) int {

@@ -36,25 +36,25 @@ type Conn struct {
 // New checks its arguments and sends nothing. A zero timeout means one second, and
 // counts from the start of a call.
 func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
-	return newConn(client, &Conn{timeout: timeout})
+	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil, errors.New("the client is nil")
+	}
+	if timeout < 0 {
+		return nil, fmt.Errorf("option Timeout is negative: %v", timeout)
+	}
+	c := &Conn{timeout: cmp.Or(timeout, defaultTimeout)}
+	c.hub = joinHub(client, c)
+	return c, nil
 }
 
 // NewPatient is New for a cache, whose calls wait in the queue for as long as the server
 // answers others. Failing them would only move their load to the source.
 func NewPatient(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
-	return newConn(client, &Conn{timeout: timeout, patient: true})
-}
-
-func newConn(client redis.UniversalClient, c *Conn) (*Conn, error) {
-	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
-		return nil, errors.New("the client is nil")
+	c, err := New(client, timeout)
+	if err == nil {
+		c.patient = true
 	}
-	if c.timeout < 0 {
-		return nil, fmt.Errorf("option Timeout is negative: %v", c.timeout)
-	}
-	c.timeout = cmp.Or(c.timeout, defaultTimeout)
-	c.hub = joinHub(client, c)
-	return c, nil
+	return c, err
 }
 
 // Timeout is the longest wait for one exchange.
@@ -135,10 +135,10 @@ func (c *Conn) pipelines(ctx context.Context, n *node, cmds []Cmd, replies []Rep
 
 // pipelineLength is how many of cmds make one exchange, and at least one.
 func (c *Conn) pipelineLength(cmds []Cmd) int {
-	weight := 0
+	var load cargo
 	for i := range cmds {
-		weight += c.weight(&cmds[i])
-		if i == maxPipeline || i > 0 && weight > maxPipelineBytes {
+		load.add(&cmds[i])
+		if i == maxPipeline || i > 0 && c.weigh(load) > maxPipelineBytes {
 			return i
 		}
 	}

@@ -95,7 +95,7 @@ func timedOut(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-func unavailable(err error) bool { return err != nil && errors.Is(err, errs.ErrUnavailable) }
+func unavailable(err error) bool { return errors.Is(err, errs.ErrUnavailable) }
 
 // explain maps an error of go-redis to one of ours.
 func (c *Conn) explain(caller context.Context, err error) error {

@@ -39,7 +39,8 @@ func (x *exchange) emptied() *exchange {
 }
 
 func (x *exchange) hasRoom(r *request) bool {
-	return x.fetches+r.fetches <= maxShared && len(x.cmds)+len(r.cmds) <= maxSharedCmds && x.weight+r.weight() <= maxSharedBytes
+	return x.fetches+r.cargo.fetches <= maxShared && len(x.cmds)+len(r.cmds) <= maxSharedCmds &&
+		x.weight+r.conn.weigh(r.cargo) <= maxSharedBytes
 }
 
 // add takes r along. With shareReads, a read that is there already answers an equal one of r's.
@@ -48,6 +49,7 @@ func (x *exchange) add(r *request, shareReads bool) {
 	if r.deadline.After(x.deadline) {
 		x.deadline = r.deadline
 	}
+	var spared cargo // of the reads that are there already
 	for i := range r.cmds {
 		cmd, slot := &r.cmds[i], -1
 		if shareReads {
@@ -56,13 +58,14 @@ func (x *exchange) add(r *request, shareReads bool) {
 		if slot < 0 {
 			slot = len(x.cmds)
 			x.cmds, x.ids = append(x.cmds, cmd), append(x.ids, r.ids[i])
-			x.weight += r.conn.weight(cmd)
-			if cmd.Flags&Fetches != 0 {
-				x.fetches++
-			}
+		} else {
+			spared.add(cmd)
 		}
 		r.slots = append(r.slots, slot)
 	}
+	added := cargo{bytes: r.cargo.bytes - spared.bytes, fetches: r.cargo.fetches - spared.fetches}
+	x.fetches += added.fetches
+	x.weight += r.conn.weigh(added)
 }
 
 func (x *exchange) find(cmd *Cmd, id uint64) int {

@@ -2,10 +2,10 @@ package conn
 
 import (
 	"hash/maphash"
-	"maps"
 	"reflect"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"weak"
 
 	"github.com/redis/go-redis/v9"
@@ -20,9 +20,10 @@ type hub struct {
 	tasks *work.Group
 	seed  maphash.Seed
 
-	root     *node    // the only node, or the stand-in while a key's node is unknown
-	nodes    sync.Map // a server's *redis.Client to its *node, for a Cluster or a Ring
-	tracking tracking
+	root       *node        // the only node, or the stand-in while a key's node is unknown
+	nodes      sync.Map     // a server's *redis.Client to its *node, for a Cluster or a Ring
+	untilSweep atomic.Int64 // how many more nodes are made before former ones are looked for
+	tracking   tracking
 
 	// Each hub has its own pools, since a channel must stay in the synctest bubble that made it.
 	spareRequests, spareExchanges sync.Pool
@@ -78,8 +79,15 @@ func forgetHub(id any) {
 	}
 }
 
+// forgetDroppedUsers stops at the first user who is alive, so the table is left empty if none is.
+// A map's order is random, so a call forgets more of them the more there are.
 func (h *hub) forgetDroppedUsers() {
-	maps.DeleteFunc(h.users, func(user weak.Pointer[Conn], _ bool) bool { return user.Value() == nil })
+	for user := range h.users {
+		if user.Value() != nil {
+			return
+		}
+		delete(h.users, user)
+	}
 }
 
 func (h *hub) leave(c *Conn) {

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"runtime"
+	"strconv"
 	"testing"
 	"time"
 	"weak"
@@ -53,11 +54,44 @@ func TestNodesWhoseAddressesHaveGoneAreForgotten(t *testing.T) {
 		ring.SetAddrs(map[string]string{"only": miniredis.RunT(t).Addr()})
 		require.NotSame(t, c.hub.root, c.hub.nodeFor("k"))
 	}
-	count := 0
-	for range c.hub.nodes.Range {
+	assert.Equal(t, 1, countNodes(c.hub))
+}
+
+func TestNodesAreForgottenWhileOthersStay(t *testing.T) {
+	const shards = 4
+	ring, addrs := redis.NewRing(&redis.RingOptions{}), map[string]string{}
+	c := open(t, ring, 0)
+	for round := range 10 * shards {
+		addrs[strconv.Itoa(round%shards)] = miniredis.RunT(t).Addr()
+		ring.SetAddrs(addrs)
+		for key := range 100 {
+			c.hub.nodeFor(strconv.Itoa(key))
+		}
+		require.LessOrEqual(t, countNodes(c.hub), 2*shards)
+	}
+}
+
+func countNodes(h *hub) (count int) {
+	for range h.nodes.Range {
 		count++
 	}
-	assert.Equal(t, 1, count)
+	return count
+}
+
+func TestUsersWhoWereDroppedAreForgotten(t *testing.T) {
+	const rounds, each = 30, 100
+	client := redis.NewClient(&redis.Options{})
+	kept := open(t, client, 0)
+	for range rounds {
+		for range each {
+			_, err := New(client, 0)
+			require.NoError(t, err)
+		}
+		runtime.GC()
+	}
+	assert.Less(t, len(kept.hub.users), 5*each)
+	kept.Close()
+	assert.Error(t, kept.hub.tasks.Context().Err(), "it was the last user")
 }
 
 func TestTheCoverHasNoPrefixThatBeginsWithAnother(t *testing.T) {

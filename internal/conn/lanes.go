@@ -125,7 +125,7 @@ func (n *node) drain(l *line) {
 		for _, r := range x.requests {
 			bell := r.bell // once r is answered, its caller may use it again
 			r.answered.Store(true)
-			bell.ring()
+			bell.rung.raise()
 		}
 	}
 }

@@ -30,7 +30,7 @@ const (
 type link struct {
 	hub     *hub
 	server  *redis.Client
-	changed chan struct{} // the watches have
+	changed signal // the watches have
 
 	mu       sync.Mutex
 	epoch    *Epoch // nil while down
@@ -50,7 +50,7 @@ func (h *hub) linkTo(server *redis.Client) *link {
 				links.Delete(former)
 			}
 		}
-		l, _ = links.LoadOrStore(server, &link{hub: h, server: server, changed: make(chan struct{}, 1)})
+		l, _ = links.LoadOrStore(server, &link{hub: h, server: server, changed: make(signal, 1)})
 	}
 	return l.(*link)
 }
@@ -62,18 +62,11 @@ func (l *link) epochFor(w *Watch) *Epoch {
 	case l.epoch != nil && w.serial <= l.hearsFor:
 		return l.epoch
 	case l.running:
-		l.wake()
+		l.changed.raise()
 	case (w.serial > l.toldUpTo || time.Until(l.retryAt) <= 0) && !isClosed(l.server):
 		l.running = l.hub.tasks.Go(l.run)
 	}
 	return nil
-}
-
-func (l *link) wake() {
-	select {
-	case l.changed <- struct{}{}:
-	default:
-	}
 }
 
 func (l *link) run() {

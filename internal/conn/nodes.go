@@ -59,13 +59,21 @@ func (h *hub) nodeFor(key string) *node {
 }
 
 // forgetFormerNodes keeps the table from growing as addresses change. A node that has
-// only lost the slot of its sample is made anew at its next call.
+// only lost the slot of its sample is made anew at its next call. It looks only once the
+// table has doubled, or getting to know a large Cluster would take quadratic time.
 func (h *hub) forgetFormerNodes() {
+	if h.untilSweep.Add(-1) >= 0 {
+		return
+	}
+	var kept int64
 	for owner, n := range h.nodes.Range {
-		if h.owner(n.(*node).sample) != owner {
+		if h.owner(n.(*node).sample) == owner {
+			kept++
+		} else {
 			h.nodes.Delete(owner)
 		}
 	}
+	h.untilSweep.Store(kept)
 }
 
 // IsRing reports whether client is a Ring, or a wrapper that can be seen to hold one.

@@ -18,7 +18,7 @@ type request struct {
 	ctx     context.Context
 	cmds    []Cmd
 	ids     []uint64 // a hash of each command's key, by which an exchange finds equal reads
-	fetches int      // among cmds
+	cargo   cargo    // of cmds
 	slots   []int    // where each command is in its exchange
 	replies []Reply
 
@@ -31,19 +31,12 @@ type request struct {
 	next     *request
 }
 
-func (r *request) weight() (weight int) {
-	for i := range r.cmds {
-		weight += r.conn.weight(&r.cmds[i])
-	}
-	return weight
-}
-
 // send fills in the replies to cmds, and returns the deadline that they had. The commands go
 // out on this goroutine if a lane is free, and else join the next exchange.
 func (n *node) send(ctx context.Context, c *Conn, t terms, cmds []Cmd, replies []Reply) time.Time {
 	r := n.hub.newRequest(ctx, c, t, cmds)
 	l := &n.shared
-	if t.alone || !n.hub.shares || len(cmds) > maxShared || r.weight() >= large {
+	if t.alone || !n.hub.shares || len(cmds) > maxShared || c.weigh(r.cargo) >= large {
 		l = &n.alone
 	}
 
@@ -143,14 +136,12 @@ func (n *node) leaveIfDue(r *request) (deadline time.Time, err error) {
 func (h *hub) newRequest(ctx context.Context, c *Conn, t terms, cmds []Cmd) *request {
 	r, _ := h.spareRequests.Get().(*request)
 	if r == nil {
-		r = &request{bell: &bell{rung: make(chan struct{}, 1)}}
+		r = &request{bell: &bell{rung: make(signal, 1)}}
 	}
 	r.terms, r.conn, r.ctx, r.cmds = t, c, ctx, append(r.cmds, cmds...)
 	for i := range cmds {
 		r.ids = append(r.ids, maphash.String(h.seed, cmds[i].Key))
-		if cmds[i].Flags&Fetches != 0 {
-			r.fetches++
-		}
+		r.cargo.add(&cmds[i])
 	}
 	return r
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"sync"
 	"sync/atomic"
@@ -44,7 +43,7 @@ type subscription struct {
 	pubSub    *redis.PubSub
 	socket    atomic.Pointer[net.Conn]
 	receiving sync.WaitGroup
-	pongs     chan struct{}
+	pongs     signal
 
 	onMaster      bool // set while connecting, and only behind Sentinel
 	masterChecked time.Time
@@ -52,7 +51,7 @@ type subscription struct {
 
 // subscribe returns a subscription that passes on the server's announcements.
 func (l *link) subscribe(ctx context.Context, prefixes []string, limit time.Duration) (*subscription, error) {
-	s := &subscription{link: l, prefixes: prefixes, pongs: make(chan struct{}, 1), masterChecked: time.Now()}
+	s := &subscription{link: l, prefixes: prefixes, pongs: make(signal, 1), masterChecked: time.Now()}
 	s.ctx, s.end = context.WithCancelCause(ctx)
 	s.client = redis.NewClient(s.options())
 	s.pubSub = s.client.Subscribe(s.ctx)
@@ -106,9 +105,7 @@ func (s *subscription) receive() error {
 		}
 		switch message := received.(type) {
 		case *redis.Pong:
-			select {
-			case s.pongs <- struct{}{}:
-			default:
+			if !s.pongs.raise() {
 				return errUnreadable // nobody has asked for it
 			}
 		case *redis.Message:
@@ -129,7 +126,7 @@ func withoutKeys(err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op
 	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) || errors.Is(err, errLost) {
+	if hungUp(err) || errors.Is(err, errLost) {
 		return errLost
 	}
 	return errUnreadable

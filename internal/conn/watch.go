@@ -73,7 +73,7 @@ func (w *Watch) Close() {
 	t.watches = t.without(w)
 	t.mu.Unlock()
 	for _, l := range t.links.Range {
-		l.(*link).wake()
+		l.(*link).changed.raise()
 	}
 }
 
