@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -125,38 +126,75 @@ func TestALeaseWhoseReplyIsLostDoesNotComeBackAfterADelete(t *testing.T) {
 	})
 }
 
+// inOnePipeline runs the calls so that they share a round trip, in their order. It first fills
+// every lane to their node with a call of jam, whose reply is held back until all are waiting.
+func inOnePipeline(t *testing.T, client redis.UniversalClient, jam func(context.Context), calls ...func()) {
+	t.Helper()
+	type jamming struct{}
+	const lanes = 16
+	entered, release := make(chan struct{}), make(chan struct{})
+	redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
+		err := send()
+		if ctx.Value(jamming{}) == release {
+			entered <- struct{}{}
+			<-release
+		}
+		return err
+	})
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer close(release)
+	for range lanes {
+		running.Go(func() { jam(context.WithValue(ctx, jamming{}, release)) })
+		<-entered
+	}
+	crowd := redistest.NewCrowd()
+	for i, call := range calls {
+		running.Go(func() {
+			crowd.Enter()
+			call()
+		})
+		crowd.Await(t, i+1, "conn.(*node).await")
+	}
+}
+
+// go-redis would resend a whole pipeline if its first command gets TRYAGAIN.
 func TestAMigratingSlotMakesNoOtherWriteRunTwice(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	client := cluster.Client()
+	var behindRefusal atomic.Int64 // commands
+	redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+		err := send()
+		if redis.HasErrorPrefix(cmds[0].Err(), "TRYAGAIN") {
+			behindRefusal.Add(int64(len(cmds) - 1))
+		}
+		return err
+	})
 	sessions, codes := newSessions(t, client), newTyped[int](t, client, opts{})
 	// An anonymous session has no index, so its scripts get TRYAGAIN while its slot migrates.
 	visitor := sessions.Open("")
 	require.NoError(t, session.Field[int]{Name: "n"}.Set(ctx, visitor, 1))
+	readSession := func() error { return errOf(sessions.Open(visitor.Token()).User(ctx)) }
+	require.Same(t, session.ErrAnonymous, readSession()) // a first read would travel alone, since its size is unknown
 	key := "s:{" + visitor.Token()[:32] + "}"
 	node := cluster.Nodes[cluster.Owner(key)]
-	keys := slices.DeleteFunc(names(60), func(k string) bool { return cluster.Owner("p:"+k) != cluster.Owner(key) })
+	neighbours := slices.DeleteFunc(names(100), func(k string) bool {
+		slot := func(key string) int64 { return node.Admin.ClusterKeySlot(ctx, key).Val() }
+		return cluster.Owner("p:"+k) != cluster.Owner(key) || slot("p:"+k) == slot(key)
+	})
+	jam, written, taken := neighbours[0], neighbours[1], neighbours[2]
+	require.NoError(t, codes.Set(ctx, taken, 7))
 	defer cluster.BeginMove(key)()
 	node.Do("config", "resetstat")
 
-	const rounds = 30
-	var working atomic.Int64
-	working.Store(int64(len(keys)))
-	together(len(keys)+20, func(i int) {
-		if i >= len(keys) {
-			for working.Load() > 0 {
-				assert.ErrorIs(t, errOf(sessions.Open(visitor.Token()).User(ctx)), typedcache.ErrUnavailable)
-			}
-			return
-		}
-		defer working.Add(-1)
-		for n := range rounds {
-			assert.NoError(t, codes.Set(ctx, keys[i], n))
-			assert.Equal(t, ok(n), is(codes.GetDel(ctx, keys[i])))
-			time.Sleep(time.Millisecond) // so that the rounds span the pauses between the refused tries
-		}
-	})
-	assert.Contains(t, node.Admin.Info(ctx, "commandstats").Val(), fmt.Sprintf("cmdstat_set:calls=%d,", rounds*len(keys)))
+	inOnePipeline(t, client, func(ctx context.Context) { assert.Same(t, miss, errOf(codes.Get(ctx, jam))) },
+		func() { assert.ErrorIs(t, readSession(), typedcache.ErrUnavailable) },
+		func() { assert.NoError(t, codes.Set(ctx, written, 1)) },
+		func() { assert.Equal(t, ok(7), is(codes.GetDel(ctx, taken)), "a second run would find nothing") },
+	)
+	assert.EqualValues(t, 2, behindRefusal.Load(), "both writes travelled behind the refused command")
+	assert.Contains(t, node.Admin.Info(ctx, "commandstats").Val(), "cmdstat_set:calls=1,")
 }
 
 func TestScriptsThatRemoveAKeyFinishWhileItsSlotMigrates(t *testing.T) {
@@ -192,6 +230,14 @@ func TestScriptsThatRemoveAKeyFinishWhileItsSlotMigrates(t *testing.T) {
 	successor := loggedIn(t, sessions, old).Token()
 	migrating("s:{"+old[:32]+"}", func() { assert.NoError(t, late.Logout(ctx)) })
 	assert.Same(t, session.ErrAnonymous, errOf(sessions.Open(successor).User(ctx)))
+
+	// The index of a user goes with the last session in it, whether that is succeeded or ended.
+	only := sessions.Open(loggedIn(t, sessions, "").Token())
+	migrating("s:{"+only.Token()[:32]+"}", func() { assert.NoError(t, only.Login(ctx, "bob", session.LoginOptions{})) })
+	last := only.Token()
+	assert.Equal(t, ok("bob"), is(sessions.Open(last).User(ctx)))
+	migrating("s:{"+last[:32]+"}", func() { assert.NoError(t, only.Logout(ctx)) })
+	assert.Same(t, session.ErrAnonymous, errOf(sessions.Open(last).User(ctx)))
 }
 
 // Some proxies and hosted clusters refuse a script unless they can read its commands and keys.
