@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -72,7 +73,7 @@ func BenchmarkCodecThroughRedis(b *testing.B) {
 }
 
 func BenchmarkSpeed(b *testing.B) {
-	for _, e := range append(speedPlan(), batchPlan(fullScale)...) {
+	for _, e := range slices.Concat(servicePlan(), speedPlan(), batchPlan(fullScale)) {
 		b.Run(e.name, func(b *testing.B) {
 			inLab(b, func(l *lab) {
 				for _, c := range e.setUp(l) {

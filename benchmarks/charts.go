@@ -32,14 +32,12 @@ func (p *panel) add(name string, value float64) {
 
 func (r report) draw(dir string) error {
 	var hits, sizes, reads []panel
-	for _, f := range r.speed {
-		if strings.HasPrefix(f.name, "hit, ") {
-			p := panel{title: "Reads a second: " + strings.TrimPrefix(f.name, "hit, "), format: number}
-			for _, c := range f.contenders {
-				p.add(c.name, f.median(c.name, speed))
-			}
-			hits = append(hits, p)
+	for _, f := range r.service {
+		p := panel{title: f.name, format: number}
+		for _, c := range f.contenders {
+			p.add(c.name, f.median(c.name, speed))
 		}
+		hits = append(hits, p)
 	}
 	for _, c := range r.codecs {
 		size := panel{title: "Bytes in Redis: " + c.shape, format: func(n float64) string { return whole(int(n)) }}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -56,7 +57,11 @@ const (
 	decoding = "decode"
 	setting  = "Set"
 	getting  = "Get"
-	checking = "check" // encoding and checking, as each write does
+
+	// These are measured only for the checked codecs.
+	loading       = "miss"
+	checkingWrite = "check"           // encoding and checking
+	checkingLoad  = "check of a load" // encoding, decoding and checking
 )
 
 // trial is one codec on one value.
@@ -118,7 +123,7 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 					contender{name: step(c.name, getting), op: func(int) error { return errOf(cache.Get(ctx, name)) }}),
 			}
 			if slices.Contains(checked, c.name) {
-				t.steps = append(t.steps, checkOf(c, value))
+				t.steps = append(t.steps, checksOf(c, cache, value)...)
 			}
 			trials = append(trials, t)
 		}
@@ -141,9 +146,14 @@ func shapeOf[T any](name string, value T, tuned bool) shape {
 	return s
 }
 
-func checkOf[T any](c namedCodec, v T) contender {
+func checksOf[T any](c namedCodec, cache *typedcache.Typed[T], v T) []contender {
 	coder := must(value.New[T](value.Config{Codec: c.Codec, MaxSize: math.MaxInt}))
-	return contender{name: step(c.name, checking), op: func(int) error { return errOf(coder.EncodeWrite(v)) }}
+	next, load := newKeys(), func(context.Context) (T, error) { return v, nil }
+	return []contender{
+		{name: step(c.name, loading), verify: throughRedis(cache.Stats), op: func(int) error { return errOf(cache.GetOrLoad(ctx, next(), load)) }},
+		{name: step(c.name, checkingWrite), op: func(int) error { return errOf(coder.EncodeWrite(v)) }},
+		{name: step(c.name, checkingLoad), op: func(int) error { return errOf(coder.EncodeLoaded(ctx, v)) }},
+	}
 }
 
 func coding[T any](c namedCodec, value T) []contender {

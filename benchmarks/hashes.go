@@ -52,21 +52,6 @@ func fieldReads(l *lab) []contender {
 	}
 }
 
-// headerFieldReads compares fields that have the list of fields with Plain ones.
-func headerFieldReads(renews bool) func(*lab) []contender {
-	const size = 100
-	return func(l *lab) []contender {
-		read := func(name string, opts typedcache.HashOptions) contender {
-			h, _, fields := hashOf(l, opts, size)
-			if renews {
-				return contender{name: name, op: func(i int) error { return errOf(h.GetEx(ctx, "h", fields[i%size], time.Hour)) }}
-			}
-			return contender{name: name, op: func(i int) error { return errOf(h.Get(ctx, "h", fields[i%size])) }}
-		}
-		return []contender{read(ours, typedcache.HashOptions{}), read(oursPlain, typedcache.HashOptions{Plain: true})}
-	}
-}
-
 func fieldWrites(l *lab) []contender {
 	value := newSource().login()
 	write := func(name string, mode typedcache.HashMode, size int) contender {

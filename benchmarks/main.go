@@ -55,6 +55,7 @@ func (s settings) rewritePage(l *lab) {
 	check(os.WriteFile(path, must(r.rewrite(page)), 0o644))
 	check(r.draw(filepath.Join(s.docs, "charts")))
 	log.Print("wrote ", path)
+	must(io.WriteString(s.out, r.missedTargets()))
 }
 
 func (s settings) print(l *lab) {

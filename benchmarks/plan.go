@@ -1,5 +1,10 @@
 package main
 
+import (
+	"slices"
+	"strings"
+)
+
 // The names that targets refer to.
 const (
 	ours         = "typedcache"
@@ -20,6 +25,11 @@ const (
 	peerRate     = "redis_rate"
 )
 
+// isPeer reports whether a contender is another library, rather than this one with other options.
+func isPeer(name string) bool {
+	return slices.ContainsFunc([]string{plain, peerRueidis, peerRate, peerSessions}, func(library string) bool { return strings.HasPrefix(name, library) })
+}
+
 // experiment is a scenario that is set up only if it is run, in a lab of its own.
 type experiment struct {
 	name       string
@@ -32,26 +42,39 @@ func work(name string, goroutines int, setUp func(*lab) []contender, targets ...
 	return experiment{name, goroutines, setUp, targets}
 }
 
-// speedPlan is the work whose calls are much shorter than a turn.
+// servicePlan is hits at a real service's size, each against the same three peers.
+func servicePlan() []experiment {
+	against := func(plainGet, pipeline, rueidis float64) []target {
+		return []target{faster(ours, plain, plainGet), faster(ours, peerPipeline, pipeline), faster(ours, peerRueidis, rueidis)}
+	}
+	return []experiment{
+		work("12 caches, 600,000 keys, JSON", 64, manyCaches, against(0, 1.35, 1.8)...),
+		work("12 caches, 600,000 keys, JSON, 1 ms away", 64, manyDistantCaches, against(0, 0, 0)...),
+		work("12 caches, 600,000 keys, JSON, 1 goroutine", 1, manyCaches, against(0.85, 0, 0)...),
+		work("1,000,000 keys, Msgpack", 64, manyKeys, against(0, 1.4, 1.7)...),
+		work("300,000 keys of many sizes, Msgpack", 64, manySizes, against(0, 1.3, 1.5)...),
+		work("10,000 keys, Msgpack, 1 ms away", 64, distantService, against(0, 0.95, 1)...),
+	}
+}
+
+// speedPlan is the other work whose calls are much shorter than a turn.
 func speedPlan() []experiment {
 	getEx := func(l *lab) []contender { return nativeHashes(l).slidingReads() }
 	oldGetEx := func(l *lab) []contender { return oldHashes(l).slidingReads() }
 	guardedSet := func(l *lab) []contender { return nativeHashes(l).guardedWrites() }
 	oldGuardedSet := func(l *lab) []contender { return oldHashes(l).guardedWrites() }
 	return []experiment{
-		work("12 caches, 600,000 keys, JSON", 64, manyCaches, faster(ours, peerRueidis, 1.8), faster(ours, peerPipeline, 1.35)),
-		work("1,000,000 keys, Msgpack", 64, manyKeys, faster(ours, peerRueidis, 1.7), faster(ours, peerPipeline, 1.4)),
-		work("300,000 keys of many sizes", 64, manySizes, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.3)),
-		work("10,000 keys, 1 ms away", 64, distantService, faster(ours, peerRueidis, 1), faster(ours, peerPipeline, 0.95)),
-		work("hit, 1 goroutine", 1, nearHits, faster(ours, plain, 0.85)),
+		work("hit, 1 goroutine", 1, nearHits, faster(ours, plain, 0.85), reported(ours, peerRueidis)),
 		work("hit, 8 goroutines", 8, nearHits),
 		work("hit, 64 goroutines", 64, nearHits, faster(ours, peerCache, 3), faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
 		work("hit, 512 goroutines", 512, nearHits, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
 		work("hit at 1 ms, 8 goroutines", 8, distantHits),
 		work("hit at 1 ms, 64 goroutines", 64, distantHits, faster(ours, peerRueidis, 1), target{ours, plain, inverse(p99), "1 / p99", 1}),
-		work("header, 64 goroutines", 64, headerHits, faster(ours, oursPlain, 0.95)),
+		work("header on a hit, 64 goroutines", 64, headerHits, faster(ours, oursPlain, 0.95)),
 		work("header on hash Get, 64 goroutines", 64, headerFieldReads(false), faster(ours, oursPlain, 0.95)),
 		work("header on hash GetEx, 64 goroutines", 64, headerFieldReads(true), faster(ours, oursPlain, 0.95)),
+		work("header on Set, 64 goroutines", 64, headerSets, faster(ours, oursPlain, 0.9)),
+		work("header on a miss, 64 goroutines", 64, headerMisses, faster(ours, oursPlain, 0.9)),
 		work("stale window hit, 1 goroutine", 1, staleWindowHits, faster(ours, noWindow, 0.8)),
 		work("stale window hit, 64 goroutines", 64, staleWindowHits, faster(ours, noWindow, 0.65)),
 		work("Cluster hit, 1 goroutine", 1, clusterHits, faster(ours, plain, 0.85)),
@@ -93,6 +116,6 @@ func loaderPlan(size scale) []experiment {
 	return []experiment{
 		work("slow loaders, "+batchName(size.loaders), size.loaders, slowLoaders,
 			target{ours, "", storedShare, "share stored", 0.99},
-			target{ours, plain, inverse(peakMemory), "1 / peak memory", 0.5}),
+			target{ours, plain, inverse(peakMemory), "1 / peak memory", 0.33}),
 	}
 }

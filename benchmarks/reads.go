@@ -212,12 +212,3 @@ func missing(c contender, miss error) contender {
 		return nil
 	}}
 }
-
-// headerHits compares a cache whose entries have the list of fields with a Plain one.
-func headerHits(l *lab) []contender {
-	with, without := logins(l, "with:"), logins(l, "none:")
-	return []contender{
-		with.typed(ctx, ours, with.fill(l.client(l.addr), typedcache.Options{})),
-		without.typed(ctx, oursPlain, without.fill(l.client(l.addr), typedcache.Options{Plain: true})),
-	}
-}

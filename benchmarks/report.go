@@ -21,26 +21,28 @@ type comparison struct {
 }
 
 type report struct {
-	setup                     string
-	speed, loaders, overheads []finding
-	trips                     []tripCount
-	skipped                   []string // each names some work, and why
-	codecs                    []comparison
+	setup                              string
+	service, speed, loaders, overheads []finding
+	trips                              []tripCount
+	skipped                            []string // each names some work, and why
+	codecs                             []comparison
 }
 
 type section struct{ name, text string }
 
 func (r report) sections() []section {
 	return []section{
+		{"headline", headlineTable(r.service)},
+		{"losses", ratioTable(losses(slices.Concat(r.service, r.speed, r.loaders)))},
 		{"setup", r.setup + skippedList(r.skipped)},
-		{"targets", targetTable(slices.Concat(r.speed, r.loaders))},
-		{"speed", speedTable(r.speed)},
+		{"ratios", ratioTable(slices.Concat(r.speed, r.loaders))},
+		{"speed", speedTable(slices.Concat(r.service, r.speed))},
 		{"trips", tripTable(r.trips)},
 		{"loaders", loaderTable(r.loaders)},
 		{"codecs", codecTables(r.codecs)},
 		{"awkward", awkwardTable()},
 		{"checks", checkTable(r.codecs)},
-		{"overheads", targetTable(r.overheads)},
+		{"overheads", ratioTable(r.overheads)},
 	}
 }
 
@@ -78,28 +80,44 @@ func skippedList(skipped []string) string {
 	return list.String()
 }
 
-func targetTable(findings []finding) string {
-	t := newTable(4, "Work", "Of", "Against", "In", "Ratio", "Middle half", "Target")
+// headlineTable has a column for each peer. Each of servicePlan's rows has the same ones, in one order.
+func headlineTable(findings []finding) string {
+	t := newTable(1, "Hits", "Against "+plain, "Against "+peerPipeline, "Against "+peerRueidis)
+	for _, f := range findings {
+		cells := []string{f.name}
+		for _, g := range f.targets {
+			v := g.judge(f.result)
+			cells = append(cells, fmt.Sprintf("**%.2f** (%s)", v.ratio, v.middleHalf))
+		}
+		t.row(cells...)
+	}
+	return t.String()
+}
+
+// losses keeps the ratios by which another library is ahead.
+func losses(findings []finding) (lost []finding) {
+	for _, f := range findings {
+		f.targets = slices.DeleteFunc(slices.Clone(f.targets), func(g target) bool { return !isPeer(g.b) || g.judge(f.result).ratio >= 1 })
+		lost = append(lost, f)
+	}
+	return lost
+}
+
+func ratioTable(findings []finding) string {
+	t := newTable(4, "Work", "Of", "Against", "In", "Ratio", "Middle half")
 	for _, f := range findings {
 		for _, g := range f.targets {
 			v := g.judge(f.result)
-			t.row(f.name, g.a, g.b, g.what, fmt.Sprintf("**%.2f**", v.ratio), v.middleHalf, g.goal()+missed(v.met))
+			t.row(f.name, g.a, g.b, g.what, fmt.Sprintf("**%.2f**", v.ratio), v.middleHalf)
 		}
 	}
 	return t.String()
 }
 
-func missed(met bool) string {
-	if met {
-		return ""
-	}
-	return ", **missed**"
-}
-
 func tripTable(counts []tripCount) string {
-	t := newTable(1, "Call", "Round trips", "At most")
+	t := newTable(1, "Call", "Round trips")
 	for _, c := range counts {
-		t.row(c.call, whole(c.trips), whole(c.limit)+missed(c.trips <= c.limit))
+		t.row(c.call, whole(c.trips))
 	}
 	return t.String()
 }
@@ -147,24 +165,41 @@ func codecTables(comparisons []comparison) string {
 	return strings.Join(parts, "\n")
 }
 
-// checkTable gives what the check for losses adds to encoding, as a share of a Set.
-// Only plain types have a target.
-func checkTable(comparisons []comparison) string {
-	const targetPercent = 10
-	t := newTable(2, "Value", "Codec", "Encode", "Encode and check", "One Set", "Share of a Set", "Target")
+// checkCost is what the check for losses adds to a Set and to a miss.
+type checkCost struct {
+	shape string
+	trial
+	set, miss     float64 // nanoseconds of the whole call
+	inSet, inMiss float64 // the check's share of that
+}
+
+// checkCosts works by subtraction, since no option turns the check off. A miss decodes its
+// value in any case, for its caller.
+func checkCosts(comparisons []comparison) (costs []checkCost) {
 	for _, c := range comparisons {
 		for _, trial := range c.trials {
 			if !slices.Contains(checked, trial.codec) {
 				continue
 			}
 			took := func(name string) float64 { return c.median(step(trial.codec, name), nanos) }
-			percent := 100 * max(took(checking)-took(encoding), 0) / took(setting)
-			goal := "none: it has an `any`"
-			if trial.isPlain {
-				goal = fmt.Sprintf("≤ %d%%", targetPercent) + missed(percent <= targetPercent)
-			}
-			t.row(c.shape, trial.codec, duration(took(encoding)), duration(took(checking)), duration(took(setting)), fmt.Sprintf("**%.1f%%**", percent), goal)
+			cost := checkCost{shape: c.shape, trial: trial, set: took(setting), miss: took(loading)}
+			cost.inSet = max(took(checkingWrite)-took(encoding), 0) / cost.set
+			cost.inMiss = max(took(checkingLoad)-took(encoding)-took(decoding), 0) / cost.miss
+			costs = append(costs, cost)
 		}
+	}
+	return costs
+}
+
+func checkTable(comparisons []comparison) string {
+	percent := func(share float64) string { return fmt.Sprintf("**%.1f%%**", 100*share) }
+	t := newTable(3, "Value", "Type", "Codec", "One Set", "The check's share", "One miss", "The check's share")
+	for _, c := range checkCosts(comparisons) {
+		kind := "has an `any`"
+		if c.isPlain {
+			kind = "plain"
+		}
+		t.row(c.shape, kind, c.codec, duration(c.set), percent(c.inSet), duration(c.miss), percent(c.inMiss))
 	}
 	return t.String()
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -27,7 +28,7 @@ func smokeRun(t *testing.T) (settings, *redistest.Server) {
 		t.Skip("needs a server with field expiry")
 	}
 	small := scale{keys: 100, loaders: 100, loadTime: 10 * time.Millisecond}
-	return settings{scale: small, addr: server.Addr, docs: t.TempDir(), rounds: 1, turn: 8 * time.Millisecond}, server
+	return settings{scale: small, addr: server.Addr, docs: t.TempDir(), rounds: 1, turn: 8 * time.Millisecond, out: io.Discard}, server
 }
 
 // prose is the page without what is generated.
@@ -58,6 +59,13 @@ func TestRunRewritesThePageAndLeavesOtherKeysAlone(t *testing.T) {
 			assert.Greater(t, rows, len(e.targets), "%s needs a row for each target, and its figures", e.name)
 		}
 	}
+	headline := find(`(?s)<!-- begin headline -->(.*?)<!-- end`, text)
+	for _, e := range servicePlan() {
+		assert.Regexp(t, regexp.QuoteMeta(e.name)+`( \| \*\*[^|]+){3} \|\n`, headline)
+	}
+	assert.Contains(t, text, "| login | plain | JSON | ")
+	assert.Contains(t, text, "| event | has an `any` | JSON | ")
+	assert.NotContains(t, text, "| Target |")
 	for _, peer := range []string{"scs", "goredisstore", "rueidis", "rueidisaside", "go-redis", "cache", "redis_rate", "msgpack", "go-json", "json", "cbor"} {
 		assert.Contains(t, find(`- Libraries: (.*)`, text), "/"+peer+" v")
 	}
@@ -84,11 +92,19 @@ func TestAPartIsPrintedWithItsRatiosAndCanBeProfiled(t *testing.T) {
 func TestMoreIsBetterInEveryTarget(t *testing.T) {
 	better := sample{perSecond: 20, p99: 1, bytes: 1, peak: 1, stored: 1}
 	worse := sample{perSecond: 1, p99: 20, bytes: 20, peak: 20, stored: 0.989}
-	for _, e := range slices.Concat(speedPlan(), batchPlan(fullScale), loaderPlan(fullScale)) {
+	for _, e := range slices.Concat(servicePlan(), speedPlan(), batchPlan(fullScale), loaderPlan(fullScale)) {
 		for _, g := range e.targets {
 			met := func(a, b sample) bool { return g.judge(result{rounds: map[string][]sample{g.a: {a}, g.b: {b}}}).met }
 			assert.True(t, met(better, worse), "%s: %s", e.name, g.what)
 			assert.Equal(t, g.bound == 0, met(worse, better), "%s: %s", e.name, g.what)
 		}
 	}
+}
+
+func TestLossesAreToOtherLibrariesAndMissesAreOfTargets(t *testing.T) {
+	rounds := map[string][]sample{ours: {{perSecond: 8}}, oursPlain: {{perSecond: 10}}, peerPipeline: {{perSecond: 16}}, peerRueidis: {{perSecond: 4}}}
+	targets := []target{reported(ours, oursPlain), reported(ours, peerPipeline), faster(ours, peerRueidis, 3)}
+	r := report{speed: []finding{{result{scenario{name: "hit"}, rounds}, targets}}}
+	assert.Equal(t, ratioTable(nil)+"| hit | typedcache | go-redis AutoPipeline | speed | **0.50** | 0.50–0.50 |\n", ratioTable(losses(r.speed)))
+	assert.Equal(t, "MISSED hit, typedcache: 2.00 (2.00–2.00) speed against rueidis, target ≥ 3\n", r.missedTargets())
 }

@@ -30,6 +30,7 @@ func measureAll(l *lab, s settings) report {
 		report:          report{setup: describe(l, s)},
 	}
 	defer r.stopProfile()
+	r.report.service = r.conduct(servicePlan(), s.rounds, s.turn)
 	// One call of a batch or of the slow loaders takes up to seconds, so they get fewer rounds.
 	r.report.speed = append(r.conduct(speedPlan(), s.rounds, s.turn), r.conduct(batchPlan(s.scale), (s.rounds+2)/3, s.turn)...)
 	r.report.loaders = r.conduct(loaderPlan(s.scale), (s.rounds+4)/5, s.turn)

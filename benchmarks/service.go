@@ -26,6 +26,10 @@ func manyCaches(l *lab) []contender {
 	return service[login]{caches: 12, keys: 60 * l.keys, codec: codec.JSON{}, next: newSource().login}.contenders(l)
 }
 
+func manyDistantCaches(l *lab) []contender {
+	return service[login]{caches: 12, keys: 60 * l.keys, codec: codec.JSON{}, next: newSource().login, distant: true}.contenders(l)
+}
+
 func manyKeys(l *lab) []contender {
 	return service[login]{caches: 1, keys: 100 * l.keys, codec: codec.Msgpack{}, next: newSource().login}.contenders(l)
 }

@@ -44,6 +44,14 @@ func (t target) judge(r result) verdict {
 	return verdict{ratio, middleHalf, ratio >= t.bound}
 }
 
+func (t target) describe(v verdict) string {
+	line := fmt.Sprintf("%.2f (%s) %s", v.ratio, v.middleHalf, t.what)
+	if t.b != "" {
+		line += " against " + t.b
+	}
+	return line + ", target " + t.goal()
+}
+
 // roundDown keeps two decimals, so that rounding never meets a target. It allows for
 // products such as 100 × 0.29, which floating point puts just below the whole number.
 func roundDown(x float64) float64 { return math.Floor(100*x+1e-9) / 100 }
