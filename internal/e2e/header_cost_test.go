@@ -1,0 +1,38 @@
+package e2e_test
+
+import (
+	"errors"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+)
+
+// A script that leaves its short cut reads the field a second time.
+func TestAHeaderCostsAHashNoFurtherCommand(t *testing.T) {
+	t.Parallel()
+	counts := regexp.MustCompile(`cmdstat_(h[^e]\w*|pttl):calls=\d+`) // the hash commands, without HELLO
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		inPlaces(t, s, modesOf(s), func(t *testing.T, p place) {
+			commands := func(o opts) []string {
+				h := newHash[itemV1](t, p.Client(), p.mode, "", o)
+				require.NoError(t, h.Set(ctx, "h", "f", itemV1{1, 2400}))
+				p.Do("config", "resetstat")
+				require.NoError(t, errors.Join(
+					errOf(h.Get(ctx, "h", "f")),
+					errOf(h.GetEx(ctx, "h", "f", time.Hour)),
+					h.Set(ctx, "h", "f", itemV1{1, 5}, typedcache.IfKeyExists()),
+				))
+				return counts.FindAllString(p.Admin.Info(ctx, "commandstats").Val(), -1)
+			}
+			plain := commands(opts{Prefix: "plain:", Plain: true})
+			require.NotEmpty(t, plain)
+			assert.ElementsMatch(t, plain, commands(opts{}))
+		})
+	})
+}
