@@ -2,6 +2,7 @@ package conn
 
 import (
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -107,4 +108,14 @@ func TestTheCoverHasNoPrefixThatBeginsWithAnother(t *testing.T) {
 	prefixes, _ = c.hub.tracking.cover()
 	assert.Equal(t, []string{"tag:", "user:prefs:", "users:"}, prefixes)
 	runtime.KeepAlive(watches)
+}
+
+func TestWatchesThatHaveEndedAreForgotten(t *testing.T) {
+	c := open(t, embedding{redis.NewClient(&redis.Options{})}, 0)
+	kept := c.Watch(Listener{Prefix: "kept:"})
+	for range 1000 {
+		c.Watch(Listener{Prefix: "brief:"}).Close()
+	}
+	assert.LessOrEqual(t, len(c.hub.tracking.watches), 3)
+	assert.Equal(t, []*Watch{kept}, slices.Collect(c.hub.tracking.all()))
 }

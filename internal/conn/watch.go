@@ -27,6 +27,7 @@ type Watch struct {
 	hub    *hub
 	serial int
 	warned sync.Once
+	closed atomic.Bool
 }
 
 // Epoch is a stretch of time in which no announcement of one server was missed.
@@ -43,13 +44,21 @@ type tracking struct {
 	links sync.Map // a server's *redis.Client to its *link
 
 	mu      sync.Mutex
-	watches []watchRef // replaced and never changed, so that a copy needs no lock
+	watches []watchRef // only appended to or replaced, so that a copy needs no lock
 	serial  int        // of the latest Watch
 }
 
 type watchRef struct {
 	prefix string
-	weak.Pointer[Watch]
+	watch  weak.Pointer[Watch]
+}
+
+// open returns nil if the Watch has been closed or collected.
+func (ref watchRef) open() *Watch {
+	if w := ref.watch.Value(); w != nil && !w.closed.Load() {
+		return w
+	}
+	return nil
 }
 
 // Watch starts to tell listener of changes, and starts the link if the server is known already.
@@ -58,7 +67,8 @@ func (c *Conn) Watch(listener Listener) *Watch {
 	t.mu.Lock()
 	t.serial++
 	w.serial = t.serial
-	t.watches = append(t.without(nil), watchRef{listener.Prefix, weak.Make(w)})
+	t.makeRoom()
+	t.watches = append(t.watches, watchRef{listener.Prefix, weak.Make(w)})
 	t.mu.Unlock()
 	if c.hub.single {
 		w.Epoch("")
@@ -68,11 +78,8 @@ func (c *Conn) Watch(listener Listener) *Watch {
 
 // Close ends the Watch.
 func (w *Watch) Close() {
-	t := &w.hub.tracking
-	t.mu.Lock()
-	t.watches = t.without(w)
-	t.mu.Unlock()
-	for _, l := range t.links.Range {
+	w.closed.Store(true)
+	for _, l := range w.hub.tracking.links.Range {
 		l.(*link).changed.raise()
 	}
 }
@@ -101,12 +108,14 @@ func (w *Watch) Hears(e *Epoch, key string) bool {
 // Single reports whether all keys are on one server, for good.
 func (w *Watch) Single() bool { return w.hub.single }
 
-// without copies the watches but for gone and those that have been collected. It needs the lock.
-func (t *tracking) without(gone *Watch) []watchRef {
-	return slices.DeleteFunc(slices.Clone(t.watches), func(ref watchRef) bool {
-		w := ref.Value()
-		return w == nil || w == gone
-	})
+// makeRoom forgets the watches that have ended, once the list is full. It leaves room for as many
+// again as it keeps, so that opening thousands takes linear time. It needs the lock.
+func (t *tracking) makeRoom() {
+	if len(t.watches) < cap(t.watches) {
+		return
+	}
+	kept := slices.DeleteFunc(slices.Clone(t.watches), func(ref watchRef) bool { return ref.open() == nil })
+	t.watches = append(make([]watchRef, 0, 2*len(kept)+1), kept...)
 }
 
 // matching yields the watches whose prefix passes the test.
@@ -119,7 +128,7 @@ func (t *tracking) matching(test func(prefix string) bool) iter.Seq[*Watch] {
 			if !test(ref.prefix) {
 				continue
 			}
-			if w := ref.Value(); w != nil && !yield(w) {
+			if w := ref.open(); w != nil && !yield(w) {
 				return
 			}
 		}
