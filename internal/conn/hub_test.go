@@ -2,6 +2,8 @@ package conn
 
 import (
 	"runtime"
+	"slices"
+	"strconv"
 	"testing"
 	"time"
 	"weak"
@@ -53,11 +55,44 @@ func TestNodesWhoseAddressesHaveGoneAreForgotten(t *testing.T) {
 		ring.SetAddrs(map[string]string{"only": miniredis.RunT(t).Addr()})
 		require.NotSame(t, c.hub.root, c.hub.nodeFor("k"))
 	}
-	count := 0
-	for range c.hub.nodes.Range {
+	assert.Equal(t, 1, countNodes(c.hub))
+}
+
+func TestNodesAreForgottenWhileOthersStay(t *testing.T) {
+	const shards = 4
+	ring, addrs := redis.NewRing(&redis.RingOptions{}), map[string]string{}
+	c := open(t, ring, 0)
+	for round := range 10 * shards {
+		addrs[strconv.Itoa(round%shards)] = miniredis.RunT(t).Addr()
+		ring.SetAddrs(addrs)
+		for key := range 100 {
+			c.hub.nodeFor(strconv.Itoa(key))
+		}
+		require.LessOrEqual(t, countNodes(c.hub), 2*shards)
+	}
+}
+
+func countNodes(h *hub) (count int) {
+	for range h.nodes.Range {
 		count++
 	}
-	assert.Equal(t, 1, count)
+	return count
+}
+
+func TestUsersWhoWereDroppedAreForgotten(t *testing.T) {
+	const rounds, each = 30, 100
+	client := redis.NewClient(&redis.Options{})
+	kept := open(t, client, 0)
+	for range rounds {
+		for range each {
+			_, err := New(client, 0)
+			require.NoError(t, err)
+		}
+		runtime.GC()
+	}
+	assert.Less(t, len(kept.hub.users), 5*each)
+	kept.Close()
+	assert.Error(t, kept.hub.tasks.Context().Err(), "it was the last user")
 }
 
 func TestTheCoverHasNoPrefixThatBeginsWithAnother(t *testing.T) {
@@ -73,4 +108,14 @@ func TestTheCoverHasNoPrefixThatBeginsWithAnother(t *testing.T) {
 	prefixes, _ = c.hub.tracking.cover()
 	assert.Equal(t, []string{"tag:", "user:prefs:", "users:"}, prefixes)
 	runtime.KeepAlive(watches)
+}
+
+func TestWatchesThatHaveEndedAreForgotten(t *testing.T) {
+	c := open(t, embedding{redis.NewClient(&redis.Options{})}, 0)
+	kept := c.Watch(Listener{Prefix: "kept:"})
+	for range 1000 {
+		c.Watch(Listener{Prefix: "brief:"}).Close()
+	}
+	assert.LessOrEqual(t, len(c.hub.tracking.watches), 3)
+	assert.Equal(t, []*Watch{kept}, slices.Collect(c.hub.tracking.all()))
 }
