@@ -5,18 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
+	"net/url"
 	"strings"
-	"sync"
-	"time"
 )
 
-const (
-	// maxTokens bounds the work that one request's cookies can cause.
-	maxTokens = 32
-	// maxCookieSize is the most that browsers keep of a cookie's name and value.
-	maxCookieSize = 4096
-)
+// maxCookieSize is the most that browsers keep of a cookie's name and value.
+const maxCookieSize = 4096
 
 // CookieOptions describe the session's cookie, which is always HttpOnly.
 type CookieOptions struct {
@@ -30,6 +24,9 @@ type CookieOptions struct {
 	SameSite http.SameSite
 	// Insecure leaves out Secure, for plain HTTP in development.
 	Insecure bool
+	// Partitioned gives each site that embeds this one a cookie of its own. With
+	// http.SameSiteNoneMode, it works in a frame where third-party cookies are blocked.
+	Partitioned bool
 }
 
 func (o CookieOptions) withDefaults() CookieOptions {
@@ -73,99 +70,33 @@ func (o CookieOptions) check() error {
 func (o CookieOptions) cookie(value string, maxAge int) *http.Cookie {
 	return &http.Cookie{
 		Name: o.Name, Value: value, Domain: o.Domain, Path: o.Path, MaxAge: maxAge,
-		SameSite: o.SameSite, Secure: !o.Insecure, HttpOnly: true,
+		SameSite: o.SameSite, Secure: !o.Insecure, HttpOnly: true, Partitioned: o.Partitioned,
 	}
 }
 
-// exchange is the HTTP side of a Session. That of an Open session is nil, and sets nothing.
-type exchange struct {
-	opts    *CookieOptions
-	request *http.Request
-
-	mu        sync.Mutex
-	response  http.ResponseWriter // nil once the handler has returned
-	hasCookie bool                // the client sent one of our name, or is being sent one
+// withheldFrom reports whether SameSite keeps the cookie out of r.
+func (o CookieOptions) withheldFrom(r *http.Request) bool {
+	if o.SameSite == http.SameSiteNoneMode || !isCrossSite(r) {
+		return false
+	}
+	safe := r.Method == http.MethodGet || r.Method == http.MethodHead
+	topLevel := cmp.Or(r.Header.Get("Sec-Fetch-Dest"), "document") == "document"
+	return o.SameSite == http.SameSiteStrictMode || !safe || !topLevel
 }
 
-// begin marks the response as one that depends on the session, and returns the
-// request's well-formed tokens. A browser sends one for each Domain and Path that matches.
-func (e *exchange) begin() []token {
-	cookies := e.request.CookiesNamed(e.opts.Name)
-	var tokens []token
-	for _, cookie := range cookies {
-		t, ok := parseToken(cookie.Value)
-		if ok && len(tokens) < maxTokens && !slices.Contains(tokens, t) {
-			tokens = append(tokens, t)
-		}
+// isCrossSite reports whether a browser has sent r for another site's page.
+func isCrossSite(r *http.Request) bool {
+	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
+		return site == "cross-site"
 	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.hasCookie = len(cookies) > 0
-	if e.response != nil {
-		keepFromCaches(e.response.Header())
-	}
-	return tokens
+	// Over plain HTTP, and from older browsers, there is only Origin.
+	origin := r.Header.Get("Origin")
+	_, host, _ := strings.Cut(origin, "://")
+	return origin != "" && siteOf(host) != siteOf(r.Host)
 }
 
-// finish keeps a goroutine that outlives the handler away from the response.
-func (e *exchange) finish() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.response = nil
-}
-
-// setCookie sends a token, which the browser keeps for that long, or for 0 until it closes.
-func (e *exchange) setCookie(t token, keep time.Duration) {
-	if e == nil {
-		return
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.hasCookie = true
-	seconds := (keep + time.Second - 1) / time.Second
-	e.send(e.opts.cookie(t.text, int(seconds)))
-}
-
-// clearCookie does nothing for a request that came without the cookie. A browser
-// leaves it out of another site's POST, which must not delete it.
-func (e *exchange) clearCookie() {
-	if e == nil {
-		return
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.hasCookie {
-		e.send(e.opts.cookie("", -1))
-	}
-}
-
-// send replaces any earlier Set-Cookie of ours.
-func (e *exchange) send(cookie *http.Cookie) {
-	if e.response == nil {
-		return
-	}
-	header := e.response.Header()
-	others := slices.DeleteFunc(slices.Clone(header["Set-Cookie"]), func(line string) bool {
-		return strings.HasPrefix(line, cookie.Name+"=")
-	})
-	header["Set-Cookie"] = append(others, cookie.String())
-	keepFromCaches(header)
-}
-
-func keepFromCaches(header http.Header) {
-	if !slices.ContainsFunc(header["Vary"], namesCookie) {
-		header["Vary"] = append(header["Vary"], "Cookie")
-	}
-	if _, own := header["Cache-Control"]; !own {
-		header["Cache-Control"] = []string{"no-store"}
-	}
-}
-
-func namesCookie(vary string) bool {
-	for name := range strings.SplitSeq(vary, ",") {
-		if strings.EqualFold(strings.TrimSpace(name), "Cookie") {
-			return true
-		}
-	}
-	return false
+// siteOf returns a host's last two labels. Hosts that differ there are never of one site.
+func siteOf(host string) string {
+	labels := strings.Split(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	return strings.Join(labels[max(len(labels)-2, 0):], ".")
 }

@@ -12,9 +12,8 @@
 //	var cart = session.Field[[]string]{Name: "cart"}
 //	var flash = session.Field[string]{Name: "flash", TTL: time.Minute}
 //
-// The ResponseWriter is not wrapped, and the cookie is set as the token changes.
-// Call Login, Rotate, Logout and a session's first Set before writing the response.
+// Middleware sets the cookie, and keeps a page that depends on a session out of shared caches.
 //
-// Besides [ErrAnonymous] and [ErrEnded], errors match those of package typedcache. With
-// Redis away, a token's every use gives typedcache.ErrUnavailable, never ErrAnonymous.
+// Besides [ErrAnonymous], [ErrEnded] and [ErrNoCookie], errors match those of package typedcache.
+// With Redis away, a token's every use gives typedcache.ErrUnavailable, never ErrAnonymous.
 package session

@@ -18,7 +18,15 @@ var (
 	ErrEnded = errors.New("session: the session has ended, or its token was replaced")
 )
 
+// ErrNoCookie is the cause when a call would make a token that the response cannot carry:
+// the response has begun, or a first write would replace a cookie that the browser has left
+// out of another site's request. Nothing has been changed.
+var ErrNoCookie = errors.New("the cookie cannot be set")
+
 var (
+	errWithheld = fmt.Errorf("%w: the request came from another site, so the browser may hold a login that it did not send", ErrNoCookie)
+	errPublic   = errors.New("the response's headers have left, and let shared caches keep it: " +
+		"use the Session before flushing, or set Cache-Control to private")
 	errNoMiddleware = errors.New("this context has not passed through the Manager's Middleware")
 	errNoManager    = errors.New("the Session is nil or zero: get one from Manager.Session or Manager.Open")
 )

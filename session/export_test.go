@@ -1,6 +1,16 @@
 package session
 
-import "github.com/typedcache/typedcache/internal/store/entry"
+import (
+	"time"
+
+	"github.com/typedcache/typedcache/internal/store/entry"
+)
+
+// KeepSnapshots stops m's snapshots from growing old, so that a test does not depend on its own speed.
+func (m *Manager) KeepSnapshots() { m.snapshotLife = time.Hour }
+
+// Age makes the snapshot older by d.
+func (s *Session) Age(d time.Duration) { s.checked = s.checked.Add(-d) }
 
 // ForceFallback makes m write fields as it does for a server without field expiry.
 func (m *Manager) ForceFallback() { m.store.Layout = entry.HashFallback }

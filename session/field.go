@@ -26,14 +26,15 @@ type Field[T any] struct {
 	TTL time.Duration
 }
 
-// Get returns the value as of the session's first use, or of its own later write. It
+// Get returns the value from the Session's snapshot, which is a second old at most. It
 // gives typedcache.ErrMiss if there is none. Each call decodes a copy of its own.
 func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
 	return f.read(ctx, s, "Get", s.cached)
 }
 
 // Set stores v in Redis, and starts a session if there is none. It gives ErrEnded,
-// and stores nothing, if the session has ended since its first use.
+// and stores nothing, if the session has ended since its first use, and ErrNoCookie
+// if the response cannot carry a new session's token.
 func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
 	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (T, error) {
 		return v, f.write(ctx, s, coder, v, records.Always)

@@ -40,7 +40,7 @@ func TestGoldenBytesAreWritten(t *testing.T) {
 
 	s := m.Open(anonymous)
 	require.NoError(t, code.Set(ctx, s, "1234"))
-	require.NoError(t, s.Login(ctx, "ann", session.LoginOptions{Device: "phone", Remember: true}))
+	require.NoError(t, s.Login(ctx, "ann", session.LoginOptions{Device: "phone", Remember: true, Idle: 30 * time.Minute}))
 	first := s.Token()
 	require.NoError(t, s.Rotate(ctx))
 	key, index := "s:{"+annsBucket+"}:"+idOf(first), "s:{"+annsBucket+"}:index"

@@ -80,6 +80,7 @@ func newManager(t testing.TB, client redis.UniversalClient, opts session.Options
 	}
 	m, err := session.New(client, opts)
 	require.NoError(t, err)
+	m.KeepSnapshots()
 	return m
 }
 

@@ -99,11 +99,12 @@ func TestOnlyTheFirst32TokensOfARequestAreChecked(t *testing.T) {
 
 func TestTheCookiesAttributes(t *testing.T) {
 	for want, opts := range map[string]session.CookieOptions{
-		"__Host-session=T; Path=/; HttpOnly; Secure; SameSite=Lax":              {},
-		"session=T; Path=/; HttpOnly; SameSite=Lax":                             {Insecure: true},
-		"session=T; Path=/; Domain=example.com; HttpOnly; Secure; SameSite=Lax": {Domain: ".example.com"},
-		"session=T; Path=/shop; HttpOnly; Secure; SameSite=Lax":                 {Path: "/shop"},
-		"id=T; Path=/; HttpOnly; Secure; SameSite=None":                         {Name: "id", SameSite: http.SameSiteNoneMode},
+		"__Host-session=T; Path=/; HttpOnly; Secure; SameSite=Lax":               {},
+		"session=T; Path=/; HttpOnly; SameSite=Lax":                              {Insecure: true},
+		"session=T; Path=/; Domain=example.com; HttpOnly; Secure; SameSite=Lax":  {Domain: ".example.com"},
+		"session=T; Path=/shop; HttpOnly; Secure; SameSite=Lax":                  {Path: "/shop"},
+		"__Host-session=T; Path=/; HttpOnly; Secure; SameSite=None; Partitioned": {SameSite: http.SameSiteNoneMode, Partitioned: true},
+		"id=T; Path=/; HttpOnly; Secure; SameSite=None":                          {Name: "id", SameSite: http.SameSiteNoneMode},
 	} {
 		m := onMiniredis(t, session.Options{Cookie: opts})
 		header := serve(m, func(s *session.Session) { require.NoError(t, s.Login(ctx, "ann", noOptions)) })
@@ -124,6 +125,28 @@ func TestARememberedCookieLastsAsLongAsItsSession(t *testing.T) {
 	server.Advance(time.Hour)
 	set = onlyCookie(t, serve(m, func(s *session.Session) { require.NoError(t, s.Rotate(ctx)) }, cookie(set.Value)))
 	assert.Equal(t, 9*3600, set.MaxAge)
+}
+
+func TestRememberAloneKeepsTheSessionAsLongAsItsCookie(t *testing.T) {
+	server := cachetest.New(t)
+	m := newManager(t, server.Client(), session.Options{})
+	set := onlyCookie(t, serve(m, func(s *session.Session) {
+		require.NoError(t, s.Login(ctx, "ann", session.LoginOptions{Remember: true}))
+	}))
+	assert.Equal(t, 12*3600, set.MaxAge)
+	server.Advance(12*time.Hour - time.Second)
+	assert.Equal(t, "ann", outcome(m.Open(set.Value).User(ctx)))
+}
+
+func TestACookieLasts400DaysAtMost(t *testing.T) {
+	const day = 24 * time.Hour
+	m := onMiniredis(t, session.Options{})
+	for lifetime, days := range map[time.Duration]int{399 * day: 399, 400 * day: 400, 36_000 * day: 400} {
+		set := onlyCookie(t, serve(m, func(s *session.Session) {
+			require.NoError(t, s.Login(ctx, "ann", session.LoginOptions{Remember: true, Lifetime: lifetime}))
+		}))
+		assert.Equal(t, days*24*3600, set.MaxAge)
+	}
 }
 
 func TestALogoutWithoutTheCookieDoesNotClearIt(t *testing.T) {
@@ -151,7 +174,7 @@ func TestAResponseHasOneCookieOfOursAndKeepsTheHandlersHeaders(t *testing.T) {
 	})
 	m.Middleware(outer).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/", nil))
 	assert.Equal(t, http.Header{
-		"Vary": {"Accept-Encoding", "Cookie"}, "Cache-Control": {"private"},
+		"Vary": {"Accept-Encoding", "Cookie"}, "Cache-Control": {"no-store"},
 		"Set-Cookie": {cookieName + "2=theirs", cookie(last) + "; Path=/; HttpOnly; Secure; SameSite=Lax"},
 	}, w.Header())
 }
@@ -165,7 +188,8 @@ func TestASessionThatOutlivesItsHandlerLeavesTheResponseAlone(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	var late *session.Session
 	header := serve(m, func(s *session.Session) { late = s }, cookie(begin(t, m, "ann")))
-	require.NoError(t, late.Rotate(ctx))
+	require.ErrorIs(t, late.Rotate(ctx), session.ErrNoCookie)
+	assert.Equal(t, "ann", outcome(late.User(ctx)))
 	assert.Empty(t, header)
 }
 

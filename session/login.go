@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +16,8 @@ const maxLoginAttempts = 3
 var errLapsed = errors.New("the old session did not stay frozen until its successor had started")
 
 // Login starts a session of user under a new token, and ends the old one. The fields
-// move over with their remaining lives, unless they are another user's.
+// move over with their remaining lives, unless they are another user's. Once the
+// response has begun, it gives ErrNoCookie.
 //
 // For 30 seconds, the same user's Login with the old token, as from a double click or
 // a retry, joins that same session. Any other use of the old token gives ErrEnded.
@@ -26,23 +26,24 @@ func (s *Session) Login(ctx context.Context, user string, opts LoginOptions) err
 		if err := errors.Join(checkName("the user", user), opts.check()); err != nil {
 			return err
 		}
+		opts := opts.withDefaults(&s.manager.opts)
 		l := login{manager: s.manager, bucket: bucketOf(user), start: records.Start{
-			User:     user,
-			Device:   opts.Device,
-			Idle:     cmp.Or(opts.Idle, s.manager.opts.Idle),
-			Lifetime: cmp.Or(opts.Lifetime, s.manager.opts.Lifetime),
-			Remember: opts.Remember,
+			User: user, Device: opts.Device, Idle: opts.Idle, Lifetime: opts.Lifetime, Remember: opts.Remember,
 		}}
-		return s.locked(ctx, records.ToEnd, func(bool) error {
-			if err := s.endShadowed(ctx); err != nil {
-				return err
-			}
-			next, err := l.replace(ctx, s.token)
-			if err == nil {
-				s.adopt(next.token, next.snapshot)
-			}
+		return s.http.issue(func() error { return s.login(ctx, l) })
+	})
+}
+
+func (s *Session) login(ctx context.Context, l login) error {
+	return s.locked(ctx, records.ToEnd, func(bool) error {
+		if err := s.endShadowed(ctx); err != nil {
 			return err
-		})
+		}
+		next, err := l.replace(ctx, s.token)
+		if err == nil {
+			s.adopt(next.token, next.snapshot)
+		}
+		return err
 	})
 }
 

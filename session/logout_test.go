@@ -1,6 +1,7 @@
 package session_test
 
 import (
+	"context"
 	"io"
 	"slices"
 	"time"
@@ -175,6 +176,21 @@ func (e *everywhere) TestAFlashCanFollowALogout() {
 	e.Equal("bye", outcome(code.GetDel(ctx, next)))
 	e.Equal(typedcache.ErrMiss, outcome(cart.Get(ctx, next)))
 	e.Equal(session.ErrAnonymous, outcome(next.User(ctx)))
+}
+
+func (e *everywhere) TestASessionEndsThoughTheClientHasHungUp() {
+	cancelled, cancel := context.WithCancel(ctx)
+	cancel()
+	expired, cancel := context.WithTimeout(ctx, 0)
+	defer cancel()
+	for _, ended := range []context.Context{cancelled, expired} {
+		first, second, third := e.begin("ann"), e.begin("ann"), e.begin("ann")
+		e.NoError(e.m.Open(first).Logout(ended))
+		e.NoError(e.m.Revoke(ended, "ann", idOf(second)))
+		e.Equal([]string{idOf(third)}, e.listed("ann"))
+		e.NoError(e.m.RevokeAll(ended, "ann"))
+		e.Empty(e.Keys())
+	}
 }
 
 func (e *everywhere) TestRevokingSparesOtherSessions() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync"
 	"time"
 
@@ -25,6 +24,8 @@ type Manager struct {
 	coders  sync.Map // a Field's reflect.Type to its *value.Coder
 	updates work.Turns[fieldRef]
 	events  *events.Recorder
+
+	snapshotLife time.Duration // how long a Session answers reads without asking Redis again
 }
 
 // Info describes a session. Its times are by the server's clock.
@@ -52,45 +53,13 @@ func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	if err := errors.Join(optionsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("session: New: %w", err)
 	}
-	return &Manager{opts: opts, events: newRecorder(opts), store: &records.Store{
+	return &Manager{opts: opts, events: newRecorder(opts), snapshotLife: time.Second, store: &records.Store{
 		Conn: c, Layout: entry.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
 	}}, nil
 }
 
-// contextKey lets the sessions of several Managers share a request.
-type contextKey struct{ manager *Manager }
-
-// Middleware gives each request a Session. It sends nothing and sets no header
-// until the handler uses that, and passes the ResponseWriter on as it is.
-func (m *Manager) Middleware(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Context().Value(contextKey{m}) != nil {
-			next.ServeHTTP(w, r) // applied twice: a second Session would not see the first one's writes
-			return
-		}
-		s := m.newSession()
-		s.http = &exchange{opts: &m.opts.Cookie, request: r, response: w}
-		defer s.http.finish()
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), contextKey{m}, s)))
-	})
-}
-
-// Session returns the session of the request that ctx belongs to. Outside
-// Middleware, every use of the result is an error.
-func (m *Manager) Session(ctx context.Context) *Session {
-	if ctx != nil {
-		if s, ok := ctx.Value(contextKey{m}).(*Session); ok {
-			return s
-		}
-	}
-	s := m.newSession()
-	s.unusable = errNoMiddleware
-	return s
-}
-
 // Open returns the session of a token that came without a cookie, or of none for "".
-// It is checked at its first use, so open it anew for each request or check. After
-// Login, Rotate or a first write, send the client what Token returns.
+// After Login, Rotate or a first write, send the client what Token returns.
 func (m *Manager) Open(token string) *Session {
 	s := m.newSession()
 	if t, ok := parseToken(token); ok {
@@ -102,7 +71,7 @@ func (m *Manager) Open(token string) *Session {
 // List returns the user's live sessions, most recently used first. It renews none.
 func (m *Manager) List(ctx context.Context, user string) ([]Info, error) {
 	var infos []Info
-	err := m.runFor(ctx, "List", user, func(ctx context.Context, bucket string) error {
+	err := m.runFor(ctx, operation{name: "List"}, user, func(ctx context.Context, bucket string) error {
 		live, err := m.store.List(ctx, bucket)
 		for i := range live {
 			infos = append(infos, infoOf(&live[i]))
@@ -113,9 +82,9 @@ func (m *Manager) List(ctx context.Context, user string) ([]Info, error) {
 }
 
 // Revoke ends the user's session with that Info.ID. One that has ended, or is
-// another user's, is no error and stays as it is.
+// another user's, is no error and stays as it is. It is sent even if ctx has ended.
 func (m *Manager) Revoke(ctx context.Context, user, id string) error {
-	return m.runFor(ctx, "Revoke", user, func(ctx context.Context, bucket string) error {
+	return m.runFor(ctx, operation{name: "Revoke", removal: true}, user, func(ctx context.Context, bucket string) error {
 		if !isPart(id) {
 			return fmt.Errorf("the id is not an Info.ID, which has %d hex digits", partLength)
 		}
@@ -125,18 +94,19 @@ func (m *Manager) Revoke(ctx context.Context, user, id string) error {
 }
 
 // RevokeAll ends all the user's sessions at once, but for those with the given Info.IDs.
+// It is sent even if ctx has ended.
 func (m *Manager) RevokeAll(ctx context.Context, user string, exceptIDs ...string) error {
-	const op = "RevokeAll"
+	op := operation{name: "RevokeAll", removal: true}
 	return m.runFor(ctx, op, user, func(ctx context.Context, bucket string) error {
 		ended, err := m.store.EndAll(ctx, bucket, exceptIDs)
-		m.purge(ctx, op, bucket, ended)
+		m.purge(ctx, op.name, bucket, ended)
 		return err
 	})
 }
 
 // runFor runs an operation on a user's sessions.
-func (m *Manager) runFor(ctx context.Context, op, user string, do func(ctx context.Context, bucket string) error) error {
-	return m.run(ctx, operation{name: op}, func(ctx context.Context, _ events.Call) error {
+func (m *Manager) runFor(ctx context.Context, op operation, user string, do func(ctx context.Context, bucket string) error) error {
+	return m.run(ctx, op, func(ctx context.Context, _ events.Call) error {
 		if err := checkName("the user", user); err != nil {
 			return err
 		}

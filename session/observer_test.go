@@ -73,7 +73,7 @@ func TestTheObserverHearsOfEachCallOnce(t *testing.T) {
 		{"List", 0, func() error { return errOf(m.List(ctx, "ann")) }, nil, told{}},
 		{"Revoke", 0, func() error { return m.Revoke(ctx, "bob", idOf(s.Token())) }, nil, told{}},
 		{"RevokeAll", 0, func() error { return m.RevokeAll(ctx, "bob") }, nil, told{}},
-		{"Logout", 0, func() error { return s.Logout(cancelled) }, context.Canceled, told{Err: context.Canceled}},
+		{"Rotate", 0, func() error { return s.Rotate(cancelled) }, context.Canceled, told{Err: context.Canceled}},
 		{"Logout", 0, func() error { return s.Logout(ctx) }, nil, told{}},
 	} {
 		assert.Equal(t, step.returns, step.call(), "step %d", i)

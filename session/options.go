@@ -91,8 +91,18 @@ type LoginOptions struct {
 	Device string
 	// Idle and Lifetime replace those of Options for this session, unless they are 0.
 	Idle, Lifetime time.Duration
-	// Remember makes the cookie outlive the browser, until the end of Lifetime.
+	// Remember makes the cookie outlive the browser, until the end of Lifetime and for 400
+	// days at most. Idle then defaults to the Lifetime, and not to that of Options.
 	Remember bool
+}
+
+func (o LoginOptions) withDefaults(defaults *Options) LoginOptions {
+	o.Lifetime = cmp.Or(o.Lifetime, defaults.Lifetime)
+	if o.Remember {
+		o.Idle = cmp.Or(o.Idle, o.Lifetime)
+	}
+	o.Idle = cmp.Or(o.Idle, defaults.Idle)
+	return o
 }
 
 func (o LoginOptions) check() error {

@@ -36,6 +36,7 @@ func TestNewNamesEachBadOption(t *testing.T) {
 		`Cookie.Path is not "/"`:   withCookie(session.CookieOptions{Name: "__host-id", Path: "/shop"}),
 		"only if it is Secure":     withCookie(session.CookieOptions{Name: "__Secure-id", Insecure: true}),
 		"SameSite=None":            withCookie(session.CookieOptions{SameSite: http.SameSiteNoneMode, Insecure: true}),
+		"partitioned cookies":      withCookie(session.CookieOptions{Partitioned: true, Insecure: true}),
 		"SameSite is 9":            withCookie(session.CookieOptions{SameSite: 9}),
 	} {
 		assert.ErrorContains(t, errOf(session.New(client, opts)), says)
@@ -66,8 +67,8 @@ func TestACancelledContextIsReturnedAsItIs(t *testing.T) {
 	cancel()
 	s := m.Open(token)
 	assert.Equal(t, context.Canceled, outcome(s.User(cancelled)))
-	assert.Equal(t, context.Canceled, s.Logout(cancelled))
-	assert.Equal(t, context.Canceled, m.RevokeAll(cancelled, "ann"))
+	assert.Equal(t, context.Canceled, s.Rotate(cancelled))
+	assert.Equal(t, context.Canceled, outcome(m.List(cancelled, "ann")))
 	assert.Equal(t, "ann", outcome(s.User(ctx)))
 }
 

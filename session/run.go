@@ -14,6 +14,8 @@ type operation struct {
 	name   string
 	fields int    // 1 for a Field's methods
 	field  string // that Field's Name
+	// removal is sent even if its context has ended, or a client that hangs up would stay logged in.
+	removal bool
 }
 
 // body is what an operation does. The errors that it returns are not wrapped yet.
@@ -23,7 +25,7 @@ func newRecorder(opts Options) *events.Recorder {
 	return events.New(events.Config{
 		Prefix:   opts.Prefix,
 		OnError:  opts.OnError,
-		Observer: events.Adapt(opts.Observer),
+		Observer: opts.Observer,
 		Wrap: func(op, _, field string, err error) error {
 			return opError{&typedcache.OpError{Op: op, Prefix: opts.Prefix, Field: field, Err: err}}
 		},
@@ -35,6 +37,9 @@ func (m *Manager) run(ctx context.Context, op operation, do body) error {
 	ctx, call := m.events.Begin(ctx, op.name, op.fields)
 	var failure error // what the Observer is told
 	defer call.End(&failure)
+	if op.removal && ctx != nil {
+		ctx = context.WithoutCancel(ctx)
+	}
 	err := checkContext(ctx)
 	if err == nil {
 		err = do(ctx, call)

@@ -9,8 +9,8 @@ import (
 	"github.com/typedcache/typedcache/session/internal/records"
 )
 
-// Session is one request's view of a session: what its first use fetched, and its
-// own writes since. It is safe for concurrent use.
+// Session is one request's view of a session: a snapshot that its first use fetches, and its own
+// writes since. A read fetches the snapshot again once it is a second old. It is safe for concurrent use.
 type Session struct {
 	manager  *Manager
 	http     *exchange
@@ -27,7 +27,8 @@ type Session struct {
 	shadowed  []records.Ref // the other live sessions that presented opens
 	token     token         // zero if the snapshot's Status is Unknown
 	snapshot  records.Snapshot
-	loaded    bool // the snapshot is whole, so no later use checks the token
+	loaded    bool      // the snapshot is whole
+	checked   time.Time // when Redis last vouched for token
 }
 
 func (m *Manager) newSession() *Session {
@@ -65,9 +66,10 @@ func (s *Session) Info(ctx context.Context) (Info, error) {
 }
 
 // Token returns the current token, or "" if there is none. It sends nothing, so
-// before the session's first use this is the client's own, unchecked.
+// before the session's first use this is the client's own, unchecked. The response
+// may then hold the token, and so is never cached.
 func (s *Session) Token() string {
-	if s == nil || s.manager == nil {
+	if s == nil || s.manager == nil || s.http.use(true) != nil {
 		return ""
 	}
 	s.lock <- struct{}{}
@@ -82,33 +84,37 @@ func (s *Session) Token() string {
 	return ""
 }
 
-// Rotate gives the session a new token and keeps all else, as is wise after a change
-// of privilege. Without a session it does nothing.
+// Rotate gives the session a new token and keeps all else, as is wise after a change of
+// privilege. Without a session it does nothing. Once the response has begun, it gives ErrNoCookie.
 func (s *Session) Rotate(ctx context.Context) error {
 	return s.run(ctx, "Rotate", func(ctx context.Context) error {
-		return s.change(ctx, func(bool) error {
-			if !s.exists() {
-				return nil
-			}
-			next := newToken(s.token.proof.Ref)
-			status, lifetimeLeft, err := s.manager.store.Rotate(ctx, s.token.proof, next.proof.Digest)
-			if err := refusal(status, err); err != nil {
-				return err
-			}
-			s.snapshot.LifetimeLeft = lifetimeLeft
-			s.adopt(next, s.snapshot)
+		return s.http.issue(func() error { return s.rotate(ctx) })
+	})
+}
+
+func (s *Session) rotate(ctx context.Context) error {
+	return s.change(ctx, func(bool) error {
+		if !s.exists() {
 			return nil
-		})
+		}
+		next := newToken(s.token.proof.Ref)
+		status, lifetimeLeft, err := s.manager.store.Rotate(ctx, s.token.proof, next.proof.Digest)
+		if err := refusal(status, err); err != nil {
+			return err
+		}
+		s.snapshot.LifetimeLeft = lifetimeLeft
+		s.adopt(next, s.snapshot)
+		return nil
 	})
 }
 
 // Logout ends the session with all its fields, and clears the cookie. The Session is
-// then as one without a token, so a Set starts a new one.
+// then as one without a token, so a Set starts a new one. It is sent even if ctx has ended.
 //
 // If a Login has just put another user's session in the place of this one, or any
 // user's in the place of an anonymous one, that session and its cookie stay.
 func (s *Session) Logout(ctx context.Context) error {
-	return s.run(ctx, "Logout", func(ctx context.Context) error {
+	return s.runOperation(ctx, operation{name: "Logout", removal: true}, func(ctx context.Context, _ events.Call) error {
 		return s.locked(ctx, records.ToEnd, func(bool) error { return s.logout(ctx) })
 	})
 }
@@ -157,104 +163,4 @@ func (s *Session) runOperation(ctx context.Context, op operation, do body) error
 		do = func(context.Context, events.Call) error { return s.unusable }
 	}
 	return s.manager.run(ctx, op, do)
-}
-
-// locked calls do with the lock held and the token checked. It tells do whether
-// the snapshot was fetched just now.
-func (s *Session) locked(ctx context.Context, why records.Purpose, do func(fresh bool) error) error {
-	select {
-	case s.lock <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	defer s.unlock()
-	if s.loaded {
-		return do(false)
-	}
-	s.begin()
-	if err := s.check(ctx, why); err != nil {
-		return err
-	}
-	return do(true)
-}
-
-func (s *Session) unlock() { <-s.lock }
-
-// view is locked for a read of the snapshot, which a replaced token may not make.
-func (s *Session) view(ctx context.Context, do func() error) error {
-	return s.locked(ctx, records.ToRead, func(bool) error {
-		if s.snapshot.Status == records.Replaced {
-			return ErrEnded
-		}
-		return do()
-	})
-}
-
-// change is locked for a write. A replaced token must not even start a session,
-// whose cookie would overwrite the one that replaced it.
-func (s *Session) change(ctx context.Context, do func(fresh bool) error) error {
-	return s.locked(ctx, records.ToWrite, func(fresh bool) error {
-		if s.snapshot.Status == records.Replaced {
-			return ErrEnded
-		}
-		return do(fresh)
-	})
-}
-
-func (s *Session) begin() {
-	if !s.begun && s.http != nil {
-		s.presented = s.http.begin()
-	}
-	s.begun = true
-}
-
-// check picks the first live token, or else the first replaced one. After an error, or
-// a check that fetched no values, the Session's next use asks again.
-func (s *Session) check(ctx context.Context, why records.Purpose) error {
-	proofs := make([]records.Proof, len(s.presented))
-	for i, t := range s.presented {
-		proofs[i] = t.proof
-	}
-	snapshots, err := s.manager.store.Load(ctx, proofs, why)
-	if err != nil {
-		return err
-	}
-	s.loaded = why != records.ToEnd
-	s.token, s.snapshot, s.shadowed = token{}, records.Snapshot{Status: records.Unknown}, nil
-	known := s.presented[:0]
-	for i, t := range s.presented {
-		live := snapshots[i].Status == records.Live
-		switch {
-		case snapshots[i].Status == records.Unknown:
-			continue
-		case len(known) == 0, live && !s.exists():
-			s.token, s.snapshot = t, snapshots[i]
-		case live && t.proof.Ref != s.token.proof.Ref:
-			s.shadowed = append(s.shadowed, t.proof.Ref)
-		}
-		known = append(known, t)
-	}
-	s.presented = known
-	return nil
-}
-
-// exists reports whether there was a session when this one last looked.
-func (s *Session) exists() bool { return s.snapshot.Status == records.Live }
-
-// adopt makes a token of our own making the current one, and sends it to the browser.
-func (s *Session) adopt(t token, snapshot records.Snapshot) {
-	s.token, s.snapshot, s.loaded = t, snapshot, true
-	var keep time.Duration
-	if snapshot.Remember {
-		keep = snapshot.LifetimeLeft
-	}
-	s.http.setCookie(t, keep)
-}
-
-// refusal returns the error of a script that needed the token to be live still.
-func refusal(status records.Status, err error) error {
-	if status == records.Unknown || status == records.Replaced {
-		return ErrEnded
-	}
-	return err
 }

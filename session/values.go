@@ -112,10 +112,15 @@ func (s *Session) startWith(ctx context.Context, value records.Value, condition 
 	if condition != records.Always && condition != records.IfAbsent {
 		return work.ErrLost // another goroutine has logged out since the value was read
 	}
-	t, opts := newToken(newRef(randomPart())), &s.manager.opts
-	snapshot, _, err := s.manager.store.Start(ctx, t.proof, records.Start{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
-	if err == nil {
-		s.adopt(t, snapshot)
+	if s.http != nil && s.http.withheld {
+		return errWithheld
 	}
-	return err
+	return s.http.issue(func() error {
+		t, opts := newToken(newRef(randomPart())), &s.manager.opts
+		snapshot, _, err := s.manager.store.Start(ctx, t.proof, records.Start{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
+		if err == nil {
+			s.adopt(t, snapshot)
+		}
+		return err
+	})
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (s *shop) logout(r *http.Request, visit *session.Session) (news string, err
 }
 
 func (s *shop) logoutDevice(r *http.Request, visit *session.Session) (news string, err error) {
-	user, err := visit.User(r.Context())
+	user, err := visit.User(context.WithoutCancel(r.Context())) // a client that hangs up still means it
 	if err != nil {
 		return "", err
 	}
@@ -77,7 +78,7 @@ func (s *shop) logoutDevice(r *http.Request, visit *session.Session) (news strin
 }
 
 func (s *shop) logoutEverywhere(r *http.Request, visit *session.Session) (news string, err error) {
-	user, err := visit.User(r.Context())
+	user, err := visit.User(context.WithoutCancel(r.Context()))
 	if err != nil {
 		return "", err
 	}

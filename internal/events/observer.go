@@ -31,9 +31,6 @@ type Outcome struct {
 // Observer is called as an operation begins, and the function that it returns as it ends.
 type Observer func(ctx context.Context, op Op) (context.Context, func(Outcome))
 
-// Adapt returns observer as it is.
-func Adapt(observer Observer) Observer { return observer }
-
 // observed is a Call whose end an Observer waits for.
 type observed struct {
 	reads [answers]int

@@ -8,6 +8,9 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
+// maxGroup bounds the keys of one command. Some hosted servers take only a few thousand arguments.
+const maxGroup = 1000
+
 // End ends a session, and those of the same user that a Login has just put in its
 // place. It reports whether a successor is left, which is not that user's.
 func (s *Store) End(ctx context.Context, ref Ref) (successorLeft bool, err error) {
@@ -37,7 +40,7 @@ func (s *Store) EndAll(ctx context.Context, bucket string, exceptIDs []string) (
 // Purge deletes the hashes of sessions that have left the index. It only frees
 // memory sooner: those sessions have ended already.
 func (s *Store) Purge(ctx context.Context, bucket string, ids []string) error {
-	_, err := s.onEachHash(ctx, "del", final, bucket, ids)
+	_, err := s.onEachGroup(ctx, "del", final, bucket, slices.Collect(slices.Chunk(ids, 1)))
 	return err
 }
 
@@ -69,25 +72,42 @@ func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
 	return live, nil
 }
 
-// withoutHash returns those of ids whose hash has expired or was evicted.
+// withoutHash returns those of ids whose hash has expired or was evicted. EXISTS only counts
+// its keys, so a group that is partly alive is halved. The ids come in the order of their last
+// use, which puts most dead ones side by side.
 func (s *Store) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
-	counts, err := s.onEachHash(ctx, "exists", conn.IgnoreBreaker|conn.ReadOnly, bucket, ids)
 	var dead []string
-	for i, count := range counts {
-		if count == 0 {
-			dead = append(dead, ids[i])
+	groups := slices.Collect(slices.Chunk(ids, maxGroup))
+	for len(groups) > 0 {
+		alive, err := s.onEachGroup(ctx, "exists", conn.IgnoreBreaker|conn.ReadOnly, bucket, groups)
+		if err != nil {
+			return nil, err
 		}
+		var halves [][]string
+		for i, group := range groups {
+			switch {
+			case alive[i] == 0:
+				dead = append(dead, group...)
+			case alive[i] < int64(len(group)):
+				halves = append(halves, group[:len(group)/2], group[len(group)/2:])
+			}
+		}
+		groups = halves
 	}
-	return dead, err
+	return dead, nil
 }
 
-// onEachHash runs a command that answers with a number on the hash of each session.
-func (s *Store) onEachHash(ctx context.Context, command string, flags conn.Flag, bucket string, ids []string) ([]int64, error) {
-	cmds := make([]conn.Cmd, len(ids))
-	for i, id := range ids {
-		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(Ref{Bucket: bucket, ID: id}), Flags: flags}
+// onEachGroup runs a command that answers with a number on the hashes of each group of sessions.
+func (s *Store) onEachGroup(ctx context.Context, command string, flags conn.Flag, bucket string, groups [][]string) ([]int64, error) {
+	cmds := make([]conn.Cmd, len(groups))
+	for i, group := range groups {
+		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(Ref{Bucket: bucket, ID: group[0]}), Flags: flags}
+		// Not as MoreKeys, which are a script's. All of a bucket's keys have one Cluster slot.
+		for _, id := range group[1:] {
+			cmds[i].Args = append(cmds[i].Args, s.hashKey(Ref{Bucket: bucket, ID: id}))
+		}
 	}
-	numbers := make([]int64, len(ids))
+	numbers := make([]int64, len(groups))
 	for i, reply := range s.Conn.DoMany(ctx, cmds) {
 		if reply.Err != nil {
 			return nil, reply.Err

@@ -1,0 +1,76 @@
+package session
+
+import (
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+)
+
+const cacheControl = "Cache-Control"
+
+// forbidStoring keeps a response out of every cache.
+func forbidStoring(h http.Header) {
+	maps.DeleteFunc(h, overridesCacheControl)
+	h.Set(cacheControl, "no-store")
+}
+
+// makePrivate keeps a response out of shared caches, and leaves the browser's to the
+// handler. Vary alone would not do, since some CDNs ignore it.
+func makePrivate(h http.Header) {
+	maps.DeleteFunc(h, overridesCacheControl)
+	directives := slices.DeleteFunc(elements(h[cacheControl]), func(directive string) bool {
+		name, _, _ := strings.Cut(directive, "=")
+		return strings.EqualFold(name, "public") || strings.EqualFold(name, "s-maxage")
+	})
+	if !lists(directives, "private", "no-store") {
+		directives = slices.Insert(directives, 0, "private")
+	}
+	h.Set(cacheControl, strings.Join(directives, ", "))
+}
+
+// hasCachePolicy reports whether the handler has said how the response may be cached.
+func hasCachePolicy(h http.Header) bool {
+	return len(h[cacheControl]) > 0 || len(h["Expires"]) > 0 || hasOverride(h)
+}
+
+// isShareable reports whether a shared cache may give the response to another client without asking.
+func isShareable(h http.Header) bool {
+	return hasOverride(h) || !lists(h[cacheControl], "private", "no-store", "no-cache")
+}
+
+func hasOverride(h http.Header) bool {
+	for name, values := range h {
+		if overridesCacheControl(name, values) {
+			return true
+		}
+	}
+	return false
+}
+
+// overridesCacheControl reports whether some CDN or proxy obeys that header in place of Cache-Control.
+func overridesCacheControl(name string, _ []string) bool {
+	name = http.CanonicalHeaderKey(name)
+	return strings.HasSuffix(name, "-"+cacheControl) || name == "Surrogate-Control" || name == "Edge-Control" || name == "X-Accel-Expires"
+}
+
+// elements splits the lines of a header that is a list.
+func elements(lines []string) []string {
+	var all []string
+	for _, line := range lines {
+		for element := range strings.SplitSeq(line, ",") {
+			all = append(all, strings.TrimSpace(element))
+		}
+	}
+	return slices.DeleteFunc(all, func(element string) bool { return element == "" })
+}
+
+// lists reports whether the lines of a header have one of the wanted elements, in any case.
+func lists(lines []string, wanted ...string) bool {
+	for _, element := range elements(lines) {
+		if slices.ContainsFunc(wanted, func(w string) bool { return strings.EqualFold(element, w) }) {
+			return true
+		}
+	}
+	return false
+}
