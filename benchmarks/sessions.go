@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -15,18 +14,19 @@ import (
 )
 
 const (
-	peerSessions     = "alexedwards/scs"
-	peerSessionsJSON = "alexedwards/scs, JSON"
-	sessionIdle      = 30 * time.Minute
+	peerSessions = "alexedwards/scs, JSON"
+	sessionIdle  = 30 * time.Minute
 )
 
 var errNoSession = errors.New("a request was not logged in")
 
+func nearSessions(l *lab) []contender    { return sessionRequests(l, l.addr) }
+func distantSessions(l *lab) []contender { return sessionRequests(l, l.distant()) }
+
 // sessionRequests serve a logged-in request that reads its user and a struct, and renews
-// the idle timeout. Our codec is JSON. scs runs with gob, which is its only one, and with JSON.
-func sessionRequests(l *lab) []contender {
-	gob.Register(login{})
-	return []contender{ourSessions(l), scsSessions(l, peerSessions, scs.GobCodec{}), scsSessions(l, peerSessionsJSON, scsJSON{})}
+// the idle timeout. Both sides use encoding/json: scs's own gob is slower, and would flatter us.
+func sessionRequests(l *lab, addr string) []contender {
+	return []contender{ourSessions(l, addr), scsSessions(l, addr)}
 }
 
 // scsJSON is an scs.Codec for the two values of these sessions.
@@ -48,8 +48,8 @@ func (scsJSON) Decode(data []byte) (time.Time, map[string]any, error) {
 	return record.Deadline, map[string]any{"user": record.User, "profile": record.Profile}, err
 }
 
-func ourSessions(l *lab) contender {
-	m := must(session.New(l.client(l.addr), session.Options{Prefix: l.prefix + "session:", Idle: sessionIdle}))
+func ourSessions(l *lab, addr string) contender {
+	m := must(session.New(l.client(addr), session.Options{Prefix: l.prefix + "session:", Idle: sessionIdle}))
 	profile := session.Field[login]{Name: "profile"}
 	logIn := func(ctx context.Context, user string, value login) error {
 		s := m.Session(ctx)
@@ -62,10 +62,10 @@ func ourSessions(l *lab) contender {
 	return sessionContender(l, ours, m.Middleware, logIn, read)
 }
 
-func scsSessions(l *lab, name string, codec scs.Codec) contender {
+func scsSessions(l *lab, addr string) contender {
 	m := scs.New()
-	m.Codec = codec
-	m.Store, m.IdleTimeout = goredisstore.NewWithPrefix(l.client(l.addr), l.prefix+"scs:"), sessionIdle
+	m.Codec = scsJSON{}
+	m.Store, m.IdleTimeout = goredisstore.NewWithPrefix(l.client(addr), l.prefix+"scs:"), sessionIdle
 	m.ErrorFunc = func(w http.ResponseWriter, _ *http.Request, err error) { failRequest(w, err) }
 	logIn := func(ctx context.Context, user string, value login) error {
 		m.Put(ctx, "user", user)
@@ -78,7 +78,7 @@ func scsSessions(l *lab, name string, codec scs.Codec) contender {
 		}
 		return nil
 	}
-	return sessionContender(l, name, m.LoadAndSave, logIn, read)
+	return sessionContender(l, peerSessions, m.LoadAndSave, logIn, read)
 }
 
 // sessionContender logs in a user for every ten keys. Its op is a request of one of them.
@@ -122,7 +122,7 @@ func (w *response) Header() http.Header         { return w.header }
 func (w *response) Write(p []byte) (int, error) { return len(p), nil }
 func (w *response) WriteHeader(int)             {}
 
-// failRequest records err in the response behind w, which scs wraps.
+// failRequest records err in the response behind w, which both middlewares wrap.
 func failRequest(w http.ResponseWriter, err error) {
 	if wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter }); ok {
 		w = wrapper.Unwrap()
