@@ -4,6 +4,7 @@ import (
 	"context"
 	"html/template"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -38,7 +39,13 @@ type reply struct {
 // fetch serves one request on loopback, and waits for h to return.
 func fetch(t *testing.T, h http.Handler, token string) reply {
 	t.Helper()
-	server := httptest.NewServer(h)
+	returned := make(chan struct{}) // Close does not wait for a handler that has hijacked
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		defer close(returned)
+		h.ServeHTTP(w, r)
+	}))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.Start()
 	defer server.Close()
 	r, err := http.NewRequest(http.MethodGet, server.URL, nil)
 	require.NoError(t, err)
@@ -50,6 +57,7 @@ func fetch(t *testing.T, h http.Handler, token string) reply {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
+	<-returned
 	response.Header.Del("Date")
 	return reply{response.StatusCode, response.Header, response.Trailer, string(body)}
 }
