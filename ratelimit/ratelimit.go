@@ -106,6 +106,7 @@ func New(client redis.UniversalClient, opts Options) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ratelimit: New: %w", err)
 	}
+	c.Claim(opts.Prefix)
 	a := algorithms[opts.Algorithm]
 	s := &shared{
 		conn:            c,

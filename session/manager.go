@@ -53,6 +53,7 @@ func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	if err := errors.Join(optionsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("session: New: %w", err)
 	}
+	c.Claim(opts.Prefix)
 	return &Manager{opts: opts, events: newRecorder(opts), snapshotLife: time.Second, store: &records.Store{
 		Conn: c, Layout: entry.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
 	}}, nil
