@@ -84,8 +84,10 @@ func (h *history) call(c cache[int], key string, op int) error {
 		}
 	case 1:
 		e, err = event{op: "set", sets: unique}, c.Set(ctx, key, unique)
-	case 2, 3:
+	case 2:
 		e, err = event{op: "set"}, c.Delete(ctx, key)
+	case 3:
+		e, err = event{op: "set"}, c.Delete(endedContexts()["cancelled"], key)
 	case 4:
 		e = event{op: "update", sets: unique}
 		since := start
@@ -186,9 +188,17 @@ var tagPromises = porcupine.Model{
 func (h *history) callTagged(c *tagged[int], key string, op int) (err error) {
 	start := h.now()
 	unique, e := int(start), event{op: "read"}
+	load := func(ctx context.Context) (int, error) {
+		return c.GetOrLoad(ctx, key, tagging(func(context.Context) (int, error) {
+			h.add(h.now(), h.now(), event{op: "source", sets: unique})
+			return unique, nil
+		}, key))
+	}
 	switch op {
-	case 0, 1:
+	case 0:
 		e.op, err = "invalidate", c.tags.Invalidate(ctx, key)
+	case 1:
+		e.op, err = "invalidate", c.tags.Invalidate(endedContexts()["expired"], key)
 	case 2:
 		e, err = event{op: "source", sets: unique}, c.Set(ctx, key, unique, withTags(key))
 	case 3:
@@ -197,11 +207,10 @@ func (h *history) callTagged(c *tagged[int], key string, op int) (err error) {
 		e.read, err = c.GetEx(ctx, key, time.Hour)
 	case 5:
 		e.read, err = c.GetDel(ctx, key)
+	case 6, 7:
+		e.read, err = c.GetOrLoad(ctx, "page of "+key, load) // which has the tag only by inheritance
 	default:
-		e.read, err = c.GetOrLoad(ctx, key, tagging(func(context.Context) (int, error) {
-			h.add(h.now(), h.now(), event{op: "source", sets: unique})
-			return unique, nil
-		}, key))
+		e.read, err = load(ctx)
 	}
 	h.add(start, h.now(), e)
 	if errors.Is(err, miss) {

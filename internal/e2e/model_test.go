@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"context"
+	"errors"
 	"flag"
 	"os"
 	"testing"
@@ -79,7 +81,7 @@ func (m *model) step(t *rapid.T, c cache[int]) {
 		}
 	}
 	switch op := rapid.SampledFrom([]string{
-		"Set", "KeepTTL", "IfExists", "SetNX", "Update", "GetEx", "Expire", "Persist", "GetDel", "Delete", "load", "not found", "failed load", "revoked load",
+		"Set", "KeepTTL", "IfExists", "SetNX", "Update", "GetEx", "Expire", "Persist", "GetDel", "Delete", "cancelled Delete", "nested load", "load", "not found", "failed load", "revoked load",
 	}).Draw(t, "op"); op {
 	case "Set":
 		require.NoError(t, c.Set(ctx, key, n, typedcache.WithTTL(ttl)))
@@ -112,6 +114,11 @@ func (m *model) step(t *rapid.T, c cache[int]) {
 	case "Delete":
 		require.NoError(t, c.Delete(ctx, key))
 		delete(m.entries, key)
+	case "cancelled Delete":
+		require.NoError(t, c.Delete(endedContexts()["cancelled"], key))
+		delete(m.entries, key)
+	case "nested load":
+		m.loadNested(t, c, key, n)
 	default:
 		m.load(t, c, op, key, n, ttl)
 	}
@@ -141,6 +148,30 @@ func (m *model) load(t *rapid.T, c cache[int], op, key string, n int, ttl time.D
 		m.put(key, modelEntry{value: n + 1}, modelTTL)
 		g.results <- ok(n)
 		<-done
+	}
+}
+
+// loadNested loads key from the entry "k0", which is loaded in turn unless it is there.
+func (m *model) loadNested(t *rapid.T, c cache[int], key string, n int) {
+	const innerKey = "k0"
+	if key == innerKey {
+		return
+	}
+	want := ok(n)
+	outer, outerErr, _ := m.get(key)
+	inner, innerErr, _ := m.get(innerKey)
+	switch {
+	case !errors.Is(outerErr, miss):
+		want = is(outer, outerErr)
+	case !errors.Is(innerErr, miss):
+		want = is(inner, innerErr)
+	default:
+		m.put(innerKey, modelEntry{value: n}, modelTTL)
+	}
+	require.Equal(t, want, is(c.GetOrLoad(ctx, key, func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, innerKey, returning(n)) })))
+	m.latest = max(m.latest, m.now+time.Minute) // for the leases
+	if errors.Is(outerErr, miss) && want.err == nil {
+		m.put(key, modelEntry{value: want.value}, modelTTL)
 	}
 }
 

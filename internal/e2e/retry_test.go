@@ -119,10 +119,20 @@ func TestAQueuedHashIsAbsentUntilItsDeleteKeyGetsThrough(t *testing.T) {
 	})
 }
 
+// Redis 6.2 lets scripts write, whatever min-replicas-to-write says.
+func refusesScriptsForLackOfReplicas(s *redistest.Server) bool {
+	s.Do("config", "set", "min-replicas-to-write", 1)
+	defer s.Do("config", "set", "min-replicas-to-write", 0)
+	return s.Admin.Eval(ctx, "return redis.call('DEL', KEYS[1])", []string{"probe"}).Err() != nil
+}
+
 func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)})
+		if !refusesScriptsForLackOfReplicas(s) {
+			return
+		}
 		s.Do("config", "set", "min-replicas-to-write", 1)
 		defer s.Do("config", "set", "min-replicas-to-write", 0)
 		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
@@ -182,6 +192,9 @@ func TestAFailedSetRemovesTheOldValueOnlyWhereALoaderCanMakeItAgain(t *testing.T
 				require.ErrorIs(t, c.Set(ctx, "k", 2), typedcache.ErrUnavailable)
 			},
 			"hung up": func(c cache[int]) { require.Equal(t, context.Canceled, c.Set(endedContexts()["cancelled"], "k", 2)) },
+		}
+		if !refusesScriptsForLackOfReplicas(p.Server) {
+			delete(failures, "refusing")
 		}
 		for name, fail := range failures {
 			c := open[int](t, p, opts{})

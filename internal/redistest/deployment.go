@@ -45,9 +45,8 @@ func (d *Deployment) Client(t testing.TB, hooks ...Hook) redis.UniversalClient {
 	return closing(t, client)
 }
 
-// FieldExpiry reports whether the servers expire hash fields. Of a Cluster's nodes,
-// only the one that owns the probed key can tell.
-func (d *Deployment) FieldExpiry() bool { return slices.ContainsFunc(d.Servers, (*Server).FieldExpiry) }
+// FieldExpiry reports whether the servers expire hash fields.
+func (d *Deployment) FieldExpiry() bool { return d.Servers[0].FieldExpiry() }
 
 // Advance is Server.Advance for all the servers.
 func (d *Deployment) Advance(by time.Duration) {

@@ -181,6 +181,12 @@ func (s *Server) ClientWith(opts redis.Options) *redis.Client {
 	}
 	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, Patience)
 	client := closing(s.t, redis.NewClient(&opts))
+	s.lendClock(client)
+	return client
+}
+
+// lendClock makes the scripts that client sends see the Server's clock, whichever server runs them.
+func (s *Server) lendClock(client redis.UniversalClient) redis.UniversalClient {
 	client.AddHook(s.clock.hook())
 	allowLaterHooks(s.t, client)
 	return client
@@ -194,9 +200,10 @@ func (s *Server) Do(args ...any) *redis.Cmd {
 	return cmd
 }
 
-// FieldExpiry reports whether the server expires hash fields.
+// FieldExpiry reports whether the server expires hash fields. A Cluster's node redirects only commands that it knows.
 func (s *Server) FieldExpiry() bool {
-	return s.Admin.Do(context.Background(), "hpttl", "probe", "fields", 1, "f").Err() == nil
+	err := s.Admin.Do(context.Background(), "hpttl", "probe", "fields", 1, "f").Err()
+	return err == nil || redis.HasErrorPrefix(err, "MOVED")
 }
 
 // Restart replaces a real server with binary, on the same address and directory.

@@ -1,0 +1,485 @@
+package e2e_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/internal/store/entry"
+)
+
+// guarded is one process's cache, with the way that a Change removes its entries.
+type guarded struct {
+	cache[int]
+	client redis.UniversalClient
+	remove func(ctx context.Context, keys ...string) error
+	label  func(ctx context.Context, key string) // what a loader does so that remove reaches its entry
+	raw    func(key string) string               // what stands where the hold goes
+}
+
+func (g guarded) load(ctx context.Context, key string, load func(context.Context) (int, error)) answer[int] {
+	return is(g.GetOrLoad(ctx, key, func(ctx context.Context) (int, error) {
+		defer g.label(ctx, key)
+		return load(ctx)
+	}))
+}
+
+// holdLoad starts a load, and returns once its loader runs.
+func (g guarded) holdLoad(key string) (finish func(int) answer[int]) {
+	gate := newGate[int]()
+	done := make(chan answer[int], 1)
+	go func() { done <- g.load(ctx, key, gate.load) }()
+	<-gate.entered
+	return func(value int) answer[int] {
+		gate.results <- ok(value)
+		return <-done
+	}
+}
+
+func (g guarded) isHeld(key string) bool { return entry.IsHold(g.raw(key)) }
+
+// stores reports whether a load of key is stored. The first may only finish a lapsed hold.
+func (g guarded) stores(t *testing.T, key string, value int) bool {
+	t.Helper()
+	for range 2 {
+		assert.Equal(t, ok(value), g.load(ctx, key, returning(value)))
+	}
+	return is(g.Get(ctx, key)) == ok(value)
+}
+
+// arena is a site, and one kind of cache on it.
+type arena struct {
+	site
+	open func(t *testing.T, o opts) guarded
+}
+
+func guardedKinds(s site) map[string]func(*testing.T, opts) guarded {
+	noLabel := func(context.Context, string) {}
+	kinds := map[string]func(*testing.T, opts) guarded{
+		"keys": func(t *testing.T, o opts) guarded {
+			client := s.Client()
+			c := newTyped[int](t, client, o)
+			keyed := typedcache.Keyed(c, strings.Clone)
+			return guarded{c, client, keyed.Delete, noLabel, func(key string) string { return client.Get(ctx, "p:"+key).Val() }}
+		},
+		"tags": func(t *testing.T, o opts) guarded {
+			c := openTagged[int](t, s.Client(), o)
+			label := func(ctx context.Context, key string) { typedcache.AddTags(ctx, key) }
+			return guarded{c, c.client, c.tags.Invalidate, label, func(key string) string { return c.client.Get(ctx, tagKey(key)).Val() }}
+		},
+	}
+	for _, mode := range modesOf(s.Servers[0]) {
+		kinds[placeNames[mode]] = func(t *testing.T, o opts) guarded {
+			client := s.Client()
+			c := inHash[int]{newHash[int](t, client, mode, "", o)}
+			return guarded{c, client, c.Delete, noLabel, func(key string) string { return client.HGet(ctx, "p:h", key).Val() }}
+		}
+	}
+	return kinds
+}
+
+// inEachArena runs the tests for keys, tags and both modes of hashes, on every server and topology.
+func inEachArena(t *testing.T, tests map[string]func(*testing.T, arena)) {
+	onSites := map[string]func(*testing.T, site){}
+	for name, test := range tests {
+		onSites[name] = func(t *testing.T, s site) {
+			for kind, open := range guardedKinds(s) {
+				for _, server := range s.Servers {
+					server.Do("flushall")
+				}
+				t.Run(kind, func(t *testing.T) { test(t, arena{s, open}) })
+			}
+		}
+	}
+	onEachSite(t, onSites)
+}
+
+// beginChange returns once a Change has removed keys. finish lets its fn return.
+func beginChange(t *testing.T, g guarded, keys ...string) (finish func(error)) {
+	t.Helper()
+	removed, result, done := make(chan error), make(chan error), make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = typedcache.Change(ctx, func(ctx context.Context) error {
+			removed <- g.remove(ctx, keys...)
+			return <-result
+		})
+	}()
+	assert.NoError(t, <-removed)
+	return func(err error) {
+		result <- err
+		<-done
+	}
+}
+
+func TestChange(t *testing.T) {
+	t.Parallel()
+	inEachArena(t, map[string]func(*testing.T, arena){
+		"nothing is stored until it ends":     nothingStoredDuringChange,
+		"a rollback leaves nothing":           rollbackLeavesNothing,
+		"a loader inside it waits for nobody": loaderInsideChange,
+		"two protect each other":              twoChanges,
+		"a lone removal spares its hold":      loneRemovalSparesHold,
+		"a commit that may still come":        commitMayStillCome,
+		"an inner one joins the outer":        innerChange,
+		"its context is ordinary afterwards":  contextAfterChange,
+		"the source's lag":                    sourceLag,
+		"a page that is built on a held one":  builtOnHeld,
+	})
+}
+
+func nothingStoredDuringChange(t *testing.T, a arena) {
+	writer, reader := a.open(t, opts{}), a.open(t, opts{})
+	require.True(t, reader.stores(t, "k", 1))
+	hits := reader.Stats().Hits
+	finishEarly := reader.holdLoad("loading")
+	commit := beginChange(t, writer, "k", "loading")
+	assert.Equal(t, ok(1), finishEarly(1))
+	assert.Same(t, miss, errOf(reader.Get(ctx, "loading")))
+	assert.False(t, reader.stores(t, "k", 1))
+	assert.Equal(t, hits, reader.Stats().Hits, "a held key is a miss")
+
+	finishLate := reader.holdLoad("k")
+	commit(nil)
+	assert.Equal(t, ok(1), finishLate(1))
+	assert.Same(t, miss, errOf(reader.Get(ctx, "k")), "that load read the source before the commit")
+	assert.False(t, reader.isHeld("k"))
+	assert.True(t, reader.stores(t, "k", 2))
+}
+
+func rollbackLeavesNothing(t *testing.T, a arena) {
+	g := a.open(t, opts{NotFoundTTL: time.Hour})
+	for name, end := range map[string]func() error{
+		"error":  func() error { return errSource },
+		"panic":  func() error { panic(errSource) },
+		"Goexit": func() error { runtime.Goexit(); return nil },
+	} {
+		together(1, func(int) {
+			defer func() { assert.Equal(t, name == "panic", recover() != nil) }()
+			assert.Same(t, errSource, typedcache.Change(ctx, func(ctx context.Context) error {
+				assert.NoError(t, g.remove(ctx, "k"))
+				assert.Equal(t, ok(-1), g.load(ctx, "k", returning(-1)))
+				assert.Equal(t, ok(-1), g.load(ctx, "not removed", returning(-1)))
+				assert.Same(t, typedcache.ErrNotFound, g.load(ctx, "deleted row", failing[int](typedcache.ErrNotFound)).err)
+				return end()
+			}))
+		})
+		for _, key := range keysOn(a.Topology) {
+			assert.Equal(t, logKey, key, name)
+		}
+	}
+}
+
+func loaderInsideChange(t *testing.T, a arena) {
+	g := a.open(t, opts{MaxLoads: 1})
+	require.True(t, g.stores(t, "fresh", 7))
+	finishOutside := g.holdLoad("k")
+	gate := newGate[int]()
+	together(5, func(i int) {
+		if i == 4 { // all four loaders run at once, beside the one outside
+			for range 4 {
+				<-gate.entered
+			}
+			for range 4 {
+				gate.results <- ok(2)
+			}
+			return
+		}
+		assert.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error {
+			assert.Equal(t, ok(7), g.load(ctx, "fresh", forbidden[int](t)))
+			assert.Equal(t, ok(2), g.load(ctx, "k", gate.load))
+			return nil
+		}))
+	})
+	assert.Equal(t, ok(1), finishOutside(1))
+	assert.Equal(t, ok(1), is(g.Get(ctx, "k")))
+}
+
+func twoChanges(t *testing.T, a arena) {
+	first, second := a.open(t, opts{}), a.open(t, opts{})
+	commitFirst, commitSecond := beginChange(t, first, "k"), beginChange(t, second, "k")
+	commitFirst(nil)
+	assert.False(t, first.stores(t, "k", 1))
+	commitSecond(nil)
+	assert.True(t, first.stores(t, "k", 2))
+
+	// A name that has lapsed takes no other with it, and one that is put on renews no other.
+	beginChange(t, first, "k")(context.DeadlineExceeded)
+	a.advance(6 * time.Second)
+	beginChange(t, second, "k")(context.DeadlineExceeded)
+	a.advance(5 * time.Second)
+	assert.False(t, first.stores(t, "k", 2))
+	a.advance(6 * time.Second)
+	beginChange(t, first, "other")(context.DeadlineExceeded)
+	a.advance(6 * time.Second)
+	beginChange(t, second, "other")(nil)
+	a.advance(5 * time.Second)
+	assert.True(t, first.stores(t, "k", 3))
+	assert.True(t, first.stores(t, "other", 3))
+}
+
+func loneRemovalSparesHold(t *testing.T, a arena) {
+	writer, other := a.open(t, opts{}), a.open(t, opts{})
+	commit := beginChange(t, writer, "k")
+	defer commit(nil)
+	require.NoError(t, other.remove(ctx, "k"))
+	assert.Same(t, miss, errOf(other.GetDel(ctx, "k")))
+	assert.Same(t, miss, other.Expire(ctx, "k", time.Hour))
+	assert.Same(t, miss, other.Set(ctx, "k", 1, typedcache.IfExists()))
+	assert.False(t, other.stores(t, "k", 1))
+}
+
+func commitMayStillCome(t *testing.T, a arena) {
+	g := a.open(t, opts{})
+	ends := map[string]func(cancel func()) error{
+		"cancelled": func(cancel func()) error { cancel(); return nil },
+		"timeout":   func(func()) error { return fmt.Errorf("commit: %w", context.DeadlineExceeded) },
+	}
+	for key, end := range ends {
+		request, cancel := context.WithCancel(ctx)
+		_ = typedcache.Change(request, func(ctx context.Context) error { return errors.Join(g.remove(ctx, key), end(cancel)) })
+		cancel()
+		assert.False(t, g.stores(t, key, 1), key)
+
+		finish := g.holdLoad(key)
+		assert.True(t, g.isHeld(key))
+		advanceKeepingLeases(a, key, 11*time.Second)
+		assert.Equal(t, ok(1), finish(1))
+		assert.Same(t, miss, errOf(g.Get(ctx, key)), "that load began under the hold")
+		assert.True(t, g.stores(t, key, 2), key)
+	}
+}
+
+// advanceKeepingLeases moves the clock as if the process had gone on renewing a tagged load's lease, and its mark.
+func advanceKeepingLeases(a arena, key string, d time.Duration) {
+	client := a.Client()
+	if entry.Parse(client.Get(ctx, "p:"+key).Val()).Kind == entry.Lease {
+		client.Expire(ctx, "p:"+key, d+time.Minute)
+		client.Expire(ctx, logKey, d+time.Minute)
+	}
+	a.advance(d)
+}
+
+func innerChange(t *testing.T, a arena) {
+	g := a.open(t, opts{})
+	require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error {
+		assert.Same(t, errSource, typedcache.Change(ctx, func(ctx context.Context) error {
+			assert.NoError(t, g.remove(ctx, "k"))
+			return errSource
+		}))
+		assert.True(t, g.isHeld("k"))
+		return nil
+	}))
+	assert.False(t, g.isHeld("k"))
+}
+
+func contextAfterChange(t *testing.T, a arena) {
+	g := a.open(t, opts{})
+	require.NoError(t, typedcache.Change(ctx, func(outer context.Context) error {
+		var kept context.Context
+		require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error {
+			kept = ctx
+			return g.remove(ctx, "k")
+		}))
+		require.NoError(t, g.remove(kept, "k"))
+		assert.Equal(t, ok(1), g.load(kept, "k", returning(1)))
+		assert.Equal(t, ok(1), is(g.Get(outer, "k")))
+		return g.Set(kept, "k", 2)
+	}))
+}
+
+func sourceLag(t *testing.T, a arena) {
+	g := a.open(t, opts{SourceLag: time.Minute})
+	for key, remove := range map[string]func(ctx context.Context, keys ...string) error{
+		"lone": g.remove,
+		"in a Change": func(ctx context.Context, keys ...string) error {
+			return typedcache.Change(ctx, func(ctx context.Context) error { return g.remove(ctx, keys...) })
+		},
+	} {
+		require.True(t, g.stores(t, key, 1))
+		require.NoError(t, remove(ctx, key))
+		a.advance(30 * time.Second)
+		assert.False(t, g.stores(t, key, 1), key)
+		finish := g.holdLoad(key)
+		advanceKeepingLeases(a, key, 31*time.Second)
+		assert.Equal(t, ok(1), finish(1))
+		assert.Same(t, miss, errOf(g.Get(ctx, key)), "%s: that load began during the lag", key)
+		assert.True(t, g.stores(t, key, 2), key)
+	}
+}
+
+func builtOnHeld(t *testing.T, a arena) {
+	g := a.open(t, opts{})
+	pages := newTyped[int](t, g.client, opts{Prefix: "page:"})
+	commit := beginChange(t, g, "k")
+	assert.Equal(t, ok(1), is(pages.GetOrLoad(ctx, "k", func(ctx context.Context) (int, error) {
+		product := g.load(ctx, "k", returning(1))
+		return product.value, product.err
+	})))
+	commit(nil)
+	assert.Same(t, miss, errOf(pages.Get(ctx, "k")))
+}
+
+func TestInsideChangeOtherWritesAreRefused(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, p place) {
+		c := open[int](t, p, opts{})
+		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1))))
+		require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
+			for _, err := range []error{
+				c.Set(in, "k", 2), errOf(c.SetNX(in, "new", 2)), errOf(c.Update(in, "k", add(1))),
+				c.Expire(in, "k", time.Second), c.Persist(in, "k"), errOf(c.GetDel(in, "k")),
+			} {
+				require.ErrorContains(t, err, "write after Change has returned, or with the outer context")
+			}
+			assert.Equal(t, ok(1), is(c.Get(in, "k")))
+			assertTTL(t, c, "k", time.Hour)
+			return c.Set(ctx, "outer", 1)
+		}))
+		assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
+	})
+}
+
+func TestRemovalsWithoutHoldsRunAgainAtTheEnd(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		c, h := newTyped[int](t, s.Client(), opts{}), newHash[int](t, s.Client(), typedcache.HashAuto, "", opts{Prefix: "h:"})
+		fill := func() {
+			require.NoError(t, errors.Join(c.Set(ctx, "k", 1), h.Set(ctx, "k", "f", 1)))
+		}
+		fill()
+		require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
+			require.NoError(t, errors.Join(c.Delete(in, "held"), c.Clear(in), h.DeleteKey(in, "k")))
+			assert.Equal(t, []string{"p:held"}, s.Admin.Keys(ctx, "*").Val())
+			fill()
+			return c.Set(ctx, "held", 1)
+		}))
+		assert.Zero(t, s.Admin.DBSize(ctx).Val())
+	})
+}
+
+func TestBypassRunsTheLoaderAndTouchesNothing(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, "")
+	client := s.Client()
+	c := newTyped[int](t, client, opts{})
+	require.NoError(t, c.Set(ctx, "k", 1))
+	tap, bypass := redistest.NewTap(client), typedcache.Bypass(ctx)
+	assert.Equal(t, ok(2), is(c.GetOrLoad(bypass, "k", func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, "k", returning(2)) })))
+	assert.Equal(t, ok(map[string]int{"k": 3}), is(c.GetManyOrLoad(bypass, []string{"k", "none", "k"}, func(_ context.Context, missing []string) (map[string]int, error) {
+		assert.Equal(t, []string{"k", "none"}, missing)
+		return map[string]int{"k": 3}, nil
+	})))
+	var panicked *typedcache.PanicError
+	require.ErrorAs(t, errOf(c.GetOrLoad(bypass, "k", func(context.Context) (int, error) { panic("boom") })), &panicked)
+	assert.Empty(t, tap.Take())
+	assert.Equal(t, ok(1), is(c.Get(bypass, "k")))
+	assert.Equal(t, []uint64{5, 4, 1}, []uint64{c.Stats().Bypassed, c.Stats().Loads, c.Stats().LoadErrors})
+}
+
+func TestChangeRefusesNils(t *testing.T) {
+	t.Parallel()
+	var none context.Context
+	require.ErrorContains(t, typedcache.Change(none, func(context.Context) error { return nil }), "nil")
+	require.ErrorContains(t, typedcache.Change(ctx, nil), "fn is nil")
+	assert.Nil(t, typedcache.Bypass(none))
+}
+
+func TestAHoldsBytes(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		g := guardedKinds(siteOf(s))["keys"](t, opts{SourceLag: time.Minute})
+		s.HoldClock()
+		commit := beginChange(t, g, "k")
+		parts := regexp.MustCompile(`([A-Z2-7]{16}):(\d{13});`).FindStringSubmatch(g.raw("k"))
+		require.NotNil(t, parts, "%q", g.raw("k"))
+		deadline, _ := strconv.ParseInt(parts[2], 10, 64)
+		const header = "\xc1\x01h\x00"
+		name, lag := parts[0], fmt.Sprintf(":%d;", deadline-10_000)
+		assert.Contains(t, []string{header + lag + name, header + name + lag}, g.raw("k"))
+		commit(nil)
+		assert.Equal(t, header+lag, g.raw("k"))
+
+		s.Do("set", "p:golden", "\xc1\x01h\x00MFRGGZDFMZTWQ2LK:9999999999999;", "ex", 100)
+		require.NoError(t, newTyped[int](t, s.Client(), opts{}).Delete(ctx, "golden"))
+		assert.False(t, g.stores(t, "golden", 1))
+	})
+}
+
+func TestAHoldStaysSmallHoweverManyChangesPass(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, "")
+	g := guardedKinds(siteOf(s))["tags"](t, opts{SourceLag: time.Hour})
+	for range 100 {
+		beginChange(t, g, "k")(nil)
+		beginChange(t, g, "k")(context.Canceled)
+		s.Advance(time.Hour)
+	}
+	assert.Less(t, len(g.raw("k")), 100)
+}
+
+func TestAHoldMakesNoHashLive(t *testing.T) {
+	t.Parallel()
+	inEachMode(t, func(t *testing.T, p place) {
+		c := open[int](t, p, opts{})
+		require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
+			require.NoError(t, c.Delete(in, "user"))
+			assert.Same(t, miss, c.Set(ctx, "code", 1, typedcache.IfKeyExists()))
+			assert.Same(t, miss, errOf(c.GetOrLoad(ctx, "user", forbidden[int](t), typedcache.IfKeyExists())))
+			assert.Same(t, miss, errOf(c.GetOrLoad(in, "code", forbidden[int](t), typedcache.IfKeyExists())))
+			assert.Equal(t, ok(map[string]int{}), is(c.(inHash[int]).GetAll(ctx, "h")))
+			return nil
+		}))
+	})
+}
+
+func TestTheRoundTripsOfAChange(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, p place) {
+		client := p.Client()
+		c := openOn[int](t, p, client, opts{})
+		removing := func(keys ...string) error {
+			return typedcache.Change(ctx, func(ctx context.Context) error { return c.Delete(ctx, keys...) })
+		}
+		require.NoError(t, errors.Join(removing("k"), c.Delete(ctx, "k"))) // so that the server has the scripts
+		tap := redistest.NewTap(client)
+		require.NoError(t, removing())
+		assert.Empty(t, tap.Take())
+		require.NoError(t, c.Delete(ctx, "k"))
+		assert.Len(t, tap.Take(), 1)
+		require.NoError(t, removing("k"))
+		assert.Len(t, tap.Take(), 2)
+		if p.Real() { // miniredis compiles a script at each call
+			require.NoError(t, removing(names(10_000)...))
+			assert.LessOrEqual(t, len(tap.Take()), 40, "20, and on a busy machine a renewal or two")
+			assert.Zero(t, p.Admin.DBSize(ctx).Val())
+		}
+	})
+}
+
+func TestTheObserverSeesAChange(t *testing.T) {
+	t.Parallel()
+	var keys, ended atomic.Int64
+	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{Observer: func(ctx context.Context, op typedcache.Op) (context.Context, func(typedcache.Outcome)) {
+		if op.Name != "Change" {
+			return ctx, func(typedcache.Outcome) {}
+		}
+		keys.Add(int64(op.Keys))
+		return ctx, func(typedcache.Outcome) { ended.Add(1) }
+	}})
+	require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error { return errors.Join(c.Delete(ctx, "a", "b"), c.Delete(ctx, "a")) }))
+	assert.Equal(t, []int64{2, 1}, []int64{keys.Load(), ended.Load()})
+}
