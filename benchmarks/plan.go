@@ -13,6 +13,9 @@ const (
 	oursLocal    = "typedcache, local tier"
 	oursHinted   = "typedcache, WithTags"
 	oursUnhinted = "typedcache, no hint"
+	oursInChange = "typedcache, in a Change"
+	besideChange = "while a Change runs"
+	noChange     = "while none does"
 	noTags       = "without Tags"
 	noWindow     = "without a window"
 	plain        = "go-redis"
@@ -88,6 +91,9 @@ func speedPlan() []experiment {
 		work("absent key, 64 goroutines", 64, absentKeys, faster(ours, peerRueidis, 1.5)),
 		work("cold key, 1 goroutine", 1, coldKeys, faster(ours, peerAside, 1), reported(ours, plain)),
 		work("cold key, 64 goroutines", 64, coldKeys, faster(ours, peerAside, 1.5), reported(ours, plain)),
+		work("Delete, 1 goroutine", 1, removals, reported(ours, plain), reported(oursInChange, plain)),
+		work("Delete, 64 goroutines", 64, removals, faster(ours, plain, 1), reported(oursInChange, plain)),
+		work("hit outside Change, 64 goroutines", 64, hitsBesideAChange, faster(besideChange, noChange, 0.98)),
 		work("token bucket, 64 goroutines", 64, limiters, faster(ours, peerRate, 1.5)),
 		work("session request, 1 goroutine", 1, nearSessions, reported(ours, peerSessions)),
 		work("session request, 64 goroutines", 64, nearSessions, reported(ours, peerSessions)),
