@@ -17,11 +17,17 @@
 // can then no longer store its result. When Redis is down, frozen or full,
 // GetOrLoad answers from the loader, and soon stops waiting for Redis.
 //
+// # Transactions
+//
+// Run a transaction inside [Change], and delete before the commit. The cache then never
+// lags the source: not at the commit, after a rollback, or when the process dies.
+//
 // # Tags
 //
 // [Tags] invalidate groups of entries, such as every list that holds a product. A
 // loader can name its tags with [AddTags] after its query. If [Tags.Invalidate] was
-// called for one of them while the loader ran, its result is not stored.
+// called for one of them while the loader ran, its result is not stored. A loader
+// that reads another cache gets the tags of what it has read.
 //
 // # Hashes
 //

@@ -40,12 +40,9 @@ func Example() {
 	client, done := connect()
 	defer done()
 
-	products, err := typedcache.New[Product](client, typedcache.Options{
-		Prefix: "product:",
-		TTL:    time.Hour,
-	})
+	products, err := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
 	if err != nil {
-		panic(err) // an option is wrong; Redis need not be up
+		panic(err) // an option or the type is wrong; Redis need not be up
 	}
 	defer products.Close()
 
@@ -70,6 +67,31 @@ func TestReadmeShowsTheFirstExample(t *testing.T) {
 	code, _, _ = strings.Cut(code, "```")
 	require.Contains(t, code, "GetOrLoad")
 	assert.Contains(t, strings.Join(strings.Fields(string(source)), " "), strings.Join(strings.Fields(code), " "))
+}
+
+func ExampleChange() {
+	client, done := connect()
+	defer done()
+	products, _ := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
+	defer products.Close()
+	row := Product{Name: "Teapot", Cents: 2400}
+	query := func(context.Context) (Product, error) { return row, nil }
+
+	err := typedcache.Change(ctx, func(txCtx context.Context) error {
+		if err := products.Delete(txCtx, "42"); err != nil {
+			return err // roll back
+		}
+		fmt.Println(products.GetOrLoad(ctx, "42", query)) // another request: it loads, but cannot store
+
+		row.Cents = 1900 // the commit
+		fmt.Println(products.GetOrLoad(ctx, "42", query))
+		return nil
+	})
+	fmt.Println(err)
+	// Output:
+	// {Teapot 2400} <nil>
+	// {Teapot 1900} <nil>
+	// <nil>
 }
 
 func ExampleTyped_GetOrLoad() {

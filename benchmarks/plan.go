@@ -68,10 +68,10 @@ func speedPlan() []experiment {
 	oldGuardedSet := func(l *lab) []contender { return oldHashes(l).guardedWrites() }
 	return []experiment{
 		work("hit, 1 goroutine", 1, nearHits, faster(ours, plain, 0.85), reported(ours, peerRueidis)),
-		work("hit, 8 goroutines", 8, nearHits),
+		work("hit, 8 goroutines", 8, nearHits, reported(ours, peerRueidis)),
 		work("hit, 64 goroutines", 64, nearHits, faster(ours, peerCache, 3), faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
 		work("hit, 512 goroutines", 512, nearHits, faster(ours, peerRueidis, 1.5), faster(ours, peerPipeline, 1.1)),
-		work("hit at 1 ms, 8 goroutines", 8, distantHits),
+		work("hit at 1 ms, 8 goroutines", 8, distantHits, reported(ours, peerRueidis)),
 		work("hit at 1 ms, 64 goroutines", 64, distantHits, faster(ours, peerRueidis, 1), target{ours, plain, inverse(p99), "1 / p99", 1}),
 		work("header on a hit, 64 goroutines", 64, headerHits, faster(ours, oursPlain, 0.95)),
 		work("header on hash Get, 64 goroutines", 64, headerFieldReads(false), faster(ours, oursPlain, 0.95)),

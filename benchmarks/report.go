@@ -31,13 +31,13 @@ type report struct {
 type section struct{ name, text string }
 
 func (r report) sections() []section {
+	lost, others := splitLosses(slices.Concat(r.speed, r.loaders))
 	return []section{
 		{"headline", headlineTable(r.service)},
-		{"losses", ratioTable(losses(slices.Concat(r.service, r.speed, r.loaders)))},
+		{"losses", ratioTable(lost)},
 		{"setup", r.setup + skippedList(r.skipped)},
-		{"ratios", ratioTable(slices.Concat(r.speed, r.loaders))},
-		{"speed", speedTable(slices.Concat(r.service, r.speed))},
-		{"trips", tripTable(r.trips)},
+		{"ratios", ratioTable(others)},
+		{"speed", speedTable(r.service)},
 		{"loaders", loaderTable(r.loaders)},
 		{"codecs", codecTables(r.codecs)},
 		{"awkward", awkwardTable()},
@@ -86,33 +86,43 @@ func headlineTable(findings []finding) string {
 	for _, f := range findings {
 		cells := []string{f.name}
 		for _, g := range f.targets {
-			v := g.judge(f.result)
-			cells = append(cells, fmt.Sprintf("**%.2f** (%s)", v.ratio, v.middleHalf))
+			cells = append(cells, g.judge(f.result).cell())
 		}
 		t.row(cells...)
 	}
 	return t.String()
 }
 
-// losses keeps the ratios by which another library is ahead.
-func losses(findings []finding) (lost []finding) {
+// splitLosses parts the ratios by which another library is ahead from the others.
+func splitLosses(findings []finding) (lost, others []finding) {
 	for _, f := range findings {
-		f.targets = slices.DeleteFunc(slices.Clone(f.targets), func(g target) bool { return !isPeer(g.b) || g.judge(f.result).ratio >= 1 })
-		lost = append(lost, f)
+		for _, g := range f.targets {
+			one := finding{f.result, []target{g}}
+			if isPeer(g.b) && g.judge(f.result).ratio < 1 {
+				lost = append(lost, one)
+			} else {
+				others = append(others, one)
+			}
+		}
 	}
-	return lost
+	return lost, others
 }
 
 func ratioTable(findings []finding) string {
-	t := newTable(4, "Work", "Of", "Against", "In", "Ratio", "Middle half")
+	t := newTable(3, "Work", "Of", "Against", "Ratio")
 	for _, f := range findings {
 		for _, g := range f.targets {
-			v := g.judge(f.result)
-			t.row(f.name, g.a, g.b, g.what, fmt.Sprintf("**%.2f**", v.ratio), v.middleHalf)
+			work := f.name
+			if g.what != "speed" {
+				work += ": " + g.what
+			}
+			t.row(work, g.a, g.b, g.judge(f.result).cell())
 		}
 	}
 	return t.String()
 }
+
+func (v verdict) cell() string { return fmt.Sprintf("**%.2f** (%s)", v.ratio, v.middleHalf) }
 
 func tripTable(counts []tripCount) string {
 	t := newTable(1, "Call", "Round trips")

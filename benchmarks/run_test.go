@@ -55,8 +55,8 @@ func TestRunRewritesThePageAndLeavesOtherKeysAlone(t *testing.T) {
 	for _, e := range slices.Concat(speedPlan(), batchPlan(s.scale), loaderPlan(s.scale)) {
 		skipped := strings.Contains(e.name, "on 7.2") && strings.Contains(text, "Skipped: "+e.name)
 		if !skipped {
-			rows := strings.Count(text, "\n| "+e.name+" | ")
-			assert.Greater(t, rows, len(e.targets), "%s needs a row for each target, and its figures", e.name)
+			rows := strings.Count(text, "\n| "+e.name+" | ") + strings.Count(text, "\n| "+e.name+": ")
+			assert.GreaterOrEqual(t, rows, max(len(e.targets), 1), "%s needs a row for each target", e.name)
 		}
 	}
 	headline := find(`(?s)<!-- begin headline -->(.*?)<!-- end`, text)
@@ -105,6 +105,8 @@ func TestLossesAreToOtherLibrariesAndMissesAreOfTargets(t *testing.T) {
 	rounds := map[string][]sample{ours: {{perSecond: 8}}, oursPlain: {{perSecond: 10}}, peerPipeline: {{perSecond: 16}}, peerRueidis: {{perSecond: 4}}}
 	targets := []target{reported(ours, oursPlain), reported(ours, peerPipeline), faster(ours, peerRueidis, 3)}
 	r := report{speed: []finding{{result{scenario{name: "hit"}, rounds}, targets}}}
-	assert.Equal(t, ratioTable(nil)+"| hit | typedcache | go-redis AutoPipeline | speed | **0.50** | 0.50–0.50 |\n", ratioTable(losses(r.speed)))
+	lost, others := splitLosses(r.speed)
+	assert.Equal(t, ratioTable(nil)+"| hit | typedcache | go-redis AutoPipeline | **0.50** (0.50–0.50) |\n", ratioTable(lost))
+	assert.Len(t, others, 2)
 	assert.Equal(t, "MISSED hit, typedcache: 2.00 (2.00–2.00) speed against rueidis, target ≥ 3\n", r.missedTargets())
 }

@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 	"time"
 
@@ -37,6 +39,41 @@ func TestDocumentedACLRightsAreEnough(t *testing.T) {
 			assert.Zero(t, p.Admin.DBSize(ctx).Val(), "a field was left without expiry")
 		}
 	})
+}
+
+// listedCommands returns as ACL rules the commands that the manual lists in those rows.
+func listedCommands(t *testing.T, rows ...string) (rules []any) {
+	page, err := os.ReadFile("../../docs/operations.md")
+	require.NoError(t, err)
+	for _, row := range rows {
+		_, rest, found := strings.Cut(string(page), "\n| "+row+" | `")
+		require.True(t, found, row)
+		commands, _, _ := strings.Cut(rest, "`")
+		for command := range strings.FieldsSeq(commands) {
+			rules = append(rules, "+"+command)
+		}
+	}
+	return rules
+}
+
+func TestTheListedCommandsAreEnough(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, redistest.Binary(t, "redis-8.8"))
+	limited := site{redistest.Topology{Servers: []*redistest.Server{s}, Client: func() redis.UniversalClient { return s.ClientWith(app) }}}
+	rows := map[string][]string{"keys": {"`Typed`"}, "tags": {"`Typed`", "`Tags`"}, "native": {"`HashField`"}, "fallback": {"`HashField`"}}
+	for kind, open := range guardedKinds(limited) {
+		s.Do("flushall")
+		s.Do(append([]any{"acl", "setuser", "app", "reset", "on", ">pw", "~*"}, listedCommands(t, append(rows[kind], "everything")...)...)...)
+		g := open(t, opts{})
+		require.True(t, g.stores(t, "k", 1), kind)
+		assert.Equal(t, ok(2), is(g.Update(ctx, "k", add(1))), kind)
+		assert.Equal(t, ok(2), is(g.GetEx(ctx, "k", time.Minute)), kind)
+		require.NoError(t, g.Persist(ctx, "k"), kind)
+		release := beginChange(t, g, "k")
+		require.NoError(t, g.remove(ctx, "k"), kind)
+		assert.False(t, g.stores(t, "k", 1), kind)
+		release(nil)
+	}
 }
 
 func TestAGetExThatMayNotRaiseTheKeysTTLChangesNothing(t *testing.T) {
