@@ -100,7 +100,7 @@ func inspectOne(ctx context.Context, c *conn.Conn) (info ServerInfo, err error) 
 	case policy == "noeviction":
 		warn("maxmemory-policy is noeviction: writes fail when memory is full; allkeys-lru or allkeys-lfu suits a cache")
 	case strings.HasPrefix(policy, "volatile-"):
-		warn("maxmemory-policy is %s: keys without a TTL, such as NoExpiry entries and native-mode hashes, are never evicted", policy)
+		warn("maxmemory-policy is %s: keys without a TTL, such as NoExpiry entries, are never evicted", policy)
 	}
 	return info, nil
 }

@@ -178,6 +178,7 @@ func TestATagsNameStaysUntilTheLogHasAnswered(t *testing.T) {
 		finish := reader.holdLoad("k")
 		cutWhile(writer.client.(*redis.Client), func(cmd redis.Cmder) bool { return slices.Contains(cmd.Args(), any(logKey)) })
 		release(nil)
+		assert.True(t, reader.isHeld("k"))
 		assert.Equal(t, ok(1), finish(1))
 		assert.Same(t, miss, errOf(reader.Get(ctx, "k")))
 	})
