@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"sync"
 
+	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -21,7 +22,7 @@ type loss struct {
 func (c *Coder[T]) readBack(value *T, payload string, isProven bool) (T, []loss) {
 	decoded, err := c.Decode(payload)
 	if err != nil {
-		return decoded, []loss{unreadable(reflect.ValueOf(value).Elem(), err)}
+		return decoded, []loss{c.unreadable(reflect.ValueOf(value).Elem(), err)}
 	}
 	if isProven {
 		return decoded, nil
@@ -38,13 +39,39 @@ func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 }
 
 // unreadable describes a value whose payload Decode refused with err.
-func unreadable(value reflect.Value, err error) loss {
-	root := rootName(value.Type())
-	what := root + " cannot be read back"
-	if path, found := compare.Unbuildable(value); found && path != "" {
-		what += ", probably because of the interface " + root + path
+func (c *Coder[T]) unreadable(value reflect.Value, err error) loss {
+	// Another codec may be given nothing but a *T, so JSON stands in for it.
+	writer := writerOf(c.config.Codec)
+	if _, isKnown := formatOf(writer); !isKnown {
+		writer = codec.JSON{}
 	}
+	what := rootName(value.Type()) + " cannot be read back" + blame(writer, value, roundTrip)
 	return loss{what, errs.Mark(errs.ErrLossy, fmt.Errorf("%s: %s: %w", errs.ErrLossy.Error(), what, err))}
+}
+
+func roundTrip(c codec.Codec, pointer any) ([]byte, error) {
+	data, err := marshal(c, pointer)
+	if err != nil {
+		return nil, err
+	}
+	return data, unmarshal(c, data, reflect.New(reflect.TypeOf(pointer).Elem()).Interface())
+}
+
+// blame names the part of value on which try fails, for the middle of an error's message.
+// A codec's own message may quote the value, and so cannot be shown.
+func blame(writer codec.Codec, value reflect.Value, try func(codec.Codec, any) ([]byte, error)) string {
+	format, isKnown := formatOf(writer)
+	if !isKnown {
+		return ""
+	}
+	what, where := compare.Culprit(format, value, func(part any) error {
+		_, err := try(writer, part)
+		return err
+	})
+	if where == "" {
+		return ""
+	}
+	return fmt.Sprintf(", probably because of the %s %s%s", what, rootName(value.Type()), where)
 }
 
 // rootName begins a path: "Order" for an Order or a pointer to one.

@@ -27,7 +27,7 @@ var errMalformedList = fmt.Errorf("%w: its list of fields is malformed", errs.Er
 // own codec gives to the fields, which may not be the codec that writes now.
 func listsOf(t reflect.Type) map[fields.Format]fields.List {
 	lists := map[fields.Format]fields.List{}
-	for _, format := range []fields.Format{fields.JSON, fields.Msgpack, fields.Arrays} {
+	for _, format := range fields.Formats {
 		lists[format] = format.List(t)
 	}
 	return lists

@@ -127,7 +127,8 @@ func (c *Coder[T]) encode(value *T) (string, error) {
 	}
 	data, err := marshal(c.config.Codec, value)
 	if err != nil {
-		return "", fmt.Errorf("encoding %v: %w", reflect.TypeFor[T](), errs.Redact(err))
+		why := blame(writerOf(c.config.Codec), reflect.ValueOf(value).Elem(), marshal)
+		return "", fmt.Errorf("encoding %v failed%s: %w", reflect.TypeFor[T](), why, errs.Redact(err))
 	}
 	return string(data), nil
 }

@@ -152,8 +152,7 @@ func TestCyclicAndDeepValuesEnd(t *testing.T) {
 		return r
 	}
 	assert.Equal(t, []string{".N"}, losses(ring(1), ring(2)))
-	_, found := compare.Unbuildable(reflect.ValueOf(ring(1)))
-	assert.True(t, found)
+	assert.True(t, compare.IsEndless(reflect.ValueOf(ring(1))))
 
 	assert.Equal(t, []string{strings.Repeat(".Next", 32) + "..."}, losses(chain(20_000, 1), chain(20_000, 2)))
 	assert.Empty(t, losses(chain(20_001, 1), chain(20_001, 2)), "this is deeper than is followed")

@@ -16,8 +16,7 @@ const maxSearchDepth = 50_000
 // only where the types say that it may be, and does not look into a type that writes itself.
 type search struct {
 	format   fields.Format
-	concerns func(reflect.Type) bool
-	match    func(reflect.Value) bool // asked about the values whose type it concerns
+	concerns func(fields.Format, reflect.Type) bool
 	routeOf  func(reflect.Type) *route
 }
 
@@ -31,17 +30,23 @@ type route struct {
 
 type fieldRoute struct {
 	fields.Field
-	route func() *route
+	route     func() *route
+	omitsZero bool // its zero value is not written
 }
 
-func newSearch(format fields.Format, concerns func(reflect.Type) bool, match func(reflect.Value) bool) *search {
-	s := &search{format: format, concerns: concerns, match: match}
-	s.routeOf = fields.Memo(s.newRoute)
-	return s
+// searchesFor returns a search in each format.
+func searchesFor(concerns func(fields.Format, reflect.Type) bool) map[fields.Format]*search {
+	searches := map[fields.Format]*search{}
+	for _, format := range fields.Formats {
+		s := &search{format: format, concerns: concerns}
+		s.routeOf = fields.Memo(s.newRoute)
+		searches[format] = s
+	}
+	return searches
 }
 
 func (s *search) newRoute(t reflect.Type) *route {
-	r := &route{concerned: s.concerns(t)}
+	r := &route{concerned: s.concerns(s.format, t)}
 	if s.format.WritesItself(t) || fields.IsLock(t) {
 		return r
 	}
@@ -53,7 +58,9 @@ func (s *search) newRoute(t reflect.Type) *route {
 	case reflect.Struct:
 		for _, f := range s.format.Stored(t) {
 			if next := s.routeTo(f.Type); next != nil {
-				r.fields = append(r.fields, fieldRoute{f, next})
+				// A guarded value cannot be tested for zero without a race.
+				omitsZero := f.OmitZero && !fields.IsGuarded(f.Type) || f.OmitEmpty && fields.IsScalar(f.Type)
+				r.fields = append(r.fields, fieldRoute{f, next, omitsZero})
 			}
 		}
 	}
@@ -61,33 +68,34 @@ func (s *search) newRoute(t reflect.Type) *route {
 }
 
 func (s *search) routeTo(t reflect.Type) func() *route {
-	mayBeThere := func(t reflect.Type) bool { return t.Kind() == reflect.Interface || s.concerns(t) }
+	mayBeThere := func(t reflect.Type) bool { return t.Kind() == reflect.Interface || s.concerns(s.format, t) }
 	if !s.format.Holds(t, mayBeThere) {
 		return nil
 	}
 	return sync.OnceValue(func() *route { return s.routeOf(t) })
 }
 
-// find returns the path of the first match in v. A value that is too deep is one.
-func (s *search) find(v reflect.Value) (where string, found bool) {
-	w := walk{search: s}
-	if !w.value(s.routeOf(v.Type()), v, 0) {
-		return "", false
-	}
+// find returns the path of the first match in v, where a value's parts come before the
+// value. It asks match only about the types that s concerns. A value that is too deep is one.
+func (s *search) find(v reflect.Value, match func(reflect.Value) bool) (where path, found bool) {
+	w := walk{search: s, match: match}
+	found = w.value(s.routeOf(v.Type()), v, 0)
 	slices.Reverse(w.wayBack)
-	return w.wayBack.String(), true
+	return w.wayBack, found
 }
 
 // walk is the search of one value.
 type walk struct {
 	*search
+	match   func(reflect.Value) bool
 	wayBack path // from the match to the root
 }
 
 func (w *walk) value(r *route, v reflect.Value, depth int) bool {
-	if depth == maxSearchDepth || r.concerned && w.match(v) {
-		return true
-	}
+	return depth == maxSearchDepth || w.parts(r, v, depth) || r.concerned && w.match(v)
+}
+
+func (w *walk) parts(r *route, v reflect.Value, depth int) bool {
 	switch v.Kind() {
 	case reflect.Interface:
 		return !v.IsNil() && w.value(w.routeOf(v.Elem().Type()), v.Elem(), depth+1)
@@ -105,7 +113,8 @@ func (w *walk) value(r *route, v reflect.Value, depth int) bool {
 		for i := range r.fields {
 			f := &r.fields[i]
 			value, err := v.FieldByIndexErr(f.Index) // It fails behind a nil embedded pointer.
-			if err == nil && w.within(f.GoName, f.route, value, depth) {
+			isWritten := err == nil && (!f.omitsZero || !value.IsZero())
+			if isWritten && w.within(f.GoName, f.route, value, depth) {
 				return true
 			}
 		}

@@ -22,23 +22,26 @@ const (
 	Arrays  Format = 'a' // Msgpack with ArrayStructs
 )
 
+// Formats lists them all.
+var Formats = []Format{JSON, Msgpack, Arrays}
+
 // Field is a part of a struct that is stored, which may lie in an embedded struct.
 type Field struct {
-	Name     string // as it is stored
-	GoName   string
-	Index    []int // as for reflect.Value.FieldByIndex
-	Type     reflect.Type
-	OmitZero bool
-	Optional bool // it lies behind an embedded pointer, which may be nil
-	Unusual  bool // its tag asks for more than a name, omitempty and omitzero
+	Name      string // as it is stored
+	GoName    string
+	Index     []int // as for reflect.Value.FieldByIndex
+	Type      reflect.Type
+	OmitEmpty bool
+	OmitZero  bool
+	Optional  bool // it lies behind an embedded pointer, which may be nil
+	Unusual   bool // its tag asks for more than a name, omitempty and omitzero
 
 	// The others are set only for Msgpack.
 
-	Place     string // such as "2/5", if an array holds the struct
-	OmitEmpty bool
-	Intern    bool // tagged for the msgpack package's dictionary of strings
-	Shadowed  bool // a later field has its name, so only an array stores it
-	Blank     bool // unexported: it has a place in an array, and is never stored
+	Place    string // such as "2/5", if an array holds the struct
+	Intern   bool   // tagged for the msgpack package's dictionary of strings
+	Shadowed bool   // a later field has its name, so only an array stores it
+	Blank    bool   // unexported: it has a place in an array, and is never stored
 }
 
 // In returns the field's value in the addressable struct v. It is absent behind a nil

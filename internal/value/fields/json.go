@@ -47,13 +47,14 @@ func claimsWithin(enclosing []reflect.Type, via Field) (claims []claim) {
 			name = ""
 		}
 		field := Field{
-			Name:     cmp.Or(name, f.Name),
-			GoName:   f.Name,
-			Index:    slices.Concat(via.Index, f.Index),
-			Type:     f.Type,
-			OmitZero: slices.Contains(options, "omitzero"),
-			Optional: via.Optional,
-			Unusual:  via.Unusual || isRefused || slices.ContainsFunc(options, isUnusualOption),
+			Name:      cmp.Or(name, f.Name),
+			GoName:    f.Name,
+			Index:     slices.Concat(via.Index, f.Index),
+			Type:      f.Type,
+			OmitEmpty: slices.Contains(options, "omitempty"),
+			OmitZero:  slices.Contains(options, "omitzero"),
+			Optional:  via.Optional,
+			Unusual:   via.Unusual || isRefused || slices.ContainsFunc(options, isUnusualOption),
 		}
 		inner := Pointee(f.Type)
 		lends := EmbedsStruct(f) && name == "" || IsJSONv2 && inner.Kind() == reflect.Struct && slices.Contains(options, "inline")

@@ -1,0 +1,80 @@
+package value_test
+
+import (
+	"errors"
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/codec/compress"
+)
+
+// Color is an enum with one member, which is not its zero.
+type Color int
+
+func (c Color) MarshalText() ([]byte, error) {
+	if c != 1 {
+		return nil, errors.New("secret")
+	}
+	return []byte("red"), nil
+}
+
+func (c *Color) UnmarshalText([]byte) error {
+	*c = 1
+	return nil
+}
+
+func assertBlames[T any](t *testing.T, c codec.Codec, given T, part string) {
+	t.Helper()
+	coder, _ := newCoder[T](t, c, false)
+	_, err := coder.EncodeWrite(given)
+	require.ErrorContains(t, err, ", probably because of the "+part+": ")
+	assert.NotContains(t, err.Error(), "secret")
+}
+
+type base struct{ Tint Color }
+
+func TestAnErrorOfEncodingNamesThePart(t *testing.T) {
+	type car struct {
+		Roof  Color `json:",omitzero"`
+		Trim  Color `json:",omitempty"`
+		Doors map[string]*Color
+		Body  Color
+	}
+	type embeds struct{ *base }
+	for _, c := range append(generalCodecs, compress.S2(codec.JSON{}, 0)) {
+		assertBlames(t, c, car{}, "value_test.Color car.Body")
+		assertBlames(t, c, &car{Body: 1, Doors: map[string]*Color{"secret": new(Color(2))}}, "value_test.Color car.Doors[]")
+		assertBlames(t, c, Box[any]{[]any{1, Color(2)}}, "value_test.Color Box.Item[]")
+		assertBlames(t, c, Box[func()]{func() {}}, "func() Box.Item")
+		assertBlames(t, c, embeds{&base{}}, "value_test.Color embeds.Tint")
+	}
+	assertBlames(t, codec.JSON{}, Box[[]float64]{[]float64{1, math.NaN()}}, "float64 Box.Item[]")
+}
+
+func TestAValueThatWouldNotDecodeNamesThePart(t *testing.T) {
+	type Row struct{ *base }
+	type outer struct{ Row }
+	assertBlames(t, codec.JSON{}, Row{&base{1}}, "unexported embedded pointer Row.base")
+	assertBlames(t, codec.JSON{}, Box[[]outer]{[]outer{{}, {Row{&base{1}}}}}, "unexported embedded pointer Box.Item[].base")
+	for _, c := range generalCodecs {
+		assertBlames(t, c, Box[Word]{1}, "value_test.Word Box.Item")
+	}
+}
+
+func TestTheSearchForThePartEndsInACyclicValue(t *testing.T) {
+	cyclic := &Tree{}
+	cyclic.Children = []*Tree{cyclic, cyclic}
+	held := &Box[any]{}
+	held.Item = []any{held, held}
+	for _, c := range generalCodecs {
+		coder, _ := newCoder[any](t, c, false)
+		for _, given := range []any{cyclic, held} {
+			_, err := coder.EncodeWrite(given)
+			assert.ErrorContains(t, err, "cyclic")
+		}
+	}
+}
