@@ -15,14 +15,14 @@ func checkHidden(t reflect.Type, format fields.Format, unstored []string) error 
 	var unnamed []string
 	for inner := range format.Types(t) {
 		for _, hidden := range format.HiddenIn(inner) {
-			name := hidden.String()
-			// Such a type is mostly another package's, whose next version may rename its fields.
-			if !fields.HasVisible(hidden.Owner) && hidden.Owner.Name() != "" {
-				name = fields.TypeName(hidden.Owner)
+			if hidden.IsNamedIn(unstored) || slices.Contains(unnamed, hidden.String()) {
+				continue
 			}
-			if !hidden.IsNamedIn(unstored) && !slices.Contains(unnamed, name) {
-				unnamed = append(unnamed, name)
+			// To name such a type would be to zero each of its values.
+			if len(format.Stored(hidden.Owner)) == 0 {
+				return nothingStored(hidden.Owner)
 			}
+			unnamed = append(unnamed, hidden.String())
 		}
 	}
 	if len(unnamed) == 0 {

@@ -50,9 +50,6 @@ func TestNewNamesEachHiddenField(t *testing.T) {
 		Loader func() `json:"-"`
 		N      int
 	}
-	type counts struct{ Hits atomic.Int64 }
-	hits := &counts{}
-	hits.Hits.Add(1)
 
 	assertNeeds(t, Price{"EUR", 1, 2}, "Price.cents", "Price.TenantID")
 	assertNeeds(t, map[string][]*Box[Price]{"k": {{Price{cents: 1}}}}, "Price.cents", "Price.TenantID")
@@ -60,8 +57,31 @@ func TestNewNamesEachHiddenField(t *testing.T) {
 	assertNeeds(t, struct{ A, b int }{1, 2}, "struct.b")
 	assertNeeds(t, shadows{Item{1, 2}, "a"}, "Item.ID")
 	assertNeeds(t, skips{Item: Item{1, 2}}, "skips.Item", "skips.Loader")
-	assertNeeds(t, Box[opaque]{opaque{"a"}}, "opaque")
-	assertNeeds(t, hits, "Int64")
+}
+
+func TestATypeWithNoStoredFieldIsNotOfferedUnstored(t *testing.T) {
+	type Date time.Time
+	type embeds struct {
+		Date
+		Price Price
+	}
+	type counts struct{ Hits atomic.Int64 }
+	type advised struct{ time.Time }
+	for _, c := range generalCodecs {
+		for _, err := range []error{errOfNew[Date](c), errOfNew[Box[[]*Date]](c), errOfNew[embeds](c)} {
+			require.ErrorContains(t, err, "nothing of a value_test.Date would be stored")
+			assert.ErrorContains(t, err, "Give it marshalers, or embed")
+			assert.NotContains(t, err.Error(), "Unstored")
+		}
+		assertKeeps(t, c, Box[advised]{advised{time.Now()}})
+
+		coder, err := newWith[*counts](c, "Int64")
+		require.NoError(t, err, "whoever names the type all the same may lose it")
+		hits := &counts{}
+		hits.Hits.Add(1)
+		_, err = coder.EncodeWrite(hits)
+		assert.NoError(t, err)
+	}
 }
 
 func TestWhatIsHiddenDependsOnTheCodec(t *testing.T) {

@@ -78,12 +78,17 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 			return fmt.Errorf("a %v cannot be stored", t)
 		case reflect.Struct:
 			if t.NumField() > 0 && comesOutEmpty(t, c) {
-				return fmt.Errorf("nothing of a %v would be stored: it has no exported field, and no marshaler that the codec uses", t)
+				return nothingStored(t)
 			}
 		}
 		break
 	}
 	return nil
+}
+
+func nothingStored(t reflect.Type) error {
+	return fmt.Errorf("nothing of a %v would be stored: it has no exported field that is stored, and no marshaler that the codec uses. "+
+		"Give it marshalers, or embed a type that has them: struct{ time.Time } keeps those that a type defined as time.Time loses", t)
 }
 
 // comesOutEmpty reports whether c stores nothing of the struct t.

@@ -62,7 +62,7 @@ func (m *money) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &
 func TestNewRefusesATypeOfWhichNothingIsStored(t *testing.T) {
 	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, compress.S2(codec.Fallback(codec.Msgpack{ArrayStructs: true}), 0)} {
 		assert.NoError(t, errOfNew[[]money](c))
-		assert.ErrorContains(t, errOfNew[struct{ Field opaque }](c), "Unstored")
+		assert.ErrorContains(t, errOfNew[struct{ Field opaque }](c), "nothing of a")
 		assert.ErrorContains(t, errOfNew[[]opaque](c), "nothing of a")
 	}
 }
