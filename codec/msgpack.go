@@ -11,8 +11,7 @@ import (
 // without a msgpack tag follows its json tag.
 //
 // Whatever comes back whole through [JSON] comes back whole through Msgpack, but for
-// the Go type of a number in an any. A time keeps its offset, unless it is in an any
-// outside every struct.
+// the Go type of a number in an any. A time keeps its offset.
 type Msgpack struct {
 	// ArrayStructs writes structs without their field names. Entries shrink, but
 	// cannot be read once a field is added, removed or moved.

@@ -20,9 +20,9 @@ var (
 )
 
 func encodeInterface(e *encoder, v reflect.Value) error {
-	if e.offsetForm == asText {
-		e.offsetForm = notKept
-		defer func() { e.offsetForm = asText }()
+	if !e.inAny {
+		e.inAny = true
+		defer func() { e.inAny = false }()
 	}
 	switch {
 	case v.IsNil():
@@ -97,7 +97,7 @@ func (d *decoder) any() (any, error) {
 	case isMap(code):
 		return d.anyMap()
 	case msgpcode.IsString(code):
-		return d.string()
+		return d.anyText()
 	case isExt(code):
 		return d.anyExtension()
 	}

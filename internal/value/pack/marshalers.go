@@ -164,6 +164,16 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 		return e.engine.EncodeNil()
 	}
 	receiver := fields.Addressable(v).Addr().Interface()
+	// No unmarshaler will be asked, so binary data would come back as a []byte.
+	if e.inAny && w.family != msgpackMethods {
+		if marshaler, ok := receiver.(encoding.TextMarshaler); ok {
+			text, err := marshaler.MarshalText()
+			if err != nil {
+				return err
+			}
+			return e.engine.EncodeString(string(text))
+		}
+	}
 	var data []byte
 	var err error
 	switch w.family {
@@ -192,7 +202,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 type methodReader struct {
 	family family
 	// parsesText is set if a string is for UnmarshalText. Marshalers' output is stored
-	// as binary, so a string is another program's, or was stored as another type.
+	// as binary, so a string is another program's, or was stored in an any or as another type.
 	parsesText bool
 }
 

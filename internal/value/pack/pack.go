@@ -36,7 +36,8 @@ type encoder struct {
 	depth        int // containers that are open
 	hops         int // pointers and interfaces followed since the last container
 	trial        trialState
-	offsetForm   offsetForm
+	inAny        bool     // a reader will not know the Go type of what is being written
+	listsOffsets bool     // an enclosing struct keeps the offsets of times under offsetsKey
 	offsets      []offset // of the outermost struct that is open
 }
 

@@ -255,6 +255,12 @@ func TestInternedStringsAreStoredOnce(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(string(data), "shared"))
 }
 
+func TestWhatTheReleasesStoredInAnAnyIsReadAsBefore(t *testing.T) {
+	var got []any
+	require.NoError(t, pack.Unmarshal([]byte("\x92\xc4\x04\x01\x02\x03\x04\xd6\xff\x00\x00\x00\x01"), &got))
+	assert.Equal(t, []any{[]byte{1, 2, 3, 4}, utc}, got)
+}
+
 type refusing struct{}
 
 var errRefused = errors.New("refused")
@@ -297,6 +303,7 @@ func TestGoldenBytes(t *testing.T) {
 		{&struct{ At time.Time }{utc}, false, "\x81\xa2At\xd6\xff\x00\x00\x00\x01"},
 		{&struct{ At time.Time }{east}, true, "\x82\xa8,offsets\x92\x03\xcd\x7e\xcc\xa2At\xd6\xff\x00\x00\x00\x01"},
 		{&east, false, "\xb91970-01-01T09:01:01+09:01"},
+		{&[]any{east}, false, "\x91\xdb\x00\x00\x00\x191970-01-01T09:01:01+09:01"},
 		{new(int64(1)), false, "\xd3\x00\x00\x00\x00\x00\x00\x00\x01"},
 	} {
 		data, err := pack.Marshal(golden.value, golden.arrays)

@@ -142,7 +142,8 @@ func (r *record) encode(e *encoder, v reflect.Value) error {
 	asArray := (e.arrayStructs || r.asArray) && r.fitsArray(v)
 	mayBeMap := !asArray || !r.needsArray
 	switch {
-	case e.offsetForm == asText && mayBeMap:
+	// In an any, offsetsKey would come back as an entry of a map.
+	case !e.listsOffsets && !e.inAny && mayBeMap:
 		return r.encodeOutermost(e, v, asArray)
 	case asArray:
 		return r.encodeArray(e, v)

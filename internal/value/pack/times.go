@@ -16,16 +16,10 @@ import (
 // key, which comes first. No tag can give a field that name.
 const offsetsKey = "\xa8,offsets"
 
-// offsetForm is how an offset is kept at some point of an encoding.
-type offsetForm int
-
-const (
-	asText  offsetForm = iota // outside every struct, the time is written as text
-	inTable                   // an enclosing struct keeps it under offsetsKey
-	// In an interface outside every struct, text would come back as a string, and the
-	// key as an entry of a map.
-	notKept
-)
+// An any outside every struct has no place for that key, and there a time with an offset
+// is text. The longest header, which no string of under 256 bytes needs, tells it from a
+// string that was stored as such. One byte of the length is still to follow.
+const timeTextHeader = "\xdb\x00\x00\x00"
 
 // offset belongs to the timestamp that begins at a byte of the encoding.
 type offset struct{ at, seconds int }
@@ -35,9 +29,20 @@ func encodeTime(e *encoder, v reflect.Value) error {
 	_, seconds := t.Zone()
 	switch {
 	case seconds == 0:
-	case e.offsetForm == inTable:
+	case e.listsOffsets:
 		e.offsets = append(e.offsets, offset{e.out.Len(), seconds})
-	case e.offsetForm == asText && seconds%60 == 0:
+	case e.inAny:
+		layout := time.RFC3339Nano
+		if seconds%60 != 0 {
+			layout += ":00" // This is not RFC 3339, and comes back as text.
+		}
+		text := t.Format(layout)
+		e.out.WriteString(timeTextHeader)
+		e.out.WriteByte(byte(len(text)))
+		e.out.WriteString(text)
+		return nil
+	case seconds%60 == 0:
+		// With no struct around it, text is the only form that has room for the offset.
 		// What RFC 3339 cannot express keeps its instant, as a timestamp.
 		if text, err := t.MarshalText(); err == nil {
 			return e.engine.EncodeString(string(text))
@@ -48,8 +53,8 @@ func encodeTime(e *encoder, v reflect.Value) error {
 
 // encodeOutermost writes a struct that is to keep the offsets of the times within it.
 func (r *record) encodeOutermost(e *encoder, v reflect.Value, asArray bool) error {
-	e.offsetForm = inTable
-	defer func() { e.offsetForm = asText }()
+	e.listsOffsets = true
+	defer func() { e.listsOffsets = false }()
 	start := e.mark()
 	if asArray {
 		err := r.encodeArray(e, v)
@@ -137,6 +142,18 @@ func decodeTime(d *decoder, v reflect.Value) error {
 	target, _ := reflect.TypeAssert[*time.Time](v.Addr())
 	*target = t
 	return err
+}
+
+// anyText reads a string in an any, or the time that it stands for.
+func (d *decoder) anyText() (any, error) {
+	isTime := bytes.HasPrefix(d.in.rest(), []byte(timeTextHeader))
+	text, err := d.string()
+	if isTime {
+		if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
+			return t, nil
+		}
+	}
+	return text, err
 }
 
 // withOffset gives its offset to the timestamp that began at the byte start. As with

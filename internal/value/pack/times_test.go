@@ -53,9 +53,7 @@ func TestALocalTimeComesBackWithTheLocalOffset(t *testing.T) {
 	assert.Equal(t, now.Format(time.RFC3339Nano), got.At.Format(time.RFC3339Nano))
 }
 
-func TestATimeWithNoPlaceForItsOffsetComesBackInUTC(t *testing.T) {
-	type row struct{ At time.Time }
-	assertReadsAs(t, map[string]any{"at": utc, "row": map[string]any{"At": utc}}, map[string]any{"at": west, "row": row{west}})
+func TestAnOddOffsetOutsideEveryStructAndAnyComesBackInUTC(t *testing.T) {
 	assertReadsAs(t, utc, utc.In(time.FixedZone("", 1)))
 }
 
