@@ -1,8 +1,6 @@
 package value
 
 import (
-	"bytes"
-	"encoding/json"
 	"reflect"
 	"strings"
 
@@ -20,13 +18,9 @@ func proofFor(t reflect.Type, c codec.Codec) proof {
 	format, isKnown := formatOf(c)
 	_, isRaw := writerOf(c).(codec.Raw)
 	_, isBareJSON := c.(codec.JSON)
-	switch {
-	case isRaw:
-		return func(reflect.Value, string) bool { return true }
-	case !isKnown || !format.IsPlain(t):
-		return func(reflect.Value, string) bool { return false }
-	case format != fields.JSON:
-		return func(reflect.Value, string) bool { return true }
+	isPlain := isRaw || isKnown && format.IsPlain(t)
+	if !isPlain || isRaw || format != fields.JSON {
+		return func(reflect.Value, string) bool { return isPlain }
 	}
 	return func(value reflect.Value, payload string) bool {
 		// Scanning the text is quicker than visiting each string, but a wrapper may have compressed it.
@@ -48,9 +42,6 @@ func rulesFor(t reflect.Type, config Config) (rules compare.Rules) {
 	format, isKnown := formatOf(config.Codec)
 	if isKnown {
 		rules.PartlyStored = partlyStored(t, format)
-	} else {
-		// Another codec may be given nothing but a *T, so JSON stands in for it.
-		format = fields.JSON
 	}
 	if !config.Verify {
 		rules.Written = func(held any) (any, bool) { return written(format, held) }
@@ -68,8 +59,5 @@ func written(format fields.Format, held any) (content any, ok bool) {
 	if err != nil || compare.IsAltered(format, reflect.ValueOf(held)) {
 		return nil, false
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	err = decoder.Decode(&content)
-	return content, err == nil
+	return compare.ParseJSON(text)
 }

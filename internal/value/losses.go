@@ -1,10 +1,8 @@
 package value
 
 import (
-	"context"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
@@ -40,10 +38,9 @@ func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 
 // unreadable describes a value whose payload Decode refused with err.
 func (c *Coder[T]) unreadable(value reflect.Value, err error) loss {
-	// Another codec may be given nothing but a *T, so JSON stands in for it.
 	writer := writerOf(c.config.Codec)
 	if _, isKnown := formatOf(writer); !isKnown {
-		writer = codec.JSON{}
+		writer = codec.JSON{} // as in formatOf
 	}
 	what := rootName(value.Type()) + " cannot be read back" + blame(writer, value, roundTrip)
 	return loss{what, errs.Mark(errs.ErrLossy, fmt.Errorf("%s: %s: %w", errs.ErrLossy.Error(), what, err))}
@@ -77,35 +74,16 @@ func blame(writer codec.Codec, value reflect.Value, try func(codec.Codec, any) (
 // rootName begins a path: "Order" for an Order or a pointer to one.
 func rootName(t reflect.Type) string { return fields.TypeName(fields.Pointee(t)) }
 
-// report tells of the losses that are new.
-func (c *Coder[T]) report(ctx context.Context, losses []loss) {
-	for _, l := range losses {
-		isNew := c.reported.add(l.id)
-		if isNew && c.config.Report != nil {
-			c.config.Report(ctx, l.err)
-		}
-	}
-}
-
-// maxReported bounds a pathSet, as a recursive type has paths without end.
+// maxReported bounds the losses that are remembered, as a recursive type has paths without end.
 const maxReported = 1000
 
-// pathSet remembers which losses have been reported.
-type pathSet struct {
-	mu  sync.Mutex
-	ids map[string]bool
-}
-
-// add reports whether id is new. Once the set is full, none is.
-func (s *pathSet) add(id string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ids[id] || len(s.ids) == maxReported {
+// isNew notes a loss, and reports whether it is the first of its id. Past maxReported, none is.
+func (c *Coder[T]) isNew(l loss) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reported[l.id] || len(c.reported) == maxReported {
 		return false
 	}
-	if s.ids == nil {
-		s.ids = map[string]bool{}
-	}
-	s.ids[id] = true
+	c.reported[l.id] = true
 	return true
 }

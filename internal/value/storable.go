@@ -40,7 +40,8 @@ func writerOf(c codec.Codec) codec.Codec {
 	return c
 }
 
-// formatOf returns the format in which c writes, if it is one of the library's.
+// formatOf returns the format in which c writes, if it is one of the library's. Another
+// codec may be given nothing but a *T, so JSON stands in for it with the parts of a value.
 func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
 	switch writer := writerOf(c).(type) {
 	case codec.JSON, *codec.JSON:
@@ -55,7 +56,7 @@ func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
 		}
 		return fields.Msgpack, true
 	}
-	return 0, false
+	return fields.JSON, false
 }
 
 // checkStorable refuses a type whose values would all come back empty, or not at all.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"sync"
 	"unsafe"
 
 	"github.com/typedcache/typedcache/codec"
@@ -41,7 +42,9 @@ type Coder[T any] struct {
 	lists     map[fields.Format]fields.List
 	isProven  proof
 	rules     compare.Rules
-	reported  pathSet
+
+	mu       sync.Mutex
+	reported map[string]bool // the ids of losses
 }
 
 // New returns a Coder. It refuses a codec that was made for another type, a T of which
@@ -54,7 +57,7 @@ func New[T any](config Config) (*Coder[T], error) {
 	if err := checkStorable(t, config.Codec); err != nil {
 		return nil, err
 	}
-	c := &Coder[T]{config: config, isProven: proofFor(t, config.Codec), rules: rulesFor(t, config)}
+	c := &Coder[T]{config: config, isProven: proofFor(t, config.Codec), rules: rulesFor(t, config), reported: map[string]bool{}}
 	format, isKnown := formatOf(config.Codec)
 	if !isKnown {
 		return c, nil
@@ -117,7 +120,11 @@ func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (Loaded[T], error)
 	if c.config.Verify {
 		return Loaded[T]{}, losses[0].err
 	}
-	c.report(ctx, losses)
+	for _, l := range losses {
+		if c.config.Report != nil && c.isNew(l) {
+			c.config.Report(ctx, l.err)
+		}
+	}
 	return Loaded[T]{Value: value, Lossy: true}, nil
 }
 

@@ -36,24 +36,19 @@ type Rules struct {
 }
 
 // Losses is the function of that name, less what r excuses.
-func (r Rules) Losses(want, got reflect.Value) []string {
-	c := comparison{rules: r}
-	c.values(want, got)
-	return c.found
-}
+func (r Rules) Losses(want, got reflect.Value) []string { return run(comparison{rules: r}, want, got) }
 
 // AllLosses is Losses that also looks at unexported fields, and at those tagged
 // json:"-". A field tagged msgpack:"-" must come back empty.
-func AllLosses(want, got reflect.Value) []string {
-	c := comparison{allFields: true}
-	c.values(want, got)
-	return c.found
-}
+func AllLosses(want, got reflect.Value) []string { return run(comparison{allFields: true}, want, got) }
 
 // Differences is AllLosses with fewer excuses: it tells nil from empty, compares
 // raw JSON by its bytes, and asks no Equal or Cmp method.
 func Differences(want, got reflect.Value) []string {
-	c := comparison{allFields: true, exact: true}
+	return run(comparison{allFields: true, exact: true}, want, got)
+}
+
+func run(c comparison, want, got reflect.Value) []string {
 	c.values(want, got)
 	return c.found
 }
@@ -199,7 +194,7 @@ func (c *comparison) lists(traits *traits, want, got reflect.Value) {
 	case c.exact && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
 		c.check(false)
 	case fields.IsBytes(want.Type()):
-		a, b := bytesOf(want), bytesOf(got)
+		a, b := fields.BytesOf(want), fields.BytesOf(got)
 		c.check(bytes.Equal(a, b) || traits.isRawJSON && !c.exact && sameJSON(a, b))
 	case want.Len() != got.Len():
 		c.check(false)
@@ -208,13 +203,6 @@ func (c *comparison) lists(traits *traits, want, got reflect.Value) {
 			c.within(element, want.Index(i), got.Index(i))
 		}
 	}
-}
-
-func bytesOf(v reflect.Value) []byte {
-	if v.Kind() == reflect.Array {
-		v = fields.Addressable(v)
-	}
-	return v.Bytes()
 }
 
 // visit identifies a pair of pointers, slices or maps.

@@ -67,6 +67,5 @@ func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
 // graph, with more maps to search.
 func (c *comparison) looksSame(want, got reflect.Value) bool {
 	glance := comparison{rules: c.rules, allFields: c.allFields, exact: c.exact, isGlance: true}
-	glance.values(want, got)
-	return len(glance.found) == 0
+	return len(run(glance, want, got)) == 0
 }

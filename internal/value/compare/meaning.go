@@ -74,19 +74,22 @@ func parseDecimal(text string) []*big.Rat {
 }
 
 // sameJSON reports whether two texts differ only in spacing, escapes and the order
-// of keys. An empty text stands for null, which is how encoding/json writes it.
+// of keys.
 func sameJSON(a, b []byte) bool {
-	x, okA := parseJSON(a)
-	y, okB := parseJSON(b)
+	x, okA := ParseJSON(a)
+	y, okB := ParseJSON(b)
 	return okA && okB && reflect.DeepEqual(x, y)
 }
 
-func parseJSON(text []byte) (value any, ok bool) {
+// ParseJSON decodes text with exact numbers. An empty text stands for null, which is how
+// encoding/json writes it.
+func ParseJSON(text []byte) (value any, ok bool) {
 	if len(text) == 0 {
 		return nil, true
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	err := decoder.Decode(&value)
-	return value, err == nil && json.Valid(text)
+	rest := bytes.TrimLeft(text[decoder.InputOffset():], " \t\r\n")
+	return value, err == nil && len(rest) == 0
 }

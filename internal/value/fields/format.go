@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-
-	"github.com/vmihailenco/msgpack/v5"
 )
 
 // Format is a way of storing structs that the library knows. Lists of fields begin with
@@ -68,10 +66,7 @@ func (f Format) WritesItself(t reflect.Type) bool {
 	return writesMsgpack(t) || WritesJSON(t)
 }
 
-func writesMsgpack(t reflect.Type) bool {
-	return Has[msgpack.CustomEncoder](t) || Has[msgpack.Marshaler](t) ||
-		Has[encoding.BinaryMarshaler](t) || Has[encoding.TextMarshaler](t) || HasRegisteredEncoder(t)
-}
+func writesMsgpack(t reflect.Type) bool { return WriterOf(t) != NoMethods || HasRegisteredEncoder(t) }
 
 // Stored returns the fields of the struct t that f stores, if t does not write itself.
 // The result must not be changed.

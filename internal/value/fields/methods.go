@@ -32,19 +32,54 @@ func HasJSONMethod(t reflect.Type) bool {
 	return WritesJSON(t) || Has[json.Unmarshaler](t) || IsJSONv2 && streams
 }
 
+// Family is a kind of marshaling methods that the msgpack package calls.
+type Family int
+
+// The families, in that package's order of preference.
+const (
+	NoMethods Family = iota
+	MsgpackMethods
+	BinaryMethods
+	TextMethods
+)
+
+// ReaderOf returns the family that t is read with.
+func ReaderOf(t reflect.Type) Family {
+	switch {
+	case Has[msgpack.CustomDecoder](t), Has[msgpack.Unmarshaler](t):
+		return MsgpackMethods
+	case Has[encoding.BinaryUnmarshaler](t):
+		return BinaryMethods
+	case Has[encoding.TextUnmarshaler](t):
+		return TextMethods
+	}
+	return NoMethods
+}
+
+// WriterOf returns the family that t is written with. It prefers that of ReaderOf.
+func WriterOf(t reflect.Type) Family {
+	has := [...]bool{
+		MsgpackMethods: Has[msgpack.CustomEncoder](t) || Has[msgpack.Marshaler](t),
+		BinaryMethods:  Has[encoding.BinaryMarshaler](t),
+		TextMethods:    Has[encoding.TextMarshaler](t),
+	}
+	for _, f := range []Family{ReaderOf(t), MsgpackMethods, BinaryMethods, TextMethods} {
+		if has[f] {
+			return f
+		}
+	}
+	return NoMethods
+}
+
 // HasMsgpackMethod reports whether t has a method that the msgpack package
 // writes or reads it with.
 func HasMsgpackMethod(t reflect.Type) bool {
-	return Has[msgpack.CustomEncoder](t) || Has[msgpack.CustomDecoder](t) ||
-		Has[msgpack.Marshaler](t) || Has[msgpack.Unmarshaler](t) ||
-		Has[encoding.BinaryMarshaler](t) || Has[encoding.BinaryUnmarshaler](t) ||
-		Has[encoding.TextMarshaler](t) || Has[encoding.TextUnmarshaler](t)
+	return WriterOf(t) != NoMethods || ReaderOf(t) != NoMethods
 }
 
 // HasMarshaler reports whether t has a method that some codec writes it with.
 func HasMarshaler(t reflect.Type) bool {
-	return WritesJSON(t) || Has[encoding.TextMarshaler](t) || Has[encoding.BinaryMarshaler](t) ||
-		Has[gob.GobEncoder](t) || Has[msgpack.Marshaler](t) || Has[msgpack.CustomEncoder](t)
+	return WritesJSON(t) || WriterOf(t) != NoMethods || Has[gob.GobEncoder](t)
 }
 
 // MarshalsItself reports whether t has a method that some codec writes or reads it with.
@@ -56,14 +91,6 @@ func MarshalsItself(t reflect.Type) bool {
 // and release. The list of methods must not change.
 func marshalsInSchema(t reflect.Type) bool {
 	return Has[json.Marshaler](t) || Has[json.Unmarshaler](t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
-}
-
-// hasMsgpackReader reports whether t, or what it points to, has a method that the
-// msgpack package reads it with.
-func hasMsgpackReader(t reflect.Type) bool {
-	t = Pointee(t)
-	return Has[msgpack.CustomDecoder](t) || Has[msgpack.Unmarshaler](t) ||
-		Has[encoding.BinaryUnmarshaler](t) || Has[encoding.TextUnmarshaler](t)
 }
 
 // hasOwnMsgpack reports whether Msgpack writes or reads t with the program's own code.

@@ -39,7 +39,7 @@ func isRegistered(table *sync.Map, t reflect.Type) bool {
 	// nilAwareDecoder's, as for a type's own method, but its encoder gives it away.
 	isExtension := strings.Contains(name, "Ext")
 	if table == &engineDecoders && strings.Contains(name, "nilAwareDecoder") {
-		return isRegistered(&engineEncoders, t) || !hasMsgpackReader(t)
+		return isRegistered(&engineEncoders, t) || ReaderOf(Pointee(t)) == NoMethods
 	}
 	return !isEngines || isExtension
 }

@@ -19,6 +19,14 @@ func IsBytes(t reflect.Type) bool {
 	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8
 }
 
+// BytesOf returns the content of a value whose type IsBytes accepts.
+func BytesOf(v reflect.Value) []byte {
+	if v.Kind() == reflect.Array {
+		v = Addressable(v)
+	}
+	return v.Bytes()
+}
+
 // IsLock reports whether t is, or points to, a type of package sync that holds no
 // data, such as a Mutex or a Once.
 func IsLock(t reflect.Type) bool {

@@ -169,7 +169,7 @@ func (e *encoder) avoidNil(start mark, target reflect.Value) {
 	}
 	if writesNilAsNil(t) {
 		e.rewind(start)
-		_, err := e.try(methodWriter{family: writerOf(t)}.encode, target)
+		_, err := e.try(methodWriter{family: fields.WriterOf(t)}.encode, target)
 		got, readable := e.readBack(start, reflect.PointerTo(t))
 		if err == nil && readable && len(compare.Differences(target.Addr(), got)) == 0 {
 			return

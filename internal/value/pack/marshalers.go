@@ -22,63 +22,26 @@ type ownFormat struct {
 	readsAnything bool // any MessagePack may be meant for decode, extensions too
 }
 
-// family is a kind of marshaling methods.
-type family int
-
-const (
-	noMethods family = iota
-	msgpackMethods
-	binaryMethods
-	textMethods
-)
-
-func readerOf(t reflect.Type) family {
-	switch {
-	case fields.Has[msgpack.CustomDecoder](t), fields.Has[msgpack.Unmarshaler](t):
-		return msgpackMethods
-	case fields.Has[encoding.BinaryUnmarshaler](t):
-		return binaryMethods
-	case fields.Has[encoding.TextUnmarshaler](t):
-		return textMethods
-	}
-	return noMethods
-}
-
-// writerOf prefers the family that t is read with.
-func writerOf(t reflect.Type) family {
-	has := map[family]bool{
-		msgpackMethods: fields.Has[msgpack.CustomEncoder](t) || fields.Has[msgpack.Marshaler](t),
-		binaryMethods:  fields.Has[encoding.BinaryMarshaler](t),
-		textMethods:    fields.Has[encoding.TextMarshaler](t),
-	}
-	for _, f := range []family{readerOf(t), msgpackMethods, binaryMethods, textMethods} {
-		if has[f] {
-			return f
-		}
-	}
-	return noMethods
-}
-
 func ownFormatOf(t reflect.Type) ownFormat {
-	writer, reader := writerOf(t), readerOf(t)
-	own := ownFormat{promoted: embedsMarshaler(t), readsAnything: reader == msgpackMethods}
-	if writer != noMethods {
+	writer, reader := fields.WriterOf(t), fields.ReaderOf(t)
+	own := ownFormat{promoted: embedsMarshaler(t), readsAnything: reader == fields.MsgpackMethods}
+	if writer != fields.NoMethods {
 		own.encode = methodWriter{writer, writesNilAsNil(t)}.encode
 	}
-	if reader != noMethods {
+	if reader != fields.NoMethods {
 		// A string type that is written by kind is text on the wire, but not its MarshalText.
-		isPlainString := t.Kind() == reflect.String && writer == noMethods
+		isPlainString := t.Kind() == reflect.String && writer == fields.NoMethods
 		own.decode = methodReader{reader, fields.Has[encoding.TextUnmarshaler](t) && !isPlainString}.decode
 	}
 	switch {
 	case writer != reader:
 		own.doubtful = true
 	case isKnownToBeWhole(t):
-	case writer == msgpackMethods:
+	case writer == fields.MsgpackMethods:
 		own.doubtful = own.promoted
-	case writer == binaryMethods:
+	case writer == fields.BinaryMethods:
 		own.doubtful = true // encoding/json never uses these, so it may keep more
-	case writer == textMethods:
+	case writer == fields.TextMethods:
 		own.doubtful = fields.HasJSONMethod(t)
 	}
 	if fields.HasRegisteredEncoder(t) {
@@ -155,7 +118,7 @@ func (d *decoder) handOver(read func() error) error {
 
 // methodWriter writes a value with its own marshaler.
 type methodWriter struct {
-	family   family
+	family   fields.Family
 	nilAsNil bool
 }
 
@@ -165,7 +128,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	}
 	receiver := fields.Addressable(v).Addr().Interface()
 	// No unmarshaler will be asked, so binary data would come back as a []byte.
-	if e.inAny && w.family != msgpackMethods {
+	if e.inAny && w.family != fields.MsgpackMethods {
 		if marshaler, ok := receiver.(encoding.TextMarshaler); ok {
 			text, err := marshaler.MarshalText()
 			if err != nil {
@@ -177,9 +140,9 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	var data []byte
 	var err error
 	switch w.family {
-	case binaryMethods:
+	case fields.BinaryMethods:
 		data, err = receiver.(encoding.BinaryMarshaler).MarshalBinary()
-	case textMethods:
+	case fields.TextMethods:
 		data, err = receiver.(encoding.TextMarshaler).MarshalText()
 	default:
 		if custom, ok := receiver.(msgpack.CustomEncoder); ok {
@@ -200,7 +163,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 
 // methodReader reads a value with its own unmarshaler.
 type methodReader struct {
-	family family
+	family fields.Family
 	// parsesText is set if a string is for UnmarshalText. Marshalers' output is stored
 	// as binary, so a string is another program's, or was stored in an any or as another type.
 	parsesText bool
@@ -212,7 +175,7 @@ func (r methodReader) decode(d *decoder, v reflect.Value) error {
 		return d.zero(v)
 	}
 	receiver := v.Addr().Interface()
-	if r.family == msgpackMethods {
+	if r.family == fields.MsgpackMethods {
 		return d.handOver(func() error { return readMsgpack(d.engine, receiver) })
 	}
 	data, err := d.text()
@@ -221,7 +184,7 @@ func (r methodReader) decode(d *decoder, v reflect.Value) error {
 	}
 	// The input is not ours to give away, and not every unmarshaler copies what it keeps.
 	data = bytes.Clone(data)
-	if r.family == textMethods || r.parsesText && msgpcode.IsString(code) {
+	if r.family == fields.TextMethods || r.parsesText && msgpcode.IsString(code) {
 		return receiver.(encoding.TextUnmarshaler).UnmarshalText(data)
 	}
 	return receiver.(encoding.BinaryUnmarshaler).UnmarshalBinary(data)

@@ -133,12 +133,7 @@ func (d *decoder) text() ([]byte, error) {
 	return d.in.take(n)
 }
 
-func encodeBytes(e *encoder, v reflect.Value) error {
-	if v.Kind() == reflect.Array {
-		v = fields.Addressable(v)
-	}
-	return e.engine.EncodeBytes(v.Bytes())
-}
+func encodeBytes(e *encoder, v reflect.Value) error { return e.engine.EncodeBytes(fields.BytesOf(v)) }
 
 func decodeBytes(d *decoder, v reflect.Value) error {
 	data, err := d.text()
