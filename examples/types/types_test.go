@@ -101,6 +101,11 @@ func TestUUIDAndDecimal(t *testing.T) {
 	}})
 }
 
+func TestAUUIDOrADecimalComesBackFromAnAnyAsItsText(t *testing.T) {
+	id := uuid.MustParse("6ba7b810-9dad-11d1-80b4-00c04fd430c8")
+	assertCached(t, map[string]any{"id": id, "ids": []uuid.UUID{id}, "total": decimal.New(1250, -2), "at": midnight})
+}
+
 type Customer struct {
 	gorm.Model
 	Nickname sql.NullString

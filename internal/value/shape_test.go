@@ -70,6 +70,15 @@ func TestFieldsAreComparedByName(t *testing.T) {
 	}
 }
 
+// docs/codecs.md states this limit.
+func TestAFieldThatAnotherParentOfTheSameNameHasIsNotNoticed(t *testing.T) {
+	type order[T any] struct {
+		Billing  Box[T]
+		Shipping Box[Grown]
+	}
+	assert.Equal(t, value.Whole, fitOf[order[Item], order[Grown]](t, codec.JSON{}, codec.JSON{}))
+}
+
 // ForRedis is one field to Msgpack, and two to JSON.
 type ForRedis Item
 
