@@ -1,11 +1,10 @@
 package value
 
 import (
-	"context"
 	"fmt"
 	"reflect"
-	"sync"
 
+	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -21,7 +20,7 @@ type loss struct {
 func (c *Coder[T]) readBack(value *T, payload string, isProven bool) (T, []loss) {
 	decoded, err := c.Decode(payload)
 	if err != nil {
-		return decoded, []loss{unreadable(reflect.ValueOf(value).Elem(), err)}
+		return decoded, []loss{c.unreadable(reflect.ValueOf(value).Elem(), err)}
 	}
 	if isProven {
 		return decoded, nil
@@ -38,47 +37,53 @@ func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 }
 
 // unreadable describes a value whose payload Decode refused with err.
-func unreadable(value reflect.Value, err error) loss {
-	root := rootName(value.Type())
-	what := root + " cannot be read back"
-	if path, found := compare.Unbuildable(value); found && path != "" {
-		what += ", probably because of the interface " + root + path
+func (c *Coder[T]) unreadable(value reflect.Value, err error) loss {
+	writer := writerOf(c.config.Codec)
+	if _, isKnown := formatOf(writer); !isKnown {
+		writer = codec.JSON{} // as in formatOf
 	}
+	what := rootName(value.Type()) + " cannot be read back" + blame(writer, value, roundTrip)
 	return loss{what, errs.Mark(errs.ErrLossy, fmt.Errorf("%s: %s: %w", errs.ErrLossy.Error(), what, err))}
+}
+
+func roundTrip(c codec.Codec, pointer any) ([]byte, error) {
+	data, err := marshal(c, pointer)
+	if err != nil {
+		return nil, err
+	}
+	return data, unmarshal(c, data, reflect.New(reflect.TypeOf(pointer).Elem()).Interface())
+}
+
+// blame names the part of value on which try fails, for the middle of an error's message.
+// A codec's own message may quote the value, and so cannot be shown.
+func blame(writer codec.Codec, value reflect.Value, try func(codec.Codec, any) ([]byte, error)) string {
+	format, isKnown := formatOf(writer)
+	if !isKnown {
+		return ""
+	}
+	what, where := compare.Culprit(format, value, func(part any) error {
+		_, err := try(writer, part)
+		return err
+	})
+	if where == "" {
+		return ""
+	}
+	return fmt.Sprintf(", probably because of the %s %s%s", what, rootName(value.Type()), where)
 }
 
 // rootName begins a path: "Order" for an Order or a pointer to one.
 func rootName(t reflect.Type) string { return fields.TypeName(fields.Pointee(t)) }
 
-// report tells of the losses that are new.
-func (c *Coder[T]) report(ctx context.Context, losses []loss) {
-	for _, l := range losses {
-		isNew := c.reported.add(l.id)
-		if isNew && c.config.Report != nil {
-			c.config.Report(ctx, l.err)
-		}
-	}
-}
-
-// maxReported bounds a pathSet, as a recursive type has paths without end.
+// maxReported bounds the losses that are remembered, as a recursive type has paths without end.
 const maxReported = 1000
 
-// pathSet remembers which losses have been reported.
-type pathSet struct {
-	mu  sync.Mutex
-	ids map[string]bool
-}
-
-// add reports whether id is new. Once the set is full, none is.
-func (s *pathSet) add(id string) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.ids[id] || len(s.ids) == maxReported {
+// isNew notes a loss, and reports whether it is the first of its id. Past maxReported, none is.
+func (c *Coder[T]) isNew(l loss) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.reported[l.id] || len(c.reported) == maxReported {
 		return false
 	}
-	if s.ids == nil {
-		s.ids = map[string]bool{}
-	}
-	s.ids[id] = true
+	c.reported[l.id] = true
 	return true
 }

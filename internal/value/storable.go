@@ -40,7 +40,8 @@ func writerOf(c codec.Codec) codec.Codec {
 	return c
 }
 
-// formatOf returns the format in which c writes, if it is one of the library's.
+// formatOf returns the format in which c writes, if it is one of the library's. Another
+// codec may be given nothing but a *T, so JSON stands in for it with the parts of a value.
 func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
 	switch writer := writerOf(c).(type) {
 	case codec.JSON, *codec.JSON:
@@ -55,7 +56,7 @@ func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
 		}
 		return fields.Msgpack, true
 	}
-	return 0, false
+	return fields.JSON, false
 }
 
 // checkStorable refuses a type whose values would all come back empty, or not at all.
@@ -78,12 +79,17 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 			return fmt.Errorf("a %v cannot be stored", t)
 		case reflect.Struct:
 			if t.NumField() > 0 && comesOutEmpty(t, c) {
-				return fmt.Errorf("nothing of a %v would be stored: it has no exported field, and no marshaler that the codec uses", t)
+				return nothingStored(t)
 			}
 		}
 		break
 	}
 	return nil
+}
+
+func nothingStored(t reflect.Type) error {
+	return fmt.Errorf("nothing of a %v would be stored: it has no exported field that is stored, and no marshaler that the codec uses. "+
+		"Give it marshalers, or embed a type that has them: struct{ time.Time } keeps those that a type defined as time.Time loses", t)
 }
 
 // comesOutEmpty reports whether c stores nothing of the struct t.
