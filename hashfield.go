@@ -235,6 +235,11 @@ func (h *HashField[T]) Mode(ctx context.Context) (mode HashMode, err error) {
 	return HashFallback, nil
 }
 
+// Explain says what is stored in a field, as Typed.Explain does for a key.
+func (h *HashField[T]) Explain(ctx context.Context, key, field string) (Explanation, error) {
+	return h.core.explain(ctx, store.Ref{Key: key, Field: field})
+}
+
 // Stats returns the HashField's counters.
 func (h *HashField[T]) Stats() Stats { return Stats(h.core.events.Counts()) }
 

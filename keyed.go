@@ -125,6 +125,14 @@ func (c *KeyedCache[K, T]) Persist(ctx context.Context, key K) error {
 	return c.cache.Persist(ctx, c.key(key))
 }
 
+// Explain is [Typed.Explain].
+func (c *KeyedCache[K, T]) Explain(ctx context.Context, key K) (Explanation, error) {
+	if err := c.check(ctx, "Explain"); err != nil {
+		return Explanation{}, err
+	}
+	return c.cache.Explain(ctx, c.key(key))
+}
+
 // GetOrLoad is [Typed.GetOrLoad].
 func (c *KeyedCache[K, T]) GetOrLoad(ctx context.Context, key K, load func(ctx context.Context) (T, error), opts ...Option) (T, error) {
 	if err := c.check(ctx, "GetOrLoad"); err != nil {

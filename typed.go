@@ -142,6 +142,12 @@ func (c *Typed[T]) GetManyOrLoad(
 	return c.core.getManyOrLoad(ctx, keys, load, opts)
 }
 
+// Explain says what is stored under key, and why a read of it is a hit or a miss. It
+// changes nothing: neither Redis, the local tier nor Stats.
+func (c *Typed[T]) Explain(ctx context.Context, key string) (Explanation, error) {
+	return c.core.explain(ctx, store.Ref{Key: key})
+}
+
 // Stats returns the cache's counters.
 func (c *Typed[T]) Stats() Stats { return Stats(c.core.events.Counts()) }
 

@@ -72,6 +72,16 @@ func (v *Values[T]) Lookup(key string, tags []string, value *T) Answer {
 	return Value
 }
 
+// Holds reports whether Lookup would answer. It does not count as a use of the entry.
+func (v *Values[T]) Holds(key string) bool {
+	if v.Tier == nil {
+		return false
+	}
+	found, _ := v.items.GetEntryQuietly(key)
+	h, ok := found.Value.(*held[T])
+	return ok && v.watch.Hears(h.epoch, key) && v.tokens.holdsTokens(h.stamp, &h.confirmed)
+}
+
 // Found is what a read has found in Redis: a not-found, or a payload with its decoding.
 type Found[T any] struct {
 	NotFound   bool

@@ -54,6 +54,7 @@ type Entry struct {
 	Stamp      entry.Stamp
 	Shape      entry.Shape
 	Life       time.Duration // known to a read with ForKeeping or a later Detail; minus its age if Stale
+	Size       int           // of the stored bytes; known to a read WithLife
 }
 
 // Leased reports whether a load is running under e.Token.
@@ -178,6 +179,7 @@ func (s *Store) result(reply conn.Reply) Result {
 		raw, _ := report[bytesAt].(string)
 		parsed := entry.Parse(raw)
 		found = s.classify(&parsed)
+		found.Size = len(raw)
 		found.Life = entry.Duration(integer(report[lifeAt]))
 		found.Refresh = Refresh(integer(report[refreshAt]))
 		found.Brief = integer(report[briefAt]) == 1
