@@ -11,12 +11,21 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+var globEscaper = strings.NewReplacer(`*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
+
+// Pattern matches the keys that begin with prefix, and perhaps others. It ends before a
+// backslash or invalid UTF-8, which miniredis misreads or panics at.
+func Pattern(prefix string) string {
+	if end := strings.IndexAny(prefix, "\\\uFFFD"); end >= 0 {
+		prefix = prefix[:end]
+	}
+	return globEscaper.Replace(prefix) + "*"
+}
 
 // Clear deletes every key that begins with the Prefix and then start, on every server. It
 // spares holds, and the keys of the client's other users whose prefixes are longer.
 func (s *Store) Clear(ctx context.Context, start string) error {
-	pattern := globEscaper.Replace(s.Prefix+start) + "*"
+	pattern := Pattern(s.Prefix + start)
 	spared := s.conn.LongerPrefixes()
 	return s.conn.EachServer(ctx, func(server *conn.Conn) error {
 		for cursor := "0"; ; {
@@ -34,7 +43,8 @@ func (s *Store) Clear(ctx context.Context, start string) error {
 			cmds := make([]conn.Cmd, 0, len(found))
 			for _, element := range found {
 				key, _ := element.(string)
-				if !slices.ContainsFunc(spared, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+				begins := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+				if begins(s.Prefix+start) && !slices.ContainsFunc(spared, begins) {
 					cmds = append(cmds, Hold{}.onKey(key, 0, 0))
 				}
 			}
