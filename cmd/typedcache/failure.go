@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/conn"
+)
+
+// describe puts a failure in words that name its cause.
+func (s *server) describe(err error) string {
+	if op, ok := errors.AsType[*typedcache.OpError](err); ok {
+		err = op.Err // the rest names a method and a Prefix that the user has not seen
+	}
+	_, isNetwork := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, context.Canceled):
+		return "interrupted"
+	case redis.IsAuthError(err):
+		return fmt.Sprintf("%s refuses the login: check the user and the password in the URL", s.address)
+	case conn.HasCode(err, "MOVED") && !s.cluster:
+		return errNeedsCluster.Error()
+	case conn.HasCode(err, "This instance has cluster support disabled"):
+		return "the server is no node of a Cluster: leave out -cluster"
+	case isReply(err):
+		return fmt.Sprintf("%s says: %s", s.address, s.withoutPassword(err.Error()))
+	case isNetwork, errors.Is(err, io.EOF):
+		return fmt.Sprintf("no answer from %s: %v", s.address, err)
+	}
+	return err.Error()
+}
+
+// isReply reports whether err is a server's answer.
+func isReply(err error) bool {
+	_, ok := errors.AsType[redis.Error](err)
+	return ok
+}
+
+// withoutPassword is for a server's words. One that does not know AUTH quotes its arguments, perhaps cut short.
+func (s *server) withoutPassword(reply string) string {
+	reply, _, _ = strings.Cut(reply, ", with args")
+	if s.password == "" {
+		return reply
+	}
+	return strings.ReplaceAll(reply, s.password, "***")
+}
+
+var urlLogin = regexp.MustCompile(`(?s)://.*@`)
+
+// withoutLogins is for a URL that was put in the wrong place, and is quoted as a command, a flag or a key.
+func withoutLogins(message string) string {
+	return urlLogin.ReplaceAllString(message, "://***@")
+}
+
+func otherTypeError(key, redisType string) error {
+	return fmt.Errorf("%v is a %s in Redis, and no cache's entry", text(key), redisType)
+}

@@ -1,0 +1,123 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/entry"
+)
+
+// removal says what became of a key or a tag. It goes by a look just before, so that a
+// misspelt name or Prefix does not pass for a success.
+type removal struct {
+	Name   text   `json:"name"`
+	Result string `json:"result"`
+}
+
+type removalReport []removal
+
+func (r removalReport) print(w io.Writer) {
+	for _, removed := range r {
+		fmt.Fprintf(w, "%s\t%v\n", removed.Result, removed.Name)
+	}
+}
+
+// quiet is an OnError. All that these calls would report, they return too.
+func quiet(context.Context, error) {}
+
+func (s *server) del(ctx context.Context, keys []string) (report, error) {
+	types, err := s.typesOf(ctx, keys...)
+	if err != nil {
+		return nil, err
+	}
+	for i, redisType := range types {
+		if !slices.Contains([]string{"string", "hash", "none"}, redisType) {
+			return nil, fmt.Errorf("%w: nothing was deleted", otherTypeError(keys[i], redisType))
+		}
+	}
+	var done removalReport
+	for i, key := range keys {
+		deleteIt := s.deleteKey
+		if types[i] == "hash" {
+			deleteIt = s.deleteHash
+		}
+		result, err := deleteIt(ctx, key)
+		if err != nil {
+			return done, err
+		}
+		done = append(done, removal{text(key), result})
+	}
+	return done, nil
+}
+
+func (s *server) deleteKey(ctx context.Context, key string) (result string, _ error) {
+	before, err := s.readKeys(ctx, []string{key}, usualHeader)
+	if err != nil {
+		return "", err
+	}
+	cache, err := typedcache.New[string](s.client, typedcache.Options{TTL: typedcache.NoExpiry, Timeout: timeout, OnError: quiet})
+	if err != nil {
+		return "", err
+	}
+	defer cache.Close()
+	return resultOf(before[0], "deleted", "absent"), cache.Delete(ctx, key)
+}
+
+// deleteHash deletes field by field, since DeleteKey would take the fields' holds with it.
+func (s *server) deleteHash(ctx context.Context, key string) (result string, _ error) {
+	fields, err := s.client.HKeys(ctx, key).Result()
+	if err != nil {
+		return "", err
+	}
+	hash, err := typedcache.NewHashField[string](s.client, typedcache.HashOptions{TTL: typedcache.NoExpiry, Timeout: timeout, OnError: quiet})
+	if err != nil {
+		return "", err
+	}
+	defer hash.Close()
+	if err := hash.Delete(ctx, key, fields...); err != nil {
+		return "", err
+	}
+	left, err := s.client.HLen(ctx, key).Result()
+	if left > 0 {
+		return "deleted, but for held or new fields", err
+	}
+	return "deleted", err
+}
+
+func (s *server) invalidate(ctx context.Context, names []string) (report, error) {
+	keys := make([]string, len(names))
+	for i, name := range names {
+		keys[i] = s.tagsPrefix + "t:" + entry.TagOf(name).Name()
+	}
+	before, err := s.readKeys(ctx, keys, usualHeader)
+	if err != nil {
+		return nil, err
+	}
+	tags, err := typedcache.NewTags(s.client, typedcache.TagOptions{Prefix: s.tagsPrefix, Timeout: timeout, OnError: quiet})
+	if err != nil {
+		return nil, err
+	}
+	defer tags.Close()
+	if err := tags.Invalidate(ctx, names...); err != nil {
+		return nil, err
+	}
+	done := make(removalReport, len(names))
+	for i, name := range names {
+		done[i] = removal{text(name), resultOf(before[i], "invalidated", "unused")}
+	}
+	return done, nil
+}
+
+func resultOf(before stored, ifThere, ifAbsent string) string {
+	switch before.Kind {
+	case store.Absent:
+		return ifAbsent
+	case store.Held:
+		return "held"
+	}
+	return ifThere
+}

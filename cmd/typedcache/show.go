@@ -1,0 +1,166 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+// maxListed is the most fields of a hash that show lists.
+const maxListed = 1000
+
+func (s *server) show(ctx context.Context, operands []string) (report, error) {
+	key, hasField := operands[0], len(operands) == 2
+	types, err := s.typesOf(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	var e stored
+	switch redisType := types[0]; {
+	case redisType != "string" && redisType != "hash" && redisType != "none":
+		return nil, otherTypeError(key, redisType)
+	case redisType == "string" && hasField:
+		return nil, fmt.Errorf("%v is no hash, and has no fields", text(key))
+	case hasField:
+		e, err = s.readField(ctx, key, operands[1], maxValueSize+maxHeader)
+	case redisType == "hash":
+		return s.showHash(ctx, key)
+	default:
+		e, err = s.readKey(ctx, key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if !e.whole && e.Kind != store.Absent {
+		return nil, fmt.Errorf("%v has %v, and show reads %v at most", e.place, size(e.Size), size(maxValueSize))
+	}
+	return reportEntry(e)
+}
+
+// readKey reads a whole entry and checks its tags. Of a huge one it reads only the start.
+func (s *server) readKey(ctx context.Context, key string) (stored, error) {
+	entries, err := s.readKeys(ctx, []string{key}, maxHeader)
+	if err == nil && !entries[0].whole && entries[0].Size <= maxValueSize+maxHeader {
+		entries, err = s.readKeys(ctx, []string{key}, maxValueSize+maxHeader)
+	}
+	if err != nil {
+		return stored{}, err
+	}
+	err = s.checkTags(ctx, entries)
+	return entries[0], err
+}
+
+// summary is what a line of a list says of an entry.
+type summary struct {
+	place
+	State string `json:"state"`
+	TTL   life   `json:"ttl_ms"`
+	Size  size   `json:"size"`
+}
+
+func (e *stored) summary() summary {
+	state, _ := e.words()
+	return summary{place: e.place, State: state, TTL: life(e.Life), Size: size(e.Size)}
+}
+
+type entryReport struct {
+	summary
+	Reason string      `json:"reason"`
+	Schema text        `json:"schema,omitempty"`
+	Tags   []tagReport `json:"tags,omitempty"`
+	decoded
+}
+
+type tagReport struct {
+	Hash  string `json:"hash"` // Redis does not hold the name
+	State string `json:"state"`
+}
+
+var tagStates = map[store.Kind]string{store.Value: "valid", store.Invalidated: "invalidated", store.Held: "held"}
+
+// reportEntry returns an error beside the report if there is a value that it cannot show.
+func reportEntry(e stored) (report, error) {
+	var value decoded
+	var err error
+	switch {
+	case e.Kind == store.Malformed:
+		err = store.ErrMalformed
+	case e.Kind == store.Foreign:
+		err = errors.New("the entry is in a later format than this command knows")
+	case e.hasValue:
+		value, err = decode(e.Payload, e.Shape.Fields)
+	}
+	r := entryReport{summary: e.summary(), Schema: text(e.schema), decoded: value}
+	_, r.Reason = e.words()
+	if errors.Is(err, typedcache.ErrCorrupt) && (e.Kind == store.Value || e.Kind == store.Stale) {
+		r.State, _ = store.Malformed.Words()
+		r.Reason = "Its value is damaged, and no cache can decode it."
+	}
+	for tag := range e.Stamp.All() {
+		state := unchecked
+		if e.tagKinds != nil {
+			state = tagStates[e.tagKinds[len(r.Tags)]]
+		}
+		r.Tags = append(r.Tags, tagReport{tag.Name(), state})
+	}
+	return r, err
+}
+
+func (r entryReport) print(w io.Writer) {
+	fmt.Fprintf(w, "key\t%v\nstate\t%s\nreason\t%s\n", r.place, r.State, r.Reason)
+	if r.TTL != 0 || r.Size != 0 {
+		fmt.Fprintf(w, "ttl\t%v\nsize\t%v\n", r.TTL, r.Size)
+	}
+	if r.Schema != "" {
+		fmt.Fprintf(w, "schema\t%v\n", r.Schema)
+	}
+	for _, tag := range r.Tags {
+		fmt.Fprintf(w, "tag\t%s %s\n", tag.Hash, tag.State)
+	}
+	if r.Value != nil {
+		fmt.Fprintf(w, "value\t%s\n%s\n", r.Encoding, indent(r.Value))
+	}
+}
+
+type hashReport struct {
+	Key    text      `json:"key"`
+	Count  int64     `json:"count"`
+	Fields []summary `json:"fields"` // maxListed at most
+}
+
+func (s *server) showHash(ctx context.Context, key string) (report, error) {
+	node, err := s.nodeOf(ctx, key)
+	if err != nil {
+		return nil, err
+	}
+	r := hashReport{Key: text(key)}
+	r.Count, err = s.client.HLen(ctx, key).Result()
+	if err != nil {
+		return nil, err
+	}
+	err = s.eachField(ctx, node, []string{key}, func(field stored) bool {
+		r.Fields = append(r.Fields, field.summary())
+		return len(r.Fields) < maxListed
+	})
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(r.Fields, func(a, b summary) int { return cmp.Compare(*a.Field, *b.Field) })
+	return r, nil
+}
+
+func (r hashReport) print(w io.Writer) {
+	fmt.Fprintln(w, "STATE\tTTL\tSIZE\tFIELD")
+	for _, f := range r.Fields {
+		fmt.Fprintf(w, "%s\t%v\t%v\t%v\n", f.State, f.TTL, f.Size, *f.Field)
+	}
+	if more := r.Count - int64(len(r.Fields)); more > 0 {
+		fmt.Fprintf(w, "and %d more fields\n", more)
+	}
+}
