@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"sync"
 	"time"
 
@@ -50,6 +49,9 @@ func (s *server) doctor(ctx context.Context, operands []string) (report, error) 
 	r := doctorReport{Version: text(info.Version), MaxMemory: size(info.MaxMemory), Policy: text(info.MaxMemoryPolicy), Warnings: []text{}}
 	for _, warning := range info.Warnings {
 		r.Warnings = append(r.Warnings, text(warning))
+	}
+	if s.isReplica {
+		r.Warnings = append(r.Warnings, "the server is a replica: it may lag, and refuses the writes that its ACL allows")
 	}
 	for _, f := range s.features(prefix) {
 		v, err := s.judge(ctx, f)
@@ -104,8 +106,7 @@ func (s *server) tryLocalTier(ctx context.Context, prefix string) (verdict, erro
 		return nil
 	})
 	if refusal != nil {
-		why, _, _ := strings.Cut(refusal.Error(), ", with args")
-		v.Works, v.Why = no, text(why)
+		v.Works, v.Why = no, text(s.withoutPassword(refusal.Error()))
 	}
 	return v, ctx.Err()
 }

@@ -1,12 +1,14 @@
 package main
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 // doctor returns the reason for each feature that is not known to work.
@@ -55,9 +57,21 @@ func TestDoctorSaysWhatTheACLDenies(t *testing.T) {
 			s.Servers[len(s.Servers)-1].Do("acl", "setuser", "oncall", "-zadd", "-scan")
 			reasons = app.doctor("p:")
 			assert.Equal(t, []string{"", "no: the ACL denies ZADD", "no: the ACL denies SCAN"}, []string{reasons["cache"], reasons["sessions"], reasons["Clear"]})
+			s.Servers[0].Do("acl", "setuser", "oncall", "-@hash", "+hget", "+hmget", "+hgetall", "+hscan", "+hrandfield", "+hset", "+hdel")
+			assert.Equal(t, s.FieldExpiry(), app.doctor("p:")["HashField"] == "no: the ACL denies HPTTL HPEXPIRE HPERSIST")
 		}
 		assert.Contains(t, s.as("~*", "+@read").doctor()["cache"], "no: scripts are refused")
 	})
+}
+
+func TestDoctorWarnsOfAReplica(t *testing.T) {
+	t.Parallel()
+	master, replica := redistest.Start(t, ""), redistest.Start(t, redistest.Newest(t), "appendonly no")
+	host, port, _ := strings.Cut(master.Addr, ":")
+	replica.Do("replicaof", host, port)
+	url := "redis://" + replica.Addr
+	assert.Contains(t, runAt(t, url, "doctor").done(t), "is a replica")
+	runAt(t, url, "del", "k").failed(t, "READONLY")
 }
 
 func TestShowAndScanNeedNoScripts(t *testing.T) {

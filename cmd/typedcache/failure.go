@@ -46,11 +46,17 @@ func isReply(err error) bool {
 
 // withoutPassword is for a server's words. One that does not know AUTH quotes its arguments, perhaps cut short.
 func (s *server) withoutPassword(reply string) string {
-	reply, _, _ = strings.Cut(reply, ", with args")
+	reply = withoutArguments(reply)
 	if s.password == "" {
 		return reply
 	}
 	return strings.ReplaceAll(reply, s.password, "***")
+}
+
+// withoutArguments cuts what a server quotes of a command that it does not know.
+func withoutArguments(reply string) string {
+	reply, _, _ = strings.Cut(reply, ", with args")
+	return reply
 }
 
 var urlLogin = regexp.MustCompile(`(?s)://.*@`)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/conn"
 )
 
 //go:embed rights.lua
@@ -19,6 +21,9 @@ type feature struct {
 	name, prefix string
 	commands     []string
 }
+
+// hashNative is the one feature that cannot do without nativeCommands. The others need them only where they exist.
+const hashNative = "HashNative"
 
 // A server judges a command only with the right number of arguments.
 var (
@@ -33,13 +38,13 @@ var (
 
 func (s *server) features(prefix string) []feature {
 	cache := slices.Concat(scriptCommands, expiryCommands, stringCommands, readCommands)
-	hashes := slices.Concat(scriptCommands, expiryCommands, hashCommands)
+	hashes := slices.Concat(scriptCommands, expiryCommands, hashCommands, nativeCommands)
 	sessions := slices.Concat(hashes, sortedCommands, []string{"SET KEY x", "HKEYS KEY", "ZREM KEY m", "ZREVRANGE KEY 0 0"})
 	return []feature{
 		{"cache", prefix, cache},
 		{"Clear", prefix, slices.Concat(scriptCommands, readCommands, []string{"SCAN 0"})},
 		{"HashField", prefix, hashes},
-		{"HashNative", prefix, slices.Concat(hashes, nativeCommands)},
+		{hashNative, prefix, hashes},
 		{"tags", cmp.Or(s.tagsPrefix, prefix), slices.Concat(cache, sortedCommands, []string{"ZMSCORE KEY m"})},
 		{"sessions", cmp.Or(s.sessionsPrefix, prefix), sessions},
 		{"rate limiter", prefix, slices.Concat(scriptCommands, stringCommands)},
@@ -49,14 +54,16 @@ func (s *server) features(prefix string) []feature {
 // check asks node whether the user may run f's commands, and runs none of them.
 func (f feature) check(ctx context.Context, node *redis.Client) (works, why string, _ error) {
 	key := f.prefix + "probe"
+	if f.name == hashNative && conn.HasCode(node.HPTTL(ctx, key, "f").Err(), "unknown command") {
+		return no, "the server lacks field expiry", nil
+	}
 	args := []any{key}
 	for _, command := range f.commands {
 		args = append(args, command)
 	}
 	answers, err := node.Eval(ctx, rightsScript, nil, args...).StringSlice()
 	if isReply(err) {
-		reply, _, _ := strings.Cut(err.Error(), ", with args")
-		return no, "scripts are refused: " + reply, nil
+		return no, "scripts are refused: " + withoutArguments(err.Error()), nil
 	}
 	if err != nil {
 		return no, "", err
@@ -65,6 +72,9 @@ func (f feature) check(ctx context.Context, node *redis.Client) (works, why stri
 	anyOnKey := false              // is allowed
 	for i, answer := range answers[:min(len(answers), len(f.commands))] {
 		name, operands, _ := strings.Cut(f.commands[i], " ")
+		if answer == "missing" && f.name != hashNative && slices.Contains(nativeCommands, f.commands[i]) {
+			continue
+		}
 		names[answer] = append(names[answer], name)
 		anyOnKey = anyOnKey || answer == "allowed" && strings.Contains(operands, "KEY")
 	}

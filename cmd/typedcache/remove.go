@@ -39,7 +39,7 @@ func (s *server) del(ctx context.Context, keys []string) (report, error) {
 			return nil, fmt.Errorf("%w: nothing was deleted", otherTypeError(keys[i], redisType))
 		}
 	}
-	var done removalReport
+	done := removalReport{}
 	for i, key := range keys {
 		deleteIt := s.deleteKey
 		if types[i] == "hash" {

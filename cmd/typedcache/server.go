@@ -17,10 +17,11 @@ const timeout = 10 * time.Second
 // server is Redis, or a Cluster, as the flags describe it. The commands are its methods.
 type server struct {
 	options
-	client   redis.UniversalClient
-	address  string
-	password string
-	progress io.Writer
+	client    redis.UniversalClient
+	address   string
+	password  string
+	progress  io.Writer
+	isReplica bool // known after greet
 }
 
 // These quote nothing, since any part of a URL that does not parse may be the password.
@@ -78,6 +79,7 @@ func (s *server) greet(ctx context.Context) error {
 	// Every user may send HELLO. A proxy that does not know it has answered all the same.
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello")
 	err := s.client.Process(ctx, hello)
+	s.isReplica = hello.Val()["role"] == "replica"
 	switch {
 	case hello.Val()["mode"] == "cluster":
 		return errNeedsCluster

@@ -229,6 +229,12 @@ func TestExplainSeesTheLocalTierAndDoesNotFillIt(t *testing.T) {
 		for range 2 {
 			assert.False(t, assertExplained[int](t, c, "{x}unread", "hit").Local)
 		}
+		// Any change to a tag's key drops its token from the tier, and only a read brings that back.
+		require.NoError(t, client.Persist(ctx, tagKey("a")).Err())
+		redistest.Eventually(t, "the token is dropped", func() bool { return !assertExplained[int](t, c, "{x}read", "hit").Local })
+		for range 2 {
+			assert.False(t, assertExplained[int](t, c, "{x}read", "hit").Local)
+		}
 		require.NoError(t, tags.Invalidate(ctx, "a"))
 		assert.False(t, assertExplained[int](t, c, "{x}read", "invalidated").Local)
 	})
