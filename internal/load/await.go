@@ -142,8 +142,13 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 
 // awaitLanding lets the caller's next read hit. A slow store is no reason to lose the value.
 func (c *call) awaitLanding(w *wait) (landed bool) {
-	if w.flight.loadsNothing || len(w.landed) > 0 {
-		return len(w.landed) > 0
+	select {
+	case <-w.landed:
+		return true
+	default:
+	}
+	if w.flight.loadsNothing {
+		return false
 	}
 	ctx, cancel := c.HalfTime(c.ctx)
 	defer cancel()
