@@ -25,7 +25,9 @@ type loan struct {
 	caller   context.Context
 	deadline time.Time
 	reused   bool  // the caller's context as a whole
-	first    *loan // of the outermost call, since a nested one reads through that
+	ginCopy  any   // of a reused type, yet not reused
+	outer    *loan // of the loader that makes the call
+	first    *loan // the one that judges its flights, which is itself
 	risks    atomic.Int64
 
 	mu       sync.RWMutex
@@ -34,12 +36,19 @@ type loan struct {
 }
 
 func lend(ctx context.Context, outer *flight) *loan {
-	l := &loan{Context: context.WithoutCancel(ctx), caller: ctx}
+	l := &loan{Context: context.WithoutCancel(ctx), caller: ctx, reused: derivesFromReused(ctx)}
 	l.deadline, _ = ctx.Deadline()
+	l.first = l
 	if outer != nil {
-		l.first = outer.loan.first
-	} else {
-		l.first, l.reused = l, isReused(ctx)
+		l.outer, l.ginCopy = outer.loan, outer.loan.ginCopy
+		return l // the outer loan would count the question below
+	}
+	// A gin context is the value of this key. Its copies have no handlers.
+	if gin, ok := ctx.Value("_gin-gonic/gin/contextkey").(interface{ HandlerNames() []string }); ok {
+		l.reused = len(gin.HandlerNames()) > 0
+		if !l.reused {
+			l.ginCopy = gin
+		}
 	}
 	return l
 }
@@ -56,11 +65,13 @@ func (l *loan) Value(key any) any {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if l.reused && l.returned {
-		l.risks.Add(1)
+		if !isPlumbing(key) {
+			l.risks.Add(1)
+		}
 		return nil
 	}
 	value := l.Context.Value(key)
-	if value == nil || !slices.Contains(reusedTypes, reflect.TypeOf(value).String()) {
+	if value == nil || !slices.Contains(reusedTypes, reflect.TypeOf(value).String()) || value == l.ginCopy {
 		return value
 	}
 	l.risks.Add(1) // the loader may look into it at any later time
@@ -74,7 +85,8 @@ func (l *loan) Value(key any) any {
 func (l *loan) misledSince(risks int64) bool {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return l.returned && l.risks.Load() != risks
+	// The outer loader may have passed on what it read at any earlier time.
+	return l.returned && l.risks.Load() != risks || l.outer != nil && l.outer.misledSince(0)
 }
 
 // isEnd reports whether err is a context's, and the caller's has ended. The loader has then
@@ -99,16 +111,20 @@ func (l *loan) isEnd(err error) bool {
 // reusedTypes are known by name, so that no router is imported.
 var reusedTypes = []string{"*chi.Context", "*gin.Context", "*fasthttp.RequestCtx", "*fiber.Ctx", "*fiber.DefaultCtx"}
 
+// plumbing are packages that look for their own values in every context, and work as well without.
+var plumbing = []string{"github.com/redis/go-redis/", "go.opentelemetry.io/otel/trace", "internal/nettrace", "net/http/httptrace"}
+
+func isPlumbing(key any) bool {
+	return key != nil && slices.ContainsFunc(plumbing, func(path string) bool {
+		return strings.HasPrefix(reflect.TypeOf(key).PkgPath(), path)
+	})
+}
+
 // maxAncestors bounds the search among the parents of a context.
 const maxAncestors = 1000
 
-// isReused reports whether ctx, or one that it derives from, is of a reused type.
-func isReused(ctx context.Context) bool {
-	// A gin context is the value of this key. Its copies, which are not reused, have no handlers.
-	if gin, ok := ctx.Value("_gin-gonic/gin/contextkey").(interface{ HandlerNames() []string }); ok {
-		return len(gin.HandlerNames()) > 0
-	}
-	// A context that derives from another has that as its first field.
+// derivesFromReused reports whether ctx or an ancestor is of a reused type. What lies beyond a loan is left to that.
+func derivesFromReused(ctx context.Context) bool {
 	v := reflect.ValueOf(ctx)
 	for range maxAncestors {
 		switch kind := v.Kind(); {
@@ -116,11 +132,21 @@ func isReused(ctx context.Context) bool {
 			return true
 		case kind == reflect.Pointer, kind == reflect.Interface:
 			v = v.Elem()
-		case kind == reflect.Struct && v.NumField() > 0:
-			v = v.Field(0)
+		case kind == reflect.Struct && v.NumField() > 0 && v.Type() != reflect.TypeFor[loan]():
+			v = parentField(v)
 		default:
 			return false
 		}
 	}
 	return false
+}
+
+// parentField is the field that is a Context, or else the first, in which package context nests its own types.
+func parentField(v reflect.Value) reflect.Value {
+	for i := range v.NumField() {
+		if v.Field(i).Type() == reflect.TypeFor[context.Context]() {
+			return v.Field(i)
+		}
+	}
+	return v.Field(0)
 }
