@@ -89,15 +89,19 @@ func (s *shop) getCategory(_ http.ResponseWriter, r *http.Request) (map[string]P
 	}, typedcache.WithTags("category:"+name))
 }
 
-// putProduct writes the source first and invalidates second, so that no load can
-// store the old product afterwards.
+// putProduct removes before it writes, inside a Change. Nobody then gets the old product
+// after the write, even if this process dies. If Redis fails, nothing is written.
 func (s *shop) putProduct(w http.ResponseWriter, r *http.Request) (product Product, err error) {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&product); err != nil {
 		return product, fmt.Errorf("%w: %w", errBadRequest, err)
 	}
 	id := r.PathValue("id")
-	s.source.write(id, product)
-	// The write has happened, even if the client hangs up now.
-	ctx := context.WithoutCancel(r.Context())
-	return product, errors.Join(s.products.Delete(ctx, id), s.tags.Invalidate(ctx, "product:"+id, "category:"+product.Category))
+	return product, typedcache.Change(r.Context(), func(ctx context.Context) error {
+		err := errors.Join(s.products.Delete(ctx, id), s.tags.Invalidate(ctx, "product:"+id, "category:"+product.Category))
+		if err != nil {
+			return err
+		}
+		s.source.write(id, product) // with SQL, this is the commit
+		return nil
+	})
 }

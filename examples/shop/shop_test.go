@@ -158,3 +158,11 @@ func TestAChangedProductLeavesOneListAndEntersAnother(t *testing.T) {
 	list("toys")
 	assert.EqualValues(t, 5, s.loads(), "the third list is still cached")
 }
+
+func TestAWriteThatRedisFailsChangesNothing(t *testing.T) {
+	server := cachetest.New(t)
+	_, b := openShop(t, server)
+	server.Down()
+	assert.Equal(t, http.StatusServiceUnavailable, b.do("PUT", "/products/1", `{"name":"Teapot","cents":900}`).Code)
+	assert.Contains(t, b.do("GET", "/products/1", "").Body.String(), `"cents":2400`)
+}
