@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"testing"
 	"time"
 
@@ -206,4 +207,11 @@ func (w *world) assertStored(t *testing.T) {
 	page, report := w.outcome(t)
 	assert.NoError(t, report)
 	assert.Equal(t, "of "+key, page)
+}
+
+// withGiveUp lets a loader cancel its caller's context. Cancelling reads the router's, so the
+// handler must defer giveUp too, which then waits until the loader's call of it is over.
+func withGiveUp(ctx context.Context) (_ context.Context, giveUp func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	return ctx, sync.OnceFunc(cancel)
 }

@@ -81,7 +81,7 @@ func (s scene) play(t *testing.T, w *world, check func(*testing.T)) {
 		}
 		giveUp := func() {}
 		if !s.refresh {
-			ctx, giveUp = context.WithCancel(ctx)
+			ctx, giveUp = withGiveUp(ctx)
 			defer giveUp()
 		}
 		ctx, cancel := s.wrap(ctx)
@@ -179,7 +179,7 @@ func TestAJoinerLoadsForItselfAfterALateRead(t *testing.T) {
 			w := newWorld(t)
 			joined := make(chan struct{})
 			get(t, form.serve(t, func(ctx context.Context, _ string) {
-				ctx, giveUp := context.WithCancel(ctx)
+				ctx, giveUp := withGiveUp(ctx)
 				defer giveUp()
 				pause := func() {
 					giveUp()
@@ -208,7 +208,7 @@ func TestARouteThatWasTakenEarlyAndReadLateIsNeverStored(t *testing.T) {
 	w := newWorld(t)
 	left := make(chan struct{})
 	get(t, onChi(t, func(ctx context.Context, _ string) {
-		ctx, giveUp := context.WithCancel(ctx)
+		ctx, giveUp := withGiveUp(ctx)
 		defer giveUp()
 		_, _ = w.pages.GetOrLoad(ctx, key, func(ctx context.Context) (string, error) {
 			route := chi.RouteContext(ctx)

@@ -148,7 +148,7 @@ func (p *process) caches(t *testing.T, want int) {
 // teapot, and one with the kitchen's tag. finish lets them end, and checks that they store nothing.
 func (w *world) beginSlowLoads(t *testing.T) (finish func()) {
 	p := w.open(t)
-	began, ended := make(chan struct{}), make(chan error, 2)
+	began, ended := make(chan struct{}, 2), make(chan error, 2)
 	held, release := context.WithCancel(t.Context())
 	load := func(cache *typedcache.Typed[int], key string, opts ...typedcache.Option) {
 		_, err := cache.GetOrLoad(t.Context(), key, func(context.Context) (int, error) {
@@ -162,8 +162,13 @@ func (w *world) beginSlowLoads(t *testing.T) (finish func()) {
 	}
 	go load(p.Prices, "teapot")
 	go load(p.Totals, "slow", typedcache.WithTags("category:kitchen")) // readers of the kitchen would wait for its lease
-	<-began
-	<-began
+	for range 2 {
+		select {
+		case <-began:
+		case err := <-ended:
+			t.Fatalf("a call was answered without a load, and its error is %v", err)
+		}
+	}
 	return func() {
 		release()
 		require.NoError(t, <-ended)
