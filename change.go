@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"regexp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,7 +27,8 @@ const (
 
 // Change runs fn, which changes the source, and returns fn's error. From the moment the source
 // commits, no call that begins later gets a value that fn has removed, even if this process dies.
-// Begin and commit the transaction inside fn, and remove before the commit.
+// Begin and commit the transaction inside fn, and remove before the commit. Other processes'
+// local tiers lag as ever, and a Set outside Change replaces a hold.
 //
 // With fn's context, until Change returns:
 //   - Delete and Invalidate remove at once, and leave a hold that keeps loads from storing. After
@@ -37,7 +39,9 @@ const (
 //   - A cache's other writes, GetDel among them, are an error. Its other reads are as ever.
 //   - Another Change joins this one.
 //
-// A removal that fails at the end goes to its cache's OnError, and is retried.
+// A removal that fails at the end goes to its cache's OnError, and unless it is a Clear or a
+// ClearPrefix, is retried. If ctx has ended, or fn's error speaks of a timeout or a connection, the
+// commit may still come: the holds then stay for another 10 s.
 func Change(ctx context.Context, fn func(ctx context.Context) error) error {
 	switch {
 	case ctx == nil:
@@ -88,11 +92,14 @@ func (ch *change) run(ctx context.Context, fn func(context.Context) error) (err 
 	return fn(ctx)
 }
 
-// stoppedWaiting reports whether err is a timeout, a cancellation or a broken connection.
+// lostTouch matches the errors of drivers that have stopped waiting for their server. Many keep only
+// the words of the cause, as pgx's "conn closed" does. A false match costs no more than a hold that lapses.
+var lostTouch = regexp.MustCompile(`(?i)\b(conn|connection|EOF|broken pipe|timeout|timed out|deadline|context cancel+ed)\b`)
+
+// stoppedWaiting reports whether err may be a timeout, a cancellation or a broken connection.
 func stoppedWaiting(err error) bool {
-	_, broken := errors.AsType[*net.OpError](err)
-	timeout, ok := errors.AsType[net.Error](err)
-	return broken || ok && timeout.Timeout() || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, context.Canceled) || err != nil && lostTouch.MatchString(fmt.Sprint(err))
 }
 
 // enlist notes items for the renewals and the release, and returns the hold to put on them.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
@@ -179,8 +180,15 @@ func (l *loading[T]) loadBatch(
 		}
 	}
 	unasked := len(loaded) - (len(refs) - len(lacking))
+	answered := map[string]bool{}
+	if len(lacking) > 0 {
+		for key := range loaded {
+			answered[loosely(key)] = true
+		}
+	}
 	for _, i := range lacking {
-		results[i].notFound, results[i].doubtful = ErrNotFound, unasked > 0
+		// One row may be the answer to two spellings in a batch.
+		results[i].notFound, results[i].doubtful = ErrNotFound, unasked > 0 || answered[loosely(refs[i].Key)]
 	}
 	if unasked > 0 && len(lacking) > 0 {
 		l.events.Named("GetManyOrLoad").Report(ctx, at(refs[lacking[0]]), fmt.Errorf(
@@ -190,6 +198,9 @@ func (l *loading[T]) loadBatch(
 	return results, nil
 }
 
+// loosely is key as many databases compare it.
+func loosely(key string) string { return strings.ToLower(strings.TrimSpace(key)) }
+
 func (l *loading[T]) resolve(ctx context.Context, pendings []load.Pending) error {
 	switch {
 	case len(pendings) == 0:
@@ -197,6 +208,7 @@ func (l *loading[T]) resolve(ctx context.Context, pendings []load.Pending) error
 	case l.scope.loadsDirectly():
 		return l.loadDirectly(ctx, pendings)
 	}
+	l.scope.run.buildOn(l.store.Tags, load.Basis{Tags: l.tags}) // also if the load fails, and its caller makes do without
 	return l.loader.Resolve(ctx, &load.Request{
 		Call:     l.call,
 		Began:    l.began,

@@ -60,7 +60,7 @@ type Options struct {
 	// Other loads wait for a turn, at most for LoadTimeout.
 	MaxLoads int
 	// SourceLag is how far behind a write the loaders' source may be, as a replica is. For that
-	// long after a Delete or a Change, loads of the removed entries store nothing.
+	// long after a Delete, or the end of its Change, loads of the removed entries store nothing.
 	SourceLag time.Duration
 	// MaxValueSize limits the encoded bytes written or decoded; 0 means 64 MiB.
 	MaxValueSize int

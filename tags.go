@@ -18,7 +18,8 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// TagOptions configure Tags. The fields that Options has too mean the same here.
+// TagOptions configure Tags. The fields that Options has too mean the same here. A cache
+// with a longer SourceLag raises that of its Tags.
 type TagOptions struct {
 	// Prefix comes before the keys of the tags, and is required. It must not begin
 	// the Prefix of a cache that uses the Tags, nor the other way round.

@@ -29,7 +29,8 @@ var innerNetworks = []netip.Prefix{
 // checkUntrustedPeer tells of a peer that names a client.
 func (c *clients) checkUntrustedPeer(r *http.Request, peer netip.Addr) {
 	header := c.proxyHeaderOf(r)
-	if header == "" {
+	// A middleware such as chi's RealIP has put the client in the peer's place, without a port.
+	if header == "" || r.RemoteAddr == peer.String() {
 		return
 	}
 	tellOnce(r, peer, func() error {

@@ -18,6 +18,8 @@ func TestAnUnlistedProxyIsReportedOnceWithTheLineToAdd(t *testing.T) {
 	wrapped := func(r *http.Request) string { return "search:" + listed(r) }
 	onSocket := from("", xff, "203.0.113.7")
 	onSocket.RemoteAddr = "@"
+	rewritten := from("", xff, "203.0.113.7")
+	rewritten.RemoteAddr = "203.0.113.7"
 	for name, c := range map[string]struct {
 		key         func(*http.Request) string
 		r           *http.Request
@@ -30,6 +32,7 @@ func TestAnUnlistedProxyIsReportedOnceWithTheLineToAdd(t *testing.T) {
 		"another header": {listed, from(proxyIP, "X-Real-IP", "203.0.113.7"), `Header: "X-Real-Ip"`, proxyIP},
 		"a second proxy": {listed, from(proxyIP, xff, "203.0.113.7, 192.168.1.1"), "192.168.0.0/16", "192.168.1.1"},
 
+		"a rewritten peer":         {nil, rewritten, "", ""},
 		"no proxy":                 {nil, from(proxyIP, ""), "", ""},
 		"a proxy's own request":    {listed, from(proxyIP, ""), "", ""},
 		"a listed proxy":           {listed, from(proxyIP, xff, "198.51.100.1, 203.0.113.7"), "", ""},

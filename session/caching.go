@@ -4,6 +4,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -29,14 +30,16 @@ func makePrivate(h http.Header) {
 	h.Set(cacheControl, strings.Join(directives, ", "))
 }
 
-// hasCachePolicy reports whether the handler has said how the response may be cached.
-func hasCachePolicy(h http.Header) bool {
-	return len(h[cacheControl]) > 0 || len(h["Expires"]) > 0 || hasOverride(h)
+// isDeclaredPublic reports whether the handler lets a shared cache give the response to another client without asking.
+func isDeclaredPublic(h http.Header) bool {
+	directives := h[cacheControl]
+	return hasOverride(h) || len(directives) > 0 && !lists(directives, "private", "no-store", "no-cache", "max-age=0")
 }
 
-// isShareable reports whether a shared cache may give the response to another client without asking.
-func isShareable(h http.Header) bool {
-	return hasOverride(h) || !lists(h[cacheControl], "private", "no-store", "no-cache")
+// declaredLength is 0 without a Content-Length.
+func declaredLength(h http.Header) int {
+	length, _ := strconv.Atoi(h.Get("Content-Length"))
+	return length
 }
 
 func hasOverride(h http.Header) bool {

@@ -128,17 +128,18 @@ func (e *exchange) stamp(h http.Header, bodyOpen bool) {
 	if e.cookie != nil {
 		h.Add("Set-Cookie", e.cookie.String())
 	}
-	if e.used && !lists(h["Vary"], "Cookie") {
+	personal := len(e.received) > 0
+	// A large file or a public stream must stay as it is, so there a later use is refused instead.
+	e.public = personal && bodyOpen && (isDeclaredPublic(h) || declaredLength(h) > 0 && len(h[cacheControl]) == 0)
+	inCase := personal && bodyOpen && !e.public && !lists(h[cacheControl], "no-store")
+	if (e.used || inCase) && !lists(h["Vary"], "Cookie") {
 		h.Add("Vary", "Cookie")
 	}
-	personal := len(e.received) > 0
 	switch {
 	case e.cookie != nil, e.tokenShown, e.used && len(h[cacheControl]) == 0:
 		forbidStoring(h)
-	case personal && e.used, personal && bodyOpen && !hasCachePolicy(h):
+	case personal && e.used, inCase:
 		makePrivate(h)
-	case personal && bodyOpen:
-		e.public = isShareable(h)
 	}
 }
 

@@ -39,13 +39,7 @@ func (r *response) wrap() http.ResponseWriter {
 		WriteHeader: func(httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc { return r.writeHeader },
 		Write:       func(httpsnoop.WriteFunc) httpsnoop.WriteFunc { return r.Write },
 		ReadFrom: func(next httpsnoop.ReadFromFunc) httpsnoop.ReadFromFunc {
-			return func(src io.Reader) (int64, error) {
-				if r.undecided() {
-					return io.Copy(r, src)
-				}
-				r.send(false)
-				return next(src)
-			}
+			return func(src io.Reader) (int64, error) { return r.readFrom(src, next) }
 		},
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() {
@@ -71,7 +65,7 @@ func (r *response) wrap() http.ResponseWriter {
 func (r *response) writeHeader(status int) {
 	switch {
 	case r.header != nil: // a second status, which net/http would ignore too
-	case status == http.StatusSwitchingProtocols:
+	case status == http.StatusSwitchingProtocols, status == http.StatusNoContent, status == http.StatusNotModified: // no body
 		r.send(false)
 		r.w.WriteHeader(status)
 	case status >= http.StatusOK && r.holds(0): // a lower one, such as Early Hints, is not the response yet
@@ -89,19 +83,29 @@ func (r *response) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// undecided begins the response, and reports whether a later use of the session could still
-// change its headers. A body whose length is declared has been made already.
-func (r *response) undecided() bool {
-	if r.sent || r.exchange.begin() {
-		return false
+// readFrom writes the first bytes itself. So a source that fails at once begins no response, as in net/http.
+func (r *response) readFrom(src io.Reader, direct httpsnoop.ReadFromFunc) (int64, error) {
+	const firstBytes = 512
+	first, err := io.Copy(r, io.LimitReader(src, firstBytes))
+	if err != nil || first < firstBytes {
+		return first, err
 	}
-	return r.header != nil || len(r.w.Header()["Content-Length"]) == 0
+	var rest int64
+	if r.sent {
+		rest, err = direct(src)
+	} else {
+		rest, err = io.Copy(r, src)
+	}
+	return first + rest, err
 }
+
+// undecided begins the response, and reports whether a later use of the session could still change its headers.
+func (r *response) undecided() bool { return !r.sent && !r.exchange.begin() }
 
 // holds reports whether size more bytes are to wait. If not, it sends all that came before them.
 func (r *response) holds(size int) bool {
 	undecided := r.undecided()
-	if !undecided || len(r.body)+size > maxHeld {
+	if !undecided || max(len(r.body)+size, declaredLength(r.w.Header())) > maxHeld {
 		r.send(undecided)
 		return false
 	}

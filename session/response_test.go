@@ -7,8 +7,10 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -196,10 +198,12 @@ func TestAFirstUseAfterAFlushWorksUnlessThePageWasDeclaredPublic(t *testing.T) {
 		refused bool
 	}{
 		{nil, "private", false},
-		{http.Header{"Cache-Control": {"no-cache"}}, "no-cache", false},
+		{http.Header{"Cache-Control": {"no-cache"}}, "private, no-cache", false},
+		{http.Header{"Cache-Control": {"private, max-age=600"}}, "private, max-age=600", false},
+		{http.Header{"Cache-Control": {"max-age=0"}}, "private, max-age=0", false},
 		{http.Header{"Cache-Control": {"max-age=600"}}, "max-age=600", true},
 		{http.Header{"Cache-Control": {"private"}, "Cdn-Cache-Control": {"max-age=600"}}, "private", true},
-		{http.Header{"Expires": {"Fri, 01 Jan 2100 00:00:00 GMT"}}, "", true},
+		{http.Header{"Expires": {"Fri, 01 Jan 2100 00:00:00 GMT"}}, "private", false},
 	} {
 		var late *session.Session
 		got := visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
@@ -216,8 +220,34 @@ func TestAFirstUseAfterAFlushWorksUnlessThePageWasDeclaredPublic(t *testing.T) {
 			late = s
 		})
 		assert.Equal(t, c.sent, got.header.Get("Cache-Control"))
+		assert.Equal(t, !c.refused, got.header.Get("Vary") == "Cookie", c.sent)
 		assert.Equal(t, "ann", outcome(late.User(ctx)))
 	}
+}
+
+func TestADeclaredLengthMakesNoPrivatePagePublic(t *testing.T) {
+	m := onMiniredis(t, session.Options{})
+	token := begin(t, m, "ann")
+	for size, want := range map[int]string{maxHeld: "no-store", maxHeld + 1: ""} {
+		got := visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
+			w.Header().Set("Content-Length", strconv.Itoa(size))
+			_, _ = io.WriteString(w, "x")
+			assert.Equal(t, want == "", errOf(s.User(ctx)) != nil, size)
+			_, _ = io.WriteString(w, strings.Repeat("x", size-1))
+		})
+		assert.Equal(t, want, got.header.Get("Cache-Control"), size)
+	}
+}
+
+func TestACopyThatFailsAtOnceBeginsNoResponse(t *testing.T) {
+	m := onMiniredis(t, session.Options{})
+	got := visit(t, m, "", func(w http.ResponseWriter, s *session.Session) {
+		assert.Error(t, errOf(io.Copy(w, iotest.ErrReader(io.ErrNoProgress))))
+		assert.NoError(t, cart.Set(ctx, s, "tea"))
+		w.WriteHeader(http.StatusBadGateway)
+	})
+	assert.Equal(t, http.StatusBadGateway, got.status)
+	assert.Len(t, got.header["Set-Cookie"], 1)
 }
 
 func TestAHandlerThatIgnoresItsSessionAnswersAsWithoutTheMiddleware(t *testing.T) {
@@ -238,6 +268,9 @@ func TestAHandlerThatIgnoresItsSessionAnswersAsWithoutTheMiddleware(t *testing.T
 			_, _ = io.WriteString(w, "hello")
 			w.Header().Set("Checksum", "1")
 			w.Header().Set(http.TrailerPrefix+"Unannounced", "2")
+		},
+		"a small file": func(w http.ResponseWriter, r *http.Request) {
+			http.ServeContent(w, r, "small.txt", time.Time{}, strings.NewReader(large[:100_000]))
 		},
 		"a large file": func(w http.ResponseWriter, r *http.Request) {
 			http.ServeContent(w, r, "large.txt", time.Time{}, strings.NewReader(large))

@@ -67,7 +67,8 @@ func (s *Session) Info(ctx context.Context) (Info, error) {
 
 // Token returns the current token, or "" if there is none. It sends nothing, so
 // before the session's first use this is the client's own, unchecked. The response
-// may then hold the token, and so is never cached.
+// may then hold the token, and so is no-store, or private if its headers have left already. If
+// those let shared caches keep it, Token returns "".
 func (s *Session) Token() string {
 	if s == nil || s.manager == nil || s.http.use(true) != nil {
 		return ""

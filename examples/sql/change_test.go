@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 func TestACommitIsSeenBeforeItsChangeReturns(t *testing.T) {
@@ -200,5 +201,26 @@ func TestACommitThatOutlivesItsCallerIsSeen(t *testing.T) {
 		p.reads(t.Context(), t, oldPrice)
 		unblock()
 		p.reads(t.Context(), t, newPrice)
+	})
+}
+
+func TestACommitThatOutlivesItsConnectionIsSeen(t *testing.T) {
+	eachDriver(t, func(t *testing.T, w *world) {
+		reader := w.open(t)
+		proxy, err := redistest.NewProxy(w.postgres.addr)
+		require.NoError(t, err)
+		defer proxy.Close()
+		w.Primary = w.url(proxy.Addr)
+		writer := w.open(t)
+		awaitCommit, unblock := w.blockCommits(t)
+		result := make(chan error, 1)
+		go func() { result <- writer.SetPrice(t.Context(), "teapot", newPrice) }()
+		awaitCommit()
+		proxy.Cut()
+		require.Error(t, <-result)
+
+		reader.reads(t.Context(), t, oldPrice)
+		unblock()
+		reader.reads(t.Context(), t, newPrice)
 	})
 }

@@ -2,8 +2,13 @@ package e2e_test
 
 import (
 	"context"
+	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
+	"io"
+	"net"
+	"os"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -247,6 +252,7 @@ func commitMayStillCome(t *testing.T, a arena) {
 	ends := map[string]func(cancel func()) error{
 		"cancelled": func(cancel func()) error { cancel(); return nil },
 		"timeout":   func(func()) error { return fmt.Errorf("commit: %w", context.DeadlineExceeded) },
+		"cut":       func(func()) error { return errors.New("conn closed") },
 	}
 	for key, end := range ends {
 		request, cancel := context.WithCancel(ctx)
@@ -331,6 +337,37 @@ func builtOnHeld(t *testing.T, a arena) {
 	})))
 	commit(nil)
 	assert.Same(t, miss, errOf(pages.Get(ctx, "k")))
+}
+
+func TestOnlyAnErrorThatLeavesTheCommitInDoubtKeepsTheHold(t *testing.T) {
+	t.Parallel()
+	g := guardedKinds(siteOf(redistest.Start(t, "")))["keys"](t, opts{})
+	for err, inDoubt := range map[error]bool{
+		driver.ErrBadConn:                   true,
+		io.ErrUnexpectedEOF:                 true,
+		os.ErrDeadlineExceeded:              true,
+		&net.OpError{Err: errSource}:        true,
+		errors.New("invalid connection"):    true,
+		errors.New("rpc: context canceled"): true,
+		sql.ErrNoRows:                       false,
+		errors.New("order is cancelled"):    false,
+		errors.New("deadlock detected"):     false,
+	} {
+		beginChange(t, g, err.Error())(err)
+		assert.Equal(t, inDoubt, g.isHeld(err.Error()), err)
+	}
+}
+
+func TestTagsAllowForTheLagOfTheirCaches(t *testing.T) {
+	t.Parallel()
+	s := redistest.Start(t, "")
+	client := s.Client()
+	tags := newTags(t, client, typedcache.TagOptions{})
+	c := newTyped[int](t, client, opts{Tags: tags, SourceLag: time.Minute})
+	require.NoError(t, tags.Invalidate(ctx, "x"))
+	s.Advance(59 * time.Second)
+	assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1), withTags("x"))))
+	assert.Same(t, miss, errOf(c.Get(ctx, "k")))
 }
 
 func TestInsideChangeOtherWritesAreRefused(t *testing.T) {

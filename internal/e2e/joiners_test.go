@@ -115,4 +115,8 @@ func TestABatchThatAnswersOtherKeysRemembersNoNotFound(t *testing.T) {
 	assert.NotContains(t, told.all().Error(), "-1")
 	assert.Same(t, miss, errOf(c.Get(ctx, "TEA-1")))
 	assert.Equal(t, ok(map[string]int{"b": 2}), is(c.GetMany(ctx, []string{"b", "tea-1", "extra"})))
+
+	assert.Equal(t, ok(map[string]int{"pot": 3}), is(c.GetManyOrLoad(ctx, []string{"POT ", "pot", "none"}, answering(map[string]int{"pot": 3}))))
+	assert.Same(t, miss, errOf(c.Get(ctx, "POT ")), "one row may have answered both spellings")
+	assert.Same(t, typedcache.ErrNotFound, errOf(c.Get(ctx, "none")))
 }

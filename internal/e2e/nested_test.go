@@ -251,3 +251,24 @@ func TestAResultBuiltOnAHashIsStoredUnlessThatIsBeingRemoved(t *testing.T) {
 		assert.Equal(t, ok(map[string]int{"usual": 1}), is(pages.GetMany(ctx, []string{"usual", "unleased"})))
 	})
 }
+
+func TestWhatIsBuiltOnAFailedLoadHasItsTagsAndItsPrivacy(t *testing.T) {
+	t.Parallel()
+	n := newNest(t, redistest.Start(t, "").Client(), opts{}, opts{})
+	withoutProduct := func(load func(context.Context) (int, error)) answer[int] {
+		return is(n.pages.GetOrLoad(ctx, "k", func(ctx context.Context) (int, error) {
+			assert.Same(t, errSource, errOf(n.products.GetOrLoad(ctx, "k", load, withTags("x"))))
+			return 0, nil
+		}))
+	}
+	assert.Equal(t, ok(0), withoutProduct(failing[int](errSource)))
+	assert.Equal(t, ok(0), n.storedPage())
+	require.NoError(t, n.products.tags.Invalidate(ctx, "x"))
+	assert.Equal(t, missed, n.storedPage())
+
+	assert.Equal(t, ok(0), withoutProduct(func(ctx context.Context) (int, error) {
+		typedcache.OverrideTTL(ctx, 0)
+		return 0, errSource
+	}))
+	assert.Equal(t, missed, n.storedPage())
+}

@@ -118,6 +118,7 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 			}
 			continue
 		case shareFailure:
+			c.RestsOn(Basis{Private: e.Private})
 			failed, failure = append(failed, p), e.Err
 			continue
 		case giveMiss:

@@ -76,10 +76,10 @@ func checkContract(t *testing.T, s load.Store, advance func(time.Duration)) {
 				require.NoError(t, result.Err)
 				assert.Equal(t, step.refused, result.Outcome == store.Refused, "%s, step %d", ref.Key, i)
 				got := s.ReadMany(ctx, []store.Ref{ref}, store.Polling)[0]
-				got.Life = 0
+				got.Life, got.Size = 0, 0
 				require.Equal(t, store.Reading{Entry: step.want}, got, "%s, step %d", ref.Key, i)
 				if step.refused && step.acquire != "" {
-					result.Life = 0
+					result.Life, result.Size = 0, 0
 					assert.Equal(t, step.want, result.Entry, "%s, step %d", ref.Key, i)
 				}
 			}

@@ -150,9 +150,9 @@ func (f *flight) fly(queue context.Context) {
 	}
 	ctx := context.WithValue(f.loan, flightKey{}, f)
 	ctx, observed := f.Events.BeginLoad(ctx, len(refs), f.background)
-	risks := f.loan.first.risks.Load()
+	risks := f.loan.risks.Load()
 	results, err := f.runLoader(ctx, refs)
-	if f.loan.first.misledSince(risks) {
+	if f.loan.misledSince(risks) {
 		results, err = nil, f.call.Wrap(placeOf(refs), errReusedContext)
 		f.disowned = true
 	}

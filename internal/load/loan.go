@@ -27,7 +27,6 @@ type loan struct {
 	reused   bool  // the caller's context as a whole
 	ginCopy  any   // of a reused type, yet not reused
 	outer    *loan // of the loader that makes the call
-	first    *loan // the one that judges its flights, which is itself
 	risks    atomic.Int64
 
 	mu       sync.RWMutex
@@ -38,7 +37,6 @@ type loan struct {
 func lend(ctx context.Context, outer *flight) *loan {
 	l := &loan{Context: context.WithoutCancel(ctx), caller: ctx, reused: derivesFromReused(ctx)}
 	l.deadline, _ = ctx.Deadline()
-	l.first = l
 	if outer != nil {
 		l.outer, l.ginCopy = outer.loan, outer.loan.ginCopy
 		return l // the outer loan would count the question below

@@ -41,8 +41,8 @@ func CarryBack(outer, inner *http.Request) {
 func carryPathValues(outer, inner *http.Request) {
 	for segment := range strings.SplitSeq(inner.Pattern, "/") {
 		name, isWildcard := strings.CutPrefix(segment, "{")
-		name = strings.TrimRight(name, ".}")
-		if isWildcard && inner.PathValue(name) != outer.PathValue(name) {
+		name, _, _ = strings.Cut(strings.TrimRight(name, ".}"), ":") // chi puts a regular expression after a colon
+		if (isWildcard || name == "*") && inner.PathValue(name) != outer.PathValue(name) {
 			outer.SetPathValue(name, inner.PathValue(name))
 		}
 	}

@@ -52,6 +52,7 @@ func New(c *conn.Conn, config Config) *Store {
 	}
 	if config.Tags != nil {
 		s.scripts, s.tagKeys = taggedScripts, config.Tags.keysFor(c)
+		config.Tags.allowForLag(config.SourceLag)
 	}
 	s.removals = work.NewQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
 	return s

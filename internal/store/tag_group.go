@@ -32,7 +32,7 @@ import (
 // hold writes the log first, which stops the loads that began under it.
 type Tags struct {
 	keys  tagKeys
-	lag   time.Duration          // the source's
+	lag   atomic.Uint64          // the source's: the longest among its own and its caches'
 	queue *work.Queue[entry.Tag] // of invalidations that have failed
 
 	clock atomic.Uint64
@@ -47,11 +47,14 @@ type Moment uint64
 
 // NewTags returns Tags whose commands go through c.
 func NewTags(c *conn.Conn, prefix string, sourceLag time.Duration) *Tags {
-	t := &Tags{keys: tagKeys{Conn: c, Prefix: prefix}, lag: sourceLag}
+	t := &Tags{keys: tagKeys{Conn: c, Prefix: prefix}}
+	t.allowForLag(sourceLag)
 	retry := func(ctx context.Context, tags []entry.Tag) []error { return t.send(ctx, tags, Hold{}) }
 	t.queue = work.NewQueue(retry, func(entry.Tag) int { return entry.TagSize })
 	return t
 }
+
+func (t *Tags) allowForLag(lag time.Duration) { raise(&t.lag, uint64(lag)) }
 
 // Prefix begins all the Tags' keys.
 func (t *Tags) Prefix() string { return t.keys.Prefix }
@@ -89,7 +92,7 @@ func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold Hold) []error {
 		if failures[i] != nil && hold.Life == 0 {
 			allowed = Hold{} // the name must stay until the log has answered
 		}
-		cmds[i] = allowed.onKey(t.keys.keyOf(tag), t.lag, lapsedHoldLife)
+		cmds[i] = allowed.onKey(t.keys.keyOf(tag), time.Duration(t.lag.Load()), lapsedHoldLife)
 	}
 	for i, reply := range t.keys.Conn.DoMany(ctx, cmds) {
 		failures[i] = cmp.Or(failures[i], reply.Err)
