@@ -8,6 +8,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 )
@@ -16,8 +17,8 @@ const defaultURL = "redis://localhost:6379"
 
 // options are the flags.
 type options struct {
-	url, tagsPrefix, sessionsPrefix string
-	cluster, json                   bool
+	url, tagsPrefix, sessionsPrefix, field string
+	cluster, json                          bool
 }
 
 // invocation is a command line that makes sense.
@@ -38,6 +39,7 @@ func flagsOf(o *options) *flag.FlagSet {
 	flags.BoolVar(&o.cluster, "cluster", false, "the server is a node of a Cluster")
 	flags.StringVar(&o.tagsPrefix, "tags", "", "the `PREFIX` of the program's Tags")
 	flags.StringVar(&o.sessionsPrefix, "sessions", "", "the `PREFIX` of the program's sessions")
+	flags.StringVar(&o.field, "field", "", "del removes only this `FIELD` of a hash")
 	flags.BoolVar(&o.json, "json", false, "print one line of JSON")
 	return flags
 }
@@ -74,7 +76,14 @@ func parseArgs(args []string, redisURL string) (call invocation, _ error) {
 		return call, fmt.Errorf("%q is no command: -h lists them", words[0])
 	}
 	call.command, call.operands = commands[i], words[1:]
+	for i, operand := range call.operands {
+		call.operands[i] = unquoted(operand)
+	}
 	switch c := call.command; {
+	case slices.ContainsFunc(call.operands, serverURL.MatchString):
+		return call, errors.New("a server's URL goes after -url")
+	case call.field != "" && c.name != "del":
+		return call, errors.New("only del takes -field")
 	case len(call.operands) < c.atLeast || len(call.operands) > c.atMost:
 		return call, fmt.Errorf("usage: typedcache [flags] %s %s", c.name, c.operands)
 	case c.name == "invalidate" && call.tagsPrefix == "":
@@ -83,6 +92,17 @@ func parseArgs(args []string, redisURL string) (call invocation, _ error) {
 		return call, fmt.Errorf("%s needs -sessions, with the Prefix of the program's sessions", c.name)
 	}
 	return call, nil
+}
+
+// serverURL would be printed as a key, with its password.
+var serverURL = regexp.MustCompile(`^rediss?://.*@`)
+
+// unquoted lets a key be pasted back as it was printed.
+func unquoted(operand string) string {
+	if bare, err := strconv.Unquote(operand); err == nil && text(bare).String() == operand {
+		return bare
+	}
+	return operand
 }
 
 // flagLike leaves out what can only be an operand, such as -42. A misspelt flag must not pass

@@ -18,11 +18,16 @@ type removal struct {
 	Result string `json:"result"`
 }
 
+const unused = "unused"
+
 type removalReport []removal
 
 func (r removalReport) print(w io.Writer) {
 	for _, removed := range r {
 		fmt.Fprintf(w, "%s\t%v\n", removed.Result, removed.Name)
+	}
+	if slices.ContainsFunc(r, func(removed removal) bool { return removed.Result == unused }) {
+		fmt.Fprintln(w, "No stored entry had an unused tag. If one should have, check its spelling and -tags.")
 	}
 }
 
@@ -35,8 +40,8 @@ func (s *server) del(ctx context.Context, keys []string) (report, error) {
 		return nil, err
 	}
 	for i, redisType := range types {
-		if !slices.Contains([]string{"string", "hash", "none"}, redisType) {
-			return nil, fmt.Errorf("%w: nothing was deleted", otherTypeError(keys[i], redisType))
+		if err := s.checkDeletable(ctx, keys[i], redisType, keys[i+1:]); err != nil {
+			return nil, fmt.Errorf("%w: nothing was deleted", err)
 		}
 	}
 	done := removalReport{}
@@ -54,6 +59,23 @@ func (s *server) del(ctx context.Context, keys []string) (report, error) {
 	return done, nil
 }
 
+// checkDeletable also keeps "del KEY FIELD", as show takes them, from deleting a whole hash.
+func (s *server) checkDeletable(ctx context.Context, key, redisType string, following []string) error {
+	switch {
+	case !slices.Contains([]string{"string", "hash", "none"}, redisType):
+		return otherTypeError(key, redisType)
+	case redisType == "string" && s.field != "":
+		return fmt.Errorf("%v is no hash, and has no fields", text(key))
+	case redisType != "hash" || len(following) == 0:
+		return nil
+	}
+	isField, err := s.client.HExists(ctx, key, following[0]).Result()
+	if isField {
+		return fmt.Errorf("%v is a field of %v, and so goes after -field", text(following[0]), text(key))
+	}
+	return err
+}
+
 func (s *server) deleteKey(ctx context.Context, key string) (result string, _ error) {
 	before, err := s.readKeys(ctx, []string{key}, usualHeader)
 	if err != nil {
@@ -69,15 +91,22 @@ func (s *server) deleteKey(ctx context.Context, key string) (result string, _ er
 
 // deleteHash deletes field by field, since DeleteKey would take the fields' holds with it.
 func (s *server) deleteHash(ctx context.Context, key string) (result string, _ error) {
-	fields, err := s.client.HKeys(ctx, key).Result()
-	if err != nil {
-		return "", err
-	}
 	hash, err := typedcache.NewHashField[string](s.client, typedcache.HashOptions{TTL: typedcache.NoExpiry, Timeout: timeout, OnError: quiet})
 	if err != nil {
 		return "", err
 	}
 	defer hash.Close()
+	if s.field != "" {
+		before, err := s.readField(ctx, key, s.field, usualHeader)
+		if err != nil {
+			return "", err
+		}
+		return resultOf(before, "deleted", "absent") + " field of", hash.Delete(ctx, key, s.field)
+	}
+	fields, err := s.client.HKeys(ctx, key).Result()
+	if err != nil {
+		return "", err
+	}
 	if err := hash.Delete(ctx, key, fields...); err != nil {
 		return "", err
 	}
@@ -107,7 +136,7 @@ func (s *server) invalidate(ctx context.Context, names []string) (report, error)
 	}
 	done := make(removalReport, len(names))
 	for i, name := range names {
-		done[i] = removal{text(name), resultOf(before[i], "invalidated", "unused")}
+		done[i] = removal{text(name), resultOf(before[i], "invalidated", unused)}
 	}
 	return done, nil
 }

@@ -101,7 +101,7 @@ func TestSessionsAreListedAndRevoked(t *testing.T) {
 		assert.Equal(t, hostile, listed[0].Device)
 
 		run("revoke", "ann", "").failed(t, "32 hex digits")
-		assert.Equal(t, "no such session was live\n", run("revoke", "bob", listed[0].ID).done(t))
+		assert.Equal(t, "no such session was live: check the user and -sessions\n", run("revoke", "bob", listed[0].ID).done(t))
 		assert.Equal(t, "sessions revoked: 1\n", run("revoke", "ann", listed[0].ID).done(t))
 		assert.Equal(t, 2, live("ann"))
 		assert.Equal(t, "sessions revoked: 2\n", run("revoke", "ann").done(t))
@@ -143,4 +143,25 @@ func TestOnlyDelInvalidateAndRevokeWrite(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestDelRemovesOneFieldAndNeverTakesItForAKey(t *testing.T) {
+	s := onMiniredis(t)
+	h := s.newHash(typedcache.HashAuto)
+	require.NoError(t, h.SetMany(ctx, "h", map[string]product{"a": {}, "b": {}}))
+	s.run("del", "p:h", "a").failed(t, "a is a field of p:h, and so goes after -field: nothing was deleted")
+	assert.Equal(t, "deleted field of  p:h\n", s.run("del", "-field", "a", "p:h").done(t))
+	left, err := h.GetAll(ctx, "h")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]product{"b": {}}, left)
+}
+
+func TestAKeyCanBePastedBackAsItWasPrinted(t *testing.T) {
+	s := onMiniredis(t)
+	s.do("mset", "p:\xff", 1, `"k"`, 1, "k", `"\u003ca\u0026\\u003c"`)
+	assert.Equal(t, "deleted  \"p:\\xff\"\n", s.run("del", `"p:\xff"`).done(t))
+	s.run("del", `"k"`).done(t)
+	assert.Equal(t, []string{"k"}, s.Keys())
+	assert.Contains(t, s.run("show", "k").done(t), `"<a&\\u003c"`)
+	s.run("show", "redis://user:secret@127.0.0.1").failed(t, "goes after -url")
 }

@@ -26,7 +26,7 @@ type server struct {
 
 // These quote nothing, since any part of a URL that does not parse may be the password.
 var (
-	errBadURL = errors.New("the URL is wrong: want redis://[USER:PASSWORD@]HOST[:PORT][/DB][?OPTIONS], rediss://... " +
+	errBadURL = errors.New("the URL is wrong: want [USER:PASSWORD@]HOST[:PORT][/DB][?OPTIONS] after redis:// or rediss://, " +
 		"or unix:///PATH, with a password's / ? # % written as %2F %3F %23 %25")
 	errClusterDB = errors.New("the URL names a database, and a Cluster has only one")
 )

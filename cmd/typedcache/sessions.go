@@ -80,7 +80,7 @@ func (s *server) revoke(ctx context.Context, operands []string) (report, error) 
 
 func (r revokeReport) print(w io.Writer) {
 	if r.Revoked == 0 {
-		fmt.Fprintln(w, "no such session was live")
+		fmt.Fprintln(w, "no such session was live: check the user and -sessions")
 		return
 	}
 	fmt.Fprintf(w, "sessions revoked: %d\n", r.Revoked)

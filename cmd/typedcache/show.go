@@ -123,6 +123,9 @@ func (r entryReport) print(w io.Writer) {
 	for _, tag := range r.Tags {
 		fmt.Fprintf(w, "tag\t%s %s\n", tag.Hash, tag.State)
 	}
+	if invalidated, _ := store.Invalidated.Words(); r.State == invalidated {
+		fmt.Fprint(w, "note\tIt also looks so if -tags is not the Prefix of the program's Tags.\n")
+	}
 	if r.Value != nil {
 		fmt.Fprintf(w, "value\t%s\n%s\n", r.Encoding, indent(r.Value))
 	}
@@ -145,6 +148,10 @@ func (s *server) showHash(ctx context.Context, key string) (report, error) {
 		return nil, err
 	}
 	err = s.eachField(ctx, node, []string{key}, func(field stored) bool {
+		if field.Kind == store.Absent {
+			r.Count-- // it has expired, and no write has pruned it yet
+			return true
+		}
 		r.Fields = append(r.Fields, field.summary())
 		return len(r.Fields) < maxListed
 	})

@@ -128,11 +128,12 @@ func TestShowListsAndReadsTheFieldsOfAHash(t *testing.T) {
 			s.do("hset", "p:h", "c", entry.Entry{Kind: entry.Value, Deadline: 1, Payload: "1"}.Encode())
 
 			listed := s.show("p:h").Fields
-			require.Len(t, listed, 3)
-			for i, state := range []string{"hit", "hit", "absent"} {
-				alone := s.show("p:h", listed[i].Field)
-				assert.Equal(t, []any{state, state, listed[i].Size}, []any{listed[i].State, alone.State, alone.Size})
+			require.Len(t, listed, 2)
+			for _, field := range listed {
+				alone := s.show("p:h", field.Field)
+				assert.Equal(t, []any{"hit", "hit", field.Size}, []any{field.State, alone.State, alone.Size})
 			}
+			assert.Equal(t, "absent", s.show("p:h", "c").State)
 			assert.InDelta(t, time.Hour.Milliseconds(), *listed[0].TTL, slackMillis)
 			assert.Nil(t, listed[1].TTL)
 			assert.JSONEq(t, `{"Name": "tea", "Price": 5}`, string(s.show("p:h", "a").Value))

@@ -131,8 +131,11 @@ func indent(value json.RawMessage) string {
 	} else {
 		_ = json.Indent(&out, bytes.TrimSpace(value), "", "  ")
 	}
-	return escapeJSON(out.Bytes())
+	return htmlUnescaper.Replace(escapeJSON(out.Bytes()))
 }
+
+// htmlUnescaper undoes what encoding/json does for browsers. It passes over an escaped backslash.
+var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
 // indentationOf is at least the number of spaces that json.Indent adds, or else over maxValueSize.
 func indentationOf(value json.RawMessage) (spaces int) {
