@@ -36,7 +36,7 @@ type Tags struct {
 	group   *store.Tags
 	conn    *conn.Conn
 	events  *events.Recorder
-	remover remover[entry.Tag]
+	remover *remover[entry.Tag]
 	closed  atomic.Bool
 }
 
@@ -55,7 +55,7 @@ func NewTags(client redis.UniversalClient, opts TagOptions) (*Tags, error) {
 	}
 	c.Claim(opts.Prefix)
 	t := &Tags{group: store.NewTags(c, opts.Prefix, opts.SourceLag), conn: c, events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}
-	t.remover = remover[entry.Tag]{events: t.events, send: t.send, holds: true}
+	t.remover = &remover[entry.Tag]{events: t.events, send: t.send, holds: true}
 	return t, nil
 }
 

@@ -52,7 +52,7 @@ func TestDoctorSaysWhatTheACLDenies(t *testing.T) {
 			assert.Contains(t, app.doctor("p:")["cache"], "unknown")
 		} else {
 			reasons := app.doctor("p:", "-tags", "tag:", "-sessions", "p:s:")
-			assert.Equal(t, []string{"", "", "no: the ACL denies the keys under tag:"}, []string{reasons["cache"], reasons["sessions"], reasons["tags"]})
+			assert.Equal(t, []string{"", "", "no: the ACL denies the keys under the prefix tag:"}, []string{reasons["cache"], reasons["sessions"], reasons["tags"]})
 
 			s.Servers[len(s.Servers)-1].Do("acl", "setuser", "oncall", "-zadd", "-scan")
 			reasons = app.doctor("p:")

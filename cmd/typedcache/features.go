@@ -84,7 +84,7 @@ func (f feature) check(ctx context.Context, node *redis.Client) (works, why stri
 	case len(names["missing"]) > 0:
 		return no, "the server lacks " + strings.Join(names["missing"], " "), nil
 	case !anyOnKey:
-		return no, fmt.Sprintf("the ACL denies the keys under %v; is that the PREFIX?", text(f.prefix)), nil
+		return no, fmt.Sprintf("the ACL denies the keys under the prefix %v", text(f.prefix)), nil
 	case len(names["denied"]) > 0:
 		return no, "the ACL denies " + strings.Join(names["denied"], " "), nil
 	}
