@@ -120,12 +120,15 @@ func enlist[Item comparable](ch *change, r *remover[Item], items []Item) store.H
 	for _, item := range items {
 		ch.parts[i].(removed[Item]).items[item] = true
 	}
-	return store.Hold{Name: ch.name, Life: holdLife}
+	return ch.hold()
 }
+
+// hold puts the name on, or renews it.
+func (ch *change) hold() store.Hold { return store.Hold{Name: ch.name, Life: holdLife} }
 
 func (ch *change) renew() {
 	for work.Sleep(ch.tasks.Context(), holdRenewal) == nil {
-		ch.repeat(store.Hold{Name: ch.name, Life: holdLife}, false)
+		ch.repeat(ch.hold(), false)
 	}
 }
 
@@ -134,7 +137,7 @@ func (ch *change) end() {
 	ch.tasks.Close() // so that no removal or renewal can follow the release
 	hold := store.Hold{Name: ch.name}
 	if ch.mayStillCommit.Load() {
-		hold.Life = holdLife
+		hold = ch.hold()
 	}
 	ch.repeat(hold, true)
 }

@@ -19,7 +19,7 @@ type Stats struct {
 	RedisErrors  uint64        // operations that Redis refused or did not answer, or that were skipped
 	DecodeErrors uint64        // stored values that were corrupt or too large
 	LoadTime     time.Duration // the sum over all Loads
-	Bypassed     uint64        // reads that Redis failed, or that were skipped while it is away
+	Bypassed     uint64        // reads that Redis failed, or that were skipped while it is away or by Bypass
 	Joined       uint64        // the Misses that another caller's load answered
 }
 

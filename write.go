@@ -42,8 +42,8 @@ func (c *core[T]) changed(ref store.Ref) {
 	c.local.Drop(ref.Key)
 }
 
-// explain returns nil if a write took place, ErrMiss if it found no value to act on, or its failure.
-func explain(call events.Call, ref store.Ref, result *store.Result) error {
+// writeError returns nil if a write took place, ErrMiss if it found no value to act on, or its failure.
+func writeError(call events.Call, ref store.Ref, result *store.Result) error {
 	switch {
 	case result.Err != nil:
 		return call.RedisError(at(ref), result.Err)
@@ -84,7 +84,7 @@ func (c *core[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Opti
 	if refused(result) {
 		return false, nil
 	}
-	return result.Outcome == store.Done, explain(call, ref, result)
+	return result.Outcome == store.Done, writeError(call, ref, result)
 }
 
 func refused(result *store.Result) bool { return result.Err == nil && result.Outcome == store.Refused }
@@ -190,7 +190,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	read := c.store.ReadForUpdate(ctx, ref, w.IfLive)
 	switch {
 	case read.Err != nil, read.Outcome == store.Dead:
-		return zero, explain(call, ref, &read)
+		return zero, writeError(call, ref, &read)
 	case read.Kind == store.Foreign:
 		return zero, call.Wrap(at(ref), fmt.Errorf("%w: it has another Schema or a later format", ErrCorrupt))
 	}
@@ -227,7 +227,7 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	case refused(result):
 		return zero, work.ErrLost
 	case result.Outcome != store.Done:
-		return zero, explain(call, ref, result)
+		return zero, writeError(call, ref, result)
 	}
 	return value, nil
 }
@@ -257,7 +257,7 @@ func (c *core[T]) expire(ctx context.Context, ref store.Ref, ttl time.Duration) 
 	}
 	defer c.changed(ref)
 	result := c.store.Expire(ctx, ref, ttl)
-	return explain(call, ref, &result)
+	return writeError(call, ref, &result)
 }
 
 func (c *core[T]) persist(ctx context.Context, ref store.Ref) (err error) {
@@ -268,7 +268,7 @@ func (c *core[T]) persist(ctx context.Context, ref store.Ref) (err error) {
 	}
 	defer c.changed(ref)
 	result := c.store.Persist(ctx, ref)
-	return explain(call, ref, &result)
+	return writeError(call, ref, &result)
 }
 
 func (c *core[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error) {

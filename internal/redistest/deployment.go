@@ -40,8 +40,7 @@ func (d *Deployment) Client(t testing.TB, hooks ...Hook) redis.UniversalClient {
 	for _, hook := range hooks {
 		client.AddHook(hook)
 	}
-	client.AddHook(d.Servers[0].clock.hook())
-	allowLaterHooks(t, client)
+	d.Servers[0].lendClock(t, client)
 	return closing(t, client)
 }
 

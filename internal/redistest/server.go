@@ -181,14 +181,14 @@ func (s *Server) ClientWith(opts redis.Options) *redis.Client {
 	}
 	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, Patience)
 	client := closing(s.t, redis.NewClient(&opts))
-	s.lendClock(client)
+	s.lendClock(s.t, client)
 	return client
 }
 
 // lendClock makes the scripts that client sends see the Server's clock, whichever server runs them.
-func (s *Server) lendClock(client redis.UniversalClient) redis.UniversalClient {
+func (s *Server) lendClock(t testing.TB, client redis.UniversalClient) redis.UniversalClient {
 	client.AddHook(s.clock.hook())
-	allowLaterHooks(s.t, client)
+	allowLaterHooks(t, client)
 	return client
 }
 

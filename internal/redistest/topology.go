@@ -208,15 +208,15 @@ func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
 	})
 	side.run("sentinel", func(t *testing.T) {
 		s := StartSentinel(t)
-		test(t, Topology{Servers: []*Server{s.Master}, Client: func() redis.UniversalClient { return s.Master.lendClock(s.Client()) }})
+		test(t, Topology{Servers: []*Server{s.Master}, Client: func() redis.UniversalClient { return s.Master.lendClock(t, s.Client()) }})
 	})
 	side.run("cluster", func(t *testing.T) {
 		c := StartCluster(t)
-		test(t, Topology{Servers: c.Nodes, Client: func() redis.UniversalClient { return c.Nodes[0].lendClock(c.Client()) }})
+		test(t, Topology{Servers: c.Nodes, Client: func() redis.UniversalClient { return c.Nodes[0].lendClock(t, c.Client()) }})
 	})
 	side.run("wrapped cluster", func(t *testing.T) {
 		c := StartCluster(t)
-		test(t, Topology{Servers: c.Nodes, Wrapped: true, Client: func() redis.UniversalClient { return wrapper{c.Nodes[0].lendClock(c.Client())} }})
+		test(t, Topology{Servers: c.Nodes, Wrapped: true, Client: func() redis.UniversalClient { return wrapper{c.Nodes[0].lendClock(t, c.Client())} }})
 	})
 	side.run("ring", func(t *testing.T) {
 		servers, addrs := []*Server{Start(t, binary), Start(t, binary), Start(t, binary)}, map[string]string{}
@@ -224,7 +224,7 @@ func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
 			addrs[fmt.Sprint("shard", i)] = s.Addr
 		}
 		test(t, Topology{Servers: servers, Client: func() redis.UniversalClient {
-			return servers[0].lendClock(closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs, ReadTimeout: Patience})))
+			return servers[0].lendClock(t, closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs, ReadTimeout: Patience})))
 		}})
 	})
 }
