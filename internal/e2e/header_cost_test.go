@@ -25,7 +25,8 @@ func TestAHeaderCostsAHashNoFurtherCommand(t *testing.T) {
 				p.Do("config", "resetstat")
 				require.NoError(t, errors.Join(
 					errOf(h.Get(ctx, "h", "f")),
-					errOf(h.GetEx(ctx, "h", "f", time.Hour)),
+					// Another TTL than the Set's, or within one millisecond the fallback has nothing to rewrite.
+					errOf(h.GetEx(ctx, "h", "f", 2*time.Hour)),
 					h.Set(ctx, "h", "f", itemV1{1, 5}, typedcache.IfKeyExists()),
 				))
 				return counts.FindAllString(p.Admin.Info(ctx, "commandstats").Val(), -1)
