@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/gin-gonic/gin"
@@ -12,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/internal/load"
 )
 
 // call loads the page. Its loader calls pause, and at some time after that tenant.
@@ -188,16 +189,10 @@ func TestAJoinerLoadsForItselfAfterALateRead(t *testing.T) {
 				calls["one"](ctx, w, pause, form.tenant)
 			})+"/"+key)
 
-			joiners, got := redistest.NewCrowd(), make(chan string)
-			go func() {
-				joiners.Enter()
-				page, err := w.pages.GetOrLoad(t.Context(), key, func(context.Context) (string, error) { return "its own", nil })
-				assert.NoError(t, err)
-				got <- page
-			}()
-			joiners.Await(t, 1, "load.(*call).await")
-			close(joined)
-			require.Equal(t, "its own", <-got)
+			ctx := load.TraceWaits(t.Context(), sync.OnceFunc(func() { close(joined) }))
+			page, err := w.pages.GetOrLoad(ctx, key, func(context.Context) (string, error) { return "its own", nil })
+			require.NoError(t, err)
+			require.Equal(t, "its own", page)
 			assert.ErrorContains(t, <-w.reports, "may be another request's")
 		})
 	}

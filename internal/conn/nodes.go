@@ -89,3 +89,23 @@ func (c *Conn) RoundTrip(key string) time.Duration {
 	defer n.mu.Unlock()
 	return n.roundTrip
 }
+
+// Queued returns how many calls of all the client's users are waiting to be sent.
+func (c *Conn) Queued() int {
+	count := c.hub.root.queued()
+	for _, n := range c.hub.nodes.Range {
+		count += n.(*node).queued()
+	}
+	return count
+}
+
+func (n *node) queued() (count int) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, l := range []*line{&n.shared, &n.alone} {
+		for r := l.first; r != nil; r = r.next {
+			count++
+		}
+	}
+	return count
+}

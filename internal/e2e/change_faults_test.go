@@ -85,7 +85,7 @@ func callerAfterCommit(t *testing.T, a arena) {
 		<-early.entered
 		var callers []<-chan answer[int]
 		for range 20 {
-			callers = append(callers, joinWith(t, func() (int, error) {
+			callers = append(callers, joinWith(ctx, t, func(ctx context.Context) (int, error) {
 				got := reader.load(ctx, "k", late.load)
 				return got.value, got.err
 			}))

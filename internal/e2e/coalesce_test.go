@@ -35,13 +35,11 @@ func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(c
 		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{release}, true), "jam") }))
 		<-entered
 	}
-	crowd := redistest.NewCrowd()
 	done := async(func() (int, error) {
-		crowd.Enter()
 		together(n, func(i int) { call(ctx, i) })
 		return 0, nil
 	})
-	crowd.Await(t, n, "conn.(*node).await")
+	awaitQueued(t, client, n)
 	beforeRelease()
 	close(release)
 	<-done

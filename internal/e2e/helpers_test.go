@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,6 +19,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
@@ -284,24 +287,18 @@ func awaitMisses[T any](t testing.TB, c cache[T], n int) {
 	redistest.Eventually(t, "the callers have missed", func() bool { return c.Stats().Misses >= uint64(n) })
 }
 
-// waitingForALoad is the function in which a caller has joined a flight or a poll.
-const waitingForALoad = "load.(*call).await"
-
 // join calls GetOrLoad, and returns once that waits for the load that is running.
 func join[T any](ctx context.Context, t testing.TB, c cache[T], key string, load func(context.Context) (T, error), opts ...typedcache.Option) <-chan answer[T] {
 	t.Helper()
-	return joinWith(t, func() (T, error) { return c.GetOrLoad(ctx, key, load, opts...) })
+	return joinWith(ctx, t, func(ctx context.Context) (T, error) { return c.GetOrLoad(ctx, key, load, opts...) })
 }
 
 // joinWith is join for any call that loads.
-func joinWith[T any](t testing.TB, call func() (T, error)) <-chan answer[T] {
+func joinWith[T any](ctx context.Context, t testing.TB, call func(context.Context) (T, error)) <-chan answer[T] {
 	t.Helper()
-	crowd := redistest.NewCrowd()
-	done := async(func() (T, error) {
-		crowd.Enter()
-		return call()
-	})
-	redistest.Eventually(t, "the caller waits", func() bool { return len(done) > 0 || crowd.In(waitingForALoad) > 0 })
+	var waits atomic.Bool
+	done := async(func() (T, error) { return call(load.TraceWaits(ctx, func() { waits.Store(true) })) })
+	redistest.Eventually(t, "the caller waits", func() bool { return len(done) > 0 || waits.Load() })
 	return done
 }
 
@@ -340,4 +337,13 @@ func heapSize() int64 {
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	return int64(memory.HeapAlloc)
+}
+
+// awaitQueued returns once n calls are waiting in the queues of client for a pipeline to take them.
+func awaitQueued(t testing.TB, client redis.UniversalClient, n int) {
+	t.Helper()
+	c, err := conn.New(client, 0)
+	require.NoError(t, err)
+	defer c.Close()
+	redistest.Eventually(t, strconv.Itoa(n)+" calls are queued", func() bool { return c.Queued() >= n })
 }

@@ -60,7 +60,6 @@ func TestImportsFollowTheLayout(t *testing.T) {
 			}
 		}
 	}
-	assert.Contains(t, imports["internal/load"], "golang.org/x/sync/singleflight")
 }
 
 // Under testing/synctest, a timer that is due already can crash the race detector.

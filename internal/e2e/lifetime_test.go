@@ -66,10 +66,11 @@ func useEverything(t *testing.T, client *redis.Client) {
 
 // It is serial, since it collects garbage again and again.
 func TestClientsThatAreDroppedLeaveNoMemoryAndNoGoroutine(t *testing.T) {
-	s, crowd := redistest.Start(t, redistest.Newest(t)), redistest.NewCrowd()
+	s := redistest.Start(t, redistest.Newest(t))
+	var running func() int
 	var clients []weak.Pointer[redis.Client]
 	t.Run("use", func(t *testing.T) {
-		crowd.Enter()
+		running = redistest.LabelGoroutines(t)
 		for i := range 10 {
 			client := redis.NewClient(&redis.Options{Addr: s.Addr})
 			useEverything(t, client)
@@ -83,5 +84,5 @@ func TestClientsThatAreDroppedLeaveNoMemoryAndNoGoroutine(t *testing.T) {
 		runtime.GC()
 		return !slices.ContainsFunc(clients, func(client weak.Pointer[redis.Client]) bool { return client.Value() != nil })
 	})
-	redistest.Eventually(t, "their goroutines and links have ended", func() bool { return crowd.In("") == 0 && linksTo(s) == 0 })
+	redistest.Eventually(t, "their goroutines and links have ended", func() bool { return running() == 0 && linksTo(s) == 0 })
 }

@@ -148,13 +148,9 @@ func inOnePipeline(t *testing.T, client redis.UniversalClient, jam func(context.
 		running.Go(func() { jam(context.WithValue(ctx, jamming{}, release)) })
 		<-entered
 	}
-	crowd := redistest.NewCrowd()
 	for i, call := range calls {
-		running.Go(func() {
-			crowd.Enter()
-			call()
-		})
-		crowd.Await(t, i+1, "conn.(*node).await")
+		running.Go(call)
+		awaitQueued(t, client, i+1)
 	}
 }
 

@@ -62,14 +62,10 @@ func TestWaitersHoldNoStalePayload(t *testing.T) {
 		require.NoError(t, holder.Set(ctx, "k", strings.Repeat("x", size)))
 		s.Advance(61 * time.Minute)
 		finish := hold(t, holder, "k")
-		crowd := redistest.NewCrowd()
 		var calls []<-chan answer[string]
 		for i := range waiters {
-			calls = append(calls, async(func() (string, error) {
-				crowd.Enter()
-				return []cache[string]{holder, other}[i%2].GetOrLoad(ctx, "k", forbidden[string](t))
-			}))
-			crowd.Await(t, i+1, waitingForALoad) // one by one, so that no two share a reply
+			// They join one by one, so that no two share a reply.
+			calls = append(calls, join(ctx, t, []cache[string]{holder, other}[i%2], "k", forbidden[string](t)))
 		}
 		if !s.Real() { // once, since the heap is that of all the tests
 			assert.Less(t, heapSize()-heapAfter(func() { finish("new", nil) }), int64(waiters*size/2))

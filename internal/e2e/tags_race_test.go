@@ -122,7 +122,7 @@ func twoLoadsAtMostForABatch(t *testing.T, s site) {
 	<-g.entered
 	other.invalidate(t, "x")
 	var own atomic.Int64
-	joiner := joinWith(t, func() (texts, error) {
+	joiner := joinWith(ctx, t, func(ctx context.Context) (texts, error) {
 		return c.GetManyOrLoad(ctx, keys, func(ctx context.Context, missing []string) (texts, error) {
 			own.Add(1)
 			return echo(ctx, missing)

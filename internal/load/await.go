@@ -15,6 +15,9 @@ func (c *call) await(waits []wait) (open []*Pending, err error) {
 			c.leave(&waits[i], false)
 		}
 	}()
+	if len(waits) > 0 {
+		traceWait(c.ctx)
+	}
 	var staleAlarm <-chan time.Time
 	if !c.staleAt.IsZero() && len(waits) > 0 {
 		staleAlarm = time.After(time.Until(c.staleAt))
