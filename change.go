@@ -124,7 +124,7 @@ func enlist[Item comparable](ch *change, r *remover[Item], items []Item) store.H
 }
 
 // hold puts the name on, or renews it.
-func (ch *change) hold() store.Hold { return store.Hold{Name: ch.name, Life: holdLife} }
+func (ch *change) hold() store.Hold { return store.Hold{Name: ch.name, TTL: holdLife} }
 
 func (ch *change) renew() {
 	for work.Sleep(ch.tasks.Context(), holdRenewal) == nil {

@@ -30,7 +30,7 @@ type core[T any] struct {
 	store     *store.Store
 	loader    *load.Loader
 	local     local.Values[T]
-	updates   work.Turns[store.Ref]
+	updates   work.KeyLocks[store.Ref]
 	tasks     *work.Group
 	removers  removers
 	hasLoader atomic.Bool // GetOrLoad has been called, so no value is the only copy
@@ -53,17 +53,17 @@ func newCore[T any](client redis.UniversalClient, opts Options, layout entry.Lay
 	if err != nil {
 		return nil, err
 	}
-	c.conn, err = conn.NewPatient(client, opts.Timeout)
+	c.conn, err = conn.NewForCache(client, opts.Timeout)
 	if err != nil {
 		return nil, err
 	}
-	c.conn.Claim(opts.Prefix)
+	c.conn.RegisterPrefix(opts.Prefix)
 	c.store = store.New(c.conn, store.Config{
 		Layout:      layout,
 		Prefix:      opts.Prefix,
 		FieldPrefix: fieldPrefix,
 		Schema:      opts.Schema,
-		Window:      max(opts.StaleWhileRevalidate, opts.StaleIfError),
+		StaleWindow: max(opts.StaleWhileRevalidate, opts.StaleIfError),
 		Tags:        opts.Tags.groupOrNil(),
 		LoadTimeout: opts.LoadTimeout,
 		SourceLag:   opts.SourceLag,

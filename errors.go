@@ -62,6 +62,6 @@ func (e *PanicError) Error() string {
 type OpError = events.OpError
 
 // nowhere is the place of an error that is about no one entry.
-var nowhere events.Place
+var nowhere events.Ref
 
-func at(ref store.Ref) events.Place { return events.Place(ref) }
+func at(ref store.Ref) events.Ref { return events.Ref(ref) }

@@ -43,32 +43,32 @@ func (c *core[T]) explain(ctx context.Context, ref store.Ref) (_ Explanation, er
 		State:  state,
 		Reason: reason,
 		Key:    c.opts.Prefix + ref.Key,
-		TTL:    reading.Life,
+		TTL:    reading.TTL,
 		Size:   reading.Size,
-		Tags:   reading.Stamp.Len(),
-		Local:  c.local.Holds(ref.Key),
+		Tags:   reading.TagTokens.Len(),
+		Local:  c.local.Contains(ref.Key),
 	}, nil
 }
 
 // describe adds to the store's words what only the cache's type can tell.
-func (c *core[T]) describe(reading store.Reading) (state, reason string) {
-	state, reason = reading.Kind.Words()
-	if reading.Kind != store.Value && reading.Kind != store.Stale {
+func (c *core[T]) describe(reading store.ReadReply) (state, reason string) {
+	state, reason = reading.State.Describe()
+	if reading.State != store.Value && reading.State != store.Stale {
 		return state, reason
 	}
-	reading.Kind = store.Value // a stale value is served only if it would be as a fresh one
+	reading.State = store.Value // a stale value is served only if it would be as a fresh one
 	get, load := c.decode(reading, query{why: toRead}), c.decode(reading, query{why: toLoad})
-	reshaped, reshapedReason := store.Reshaped.Words()
+	reshaped, reshapedReason := store.OtherShape.Describe()
 	switch {
 	case load.isValue():
 		return state, reason
-	case get.Kind == store.Reshaped:
+	case get.State == store.OtherShape:
 		return reshaped, reshapedReason
 	case get.isValue():
 		return reshaped, "It was set before the type had all its fields: Get leaves the new ones empty, and GetOrLoad replaces it."
 	case c.misfit(reading.Shape, toRead) != nil:
 		return reshaped, fmt.Sprintf("Get fails: %v.", get.decodeErr)
 	}
-	corrupt, _ := store.Malformed.Words()
+	corrupt, _ := store.Malformed.Describe()
 	return corrupt, fmt.Sprintf("Get fails: %v.", get.decodeErr)
 }

@@ -121,7 +121,7 @@ func (h *HashField[T]) GetAll(ctx context.Context, key string) (values map[strin
 	fields, entries, err := h.core.store.ReadAll(ctx, key)
 	if err != nil {
 		call.Count(events.Bypassed)
-		return nil, call.RedisError(events.Place{Key: key}, err)
+		return nil, call.RedisError(events.Ref{Key: key}, err)
 	}
 	return h.collect(ctx, call, key, fields, entries), nil
 }
@@ -139,22 +139,22 @@ func (h *HashField[T]) GetMany(ctx context.Context, key string, fields []string)
 		for range fields {
 			call.Count(events.Bypassed)
 		}
-		return nil, call.RedisError(events.Place{Key: key}, err)
+		return nil, call.RedisError(events.Ref{Key: key}, err)
 	}
 	return h.collect(ctx, call, key, fields, entries), nil
 }
 
 // collect counts each entry as a read, and returns the values among them.
-func (h *HashField[T]) collect(ctx context.Context, call events.Call, key string, fields []string, entries []store.Entry) map[string]T {
+func (h *HashField[T]) collect(ctx context.Context, call events.Call, key string, fields []string, entries []store.Contents) map[string]T {
 	values := make(map[string]T, len(fields))
-	failures, q := events.Failures{Call: call}, plainQuery(ctx)
+	failures, q := events.BatchReporter{Call: call}, plainQuery(ctx)
 	for i, field := range fields {
-		d := h.core.decode(store.Reading{Entry: entries[i]}, q)
+		d := h.core.decode(store.ReadReply{Contents: entries[i]}, q)
 		d.count(call)
 		if d.isValue() {
 			values[field] = d.value
 		} else if d.decodeErr != nil {
-			failures.OfKey(ctx, events.Place{Key: key, Field: field}, d.decodeErr)
+			failures.KeyFailed(ctx, events.Ref{Key: key, Field: field}, d.decodeErr)
 		}
 	}
 	return values

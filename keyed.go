@@ -256,5 +256,5 @@ func (c *KeyedCache[K, T]) check(ctx context.Context, op string, mapKeys ...K) e
 func (c *KeyedCache[K, T]) refuse(ctx context.Context, op, name string, cause error) (err error) {
 	_, call := c.cache.core.events.Begin(ctx, op, 0)
 	defer call.End(&err)
-	return call.Wrap(events.Place{Key: name}, cause)
+	return call.Wrap(events.Ref{Key: name}, cause)
 }

@@ -49,7 +49,7 @@ func (c *core[T]) getOrLoad(ctx context.Context, ref store.Ref, loader func(cont
 	var d decoded[T]
 	if !in.bypass {
 		readCtx, cancel := c.loader.HalfTime(ctx)
-		d = c.read(readCtx, ref, store.Loose, query{in.run, toLoad, tags})
+		d = c.read(readCtx, ref, store.ReadBasic, query{in.run, toLoad, tags})
 		cancel()
 	}
 	guarded := s.has(ifKeyExists)
@@ -60,7 +60,7 @@ func (c *core[T]) getOrLoad(ctx context.Context, ref store.Ref, loader func(cont
 	if guarded {
 		return l.oneIfLive(ctx, ref, d, loader)
 	}
-	return l.one(ctx, ref, d.Reading, loader)
+	return l.one(ctx, ref, d.ReadReply, loader)
 }
 
 func (c *core[T]) readyToLoad(ctx context.Context, call events.Call, opts []Option, nilLoader bool, names ...string) (settings, error) {
@@ -76,7 +76,7 @@ func (c *core[T]) readyToLoad(ctx context.Context, call events.Call, opts []Opti
 	return c.settingsOf(call, opts, withTTL)
 }
 
-func (l *loading[T]) one(ctx context.Context, ref store.Ref, seen store.Reading, loader func(context.Context) (T, error)) (T, error) {
+func (l *loading[T]) one(ctx context.Context, ref store.Ref, seen store.ReadReply, loader func(context.Context) (T, error)) (T, error) {
 	var answer sourced[T]
 	l.found = func(_ store.Ref, value T) { answer.value = value }
 	l.notFound = func(err error) { answer.notFound = err }
@@ -97,16 +97,16 @@ func (l *loading[T]) one(ctx context.Context, ref store.Ref, seen store.Reading,
 // load that answers it may be another's without that option, or one that stores nothing.
 func (l *loading[T]) oneIfLive(ctx context.Context, ref store.Ref, d decoded[T], loader func(context.Context) (T, error)) (zero T, _ error) {
 	// Any other entry leads to a request for the lease, which makes this check too.
-	if d.Kind == store.Lease || d.Kind == store.NotFound || d.Kind == store.Held || l.scope.loadsDirectly() {
+	if d.State == store.Lease || d.State == store.NotFound || d.State == store.Held || l.scope.loadsDirectly() {
 		if err := l.checkLive(ctx, ref); err != nil {
 			l.call.Count(events.Miss)
 			return zero, err
 		}
 	}
-	if d.Kind == store.NotFound {
+	if d.State == store.NotFound {
 		return d.answer(l.call, ref)
 	}
-	value, err := l.one(ctx, ref, d.Reading, loader)
+	value, err := l.one(ctx, ref, d.ReadReply, loader)
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return zero, err
 	}
@@ -117,7 +117,7 @@ func (l *loading[T]) oneIfLive(ctx context.Context, ref store.Ref, d decoded[T],
 }
 
 func (l *loading[T]) checkLive(ctx context.Context, ref store.Ref) error {
-	live, err := l.store.Live(ctx, ref)
+	live, err := l.store.HashExists(ctx, ref)
 	if err == nil && !live {
 		return ErrMiss
 	}
@@ -154,7 +154,7 @@ func (l *loading[T]) readBatch(ctx context.Context, keys []string) (values map[s
 	ctx, cancel := l.loader.HalfTime(ctx)
 	defer cancel()
 	values = l.readMany(ctx, l.call, keys, l.settings.tags, query{l.scope.run, toLoad, l.tags}, func(ref store.Ref, d decoded[T]) {
-		pendings = append(pendings, load.Pending{Ref: ref, Seen: d.Reading})
+		pendings = append(pendings, load.Pending{Ref: ref, Seen: d.ReadReply})
 	})
 	return values, pendings
 }
@@ -246,11 +246,11 @@ func (l *loading[T]) run(ctx context.Context, s scope, refs []store.Ref) ([]sour
 // committed, so nothing is stored or shared, nor is anything that an outer loader builds on it.
 func (l *loading[T]) loadDirectly(ctx context.Context, pendings []load.Pending) (err error) {
 	refs := make([]store.Ref, len(pendings))
-	failures := events.Failures{Call: l.call}
+	failures := events.BatchReporter{Call: l.call}
 	for i, p := range pendings {
 		refs[i] = p.Ref
 		if p.Seen.Err != nil {
-			failures.OfRedis(ctx, at(p.Ref), p.Seen.Err)
+			failures.RedisFailed(ctx, at(p.Ref), p.Seen.Err)
 		}
 		if p.Seen.Err != nil || l.scope.bypass {
 			l.call.Count(events.Bypassed)

@@ -51,13 +51,13 @@ func (r *loaderRun) buildOn(tags *store.Tags, basis load.Basis) {
 }
 
 // buildOnEntry is buildOn for what a read has found in Redis.
-func (r *loaderRun) buildOnEntry(tags *store.Tags, e *store.Entry) {
-	switch e.Kind {
+func (r *loaderRun) buildOnEntry(tags *store.Tags, e *store.Contents) {
+	switch e.State {
 	case store.NotFound:
 		r.buildOnNotFound()
-		r.buildOn(tags, load.Basis{Stamp: e.Stamp})
+		r.buildOn(tags, load.Basis{Stamp: e.TagTokens})
 	case store.Value:
-		r.buildOn(tags, load.Basis{Stamp: e.Stamp})
+		r.buildOn(tags, load.Basis{Stamp: e.TagTokens})
 	case store.Held, store.Deleting:
 		r.buildOn(tags, load.Basis{Unsure: true})
 	}
@@ -91,5 +91,5 @@ func (in *inheritance) basis() load.Basis {
 			stamp = entry.AppendPair(stamp, tag, token)
 		}
 	}
-	return load.Basis{Tags: tags, Stamp: entry.Stamp(stamp), Unsure: in.unsure}
+	return load.Basis{Tags: tags, Stamp: entry.TagTokens(stamp), Unsure: in.unsure}
 }

@@ -113,10 +113,10 @@ func SchemaOf[T any]() string { return fields.Schema(reflect.TypeFor[T]()) }
 func (o Options) withDefaults() (Options, error) {
 	err := errors.Join(
 		checkTTL("option TTL", o.TTL),
-		errs.CheckSpan("option NotFoundTTL", o.NotFoundTTL),
-		errs.CheckSpan("option StaleWhileRevalidate", o.StaleWhileRevalidate),
-		errs.CheckSpan("option SourceLag", o.SourceLag),
-		errs.CheckSpan("option StaleIfError", o.StaleIfError),
+		errs.CheckDuration("option NotFoundTTL", o.NotFoundTTL),
+		errs.CheckDuration("option StaleWhileRevalidate", o.StaleWhileRevalidate),
+		errs.CheckDuration("option SourceLag", o.SourceLag),
+		errs.CheckDuration("option StaleIfError", o.StaleIfError),
 		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
 		notNegative("LoadTimeout", o.LoadTimeout),
 		notNegative("StaleAfter", o.StaleAfter),
@@ -141,12 +141,12 @@ func (o Options) withDefaults() (Options, error) {
 	o.Jitter = max(cmp.Or(o.Jitter, 0.1), 0)
 	o.LoadTimeout = cmp.Or(o.LoadTimeout, 30*time.Second)
 	o.MaxValueSize = cmp.Or(o.MaxValueSize, 64<<20)
-	o.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), errs.MaxSpan)
+	o.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), errs.MaxDuration)
 	return o, err
 }
 
 func checkTTL(name string, d time.Duration) error {
-	if d <= 0 || d > errs.MaxSpan && d != NoExpiry {
+	if d <= 0 || d > errs.MaxDuration && d != NoExpiry {
 		return fmt.Errorf("%w: %s is %v: want it positive and at most 100 years, or NoExpiry", ErrInvalidTTL, name, d)
 	}
 	return nil

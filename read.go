@@ -23,20 +23,20 @@ func plainQuery(ctx context.Context) query { return query{run: scopeOf(ctx).run}
 
 // decoded is a reading with its value.
 type decoded[T any] struct {
-	store.Reading
+	store.ReadReply
 	value     T
 	decodeErr error
 	lacksTags bool
 }
 
 // decode takes a value of another shape for Reshaped if it is to be a miss.
-func (c *core[T]) decode(reading store.Reading, q query) (d decoded[T]) {
-	d.Reading = reading
-	if reading.MayBeServed() && reading.Stamp.Lacks(q.tags) {
+func (c *core[T]) decode(reading store.ReadReply, q query) (d decoded[T]) {
+	d.ReadReply = reading
+	if reading.MayBeServed() && reading.TagTokens.Lacks(q.tags) {
 		d.lacksTags = true
 		return d
 	}
-	switch reading.Kind {
+	switch reading.State {
 	case store.Malformed:
 		d.decodeErr = store.ErrMalformed
 	case store.Value:
@@ -45,20 +45,20 @@ func (c *core[T]) decode(reading store.Reading, q query) (d decoded[T]) {
 		case d.decodeErr == nil:
 			d.value, d.decodeErr = c.coder.DecodeStored(reading.Payload)
 		case errors.Is(d.decodeErr, ErrMiss):
-			d.Kind, d.decodeErr = store.Reshaped, nil
+			d.State, d.decodeErr = store.OtherShape, nil
 		}
 	}
 	if q.run != nil {
-		q.run.buildOnEntry(c.store.Tags, &d.Entry)
+		q.run.buildOnEntry(c.store.Tags, &d.Contents)
 	}
 	return d
 }
 
 func (d *decoded[T]) isValue() bool {
-	return d.Kind == store.Value && d.decodeErr == nil && !d.lacksTags
+	return d.State == store.Value && d.decodeErr == nil && !d.lacksTags
 }
 
-func (d *decoded[T]) isHit() bool { return d.isValue() || d.Kind == store.NotFound && !d.lacksTags }
+func (d *decoded[T]) isHit() bool { return d.isValue() || d.State == store.NotFound && !d.lacksTags }
 
 // count counts d as the read of one key.
 func (d *decoded[T]) count(call events.Call) {
@@ -85,7 +85,7 @@ func (d *decoded[T]) answer(call events.Call, ref store.Ref) (T, error) {
 		return d.value, call.RedisError(at(ref), d.Err)
 	case d.decodeErr != nil:
 		return d.value, call.Wrap(at(ref), d.decodeErr)
-	case d.Kind == store.NotFound:
+	case d.State == store.NotFound:
 		return d.value, ErrNotFound
 	}
 	return d.value, ErrMiss
@@ -98,7 +98,7 @@ func (c *core[T]) getLocal(call events.Call, skip bool, key string, tags []strin
 		return false, nil
 	}
 	switch c.local.Lookup(key, tags, value) {
-	case local.Nothing:
+	case local.Miss:
 		return false, nil
 	case local.NotFound:
 		err = ErrNotFound
@@ -108,10 +108,10 @@ func (c *core[T]) getLocal(call events.Call, skip bool, key string, tags []strin
 }
 
 // read asks Redis for one entry, and fills the local tier.
-func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, q query) decoded[T] {
-	ticket := c.local.Begin(ref.Key)
+func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.ReadMode, q query) decoded[T] {
+	ticket := c.local.Version(ref.Key)
 	if ticket.Valid() {
-		detail |= store.ForKeeping
+		detail |= store.ReadForLocalTier
 	}
 	d := c.decode(c.store.Read(ctx, ref, detail, q.tags...), q)
 	if d.isHit() {
@@ -120,11 +120,11 @@ func (c *core[T]) read(ctx context.Context, ref store.Ref, detail store.Detail, 
 	return d
 }
 
-func (c *core[T]) keepLocal(ticket local.Ticket, key string, d *decoded[T]) {
+func (c *core[T]) keepLocal(ticket local.Version, key string, d *decoded[T]) {
 	// The tier answers GetOrLoad too, to which this may be a miss.
 	if ticket.Valid() && c.misfit(d.Shape, toLoad) == nil {
-		c.local.Keep(ticket, key, local.Found[T]{
-			NotFound: d.Kind == store.NotFound, Value: d.value, Payload: d.Payload, Stamp: d.Stamp, Life: d.Life, Redirected: d.Redirected,
+		c.local.Store(ticket, key, local.Fetched[T]{
+			NotFound: d.State == store.NotFound, Value: d.value, Payload: d.Payload, TagTokens: d.TagTokens, TTL: d.TTL, Redirected: d.Redirected,
 		})
 	}
 }
@@ -145,12 +145,12 @@ func (c *core[T]) readMany(
 			values[key] = value
 		}
 	}
-	tickets := make([]local.Ticket, len(refs))
-	detail := store.Loose
+	tickets := make([]local.Version, len(refs))
+	detail := store.ReadBasic
 	for i, ref := range refs {
-		tickets[i] = c.local.Begin(ref.Key)
+		tickets[i] = c.local.Version(ref.Key)
 		if tickets[i].Valid() {
-			detail = store.ForKeeping
+			detail = store.ReadForLocalTier
 		}
 	}
 	for i, reading := range c.store.ReadMany(ctx, refs, detail, q.tags...) {
@@ -188,7 +188,7 @@ func (c *core[T]) get(ctx context.Context, ref store.Ref) (value T, err error) {
 	if ok, err := c.getLocal(call, q.run != nil, ref.Key, nil, &value); ok {
 		return value, err
 	}
-	d := c.read(ctx, ref, store.Exact, q)
+	d := c.read(ctx, ref, store.ReadCheckType, q)
 	return d.answer(call, ref)
 }
 
@@ -198,14 +198,14 @@ func (c *core[T]) getMany(ctx context.Context, keys []string) (values map[string
 	if err := c.ready(ctx, call, keys...); err != nil {
 		return nil, err
 	}
-	failures := events.Failures{Call: call}
+	failures := events.BatchReporter{Call: call}
 	values = c.readMany(ctx, call, keys, nil, plainQuery(ctx), func(ref store.Ref, d decoded[T]) {
 		d.count(call)
 		switch {
 		case d.decodeErr != nil:
-			failures.OfKey(ctx, at(ref), d.decodeErr)
+			failures.KeyFailed(ctx, at(ref), d.decodeErr)
 		case store.WrongType(d.Err):
-			failures.OfRedis(ctx, at(ref), d.Err)
+			failures.RedisFailed(ctx, at(ref), d.Err)
 		case d.Err != nil && err == nil:
 			err = call.RedisError(at(ref), d.Err)
 		}
@@ -230,11 +230,11 @@ func (c *core[T]) ttl(ctx context.Context, ref store.Ref) (life time.Duration, e
 	if err := c.ready(ctx, call, ref.Key, ref.Field); err != nil {
 		return 0, err
 	}
-	switch reading := c.store.Read(ctx, ref, store.Brief); {
+	switch reading := c.store.Read(ctx, ref, store.ReadHeader); {
 	case reading.Err != nil:
 		return 0, call.RedisError(at(ref), reading.Err)
-	case reading.Kind == store.Value:
-		return reading.Life, nil
+	case reading.State == store.Value:
+		return reading.TTL, nil
 	}
 	return 0, ErrMiss
 }

@@ -15,7 +15,7 @@ type remover[Item comparable] struct {
 	events *events.Recorder
 	holds  bool // inside a Change, it leaves holds in place of the items
 	// send returns the place of the first failure with its error.
-	send func(ctx context.Context, items []Item, hold store.Hold) (events.Place, error)
+	send func(ctx context.Context, items []Item, hold store.Hold) (events.Ref, error)
 }
 
 // remove removes items. If ctx is that of a Change, that does so again at its end.
@@ -26,8 +26,8 @@ func (r *remover[Item]) remove(ctx context.Context, call events.Call, items []It
 		hold = enlist(ch, r, items)
 	}
 	place, err := r.send(ctx, items, hold)
-	if errors.Is(err, work.ErrFull) {
-		call.Report(ctx, nowhere, work.ErrFull) // callers count on the retry, and may ignore the error
+	if errors.Is(err, work.ErrQueueFull) {
+		call.Report(ctx, nowhere, work.ErrQueueFull) // callers count on the retry, and may ignore the error
 	}
 	return call.RedisError(place, err)
 }
@@ -72,7 +72,7 @@ func (c *core[T]) deleteHash(ctx context.Context, key string) (err error) {
 	return c.removers.hashes.remove(ctx, call, []store.Removal{{Ref: store.Ref{Key: key}, Whole: true}})
 }
 
-func (c *core[T]) sendRemovals(ctx context.Context, removals []store.Removal, hold store.Hold) (events.Place, error) {
+func (c *core[T]) sendRemovals(ctx context.Context, removals []store.Removal, hold store.Hold) (events.Ref, error) {
 	failed, err := c.store.Remove(ctx, removals, hold)
 	// After the failed ones are queued: a read in between could fill the local tier again.
 	for _, r := range removals {
@@ -98,7 +98,7 @@ func (c *core[T]) clear(ctx context.Context, op, start string) (err error) {
 	return c.removers.prefixes.remove(ctx, call, []string{start})
 }
 
-func (c *core[T]) sendClears(ctx context.Context, starts []string, _ store.Hold) (_ events.Place, err error) {
+func (c *core[T]) sendClears(ctx context.Context, starts []string, _ store.Hold) (_ events.Ref, err error) {
 	for _, start := range starts {
 		err = cmp.Or(err, c.store.Clear(ctx, start))
 	}

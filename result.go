@@ -17,7 +17,7 @@ func (l *loading[T]) loadAndEncode(ctx context.Context, refs []store.Ref) ([]loa
 	loaded, run, err := l.run(ctx, scope{}, refs)
 	results := make([]load.Result, len(refs))
 	inherited := run.inherited.basis()
-	var failures events.Failures
+	var failures events.BatchReporter
 	for i, ref := range refs {
 		r := &results[i]
 		if err == nil {
@@ -32,7 +32,7 @@ func (l *loading[T]) loadAndEncode(ctx context.Context, refs []store.Ref) ([]loa
 		r.Tags, r.Unsure, r.BadTags = own, inherited.Unsure, tagsErr != nil
 		if failure := errors.Join(lifeErr, tagsErr); failure != nil {
 			failures.Call = l.call.With("did not store a value")
-			failures.OfKey(ctx, at(ref), failure)
+			failures.KeyFailed(ctx, at(ref), failure)
 			life = 0
 		}
 		r.Life = life
@@ -42,7 +42,7 @@ func (l *loading[T]) loadAndEncode(ctx context.Context, refs []store.Ref) ([]loa
 		}
 		r.Life, r.NeverStale = min(life, lifeWithoutInherited), true
 		failures.Call = l.call.With("stored a value for at most " + lifeWithoutInherited.String())
-		failures.OfKey(ctx, at(ref), errTooManyInherited)
+		failures.KeyFailed(ctx, at(ref), errTooManyInherited)
 	}
 	return results, err
 }

@@ -16,9 +16,9 @@ const (
 // misfit says what becomes of a stored value that was written from another struct than T. It
 // returns nil for a hit, ErrMiss for a miss, or else ErrCorrupt.
 func (c *core[T]) misfit(shape entry.Shape, why purpose) error {
-	fit, err := c.coder.Fit(shape.Fields)
+	fit, err := c.coder.MatchFields(shape.Fields)
 	replaceable := shape.Origin == entry.FromLoader || shape.Origin == entry.FromSet && why == toLoad
-	if fit != value.Whole && replaceable {
+	if fit != value.HasAllFields && replaceable {
 		return ErrMiss
 	}
 	// This may be the only copy, so a field that has been added since is left empty.

@@ -46,14 +46,14 @@ func NewTags(client redis.UniversalClient, opts TagOptions) (*Tags, error) {
 	if opts.Prefix == "" {
 		return nil, errors.New("typedcache: NewTags: option Prefix is empty")
 	}
-	if err := errs.CheckSpan("option SourceLag", opts.SourceLag); err != nil {
+	if err := errs.CheckDuration("option SourceLag", opts.SourceLag); err != nil {
 		return nil, fmt.Errorf("typedcache: NewTags: %w", err)
 	}
-	c, err := conn.NewPatient(client, opts.Timeout)
+	c, err := conn.NewForCache(client, opts.Timeout)
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: NewTags: %w", err)
 	}
-	c.Claim(opts.Prefix)
+	c.RegisterPrefix(opts.Prefix)
 	t := &Tags{group: store.NewTags(c, opts.Prefix, opts.SourceLag), conn: c, events: newRecorder(opts.Prefix, opts.OnError, opts.Observer)}
 	t.remover = &remover[entry.Tag]{events: t.events, send: t.send, holds: true}
 	return t, nil
@@ -80,7 +80,7 @@ func (t *Tags) Invalidate(ctx context.Context, names ...string) (err error) {
 	return t.remover.remove(ctx, call, hashed)
 }
 
-func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold store.Hold) (events.Place, error) {
+func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold store.Hold) (events.Ref, error) {
 	return nowhere, t.group.Invalidate(ctx, tags, hold)
 }
 

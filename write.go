@@ -43,26 +43,26 @@ func (c *core[T]) changed(ref store.Ref) {
 }
 
 // writeError returns nil if a write took place, ErrMiss if it found no value to act on, or its failure.
-func writeError(call events.Call, ref store.Ref, result *store.Result) error {
+func writeError(call events.Call, ref store.Ref, result *store.WriteReply) error {
 	switch {
 	case result.Err != nil:
 		return call.RedisError(at(ref), result.Err)
-	case result.Outcome != store.Done:
+	case result.Status != store.Done:
 		return ErrMiss
 	}
 	return nil
 }
 
-func (s settings) write(condition store.Condition) store.Write {
+func (s settings) write(condition store.Condition) store.WriteOptions {
 	if s.has(ifExists) {
 		condition = store.IfPresent
 	}
-	return store.Write{If: condition, IfLive: s.has(ifKeyExists), KeepLife: s.has(keepTTL)}
+	return store.WriteOptions{If: condition, IfKeyExists: s.has(ifKeyExists), KeepTTL: s.has(keepTTL)}
 }
 
 func (c *core[T]) item(call events.Call, ref store.Ref, value T, s settings) (store.Item, error) {
 	payload, err := c.coder.EncodeWrite(value)
-	return store.Item{Ref: ref, Payload: payload, Shape: c.shape(entry.FromSet), Life: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
+	return store.Item{Ref: ref, Payload: payload, Shape: c.shape(entry.FromSet), TTL: s.life(&c.opts), Tags: s.hashedTags()}, call.Wrap(at(ref), err)
 }
 
 func (c *core[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Option) (stored bool, err error) {
@@ -78,23 +78,25 @@ func (c *core[T]) setNX(ctx context.Context, ref store.Ref, value T, opts []Opti
 		return false, err
 	}
 	if !s.has(withTTL) {
-		item.Life = c.opts.TTL // without jitter: a lock or an idempotency key must last its whole time
+		item.TTL = c.opts.TTL // without jitter: a lock or an idempotency key must last its whole time
 	}
 	result := &c.store.Put(ctx, s.write(store.IfAbsent), item)[0]
 	if refused(result) {
 		return false, nil
 	}
-	return result.Outcome == store.Done, writeError(call, ref, result)
+	return result.Status == store.Done, writeError(call, ref, result)
 }
 
-func refused(result *store.Result) bool { return result.Err == nil && result.Outcome == store.Refused }
+func refused(result *store.WriteReply) bool {
+	return result.Err == nil && result.Status == store.Refused
+}
 
 func (c *core[T]) set(ctx context.Context, ref store.Ref, value T, opts []Option) (err error) {
 	ctx, call := c.events.Begin(ctx, "Set", 1)
 	defer call.End(&err)
 	defer c.changed(ref)
 	s, err := c.readyToWrite(ctx, call, ref, opts, setOptions)
-	if !errs.Bare(err) {
+	if !errs.NilOrContext(err) {
 		return err
 	}
 	item, err := c.item(call, ref, value, s)
@@ -114,7 +116,7 @@ func (c *core[T]) setMany(ctx context.Context, values map[string]T, refOf func(s
 		}
 	}()
 	s, err := c.readyToWrite(ctx, call, store.Ref{}, opts, setOptions)
-	if !errs.Bare(err) || len(values) == 0 {
+	if !errs.NilOrContext(err) || len(values) == 0 {
 		return err
 	}
 	items := make([]store.Item, 0, len(values))
@@ -135,7 +137,7 @@ func (c *core[T]) setMany(ctx context.Context, values map[string]T, refOf func(s
 // putAll stores the items of a Set. One that fails, if only for an ended context, leaves a
 // value that its caller knows to be old. That is removed, unless it may be the only copy.
 func (c *core[T]) putAll(ctx context.Context, call events.Call, s settings, items ...store.Item) (err error) {
-	results := []store.Result{{Reading: store.Reading{Err: ctx.Err()}}}
+	results := []store.WriteReply{{ReadReply: store.ReadReply{Err: ctx.Err()}}}
 	if results[0].Err == nil {
 		results = c.store.Put(ctx, s.write(store.Always), items...)
 	}
@@ -145,7 +147,7 @@ func (c *core[T]) putAll(ctx context.Context, call events.Call, s settings, item
 		result := &results[min(i, len(results)-1)] // one may stand for all
 		if result.Err != nil {
 			failed, failure = append(failed, store.Removal{Ref: items[i].Ref}), cmp.Or(failure, result.Err)
-		} else if result.Outcome != store.Done {
+		} else if result.Status != store.Done {
 			err = ErrMiss
 		}
 	}
@@ -157,7 +159,7 @@ func (c *core[T]) putAll(ctx context.Context, call events.Call, s settings, item
 			call.Report(ctx, nowhere, full)
 		}
 	}
-	if errs.Bare(failure) {
+	if errs.NilOrContext(failure) {
 		return failure
 	}
 	return call.RedisError(at(failed[0].Ref), failure)
@@ -186,15 +188,15 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	if err := c.ready(ctx, call); err != nil {
 		return zero, err
 	}
-	w := store.Write{If: store.IfAbsent, IfLive: s.has(ifKeyExists), KeepLife: !s.has(withTTL)}
-	read := c.store.ReadForUpdate(ctx, ref, w.IfLive)
+	w := store.WriteOptions{If: store.IfAbsent, IfKeyExists: s.has(ifKeyExists), KeepTTL: !s.has(withTTL)}
+	read := c.store.ReadForUpdate(ctx, ref, w.IfKeyExists)
 	switch {
-	case read.Err != nil, read.Outcome == store.Dead:
+	case read.Err != nil, read.Status == store.HashMissing:
 		return zero, writeError(call, ref, &read)
-	case read.Kind == store.Foreign:
+	case read.State == store.OtherSchema:
 		return zero, call.Wrap(at(ref), fmt.Errorf("%w: it has another Schema or a later format", ErrCorrupt))
 	}
-	old := c.decode(read.Reading, plainQuery(ctx))
+	old := c.decode(read.ReadReply, plainQuery(ctx))
 	switch {
 	case old.decodeErr != nil:
 		call.CountDecodeError()
@@ -203,8 +205,8 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 		w.If, w.Digest = store.IfDigest, old.Digest()
 	case s.has(ifExists):
 		return zero, ErrMiss
-	case old.Kind == store.Reshaped:
-		w.If, w.Digest, w.KeepLife = store.IfDigest, old.Digest(), false
+	case old.State == store.OtherShape:
+		w.If, w.Digest, w.KeepTTL = store.IfDigest, old.Digest(), false
 	}
 	value, err := fn(old.value, old.isValue())
 	if err != nil {
@@ -216,17 +218,17 @@ func (c *core[T]) tryUpdate(ctx context.Context, call events.Call, ref store.Ref
 	}
 	item.Shape = c.shape(entry.FromUpdate)
 	if old.isValue() {
-		item.Stamp, item.Check = old.Stamp, store.Check{Stamp: old.Stamp}
+		item.TagTokens, item.TagCheck = old.TagTokens, store.TagCheck{TagTokens: old.TagTokens}
 	}
-	if old.isValue() && w.KeepLife {
-		item.KeptLife = old.Life
+	if old.isValue() && w.KeepTTL {
+		item.KeptTTL = old.TTL
 	}
 	switch result := &c.store.Put(ctx, w, item)[0]; {
 	case errors.Is(result.Err, entry.ErrTooManyTags):
 		return zero, call.Wrap(at(ref), result.Err)
 	case refused(result):
-		return zero, work.ErrLost
-	case result.Outcome != store.Done:
+		return zero, work.ErrConflict
+	case result.Status != store.Done:
 		return zero, writeError(call, ref, result)
 	}
 	return value, nil
@@ -242,7 +244,7 @@ func (c *core[T]) getEx(ctx context.Context, ref store.Ref, ttl time.Duration) (
 		return value, call.Wrap(at(ref), err)
 	}
 	defer c.local.Drop(ref.Key)
-	d := c.decode(c.store.ReadAndExpire(ctx, ref, ttl).Reading, plainQuery(ctx))
+	d := c.decode(c.store.GetEx(ctx, ref, ttl).ReadReply, plainQuery(ctx))
 	return d.answer(call, ref)
 }
 
@@ -278,11 +280,11 @@ func (c *core[T]) getDel(ctx context.Context, ref store.Ref) (value T, err error
 	if _, err := c.readyToWrite(ctx, call, ref, nil, 0); err != nil {
 		return value, err
 	}
-	result := c.store.Take(ctx, ref)
+	result := c.store.GetDel(ctx, ref)
 	if refused(&result) {
 		call.Count(events.Miss)
 		return value, ErrMiss
 	}
-	d := c.decode(result.Reading, plainQuery(ctx))
+	d := c.decode(result.ReadReply, plainQuery(ctx))
 	return d.answer(call, ref)
 }

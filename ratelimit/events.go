@@ -47,8 +47,8 @@ func (s *shared) unobserved(name, subject string) operation {
 	return operation{s.events.Named(name), subject}
 }
 
-func (o operation) wrap(err error) error { return o.Wrap(events.Place{Key: o.subject}, err) }
+func (o operation) wrap(err error) error { return o.Wrap(events.Ref{Key: o.subject}, err) }
 
 func (o operation) report(ctx context.Context, err error) {
-	o.Report(ctx, events.Place{Key: o.subject}, err)
+	o.Report(ctx, events.Ref{Key: o.subject}, err)
 }

@@ -55,13 +55,13 @@ func (l Limit) check(algorithm Algorithm) error {
 	switch {
 	case l.Rate <= 0 || int64(l.Rate) > maxCount:
 		return fmt.Errorf("its Rate is %d: want 1 to 2^52", l.Rate)
-	case l.Period <= 0 || l.Period > errs.MaxSpan || l.Period%time.Microsecond != 0:
+	case l.Period <= 0 || l.Period > errs.MaxDuration || l.Period%time.Microsecond != 0:
 		return fmt.Errorf("its Period is %v: want a positive number of whole microseconds, up to 100 years", l.Period)
 	case l.Burst < 0 || int64(l.Burst) > maxCount:
 		return fmt.Errorf("its Burst is %d: want 0 to 2^52", l.Burst)
 	case l.Burst != 0 && algorithm != TokenBucket:
 		return errors.New("it has a Burst, which only TokenBucket uses")
-	case float64(l.capacity())/float64(l.Rate)*float64(l.Period) > float64(errs.MaxSpan):
+	case float64(l.capacity())/float64(l.Rate)*float64(l.Period) > float64(errs.MaxDuration):
 		return fmt.Errorf("its Burst of %d would take over 100 years to refill", l.Burst)
 	}
 	return nil
@@ -87,7 +87,7 @@ func (l Limit) appendRefundArgs(args []any, algorithm Algorithm, n int) []any {
 		return args
 	}
 	// No bucket owes more than refills in errs.MaxSpan, and the time of more could overflow.
-	mostOwed := float64(errs.MaxSpan)/float64(l.Period)*float64(l.Rate) + 1
+	mostOwed := float64(errs.MaxDuration)/float64(l.Period)*float64(l.Rate) + 1
 	args = appendNumbers(args, uint64(l.Rate))
 	return l.appendRefillTime(args, int(min(float64(n), mostOwed)))
 }

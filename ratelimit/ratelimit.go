@@ -106,7 +106,7 @@ func New(client redis.UniversalClient, opts Options) (*Limiter, error) {
 	if err != nil {
 		return nil, fmt.Errorf("ratelimit: New: %w", err)
 	}
-	c.Claim(opts.Prefix)
+	c.RegisterPrefix(opts.Prefix)
 	a := algorithms[opts.Algorithm]
 	s := &shared{
 		conn:            c,
@@ -141,7 +141,7 @@ func (o Options) check() error {
 // its own grants, so no other plan can make it admit more than it would alone.
 func (l *Limiter) WithLimits(limits ...Limit) (*Limiter, error) {
 	if err := checkLimits(limits, l.algorithm, "argument limits"); err != nil {
-		return nil, l.events.Named("WithLimits").Wrap(events.Place{}, err)
+		return nil, l.events.Named("WithLimits").Wrap(events.Ref{}, err)
 	}
 	return l.withLimits(limits), nil
 }

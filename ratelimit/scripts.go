@@ -22,7 +22,7 @@ var algorithms = map[Algorithm]struct {
 type scripts struct{ decide, refund *conn.Script }
 
 func newScripts(judge, takeBack string) scripts {
-	lua := conn.Sources{ownLua}
+	lua := conn.ScriptFiles{ownLua}
 	return scripts{
 		decide: lua.Script([]string{"state", judge}, "decide"),
 		refund: lua.Script([]string{"state", takeBack}, "refund"),

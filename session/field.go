@@ -129,7 +129,7 @@ func (f Field[T]) check() error {
 	if f.TTL == typedcache.NoExpiry {
 		return nil // the same as 0
 	}
-	return errs.CheckSpan("Field.TTL", f.TTL)
+	return errs.CheckDuration("Field.TTL", f.TTL)
 }
 
 // tryUpdate is one round of compare-and-set. fn runs without the Session's lock, so it may read other fields.
@@ -162,7 +162,7 @@ func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], 
 	if condition == records.Always {
 		origin = entry.FromSet
 	}
-	return s.write(ctx, records.Value{Name: f.Name, Payload: encoded, Shape: entry.ShapeOf(origin, coder.Fields()), Life: cmp.Or(f.TTL, entry.Forever)}, condition)
+	return s.write(ctx, records.Value{Name: f.Name, Payload: encoded, Shape: entry.ShapeOf(origin, coder.Fields()), Life: cmp.Or(f.TTL, entry.NoExpiry)}, condition)
 }
 
 func decode[T any](coder *value.Coder[T], found records.Found) (zero T, err error) {
@@ -173,7 +173,7 @@ func decode[T any](coder *value.Coder[T], found records.Found) (zero T, err erro
 		return zero, fmt.Errorf("%w: its frame is malformed", typedcache.ErrCorrupt)
 	}
 	// This is the only copy, so a field that has been added since is left empty.
-	if _, err := coder.Fit(found.Entry.Shape.Fields); err != nil {
+	if _, err := coder.MatchFields(found.Entry.Shape.Fields); err != nil {
 		return zero, err
 	}
 	return coder.DecodeStored(found.Entry.Payload)

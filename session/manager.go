@@ -22,7 +22,7 @@ type Manager struct {
 	opts    Options
 	store   *records.Store
 	coders  sync.Map // a Field's reflect.Type to its *value.Coder
-	updates work.Turns[fieldRef]
+	updates work.KeyLocks[fieldRef]
 	events  *events.Recorder
 
 	snapshotLife time.Duration // how long a Session answers reads without asking Redis again
@@ -53,7 +53,7 @@ func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	if err := errors.Join(optionsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("session: New: %w", err)
 	}
-	c.Claim(opts.Prefix)
+	c.RegisterPrefix(opts.Prefix)
 	return &Manager{opts: opts, events: newRecorder(opts), snapshotLife: time.Second, store: &records.Store{
 		Conn: c, Layout: entry.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
 	}}, nil
@@ -118,6 +118,6 @@ func (m *Manager) runFor(ctx context.Context, op operation, user string, do func
 // purge frees the memory of ended sessions. If that fails they expire, so op has succeeded all the same.
 func (m *Manager) purge(ctx context.Context, op, bucket string, ids []string) {
 	if err := m.store.Purge(ctx, bucket, ids); err != nil {
-		m.events.Named(op).Report(ctx, events.Place{}, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
+		m.events.Named(op).Report(ctx, events.Ref{}, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
 	}
 }

@@ -56,7 +56,7 @@ type Options struct {
 
 // withDefaults checks o and fills in its zero values. Timeout is left to package conn.
 func (o Options) withDefaults() (Options, error) {
-	problems := []error{errs.CheckSpan("option Idle", o.Idle), errs.CheckSpan("option Lifetime", o.Lifetime)}
+	problems := []error{errs.CheckDuration("option Idle", o.Idle), errs.CheckDuration("option Lifetime", o.Lifetime)}
 	if o.Prefix == "" {
 		problems = append(problems, errors.New("option Prefix is empty"))
 	}
@@ -107,8 +107,8 @@ func (o LoginOptions) withDefaults(defaults *Options) LoginOptions {
 
 func (o LoginOptions) check() error {
 	return errors.Join(
-		errs.CheckSpan("LoginOptions.Idle", o.Idle),
-		errs.CheckSpan("LoginOptions.Lifetime", o.Lifetime),
+		errs.CheckDuration("LoginOptions.Idle", o.Idle),
+		errs.CheckDuration("LoginOptions.Lifetime", o.Lifetime),
 		checkSize("LoginOptions.Device", o.Device),
 	)
 }

@@ -68,5 +68,5 @@ func (op operation) wrap(call events.Call, err error) error {
 	if err == typedcache.ErrMiss || err == ErrAnonymous || err == ErrEnded {
 		return err
 	}
-	return call.Wrap(events.Place{Field: op.field}, err)
+	return call.Wrap(events.Ref{Field: op.field}, err)
 }

@@ -23,7 +23,7 @@ type fieldRef struct {
 // first try waits for nobody, since only it finds out which session this is. Those who
 // lose take turns, or all but one of them would lose again.
 func (s *Session) untilUnchanged(ctx context.Context, name string, try func() error) error {
-	if err := try(); !errors.Is(err, work.ErrLost) {
+	if err := try(); !errors.Is(err, work.ErrConflict) {
 		return err
 	}
 	field := fieldRef{name: name}
@@ -98,7 +98,7 @@ func (s *Session) write(ctx context.Context, value records.Value, condition reco
 		case records.Live:
 			s.snapshot.Values[value.Name] = value.Entry()
 		case records.Changed:
-			return work.ErrLost
+			return work.ErrConflict
 		case records.TooLarge:
 			return fmt.Errorf("%w: the session's values would pass %d bytes together, where each counts as at least 1 KiB",
 				typedcache.ErrTooLarge, s.manager.store.MaxWeight)
@@ -110,7 +110,7 @@ func (s *Session) write(ctx context.Context, value records.Value, condition reco
 // startWith starts an anonymous session, under a token of our own making.
 func (s *Session) startWith(ctx context.Context, value records.Value, condition records.Condition) error {
 	if condition != records.Always && condition != records.IfAbsent {
-		return work.ErrLost // another goroutine has logged out since the value was read
+		return work.ErrConflict // another goroutine has logged out since the value was read
 	}
 	if s.http != nil && s.http.withheld {
 		return errWithheld

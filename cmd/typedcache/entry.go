@@ -40,11 +40,11 @@ func (p place) String() string {
 // commands, so that a user who may only read can look at it.
 type stored struct {
 	place
-	store.Entry // its Payload may be cut short
-	whole       bool
-	hasValue    bool // though it may be stale or invalidated
-	schema      string
-	tagKinds    []store.Kind // for each tag of the Stamp; nil until checkTags
+	store.Contents // its Payload may be cut short
+	whole          bool
+	hasValue       bool // though it may be stale or invalidated
+	schema         string
+	tagKinds       []store.State // for each tag of the Stamp; nil until checkTags
 }
 
 // storedAt judges raw, which is the start of size bytes whose PTTL is ttl.
@@ -53,17 +53,17 @@ func storedAt(at place, raw string, size int, ttl int64) stored {
 		return stored{place: at}
 	}
 	parsed := entry.Parse(raw)
-	e := stored{place: at, Entry: store.ClassifyUnchecked(parsed, ttl), whole: len(raw) >= size, schema: parsed.Schema}
+	e := stored{place: at, Contents: store.ClassifyUnchecked(parsed, ttl), whole: len(raw) >= size, schema: parsed.Schema}
 	e.Size, e.hasValue = size, parsed.Kind == entry.Value
 	return e
 }
 
 // words is Kind.Words, with one more state: only its tags' keys tell a hit from an invalidated entry.
 func (e *stored) words() (state, reason string) {
-	if e.MayBeServed() && e.Stamp != "" && e.tagKinds == nil {
+	if e.MayBeServed() && e.TagTokens != "" && e.tagKinds == nil {
 		return unchecked, "It has tags, which may have been invalidated: add -tags to find out."
 	}
-	return e.Kind.Words()
+	return e.State.Describe()
 }
 
 // readKeys reads at most limit bytes of each of keys, which are strings in Redis.
@@ -110,7 +110,7 @@ func (s *server) eachHeader(ctx context.Context, keys []string, limit int, visit
 			return err
 		}
 		for _, e := range entries {
-			if e.Kind == store.Malformed && !e.whole && limit < maxHeader {
+			if e.State == store.Malformed && !e.whole && limit < maxHeader {
 				longer = append(longer, string(e.Key))
 			} else {
 				visit(e)
@@ -129,15 +129,15 @@ func (s *server) checkTags(ctx context.Context, entries []stored) error {
 		var stamps []byte
 		count := 0
 		for tags := 0; count < len(entries) && tags < tagsPerBatch; count++ {
-			stamps = append(stamps, entries[count].Stamp...)
-			tags += entries[count].Stamp.Len()
+			stamps = append(stamps, entries[count].TagTokens...)
+			tags += entries[count].TagTokens.Len()
 		}
-		kinds, err := s.examineTags(ctx, entry.Stamp(stamps))
+		kinds, err := s.examineTags(ctx, entry.TagTokens(stamps))
 		if err != nil {
 			return err
 		}
 		for i := range count {
-			tags := entries[i].Stamp.Len()
+			tags := entries[i].TagTokens.Len()
 			entries[i].judgeBy(kinds[:tags])
 			kinds = kinds[tags:]
 		}
@@ -146,8 +146,8 @@ func (s *server) checkTags(ctx context.Context, entries []stored) error {
 	return nil
 }
 
-func (s *server) examineTags(ctx context.Context, stamp entry.Stamp) ([]store.Kind, error) {
-	c, err := conn.NewPatient(s.client, timeout)
+func (s *server) examineTags(ctx context.Context, stamp entry.TagTokens) ([]store.State, error) {
+	c, err := conn.NewForCache(s.client, timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -157,12 +157,12 @@ func (s *server) examineTags(ctx context.Context, stamp entry.Stamp) ([]store.Ki
 	return tags.Examine(ctx, stamp)
 }
 
-func (e *stored) judgeBy(tagKinds []store.Kind) {
+func (e *stored) judgeBy(tagKinds []store.State) {
 	e.tagKinds = tagKinds
 	switch {
 	case slices.Contains(tagKinds, store.Held):
-		e.Kind = store.Held
+		e.State = store.Held
 	case slices.Contains(tagKinds, store.Invalidated):
-		e.Kind = store.Invalidated
+		e.State = store.Invalidated
 	}
 }

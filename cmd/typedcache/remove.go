@@ -142,7 +142,7 @@ func (s *server) invalidate(ctx context.Context, names []string) (report, error)
 }
 
 func resultOf(before stored, ifThere, ifAbsent string) string {
-	switch before.Kind {
+	switch before.State {
 	case store.Absent:
 		return ifAbsent
 	case store.Held:

@@ -37,7 +37,7 @@ func (s *server) show(ctx context.Context, operands []string) (report, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !e.whole && e.Kind != store.Absent {
+	if !e.whole && e.State != store.Absent {
 		return nil, fmt.Errorf("%v has %v, and show reads %v at most", e.place, size(e.Size), size(maxValueSize))
 	}
 	return reportEntry(e)
@@ -66,7 +66,7 @@ type summary struct {
 
 func (e *stored) summary() summary {
 	state, _ := e.words()
-	return summary{place: e.place, State: state, TTL: life(e.Life), Size: size(e.Size)}
+	return summary{place: e.place, State: state, TTL: life(e.TTL), Size: size(e.Size)}
 }
 
 type entryReport struct {
@@ -82,27 +82,27 @@ type tagReport struct {
 	State string `json:"state"`
 }
 
-var tagStates = map[store.Kind]string{store.Value: "valid", store.Invalidated: "invalidated", store.Held: "held"}
+var tagStates = map[store.State]string{store.Value: "valid", store.Invalidated: "invalidated", store.Held: "held"}
 
 // reportEntry returns an error beside the report if there is a value that it cannot show.
 func reportEntry(e stored) (report, error) {
 	var value decoded
 	var err error
 	switch {
-	case e.Kind == store.Malformed:
+	case e.State == store.Malformed:
 		err = store.ErrMalformed
-	case e.Kind == store.Foreign:
+	case e.State == store.OtherSchema:
 		err = errors.New("the entry is in a later format than this command knows")
 	case e.hasValue:
 		value, err = decode(e.Payload, e.Shape.Fields)
 	}
 	r := entryReport{summary: e.summary(), Schema: text(e.schema), decoded: value}
 	_, r.Reason = e.words()
-	if errors.Is(err, typedcache.ErrCorrupt) && (e.Kind == store.Value || e.Kind == store.Stale) {
-		r.State, _ = store.Malformed.Words()
+	if errors.Is(err, typedcache.ErrCorrupt) && (e.State == store.Value || e.State == store.Stale) {
+		r.State, _ = store.Malformed.Describe()
 		r.Reason = "Its value is damaged, and no cache can decode it."
 	}
-	for tag := range e.Stamp.All() {
+	for tag := range e.TagTokens.All() {
 		state := unchecked
 		if e.tagKinds != nil {
 			state = tagStates[e.tagKinds[len(r.Tags)]]
@@ -123,7 +123,7 @@ func (r entryReport) print(w io.Writer) {
 	for _, tag := range r.Tags {
 		fmt.Fprintf(w, "tag\t%s %s\n", tag.Hash, tag.State)
 	}
-	if invalidated, _ := store.Invalidated.Words(); r.State == invalidated {
+	if invalidated, _ := store.Invalidated.Describe(); r.State == invalidated {
 		fmt.Fprint(w, "note\tIt also looks so if -tags is not the Prefix of the program's Tags.\n")
 	}
 	if r.Value != nil {
@@ -148,7 +148,7 @@ func (s *server) showHash(ctx context.Context, key string) (report, error) {
 		return nil, err
 	}
 	err = s.eachField(ctx, node, []string{key}, func(field stored) bool {
-		if field.Kind == store.Absent {
+		if field.State == store.Absent {
 			r.Count-- // it has expired, and no write has pruned it yet
 			return true
 		}

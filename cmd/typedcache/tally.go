@@ -73,7 +73,7 @@ func newTally() *tally {
 }
 
 func (t *tally) add(e *stored) {
-	if e.Kind == store.Absent {
+	if e.State == store.Absent {
 		return
 	}
 	line := e.summary()
@@ -81,7 +81,7 @@ func (t *tally) add(e *stored) {
 	t.Bytes += line.Size
 	soFar := t.States[line.State]
 	t.States[line.State] = amount{soFar.Entries + 1, soFar.Bytes + line.Size}
-	t.TTLs[slices.IndexFunc(t.TTLs, func(r ttlRange) bool { return e.Life <= r.upTo })].Entries++
+	t.TTLs[slices.IndexFunc(t.TTLs, func(r ttlRange) bool { return e.TTL <= r.upTo })].Entries++
 
 	if len(t.Largest) < maxLargest || line.Size > t.Largest[maxLargest-1].Size {
 		t.Largest = append(t.Largest, line)

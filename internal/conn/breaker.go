@@ -96,7 +96,7 @@ func (n *node) failed(c *Conn, key string, start time.Time, err error) {
 // Away reports whether the server of key is known to be of no use for now, given that a
 // command on it has failed with err, which may be nil. A call that merely ran out
 // of time shows no such thing.
-func (c *Conn) Away(key string, err error) bool {
+func (c *Conn) Unavailable(key string, err error) bool {
 	if err != nil && !silent(err) || provesDown(err) {
 		return true // it refuses, as a full server or a replica does
 	}

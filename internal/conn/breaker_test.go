@@ -138,7 +138,7 @@ func TestOneUsersFailuresSpareTheOthersTheWait(t *testing.T) {
 	withFake(t, time.Second, func(t *testing.T, f *fake) {
 		f.frozen = true
 		together(3, func(int) { f.Do(ctx, get("k")) })
-		assert.Equal(t, errSkipped, f.user(t, NewPatient, time.Second).Do(ctx, get("k")).Err)
+		assert.Equal(t, errSkipped, f.user(t, NewForCache, time.Second).Do(ctx, get("k")).Err)
 	})
 }
 

@@ -29,7 +29,7 @@ const (
 	Repeatable
 	IgnoreBreaker // is tried even while the breaker is open
 	Keyless       // Key is not sent
-	Fetches       // its reply can hold stored values, of any size
+	ReturnsValues // its reply can hold stored values, of any size
 	Merge         // a GET that may travel in an MGET, which takes a key of another type for a miss
 	ExactMiss     // with Merge: a key of another type must give an error all the same
 	// WithTTL sends a PTTL first. In that order, a value that is newer than its TTL has only just been written.
@@ -67,7 +67,7 @@ func (c *cargo) add(cmd *Cmd) {
 	for _, key := range cmd.MoreKeys {
 		c.bytes += len(key)
 	}
-	if cmd.Flags&Fetches != 0 {
+	if cmd.Flags&ReturnsValues != 0 {
 		c.fetches++
 	}
 }

@@ -50,7 +50,7 @@ func New(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
 
 // NewPatient is New for a cache, whose calls wait in the queue for as long as the server
 // answers others. Failing them would only move their load to the source.
-func NewPatient(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
+func NewForCache(client redis.UniversalClient, timeout time.Duration) (*Conn, error) {
 	c, err := New(client, timeout)
 	if err == nil {
 		c.patient = true

@@ -85,7 +85,7 @@ func (n *node) run(ctx context.Context, x *exchange) (took time.Duration) {
 		for i, slot := range r.slots {
 			reply := x.replies[slot]
 			r.replies = append(r.replies, reply)
-			if r.cmds[i].Flags&Fetches != 0 && reply.Err == nil {
+			if r.cmds[i].Flags&ReturnsValues != 0 && reply.Err == nil {
 				r.conn.fetched.add(sizeOf(reply.Val))
 			}
 		}

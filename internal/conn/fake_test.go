@@ -50,7 +50,7 @@ func withFake(t *testing.T, timeout time.Duration, test func(t *testing.T, f *fa
 		defer client.Close()
 		client.AddHook(redistest.Hook(f.roundTrip))
 		var err error
-		f.Conn, err = NewPatient(client, timeout)
+		f.Conn, err = NewForCache(client, timeout)
 		require.NoError(t, err)
 		defer f.Close()
 		test(t, f)
@@ -169,13 +169,13 @@ func (f *fake) answer(args []any) any {
 }
 
 func get(key string) Cmd {
-	return Cmd{Name: "get", Key: key, Flags: Merge | ReadOnly | Fetches}
+	return Cmd{Name: "get", Key: key, Flags: Merge | ReadOnly | ReturnsValues}
 }
 
 var readScript = NewScript("return redis.call('GET', KEYS[1])")
 
 func scripted(key string) Cmd {
-	return Cmd{Script: readScript, Key: key, Flags: ReadOnly | Fetches}
+	return Cmd{Script: readScript, Key: key, Flags: ReadOnly | ReturnsValues}
 }
 
 func set(key string, size int) Cmd {

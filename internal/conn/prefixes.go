@@ -3,7 +3,7 @@ package conn
 import "strings"
 
 // Claim tells the client's other users that c's keys begin with prefix, until Close.
-func (c *Conn) Claim(prefix string) {
+func (c *Conn) RegisterPrefix(prefix string) {
 	registry.Lock()
 	defer registry.Unlock()
 	c.prefix = prefix

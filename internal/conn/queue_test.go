@@ -93,7 +93,7 @@ func TestWhatIsTooLargeToTravelFailsAlone(t *testing.T) {
 	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
 		f.rate = 5 << 20
 		small, huge := f.fill("small", 50, 100), f.fill("huge", 5, 5<<20)
-		other := f.user(t, NewPatient, f.Timeout())
+		other := f.user(t, NewForCache, f.Timeout())
 		together(60, func(i int) {
 			for range 20 {
 				switch {
@@ -190,7 +190,7 @@ func TestTheReadsOfAllUsersShareBoundedMGETs(t *testing.T) {
 		key := f.fill("k", 10*maxShared, 10)
 		var calls []func()
 		for u := range 10 {
-			c := f.user(t, NewPatient, time.Second)
+			c := f.user(t, NewForCache, time.Second)
 			require.NoError(t, c.Do(ctx, get(key(0))).Err)
 			for i := range maxShared {
 				calls = append(calls, func() { assert.Equal(t, "xxxxxxxxxx", c.Do(ctx, get(key(u*maxShared+i))).Val) })
@@ -252,7 +252,7 @@ func TestAUserWhoIsNotPatientDoesNotWaitOutABurst(t *testing.T) {
 func TestEachUserOfASharedExchangeKeepsItsOwnTimeout(t *testing.T) {
 	withFake(t, time.Second, func(t *testing.T, f *fake) {
 		f.latency = 300 * time.Millisecond
-		hasty := f.user(t, NewPatient, 100*time.Millisecond)
+		hasty := f.user(t, NewForCache, 100*time.Millisecond)
 		together(40, func(i int) {
 			for range 5 {
 				if i%2 == 0 {

@@ -43,10 +43,10 @@ func (n *node) firstUse(s *Script) bool {
 }
 
 // Sources are trees whose folders "lua" hold the parts of scripts.
-type Sources []fs.FS
+type ScriptFiles []fs.FS
 
 // Script joins the parts and main, each named without ".lua". Call it once for each script.
-func (s Sources) Script(parts []string, main string) *Script {
+func (s ScriptFiles) Script(parts []string, main string) *Script {
 	var texts []string
 	for _, name := range append(slices.Clip(parts), main) {
 		texts = append(texts, s.read(name))
@@ -54,7 +54,7 @@ func (s Sources) Script(parts []string, main string) *Script {
 	return NewScript(texts...)
 }
 
-func (s Sources) read(name string) string {
+func (s ScriptFiles) read(name string) string {
 	for _, tree := range s {
 		if text, err := fs.ReadFile(tree, "lua/"+name+".lua"); err == nil {
 			return string(text)

@@ -47,7 +47,7 @@ func (c *Conn) eachListed(ctx context.Context, each forEach, fn func(*Conn) erro
 	var wg sync.WaitGroup
 	for i, client := range servers {
 		wg.Go(func() {
-			server, err := NewPatient(client, c.timeout)
+			server, err := NewForCache(client, c.timeout)
 			if err == nil {
 				defer server.Close()
 				err = fn(server)

@@ -7,7 +7,7 @@ import (
 )
 
 // MaxSpan is the longest time that ends. Sums of a few stay exact in Go and in Lua.
-const MaxSpan = 100 * 365 * 24 * time.Hour
+const MaxDuration = 100 * 365 * 24 * time.Hour
 
 // Mistakes of the caller.
 var (
@@ -16,8 +16,8 @@ var (
 )
 
 // CheckSpan is for the durations that may be 0 but must end.
-func CheckSpan(name string, d time.Duration) error {
-	if d < 0 || d > MaxSpan {
+func CheckDuration(name string, d time.Duration) error {
+	if d < 0 || d > MaxDuration {
 		return fmt.Errorf("%w: %s is %v: want 0 to 100 years", ErrInvalidTTL, name, d)
 	}
 	return nil

@@ -22,7 +22,7 @@ var (
 
 // Bare reports whether err goes to the caller as it is: nil, or the error of the
 // caller's own context, which programs compare with ==.
-func Bare(err error) bool {
+func NilOrContext(err error) bool {
 	return err == nil || err == context.Canceled || err == context.DeadlineExceeded //nolint:errorlint // Not the wrapped ones.
 }
 

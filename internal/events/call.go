@@ -31,7 +31,7 @@ func (r *Recorder) Named(name string) Call { return Call{recorder: r, name: name
 func (c Call) With(words string) Call { return c.recorder.Named(c.name + " " + words) }
 
 // Count counts the read of one key. Only the goroutine that began the Call may use it.
-func (c Call) Count(answer Answer) {
+func (c Call) Count(answer ReadKind) {
 	if answer == LocalHit {
 		c.recorder.localHits.RecordHits(1)
 	} else {
@@ -61,11 +61,11 @@ func (c Call) CountDecision(allowed, degraded bool) {
 func (c Call) CountDecodeError() { c.recorder.decodeErrors.Add(1) }
 
 // Place is the entry that an error is about. Its zero value stands for none.
-type Place struct{ Key, Field string }
+type Ref struct{ Key, Field string }
 
 // Wrap names the operation in err, unless that is nil or the caller's context's.
-func (c Call) Wrap(at Place, err error) error {
-	if errs.Bare(err) {
+func (c Call) Wrap(at Ref, err error) error {
+	if errs.NilOrContext(err) {
 		return err
 	}
 	config := &c.recorder.config
@@ -76,7 +76,7 @@ func (c Call) Wrap(at Place, err error) error {
 }
 
 // RedisError counts and wraps the failure of a command, if there is one.
-func (c Call) RedisError(at Place, err error) error {
+func (c Call) RedisError(at Ref, err error) error {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		c.recorder.redisErrors.Add(1)
 	}
@@ -84,7 +84,7 @@ func (c Call) RedisError(at Place, err error) error {
 }
 
 // Report passes on a failure that no caller is told of.
-func (c Call) Report(ctx context.Context, at Place, err error) {
+func (c Call) Report(ctx context.Context, at Ref, err error) {
 	err = c.Wrap(at, err)
 	if onError := c.recorder.config.OnError; onError != nil {
 		onError(ctx, err)
@@ -97,7 +97,7 @@ func (c Call) Report(ctx context.Context, at Place, err error) {
 const maxReports = 100
 
 // Failures reports what goes wrong with the keys of one call, without flooding OnError.
-type Failures struct {
+type BatchReporter struct {
 	Call         Call
 	reported     int
 	counted      bool // the call is among the RedisErrors
@@ -105,7 +105,7 @@ type Failures struct {
 }
 
 // OfKey reports a failure that is one key's own, such as a corrupt value.
-func (f *Failures) OfKey(ctx context.Context, at Place, err error) {
+func (f *BatchReporter) KeyFailed(ctx context.Context, at Ref, err error) {
 	if f.reported < maxReports {
 		f.reported++
 		f.Call.Report(ctx, at, err)
@@ -114,14 +114,14 @@ func (f *Failures) OfKey(ctx context.Context, at Place, err error) {
 
 // OfRedis counts and reports the failure of a command. A server that is away or full
 // fails all the keys alike, and is reported once.
-func (f *Failures) OfRedis(ctx context.Context, at Place, err error) {
+func (f *BatchReporter) RedisFailed(ctx context.Context, at Ref, err error) {
 	if !f.counted && !errors.Is(err, context.Canceled) {
 		f.counted = true
 		f.Call.recorder.redisErrors.Add(1)
 	}
 	switch {
-	case !errors.Is(err, errs.ErrUnavailable) && !errors.Is(err, errs.ErrOutOfMemory) && !errs.Bare(err):
-		f.OfKey(ctx, at, err)
+	case !errors.Is(err, errs.ErrUnavailable) && !errors.Is(err, errs.ErrOutOfMemory) && !errs.NilOrContext(err):
+		f.KeyFailed(ctx, at, err)
 	case !f.toldOfServer:
 		f.toldOfServer = true
 		f.Call.Report(ctx, at, err)

@@ -39,11 +39,11 @@ func New(config Config) *Recorder {
 }
 
 // Answer is how the read of one key was answered.
-type Answer uint8
+type ReadKind uint8
 
 // Each key of a read has one of the Answers before Joined.
 const (
-	RedisHit Answer = iota
+	RedisHit ReadKind = iota
 	LocalHit
 	StaleHit
 	Miss

@@ -68,7 +68,7 @@ func (c Call) End(err *error) {
 	}
 	panicked := recover()
 	if panicked != nil {
-		c.observed.finish(c.Wrap(Place{}, fmt.Errorf("%w with a %T", ErrPanicked, panicked)))
+		c.observed.finish(c.Wrap(Ref{}, fmt.Errorf("%w with a %T", ErrPanicked, panicked)))
 		panic(panicked)
 	}
 	if errors.Is(*err, errs.ErrMiss) || errors.Is(*err, errs.ErrNotFound) {

@@ -54,7 +54,7 @@ func after(e ending) reaction {
 	switch {
 	case e.role == nextInLine, !e.answered && e.role == joinedBeforeLease && e.oldRefusal:
 		return askAgain
-	case e.lease.Outcome == store.Dead && e.role != sawLease:
+	case e.lease.Status == store.HashMissing && e.role != sawLease:
 		return giveMiss
 	case !e.answered && e.role == sawLease:
 		return loadInstead // the flight asked for this lease, and never learned that it had it
@@ -102,20 +102,20 @@ func (c *call) tagsAreChecked(f *flight, p *Pending, r *flightResult, landed boo
 	}
 	failure := p.Seen.Err
 	lacksTags := slices.ContainsFunc(c.Required, func(tag entry.Tag) bool { return !entry.Includes(r.Tags, tag) })
-	if r.lease.Outcome == store.Done && landed {
+	if r.lease.Status == store.Done && landed {
 		failure = r.settled.Err
 		if failure == nil {
-			return !lacksTags && r.settled.Outcome != store.Outdated && f.checked > c.Began
+			return !lacksTags && r.settled.Status != store.Outdated && f.checked > c.Began
 		}
 	}
 	// Without Redis there is no check, and refusing would send every caller to the source.
-	away := p.Seen.Stuck || c.Store.Away(p.Ref, failure)
+	away := p.Seen.Unavailable || c.Store.Unavailable(p.Ref, failure)
 	return away && !c.Tags.InvalidatedSince(f.beganForTags, slices.Concat(r.Tags, c.Required))
 }
 
 // basis is that of the result, which is also Unsure unless its lease lasted to the end.
 func (r *flightResult) basis(landed bool) Basis {
 	basis := r.Basis
-	basis.Unsure = basis.Unsure || !landed || r.settled.Outcome != store.Done
+	basis.Unsure = basis.Unsure || !landed || r.settled.Status != store.Done
 	return basis
 }

@@ -83,7 +83,7 @@ func (c *call) takePoll(w *wait) []*Pending {
 	case w.polled.overdue:
 		for _, p := range w.pendings {
 			p.goneToken = token
-			c.failures.OfKey(c.ctx, p.place(), errOverdue)
+			c.failures.KeyFailed(c.ctx, p.place(), errOverdue)
 		}
 	case w.polled.ended:
 		for i, reading := range c.readAfterPoll(w) {
@@ -96,13 +96,13 @@ func (c *call) takePoll(w *wait) []*Pending {
 	return w.pendings
 }
 
-func (c *call) readAfterPoll(w *wait) []store.Reading {
+func (c *call) readAfterPoll(w *wait) []store.ReadReply {
 	if len(w.pendings) == 1 && w.pendings[0] == w.watched {
-		return []store.Reading{w.polled.found}
+		return []store.ReadReply{w.polled.found}
 	}
 	ctx, cancel := c.HalfTime(c.ctx)
 	defer cancel()
-	return c.Store.ReadMany(ctx, refsOf(w.pendings), store.Loose)
+	return c.Store.ReadMany(ctx, refsOf(w.pendings), store.ReadBasic)
 }
 
 // takeFlight gives the call its own copies of what a flight loaded, and returns the
@@ -127,7 +127,7 @@ func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
 		case giveMiss:
 			return nil, errs.ErrMiss
 		case lookAtEntry:
-			p.see(e.lease.Reading)
+			p.see(e.lease.ReadReply)
 		case loadOutdated:
 			p.goneToken = w.flight.token
 			p.leasesMissed++

@@ -20,7 +20,7 @@ var (
 type Pending struct {
 	store.Ref
 	// Seen is what Redis last said of it. Resolve drops the payload before it waits.
-	Seen store.Reading
+	Seen store.ReadReply
 
 	undecodable  bool   // the payload of Seen
 	goneToken    string // a lease that nobody will store under
@@ -32,10 +32,10 @@ type Pending struct {
 	missed       bool        // as a miss
 }
 
-func (p *Pending) place() events.Place { return events.Place(p.Ref) }
+func (p *Pending) place() events.Ref { return events.Ref(p.Ref) }
 
 // see takes in something new to look at.
-func (p *Pending) see(reading store.Reading) {
+func (p *Pending) see(reading store.ReadReply) {
 	p.Seen = reading
 	p.undecodable = false
 }
@@ -49,7 +49,7 @@ type call struct {
 	outer    *flight   // whose loader makes the call
 	nested   bool      // it comes from inside a loader of this cache
 	staleAt  time.Time // when to stop waiting and serve stale values; zero means never
-	failures events.Failures
+	failures events.BatchReporter
 }
 
 // plan sorts the entries of one round by what they do next.
@@ -113,22 +113,22 @@ func (c *call) beginRound(open []*Pending) ([]wait, error) {
 		if err := c.decide(p, &plan); err != nil {
 			return nil, err
 		}
-		p.Seen.Payload, p.Seen.Stamp, p.Seen.Shape = "", "", entry.Shape{} // all are parts of the stored bytes
+		p.Seen.Payload, p.Seen.TagTokens, p.Seen.Shape = "", "", entry.Shape{} // all are parts of the stored bytes
 	}
 	return c.startRound(&plan), nil
 }
 
 // decide takes p's next step, or adds it to the plan.
 func (c *call) decide(p *Pending, plan *plan) error {
-	if p.Seen.Kind == store.Malformed && !p.undecodable {
+	if p.Seen.State == store.Malformed && !p.undecodable {
 		c.noteUndecodable(p, store.ErrMalformed)
 	}
-	if err := c.judgeShape(&p.Seen.Entry); err != nil {
+	if err := c.judgeShape(&p.Seen.Contents); err != nil {
 		c.Call.CountDecodeError()
 		return c.Call.Wrap(p.place(), err)
 	}
 	c.judgeTags(p)
-	p.wasStale = p.wasStale || staleWithin(&p.Seen.Entry, c.IfError)
+	p.wasStale = p.wasStale || staleWithin(&p.Seen.Contents, c.IfError)
 	holder, flight := c.holderOf(p)
 	step := next(situation{p.Seen, p.undecodable, holder, c.outwaited(p), p.alone, c.IfLive}, c.Windows)
 	switch step {
@@ -142,23 +142,23 @@ func (c *call) decide(p *Pending, plan *plan) error {
 		}
 	case serveNotFound:
 		c.countJoined(p)
-		c.RestsOn(Basis{Stamp: p.Seen.Stamp})
+		c.RestsOn(Basis{Stamp: p.Seen.TagTokens})
 		c.NotFound(errs.ErrNotFound)
 	case takeLease:
-		plan.lease(p, store.DisplaceNothing, "")
+		plan.lease(p, store.ReplaceNothing, "")
 	case replaceEntry:
-		plan.lease(p, store.DisplaceDigest, p.Seen.Digest())
+		plan.lease(p, store.ReplaceDigest, p.Seen.Digest())
 	case takeOverLease:
-		plan.lease(p, store.DisplaceToken, p.Seen.Token)
+		plan.lease(p, store.ReplaceToken, p.Seen.Token)
 	case endPause:
-		plan.lease(p, store.DisplacePause, "")
+		plan.lease(p, store.ReplacePause, "")
 	case joinFlight:
 		plan.joins = append(plan.joins, join{flight, p})
 	case pollLease:
 		plan.poll(p)
 	case loadWithoutLease:
 		if p.Seen.Err != nil {
-			c.failures.OfRedis(c.ctx, p.place(), p.Seen.Err)
+			c.failures.RedisFailed(c.ctx, p.place(), p.Seen.Err)
 		}
 		plan.unleased = append(plan.unleased, p)
 	case fail:
@@ -168,13 +168,13 @@ func (c *call) decide(p *Pending, plan *plan) error {
 }
 
 // judgeShape makes e Reshaped if a load is to replace it, or gives the error of a value that must stay.
-func (c *call) judgeShape(e *store.Entry) error {
-	if e.Kind != store.Value && e.Kind != store.Stale || e.Brief {
+func (c *call) judgeShape(e *store.Contents) error {
+	if e.State != store.Value && e.State != store.Stale || e.HeaderOnly {
 		return nil
 	}
 	err := c.Misfit(e.Shape)
-	if errors.Is(err, errs.ErrMiss) || err != nil && e.Kind == store.Stale {
-		e.Kind = store.Reshaped
+	if errors.Is(err, errs.ErrMiss) || err != nil && e.State == store.Stale {
+		e.State = store.OtherShape
 		return nil
 	}
 	return err
@@ -182,9 +182,9 @@ func (c *call) judgeShape(e *store.Entry) error {
 
 // judgeTags makes an entry Invalidated if it lacks one of the caller's tags, which may well have been.
 func (c *call) judgeTags(p *Pending) {
-	e := &p.Seen.Entry
-	if e.MayBeServed() && e.Stamp.Lacks(c.Required) {
-		e.Kind, p.oldTags = store.Invalidated, e.Stamp.Tags()
+	e := &p.Seen.Contents
+	if e.MayBeServed() && e.TagTokens.Lacks(c.Required) {
+		e.State, p.oldTags = store.Invalidated, e.TagTokens.Tags()
 	}
 }
 
@@ -193,8 +193,8 @@ func (c *call) outwaited(p *Pending) bool {
 	return p.leasesMissed >= maxLeasesMissed || c.Tags != nil && p.leasesMissed >= maxLeasesMissedWithTags
 }
 
-func (plan *plan) lease(p *Pending, displace store.Displace, which string) {
-	request := store.LeaseRequest{Ref: p.Ref, Vacant: p.Seen.Kind == store.Absent, Displace: displace, Which: which}
+func (plan *plan) lease(p *Pending, displace store.Replace, which string) {
+	request := store.LeaseRequest{Ref: p.Ref, WasAbsent: p.Seen.State == store.Absent, Replace: displace, Expected: which}
 	plan.leases = append(plan.leases, p)
 	plan.requests = append(plan.requests, request)
 }
@@ -235,19 +235,19 @@ func (c *call) serve(p *Pending) (served bool) {
 	case err != nil:
 		c.noteUndecodable(p, err)
 		return false
-	case p.Seen.Kind == store.Stale:
+	case p.Seen.State == store.Stale:
 		c.count(p, events.StaleHit)
 	default:
 		c.countJoined(p)
 	}
-	c.RestsOn(Basis{Stamp: p.Seen.Stamp, Unsure: p.Seen.Kind == store.Stale})
+	c.RestsOn(Basis{Stamp: p.Seen.TagTokens, Unsure: p.Seen.State == store.Stale})
 	return true
 }
 
 func (c *call) noteUndecodable(p *Pending, err error) {
 	p.undecodable = true
 	c.Call.CountDecodeError()
-	c.failures.OfKey(c.ctx, p.place(), err)
+	c.failures.KeyFailed(c.ctx, p.place(), err)
 }
 
 // countFirstRead leaves a stale value for later, when it is known whether it was served.
@@ -255,13 +255,13 @@ func (c *call) countFirstRead(p *Pending) {
 	switch {
 	case p.Seen.Err != nil:
 		c.count(p, events.Bypassed)
-	case !staleWithin(&p.Seen.Entry, max(c.WhileRevalidate, c.IfError)):
+	case !staleWithin(&p.Seen.Contents, max(c.WhileRevalidate, c.IfError)):
 		c.count(p, events.Miss)
 	}
 }
 
 // count counts p's read, unless that has been done.
-func (c *call) count(p *Pending, answer events.Answer) {
+func (c *call) count(p *Pending, answer events.ReadKind) {
 	if !p.counted {
 		p.counted, p.missed = true, answer == events.Miss
 		c.Call.Count(answer)
@@ -276,4 +276,4 @@ func (c *call) countJoined(p *Pending) {
 	}
 }
 
-func (c *call) closedError() error { return c.Call.Wrap(events.Place{}, errs.ErrClosed) }
+func (c *call) closedError() error { return c.Call.Wrap(events.Ref{}, errs.ErrClosed) }

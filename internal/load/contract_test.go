@@ -20,48 +20,48 @@ const contractWindow = 4 * time.Hour
 // contractStep is a change, if any, and what a poll must then find.
 type contractStep struct {
 	acquire  string // under this token, for an hour
-	displace store.Displace
+	displace store.Replace
 	which    string
 	settle   string // under this token, with action and a life of an hour
 	action   store.Action
 	advance  time.Duration
 
 	refused bool
-	want    store.Entry
+	want    store.Contents
 }
 
 var (
-	leasedByA = store.Entry{Kind: store.Lease, Token: "a"}
-	leasedByB = store.Entry{Kind: store.Lease, Token: "b"}
-	fresh     = store.Entry{Kind: store.Value, Payload: "v"}
-	stale     = store.Entry{Kind: store.Stale, Payload: "v"}
-	paused    = store.Entry{Kind: store.Stale, Payload: "v", Refresh: store.Paused}
+	leasedByA = store.Contents{State: store.Lease, Token: "a"}
+	leasedByB = store.Contents{State: store.Lease, Token: "b"}
+	fresh     = store.Contents{State: store.Value, Payload: "v"}
+	stale     = store.Contents{State: store.Stale, Payload: "v"}
+	paused    = store.Contents{State: store.Stale, Payload: "v", Refresh: store.Paused}
 
 	takeByA   = contractStep{acquire: "a", want: leasedByA}
 	storeByA  = contractStep{settle: "a", action: store.StoreValue, want: fresh}
 	turnStale = contractStep{advance: 90 * time.Minute, want: stale}
 )
 
-func refreshedBy(token string) store.Entry {
-	return store.Entry{Kind: store.Stale, Refresh: store.Refreshing, Token: token, Brief: true}
+func refreshedBy(token string) store.Contents {
+	return store.Contents{State: store.Stale, Refresh: store.Refreshing, Token: token, HeaderOnly: true}
 }
 
 var contract = map[string][]contractStep{
 	"one holder": {takeByA, {acquire: "b", refused: true, want: leasedByA}, takeByA, storeByA, {acquire: "b", refused: true, want: fresh}},
 	"only the holder settles": {takeByA, {settle: "b", action: store.StoreValue, refused: true, want: leasedByA},
 		{settle: "b", action: store.Renew, refused: true, want: leasedByA}, {settle: "a", action: store.Release}},
-	"a not-found":    {takeByA, {settle: "a", action: store.StoreNotFound, want: store.Entry{Kind: store.NotFound}}, {advance: time.Hour}},
+	"a not-found":    {takeByA, {settle: "a", action: store.StoreNotFound, want: store.Contents{State: store.NotFound}}, {advance: time.Hour}},
 	"a lease lapses": {takeByA, {advance: time.Hour}, {settle: "a", action: store.StoreValue, refused: true}},
 	"a renewal": {takeByA, {advance: 40 * time.Minute, want: leasedByA}, {settle: "a", action: store.Renew, want: leasedByA},
 		{advance: 40 * time.Minute, want: leasedByA}},
-	"a takeover": {takeByA, {acquire: "b", displace: store.DisplaceToken, which: "c", refused: true, want: leasedByA},
-		{acquire: "b", displace: store.DisplaceToken, which: "a", want: leasedByB}},
-	"an undecodable value": {takeByA, storeByA, {acquire: "b", displace: store.DisplaceDigest, which: entry.Digest("", "", "w"), refused: true, want: fresh},
-		{acquire: "b", displace: store.DisplaceDigest, which: entry.Digest("", "", "v"), want: leasedByB}},
+	"a takeover": {takeByA, {acquire: "b", displace: store.ReplaceToken, which: "c", refused: true, want: leasedByA},
+		{acquire: "b", displace: store.ReplaceToken, which: "a", want: leasedByB}},
+	"an undecodable value": {takeByA, storeByA, {acquire: "b", displace: store.ReplaceDigest, which: entry.Digest("", "", "w"), refused: true, want: fresh},
+		{acquire: "b", displace: store.ReplaceDigest, which: entry.Digest("", "", "v"), want: leasedByB}},
 	"a refresh": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {acquire: "c", refused: true, want: refreshedBy("b")},
-		{acquire: "c", displace: store.DisplaceToken, which: "b", want: refreshedBy("c")}, {settle: "c", action: store.Remove}},
+		{acquire: "c", displace: store.ReplaceToken, which: "b", want: refreshedBy("c")}, {settle: "c", action: store.Remove}},
 	"a pause": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {settle: "b", action: store.Release, want: paused},
-		{acquire: "c", refused: true, want: paused}, {acquire: "c", displace: store.DisplacePause, want: refreshedBy("c")}},
+		{acquire: "c", refused: true, want: paused}, {acquire: "c", displace: store.ReplacePause, want: refreshedBy("c")}},
 	"a refresh outlasts the window": {takeByA, storeByA, {advance: 270 * time.Minute, want: stale}, {acquire: "b", want: refreshedBy("b")},
 		{advance: 50 * time.Minute, want: refreshedBy("b")}, {settle: "b", action: store.Renew, want: refreshedBy("b")},
 		{advance: 50 * time.Minute, want: refreshedBy("b")}, {settle: "b", action: store.StoreValue, want: fresh}},
@@ -74,33 +74,33 @@ func checkContract(t *testing.T, s load.Store, advance func(time.Duration)) {
 			for i, step := range steps {
 				result := step.take(s, ref, vacant, advance)
 				require.NoError(t, result.Err)
-				assert.Equal(t, step.refused, result.Outcome == store.Refused, "%s, step %d", ref.Key, i)
-				got := s.ReadMany(ctx, []store.Ref{ref}, store.Polling)[0]
-				got.Life, got.Size = 0, 0
-				require.Equal(t, store.Reading{Entry: step.want}, got, "%s, step %d", ref.Key, i)
+				assert.Equal(t, step.refused, result.Status == store.Refused, "%s, step %d", ref.Key, i)
+				got := s.ReadMany(ctx, []store.Ref{ref}, store.ReadPolling)[0]
+				got.TTL, got.Size = 0, 0
+				require.Equal(t, store.ReadReply{Contents: step.want}, got, "%s, step %d", ref.Key, i)
 				if step.refused && step.acquire != "" {
-					result.Life, result.Size = 0, 0
-					assert.Equal(t, step.want, result.Entry, "%s, step %d", ref.Key, i)
+					result.TTL, result.Size = 0, 0
+					assert.Equal(t, step.want, result.Contents, "%s, step %d", ref.Key, i)
 				}
 			}
 		}
 	}
 }
 
-func (step *contractStep) take(s load.Store, ref store.Ref, vacant bool, advance func(time.Duration)) store.Result {
+func (step *contractStep) take(s load.Store, ref store.Ref, vacant bool, advance func(time.Duration)) store.WriteReply {
 	switch {
 	case step.acquire != "":
-		request := store.LeaseRequest{Ref: ref, Vacant: vacant, Displace: step.displace, Which: step.which}
-		return s.Acquire(ctx, store.Terms{Token: step.acquire, Life: time.Hour}, []store.LeaseRequest{request})[0]
+		request := store.LeaseRequest{Ref: ref, WasAbsent: vacant, Replace: step.displace, Expected: step.which}
+		return s.AcquireLeases(ctx, store.LeaseOptions{Token: step.acquire, TTL: time.Hour}, []store.LeaseRequest{request})[0]
 	case step.settle != "":
-		item := store.Item{Ref: ref, Life: time.Hour}
+		item := store.Item{Ref: ref, TTL: time.Hour}
 		if step.action == store.StoreValue {
 			item.Payload = "v"
 		}
-		return s.Settle(ctx, []store.Settlement{{Item: item, Token: step.settle, Action: step.action, Vacant: vacant}})[0]
+		return s.UpdateLeases(ctx, []store.LeaseUpdate{{Item: item, Token: step.settle, Action: step.action, WasAbsent: vacant}})[0]
 	}
 	advance(step.advance)
-	return store.Result{Outcome: store.Done}
+	return store.WriteReply{Status: store.Done}
 }
 
 func TestTheFakeKeepsTheContract(t *testing.T) {
@@ -113,6 +113,6 @@ func TestTheStoreKeepsTheContract(t *testing.T) {
 		c, err := conn.New(s.Client(), redistest.Patience)
 		require.NoError(t, err)
 		defer c.Close()
-		checkContract(t, store.New(c, store.Config{Window: contractWindow}), s.Advance)
+		checkContract(t, store.New(c, store.Config{StaleWindow: contractWindow}), s.Advance)
 	})
 }

@@ -29,7 +29,7 @@ type fake struct {
 }
 
 type fakeEntry struct {
-	kind           store.Kind // Value, Lease or NotFound
+	kind           store.State // Value, Lease or NotFound
 	payload, token string
 	staleAt, ends  time.Time
 	heldUntil      time.Time // of a refresh or its pause
@@ -57,14 +57,14 @@ func (f *fake) set(key, payload string, life time.Duration) {
 	f.locked(func() { f.put(store.Ref{Key: key}, store.Value, payload, life) })
 }
 
-func (f *fake) kind(key string) (kind store.Kind) {
-	f.locked(func() { kind = f.look(store.Ref{Key: key}, false).Kind })
+func (f *fake) kind(key string) (kind store.State) {
+	f.locked(func() { kind = f.look(store.Ref{Key: key}, false).State })
 	return kind
 }
 
 func (f *fake) failing(fail func(op string, ref store.Ref) error) { f.locked(func() { f.fail = fail }) }
 
-func (f *fake) put(ref store.Ref, kind store.Kind, payload string, life time.Duration) {
+func (f *fake) put(ref store.Ref, kind store.State, payload string, life time.Duration) {
 	e := &fakeEntry{kind: kind, payload: payload, staleAt: f.now().Add(life), ends: f.now().Add(life)}
 	if kind == store.Value {
 		e.ends = e.ends.Add(f.window)
@@ -72,21 +72,21 @@ func (f *fake) put(ref store.Ref, kind store.Kind, payload string, life time.Dur
 	f.entries[ref] = e
 }
 
-func (f *fake) look(ref store.Ref, briefIfRefreshing bool) store.Entry {
+func (f *fake) look(ref store.Ref, briefIfRefreshing bool) store.Contents {
 	e := f.entries[ref]
 	if e == nil || !f.now().Before(e.ends) {
 		delete(f.entries, ref)
-		return store.Entry{}
+		return store.Contents{}
 	}
-	found := store.Entry{Kind: e.kind, Payload: e.payload, Token: e.token, Life: e.staleAt.Sub(f.now())}
-	if e.kind == store.Value && found.Life <= 0 {
-		found.Kind = store.Stale
+	found := store.Contents{State: e.kind, Payload: e.payload, Token: e.token, TTL: e.staleAt.Sub(f.now())}
+	if e.kind == store.Value && found.TTL <= 0 {
+		found.State = store.Stale
 	}
 	if f.now().Before(e.heldUntil) {
 		found.Refresh = map[bool]store.Refresh{true: store.Refreshing, false: store.Paused}[e.token != ""]
 	}
 	if briefIfRefreshing && found.Refresh == store.Refreshing {
-		found.Brief, found.Payload = true, ""
+		found.HeaderOnly, found.Payload = true, ""
 	}
 	return found
 }
@@ -98,15 +98,15 @@ func (f *fake) failure(ctx context.Context, op string, ref store.Ref) error {
 	return f.fail(op, ref)
 }
 
-func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail, _ ...entry.Tag) []store.Reading {
+func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.ReadMode, _ ...entry.Tag) []store.ReadReply {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	readings := make([]store.Reading, len(refs))
+	readings := make([]store.ReadReply, len(refs))
 	for i, ref := range refs {
 		f.reads++
 		readings[i].Err = f.failure(ctx, "read", ref)
 		if readings[i].Err == nil {
-			readings[i].Entry = f.look(ref, detail == store.Polling)
+			readings[i].Contents = f.look(ref, detail == store.ReadPolling)
 		}
 		if readings[i].Payload != "" {
 			f.payloadsRead++
@@ -115,13 +115,13 @@ func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Deta
 	return readings
 }
 
-func (f *fake) Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result {
+func (f *fake) AcquireLeases(ctx context.Context, terms store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply {
 	if f.afterAcquire != nil {
 		defer f.afterAcquire()
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	results := make([]store.Result, len(requests))
+	results := make([]store.WriteReply, len(requests))
 	for i, request := range requests {
 		results[i].Err = f.failure(ctx, "acquire", request.Ref)
 		if results[i].Err == nil {
@@ -131,21 +131,21 @@ func (f *fake) Acquire(ctx context.Context, terms store.Terms, requests []store.
 	return results
 }
 
-func (f *fake) acquire(terms store.Terms, r store.LeaseRequest) store.Result {
+func (f *fake) acquire(terms store.LeaseOptions, r store.LeaseRequest) store.WriteReply {
 	e := f.look(r.Ref, false)
-	takesOver := r.Displace == store.DisplaceToken && r.Which == e.Token
-	undecodable := r.Displace == store.DisplaceDigest && r.Which == entry.Digest(e.Token, "", e.Payload)
+	takesOver := r.Replace == store.ReplaceToken && r.Expected == e.Token
+	undecodable := r.Replace == store.ReplaceDigest && r.Expected == entry.Digest(e.Token, "", e.Payload)
 	switch {
 	case e.Token == terms.Token:
-	case e.Kind == store.Absent, undecodable, e.Kind == store.Lease && takesOver:
-		f.put(r.Ref, store.Lease, "", terms.Life)
+	case e.State == store.Absent, undecodable, e.State == store.Lease && takesOver:
+		f.put(r.Ref, store.Lease, "", terms.TTL)
 		f.entries[r.Ref].token = terms.Token
-	case e.Kind == store.Stale && (e.Refresh == store.NoRefresh || takesOver || e.Refresh == store.Paused && r.Displace == store.DisplacePause):
-		f.hold(f.entries[r.Ref], terms.Token, terms.Life)
+	case e.State == store.Stale && (e.Refresh == store.NoRefresh || takesOver || e.Refresh == store.Paused && r.Replace == store.ReplacePause):
+		f.hold(f.entries[r.Ref], terms.Token, terms.TTL)
 	default:
-		return store.Result{Reading: store.Reading{Entry: f.look(r.Ref, true)}}
+		return store.WriteReply{ReadReply: store.ReadReply{Contents: f.look(r.Ref, true)}}
 	}
-	return store.Result{Outcome: store.Done}
+	return store.WriteReply{Status: store.Done}
 }
 
 func (f *fake) hold(e *fakeEntry, token string, life time.Duration) {
@@ -159,39 +159,39 @@ func (f *fake) hold(e *fakeEntry, token string, life time.Duration) {
 	}
 }
 
-func (f *fake) Settle(ctx context.Context, settlements []store.Settlement) []store.Result {
+func (f *fake) UpdateLeases(ctx context.Context, settlements []store.LeaseUpdate) []store.WriteReply {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if settlements[0].Action == store.Renew {
 		f.renewals = append(f.renewals, len(settlements))
 	}
-	results := make([]store.Result, len(settlements))
+	results := make([]store.WriteReply, len(settlements))
 	for i, st := range settlements {
 		results[i].Err = f.failure(ctx, "settle", st.Ref)
 		if results[i].Err == nil && f.look(st.Ref, false).Token == st.Token {
-			results[i].Outcome = store.Done
+			results[i].Status = store.Done
 			f.settle(f.entries[st.Ref], st)
 		}
 	}
 	return results
 }
 
-func (f *fake) settle(e *fakeEntry, st store.Settlement) {
+func (f *fake) settle(e *fakeEntry, st store.LeaseUpdate) {
 	switch {
 	case st.Action == store.StoreValue:
-		f.put(st.Ref, store.Value, st.Payload, st.Life)
+		f.put(st.Ref, store.Value, st.Payload, st.TTL)
 	case st.Action == store.StoreNotFound:
-		f.put(st.Ref, store.NotFound, "", st.Life)
+		f.put(st.Ref, store.NotFound, "", st.TTL)
 	case st.Action == store.Renew:
-		f.hold(e, st.Token, st.Life)
+		f.hold(e, st.Token, st.TTL)
 	case st.Action == store.Release && e.kind == store.Value:
-		e.token, e.heldUntil = "", f.now().Add(st.Life)
+		e.token, e.heldUntil = "", f.now().Add(st.TTL)
 	default:
 		delete(f.entries, st.Ref)
 	}
 }
 
-func (f *fake) Away(store.Ref, error) (away bool) {
+func (f *fake) Unavailable(store.Ref, error) (away bool) {
 	f.locked(func() { away = f.away })
 	return away
 }

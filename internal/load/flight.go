@@ -54,10 +54,10 @@ type flight struct {
 
 // flightResult is what a flight has for one entry.
 type flightResult struct {
-	lease     store.Result // the answer to the LeaseRequest, if there was one
-	settled   store.Result // what came of the lease; read it once the flight has landed
-	outwaited bool         // its caller will wait for no other process's lease
-	oldTags   []entry.Tag  // as in Pending
+	lease     store.WriteReply // the answer to the LeaseRequest, if there was one
+	settled   store.WriteReply // what came of the lease; read it once the flight has landed
+	outwaited bool             // its caller will wait for no other process's lease
+	oldTags   []entry.Tag      // as in Pending
 	toLoad    bool
 	answered  bool // by Result; if not, lease has what was there instead
 	Result
@@ -196,7 +196,7 @@ func (f *flight) explain(ctx context.Context, err error) error {
 	deadline, _ := ctx.Deadline()
 	switch {
 	case f.Tasks.Context().Err() != nil:
-		return f.call.Wrap(events.Place{}, errs.ErrClosed)
+		return f.call.Wrap(events.Ref{}, errs.ErrClosed)
 	case !time.Now().Before(deadline): // a socket's deadline can fire before the context's timer
 		return f.call.Wrap(placeOf(f.refs), fmt.Errorf("the loader outlasted LoadTimeout (%v): %w", f.LoadTimeout, context.DeadlineExceeded))
 	}
@@ -274,18 +274,18 @@ func (f *flight) reportFailure(unheard bool) {
 		r := &f.results[i]
 		failed := r.answered && r.Verdict == Failed && !errors.Is(r.Err, errs.ErrClosed)
 		if failed && (unheard || errors.Is(r.Err, errReusedContext)) {
-			f.call.With("in the background").Report(f.loan, events.Place(f.refs[i]), r.Err)
+			f.call.With("in the background").Report(f.loan, events.Ref(f.refs[i]), r.Err)
 			return
 		}
 	}
 }
 
 // placeOf is the entry that an error about all of refs is about, if there is just one.
-func placeOf(refs []store.Ref) events.Place {
+func placeOf(refs []store.Ref) events.Ref {
 	if len(refs) != 1 {
-		return events.Place{}
+		return events.Ref{}
 	}
-	return events.Place(refs[0])
+	return events.Ref(refs[0])
 }
 
 type flightKey struct{}

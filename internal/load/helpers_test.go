@@ -105,7 +105,7 @@ func (p *process) get(ctx context.Context, loader source, keys ...string) answer
 	pendings := make([]load.Pending, len(keys))
 	for i, key := range keys {
 		ref := store.Ref{Key: key}
-		pendings[i] = load.Pending{Ref: ref, Seen: p.store.ReadMany(ctx, []store.Ref{ref}, store.Loose)[0]}
+		pendings[i] = load.Pending{Ref: ref, Seen: p.store.ReadMany(ctx, []store.Ref{ref}, store.ReadBasic)[0]}
 	}
 	if p.afterRead != nil {
 		p.afterRead()

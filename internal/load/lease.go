@@ -40,13 +40,13 @@ func (f *flight) acquire(waitedForTurn bool) (toLoad []store.Ref) {
 	}
 	loads := len(f.refs) > len(f.requests)
 	for i := range f.requests {
-		loads = loads || f.results[i].lease.Outcome == store.Done
+		loads = loads || f.results[i].lease.Status == store.Done
 	}
 	for i, ref := range f.refs {
 		// After a failed request the flight must not load: a lease that arrives late,
 		// after a delete, would let new callers join a load that began before.
 		r := &f.results[i]
-		r.toLoad = i >= len(f.requests) || r.lease.Outcome == store.Done || loads && f.takesAlong(r)
+		r.toLoad = i >= len(f.requests) || r.lease.Status == store.Done || loads && f.takesAlong(r)
 		if r.toLoad {
 			toLoad = append(toLoad, ref)
 		}
@@ -66,11 +66,11 @@ func (f *flight) requestLeases(ctx context.Context) {
 	f.mu.Unlock()
 	renewAt := time.Now().Add(life / 3)
 
-	failures := events.Failures{Call: f.call}
-	for i, result := range f.Store.Acquire(ctx, store.Terms{Token: f.token, Life: life, IfLive: f.ifLive}, f.requests) {
+	failures := events.BatchReporter{Call: f.call}
+	for i, result := range f.Store.AcquireLeases(ctx, store.LeaseOptions{Token: f.token, TTL: life, IfKeyExists: f.ifLive}, f.requests) {
 		f.results[i].lease = result
 		if result.Err != nil && f.background {
-			failures.OfRedis(f.loan, events.Place(f.refs[i]), result.Err)
+			failures.RedisFailed(f.loan, events.Ref(f.refs[i]), result.Err)
 		}
 	}
 
@@ -108,11 +108,11 @@ func (l *Loader) renewLeases() {
 	}
 	l.mu.Unlock()
 
-	var renewals []store.Settlement
+	var renewals []store.LeaseUpdate
 	var flights []*flight // one for each renewal
 	for _, f := range due {
 		for i := range f.requests {
-			if f.results[i].lease.Outcome == store.Done {
+			if f.results[i].lease.Status == store.Done {
 				renewals = append(renewals, f.settlement(i, store.Renew, life))
 				flights = append(flights, f)
 			}
@@ -121,7 +121,7 @@ func (l *Loader) renewLeases() {
 	if len(renewals) == 0 {
 		return
 	}
-	results := l.Store.Settle(l.Tasks.Context(), renewals)
+	results := l.Store.UpdateLeases(l.Tasks.Context(), renewals)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -135,14 +135,14 @@ func (l *Loader) renewLeases() {
 	}
 }
 
-func (f *flight) settlement(i int, action store.Action, life time.Duration) store.Settlement {
-	return store.Settlement{Item: store.Item{Ref: f.refs[i], Life: life}, Token: f.token, Action: action, Vacant: f.requests[i].Vacant}
+func (f *flight) settlement(i int, action store.Action, life time.Duration) store.LeaseUpdate {
+	return store.LeaseUpdate{Item: store.Item{Ref: f.refs[i], TTL: life}, Token: f.token, Action: action, WasAbsent: f.requests[i].WasAbsent}
 }
 
 // lastSettlement decides what becomes of a lease once its load has ended.
-func (f *flight) lastSettlement(i int) store.Settlement {
+func (f *flight) lastSettlement(i int) store.LeaseUpdate {
 	r := &f.results[i].Result
-	var st store.Settlement
+	var st store.LeaseUpdate
 	switch {
 	case r.Verdict == Failed, r.Unsure:
 		st = f.settlement(i, store.Release, refreshPause)
@@ -154,18 +154,18 @@ func (f *flight) lastSettlement(i int) store.Settlement {
 		st = f.settlement(i, store.StoreValue, r.Life)
 		st.Payload, st.Shape, st.NeverStale = r.Payload, r.Shape, r.NeverStale
 	}
-	st.Tags, st.Stamp = r.Tags, r.Stamp
-	st.IfLive, st.Mark = f.ifLive, f.results[i].lease.Mark
+	st.Tags, st.TagTokens = r.Tags, r.Stamp
+	st.IfKeyExists, st.LogPosition = f.ifLive, f.results[i].lease.LogPosition
 	return st
 }
 
 // settle stores the results or gives up the leases.
 func (f *flight) settle() {
-	var settlements []store.Settlement
+	var settlements []store.LeaseUpdate
 	var unsure []store.Ref
 	for i := range f.requests {
 		switch lease := &f.results[i].lease; {
-		case lease.Outcome == store.Done:
+		case lease.Status == store.Done:
 			settlements = append(settlements, f.lastSettlement(i))
 		case errors.Is(lease.Err, errs.ErrUnavailable):
 			unsure = append(unsure, f.refs[i])
@@ -182,29 +182,29 @@ func (f *flight) settle() {
 }
 
 // send returns the entries whose leases may still be there.
-func (f *flight) send(settlements []store.Settlement) (unsure []store.Ref) {
+func (f *flight) send(settlements []store.LeaseUpdate) (unsure []store.Ref) {
 	ctx := f.loan
-	failures := events.Failures{Call: f.call}
-	var removals []store.Settlement
+	failures := events.BatchReporter{Call: f.call}
+	var removals []store.LeaseUpdate
 	f.checked = f.tick()
-	for i, result := range f.Store.Settle(ctx, settlements) {
+	for i, result := range f.Store.UpdateLeases(ctx, settlements) {
 		ref := settlements[i].Ref
 		f.resultFor(ref).settled = result
 		if result.Err == nil {
 			continue
 		}
-		failures.OfRedis(ctx, events.Place(ref), result.Err)
+		failures.RedisFailed(ctx, events.Ref(ref), result.Err)
 		if errors.Is(result.Err, errs.ErrUnavailable) {
 			unsure = append(unsure, ref)
 		} else {
 			// A server that is too full for the value still deletes the lease.
-			removals = append(removals, store.Settlement{Item: store.Item{Ref: ref}, Token: f.token, Action: store.Remove})
+			removals = append(removals, store.LeaseUpdate{Item: store.Item{Ref: ref}, Token: f.token, Action: store.Remove})
 		}
 	}
 	if len(removals) == 0 {
 		return unsure
 	}
-	for i, result := range f.Store.Settle(ctx, removals) {
+	for i, result := range f.Store.UpdateLeases(ctx, removals) {
 		if errors.Is(result.Err, errs.ErrUnavailable) {
 			unsure = append(unsure, removals[i].Ref)
 		}
@@ -221,12 +221,12 @@ type orphan struct {
 }
 
 func (l *Loader) releaseOrphans(ctx context.Context, orphans []orphan) []error {
-	releases := make([]store.Settlement, len(orphans))
+	releases := make([]store.LeaseUpdate, len(orphans))
 	for i, o := range orphans {
-		releases[i] = store.Settlement{Item: store.Item{Ref: o.Ref}, Token: o.token, Action: store.Release}
+		releases[i] = store.LeaseUpdate{Item: store.Item{Ref: o.Ref}, Token: o.token, Action: store.Release}
 	}
 	failures := make([]error, len(orphans))
-	for i, result := range l.Store.Settle(ctx, releases) {
+	for i, result := range l.Store.UpdateLeases(ctx, releases) {
 		worthAnotherTry := errors.Is(result.Err, errs.ErrUnavailable) || ctx.Err() != nil
 		if worthAnotherTry && time.Now().Before(orphans[i].giveUp) {
 			failures[i] = result.Err

@@ -56,7 +56,7 @@ func TestACrowdOfLoadsIsAllStored(t *testing.T) {
 
 func TestADeadHoldersLeaseIsTakenOverInThreeSeconds(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
-		f.Acquire(ctx, store.Terms{Token: "dead", Life: 3 * time.Second}, []store.LeaseRequest{{Ref: store.Ref{Key: "k"}}})
+		f.AcquireLeases(ctx, store.LeaseOptions{Token: "dead", TTL: 3 * time.Second}, []store.LeaseRequest{{Ref: store.Ref{Key: "k"}}})
 		began := time.Now()
 		assert.Equal(t, got("v"), start(t, f, load.Config{}).get(ctx, instant("v"), "k"))
 		assert.InDelta(t, 3*time.Second, time.Since(began), float64(25*time.Millisecond))
@@ -65,7 +65,7 @@ func TestADeadHoldersLeaseIsTakenOverInThreeSeconds(t *testing.T) {
 
 func TestALeaseThatNeverLapsesIsTakenOverByHastyCallersToo(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
-		f.Acquire(ctx, store.Terms{Token: "dead", Life: 1000 * time.Hour}, []store.LeaseRequest{{Ref: store.Ref{Key: "k"}}})
+		f.AcquireLeases(ctx, store.LeaseOptions{Token: "dead", TTL: 1000 * time.Hour}, []store.LeaseRequest{{Ref: store.Ref{Key: "k"}}})
 		p := start(t, f, load.Config{LoadTimeout: 5 * time.Second})
 		assert.Equal(t, context.DeadlineExceeded, p.get(within(t, time.Second), instant("v"), "k").err)
 		sleep(8 * time.Second)

@@ -28,10 +28,10 @@ import (
 
 // Store is what the protocol needs of a store.Store.
 type Store interface {
-	ReadMany(ctx context.Context, refs []store.Ref, detail store.Detail, hints ...entry.Tag) []store.Reading
-	Acquire(ctx context.Context, terms store.Terms, requests []store.LeaseRequest) []store.Result
-	Settle(ctx context.Context, settlements []store.Settlement) []store.Result
-	Away(ref store.Ref, err error) bool
+	ReadMany(ctx context.Context, refs []store.Ref, detail store.ReadMode, hints ...entry.Tag) []store.ReadReply
+	AcquireLeases(ctx context.Context, terms store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply
+	UpdateLeases(ctx context.Context, settlements []store.LeaseUpdate) []store.WriteReply
+	Unavailable(ref store.Ref, err error) bool
 	RoundTrip(ref store.Ref) time.Duration
 }
 
@@ -81,10 +81,10 @@ type Request struct {
 
 // Basis is what a value or a not-found rests on, and so does any result that is built on it.
 type Basis struct {
-	Tags    []entry.Tag // sorted
-	Stamp   entry.Stamp // the tokens that were seen of tags
-	Unsure  bool        // it may be older than a removal, and so must not be stored
-	Private bool        // it is only for one caller
+	Tags    []entry.Tag     // sorted
+	Stamp   entry.TagTokens // the tokens that were seen of tags
+	Unsure  bool            // it may be older than a removal, and so must not be stored
+	Private bool            // it is only for one caller
 }
 
 // Verdict is what a loader said of one entry.
@@ -123,7 +123,7 @@ type Loader struct {
 	turns   *semaphore.Weighted // nil without MaxLoads
 	shared  singleflight.Group  // runs the flights, under their tokens
 	poller  *poller
-	orphans *work.Queue[orphan]
+	orphans *work.RetryQueue[orphan]
 
 	mu sync.Mutex
 	// flights are named after their tokens, never after a key. By key, this could happen:
@@ -155,7 +155,7 @@ func New(config Config) *Loader {
 		l.turns = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
 	l.poller = &poller{config: &l.Config, firstSeen: map[string]time.Time{}}
-	l.orphans = work.NewQueue(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
+	l.orphans = work.NewRetryQueue(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
 	return l
 }
 

@@ -28,7 +28,7 @@ const (
 
 // situation is all that decides what an entry does next.
 type situation struct {
-	store.Reading
+	store.ReadReply
 	undecodable bool // the payload
 	holder      holder
 	outwaited   bool // the caller has missed as many leases as it will
@@ -59,17 +59,17 @@ func next(s situation, windows Windows) step {
 	switch {
 	case s.Err != nil && mustFail(s):
 		return fail
-	case s.Err != nil, s.Kind == store.Deleting, s.Kind == store.Held, s.alone:
+	case s.Err != nil, s.State == store.Deleting, s.State == store.Held, s.alone:
 		return loadWithoutLease
-	case s.undecodable, s.Kind == store.Invalidated, s.Kind == store.Reshaped:
+	case s.undecodable, s.State == store.Invalidated, s.State == store.OtherShape:
 		return replaceEntry
-	case s.Kind == store.Value:
+	case s.State == store.Value:
 		return serveValue
-	case s.Kind == store.NotFound:
+	case s.State == store.NotFound:
 		return serveNotFound
-	case servable(&s.Entry, windows.WhileRevalidate) && s.Refresh == store.NoRefresh:
+	case servable(&s.Contents, windows.WhileRevalidate) && s.Refresh == store.NoRefresh:
 		return serveStaleAndRefresh
-	case servable(&s.Entry, windows.WhileRevalidate), servable(&s.Entry, windows.IfError) && s.Refresh == store.Paused:
+	case servable(&s.Contents, windows.WhileRevalidate), servable(&s.Contents, windows.IfError) && s.Refresh == store.Paused:
 		return serveStale
 	case s.holder == thisCache:
 		return joinFlight
@@ -92,8 +92,10 @@ func mustFail(s situation) bool {
 	return unchecked || errors.Is(s.Err, store.ErrNoFieldExpiry)
 }
 
-func servable(e *store.Entry, window time.Duration) bool { return !e.Brief && staleWithin(e, window) }
+func servable(e *store.Contents, window time.Duration) bool {
+	return !e.HeaderOnly && staleWithin(e, window)
+}
 
-func staleWithin(e *store.Entry, window time.Duration) bool {
-	return e.Kind == store.Stale && -e.Life < window
+func staleWithin(e *store.Contents, window time.Duration) bool {
+	return e.State == store.Stale && -e.TTL < window
 }

@@ -40,21 +40,21 @@ type poller struct {
 // started it has left, so that another must.
 type polled struct {
 	ended   bool
-	found   store.Reading // in place of the lease, if it ended
-	overdue bool          // the lease is still there, past any load's end
+	found   store.ReadReply // in place of the lease, if it ended
+	overdue bool            // the lease is still there, past any load's end
 }
 
 // watch starts or joins the polling of the lease that p has seen. The channel gives a polled.
 func (p *poller) watch(waiter context.Context, pending *Pending) <-chan singleflight.Result {
-	ref, token, detail := pending.Ref, pending.Seen.Token, store.Loose
-	if pending.Seen.Kind == store.Stale {
-		detail = store.Polling
+	ref, token, detail := pending.Ref, pending.Seen.Token, store.ReadBasic
+	if pending.Seen.State == store.Stale {
+		detail = store.ReadPolling
 	}
 	name := fmt.Sprintf("%q %q %q", token, ref.Key, ref.Field)
 	return p.shared.DoChan(name, func() (any, error) { return p.poll(waiter, ref, token, detail), nil })
 }
 
-func (p *poller) poll(waiter context.Context, ref store.Ref, token string, detail store.Detail) polled {
+func (p *poller) poll(waiter context.Context, ref store.Ref, token string, detail store.ReadMode) polled {
 	if !p.config.Tasks.Enter() {
 		return polled{}
 	}
@@ -77,7 +77,7 @@ func (p *poller) poll(waiter context.Context, ref store.Ref, token string, detai
 	return polled{}
 }
 
-func holds(r store.Reading, token string) bool { return r.Leased() && r.Token == token }
+func holds(r store.ReadReply, token string) bool { return r.Leased() && r.Token == token }
 
 // pauseAfter ends at a multiple of its length, so that the polls of different leases fall
 // due together and share a round trip.

@@ -75,7 +75,7 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 	away := make([]bool, len(plan.unleased))
 	for i, p := range plan.unleased {
 		// A server that is too full for leases still shows its holds.
-		away[i] = p.Seen.Kind != store.Held && (p.Seen.Stuck || c.Store.Away(p.Ref, p.Seen.Err))
+		away[i] = p.Seen.State != store.Held && (p.Seen.Unavailable || c.Store.Unavailable(p.Ref, p.Seen.Err))
 	}
 
 	c.mu.Lock()
@@ -102,7 +102,7 @@ func (c *call) startAndJoinFlights(plan *plan) []wait {
 			own = append(own, p)
 		case c.mayShareUnleased(f, away[i]):
 			round.add(f, joinedUnleased, p)
-		case p.Seen.Kind == store.Held && !f.waitsForTurn():
+		case p.Seen.State == store.Held && !f.waitsForTurn():
 			round.add(f, nextInLine, p)
 		default:
 			own = append(own, p)

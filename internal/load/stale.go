@@ -31,7 +31,7 @@ func (c *call) startRefresh(refs []store.Ref) {
 	}
 	requests := make([]store.LeaseRequest, len(refs))
 	for i, ref := range refs {
-		requests[i] = store.LeaseRequest{Ref: ref, Displace: store.DisplaceNothing}
+		requests[i] = store.LeaseRequest{Ref: ref, Replace: store.ReplaceNothing}
 	}
 	f := c.newFlight(refs, requests)
 	f.call = c.Events.Named("refresh")
@@ -102,10 +102,10 @@ func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool, readFa
 		return nil, false
 	}
 	served = map[*Pending]bool{}
-	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.WithLife) {
+	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.ReadWithTTL) {
 		readFailed = readFailed || reading.Err != nil
-		usable := reading.Kind == store.Value || servable(&reading.Entry, c.IfError)
-		if !usable || c.Misfit(reading.Shape) != nil || reading.Stamp.Lacks(c.Required) {
+		usable := reading.State == store.Value || servable(&reading.Contents, c.IfError)
+		if !usable || c.Misfit(reading.Shape) != nil || reading.TagTokens.Lacks(c.Required) {
 			continue
 		}
 		// On a copy, since what the call does next must go by what it saw before.

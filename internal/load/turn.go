@@ -58,7 +58,7 @@ func (f *flight) awaitTurn(queue context.Context) error {
 	f.leaveQueue()
 	switch {
 	case f.Tasks.Context().Err() != nil:
-		return f.call.Wrap(events.Place{}, errs.ErrClosed)
+		return f.call.Wrap(events.Ref{}, errs.ErrClosed)
 	case err != nil:
 		err = fmt.Errorf("no turn to load within LoadTimeout (%v), as MaxLoads is %d: %w", f.LoadTimeout, f.MaxLoads, err)
 		return f.call.Wrap(placeOf(f.refs), err)

@@ -126,7 +126,7 @@ func announcement(payload string) string {
 func (r *rig) fill(keys ...string) {
 	r.t.Helper()
 	for _, key := range keys {
-		r.Fill(r.Begin(key), key, &entry{}, 100, time.Hour)
+		r.Fill(r.Version(key), key, &entry{}, 100, time.Hour)
 		require.NotNil(r.t, r.Get(key))
 	}
 }
@@ -183,7 +183,7 @@ func TestALinkNeverGoesOnAfterAFault(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
 				r.fill("k")
-				before := r.Begin("late")
+				before := r.Version("late")
 				fault(r)
 				synctest.Wait()
 				assert.Nil(t, r.Get("k"))
@@ -191,7 +191,7 @@ func TestALinkNeverGoesOnAfterAFault(t *testing.T) {
 				assert.NotContains(t, r.reported()[0].Error(), "secret")
 
 				time.Sleep(time.Second)
-				assert.False(t, r.Begin("k").Valid(), "this read starts the next link")
+				assert.False(t, r.Version("k").Valid(), "this read starts the next link")
 				synctest.Wait()
 				r.fill("k")
 				r.Fill(before, "late", &entry{}, 100, time.Hour)
@@ -206,7 +206,7 @@ func TestARefusalIsReportedOnceAndRarelyRetried(t *testing.T) {
 		r.set(func() { r.refuses, r.links = true, 0; _ = r.socket.Close() })
 		for range 150 {
 			time.Sleep(100 * time.Millisecond)
-			assert.False(t, r.Begin("k").Valid())
+			assert.False(t, r.Version("k").Valid())
 		}
 		assert.Len(t, r.reported(), 1)
 		r.set(func() { assert.Equal(t, 2, r.links) })
@@ -216,7 +216,7 @@ func TestARefusalIsReportedOnceAndRarelyRetried(t *testing.T) {
 func TestAFillThatRacesADropIsRefused(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		for _, drop := range []func(){func() { r.Drop("k") }, r.DropAll, func() { r.send(announcement(proto.Strings("p:k"))) }} {
-			ticket := r.Begin("k")
+			ticket := r.Version("k")
 			drop()
 			r.Fill(ticket, "k", &entry{}, 100, time.Hour)
 			assert.Nil(t, r.Get("k"))
@@ -226,8 +226,8 @@ func TestAFillThatRacesADropIsRefused(t *testing.T) {
 
 func TestAnEntryEndsWithTheShorterOfItsLives(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		r.Fill(r.Begin("short"), "short", &entry{}, 100, time.Minute)
-		r.Fill(r.Begin("long"), "long", &entry{}, 100, 5*time.Hour)
+		r.Fill(r.Version("short"), "short", &entry{}, 100, time.Minute)
+		r.Fill(r.Version("long"), "long", &entry{}, 100, 5*time.Hour)
 		time.Sleep(time.Minute)
 		assert.Nil(t, r.Get("short"))
 		assert.NotNil(t, r.Get("long"))
@@ -239,9 +239,9 @@ func TestAnEntryEndsWithTheShorterOfItsLives(t *testing.T) {
 func TestTheTierKeepsToMaxBytes(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		for i := range 100 {
-			r.Fill(r.Begin(fmt.Sprint(i)), fmt.Sprint(i), &entry{}, 100<<10, time.Hour)
+			r.Fill(r.Version(fmt.Sprint(i)), fmt.Sprint(i), &entry{}, 100<<10, time.Hour)
 		}
-		r.Fill(r.Begin("huge"), "huge", &entry{}, 2<<20, time.Hour)
+		r.Fill(r.Version("huge"), "huge", &entry{}, 2<<20, time.Hour)
 		synctest.Wait()
 		held := 0
 		for i := range 100 {
@@ -260,7 +260,7 @@ func TestClosingTheClientEndsTheTierQuietly(t *testing.T) {
 		require.NoError(t, r.client.Close())
 		time.Sleep(2 * time.Second)
 		assert.Nil(t, r.Get("k"))
-		assert.False(t, r.Begin("k").Valid())
+		assert.False(t, r.Version("k").Valid())
 		synctest.Wait()
 		assert.Empty(t, r.reported())
 		r.set(func() { assert.Equal(t, 1, r.links) })
@@ -277,16 +277,16 @@ func TestEachCallerGetsItsOwnValueUnlessShared(t *testing.T) {
 	for shared, want := range map[bool]int{false: 1, true: 2} {
 		withRig(t, func(t *testing.T, r *rig) {
 			values := r.values(shared)
-			values.Keep(r.Begin("k"), "k", local.Found[[]int]{Value: []int{1}, Payload: "[1]", Life: time.Minute})
-			values.Keep(r.Begin("gone"), "gone", local.Found[[]int]{NotFound: true, Life: time.Minute})
-			values.Keep(r.Begin("moved"), "moved", local.Found[[]int]{NotFound: true, Life: time.Minute, Redirected: true})
+			values.Store(r.Version("k"), "k", local.Fetched[[]int]{Value: []int{1}, Payload: "[1]", TTL: time.Minute})
+			values.Store(r.Version("gone"), "gone", local.Fetched[[]int]{NotFound: true, TTL: time.Minute})
+			values.Store(r.Version("moved"), "moved", local.Fetched[[]int]{NotFound: true, TTL: time.Minute, Redirected: true})
 			var first, second []int
-			require.Equal(t, local.Value, values.Lookup("k", nil, &first))
+			require.Equal(t, local.Hit, values.Lookup("k", nil, &first))
 			first[0] = 2
-			require.Equal(t, local.Value, values.Lookup("k", nil, &second))
+			require.Equal(t, local.Hit, values.Lookup("k", nil, &second))
 			assert.Equal(t, []int{want}, second)
 			assert.Equal(t, local.NotFound, values.Lookup("gone", nil, &first))
-			assert.Equal(t, local.Nothing, values.Lookup("moved", nil, &first))
+			assert.Equal(t, local.Miss, values.Lookup("moved", nil, &first))
 		})
 	}
 }
@@ -305,14 +305,14 @@ func TestATaggedValueEndsWithTheLinkOfItsTokens(t *testing.T) {
 
 		const token = "AAAAAAAAAAAAAAAA"
 		values, tag := local.NewValues(r.Tier, tokens, coder, false), frames.TagOf("x")
-		name, stamp := tag.Name(), frames.Stamp(frames.AppendPair(nil, tag, token))
-		values.Keep(r.Begin("k"), "k", local.Found[int]{Value: 1, Payload: "1", Stamp: stamp, Life: time.Minute})
-		tokens.KeepToken(tokens.Begin(name), name, token)
-		require.Equal(t, local.Value, values.Lookup("k", nil, new(int)))
+		name, stamp := tag.Name(), frames.TagTokens(frames.AppendPair(nil, tag, token))
+		values.Store(r.Version("k"), "k", local.Fetched[int]{Value: 1, Payload: "1", TagTokens: stamp, TTL: time.Minute})
+		tokens.KeepToken(tokens.Version(name), name, token)
+		require.Equal(t, local.Hit, values.Lookup("k", nil, new(int)))
 		r.set(func() { _ = r.socket.Close() })
 		synctest.Wait()
 		require.NotNil(t, r.Get("k"), "its own link is up")
-		assert.Equal(t, local.Nothing, values.Lookup("k", nil, new(int)))
+		assert.Equal(t, local.Miss, values.Lookup("k", nil, new(int)))
 	})
 }
 
@@ -320,16 +320,16 @@ func TestATaggedValueIsHeldOnlyWithItsTokens(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		const token, newToken = "AAAAAAAAAAAAAAAA", "BBBBBBBBBBBBBBBB"
 		values, tag := r.values(false), frames.TagOf("x")
-		name, stamp := tag.Name(), frames.Stamp(frames.AppendPair(nil, tag, token))
-		kind := func() local.Answer { return values.Lookup("k", nil, new([]int)) }
-		values.Keep(r.Begin("k"), "k", local.Found[[]int]{Value: []int{1}, Payload: "[1]", Stamp: stamp, Life: time.Minute})
-		assert.Equal(t, local.Nothing, kind())
-		r.KeepToken(r.Begin(name), name, token)
-		assert.Equal(t, local.Value, kind())
+		name, stamp := tag.Name(), frames.TagTokens(frames.AppendPair(nil, tag, token))
+		kind := func() local.LookupStatus { return values.Lookup("k", nil, new([]int)) }
+		values.Store(r.Version("k"), "k", local.Fetched[[]int]{Value: []int{1}, Payload: "[1]", TagTokens: stamp, TTL: time.Minute})
+		assert.Equal(t, local.Miss, kind())
+		r.KeepToken(r.Version(name), name, token)
+		assert.Equal(t, local.Hit, kind())
 		r.send(announcement(proto.Strings("p:" + name)))
-		assert.Equal(t, local.Nothing, kind())
-		r.KeepToken(r.Begin(name), name, newToken)
-		assert.Equal(t, local.Nothing, kind())
+		assert.Equal(t, local.Miss, kind())
+		r.KeepToken(r.Version(name), name, newToken)
+		assert.Equal(t, local.Miss, kind())
 	})
 }
 
@@ -347,10 +347,10 @@ func TestTiersShareALinkThatChangesWithoutAGap(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.fill("k", "sub:k")
 		covered, other := r.anotherTier("p:sub:"), r.anotherTier("q:")
-		assert.False(t, other.Begin("k").Valid(), "nothing announces its keys yet")
+		assert.False(t, other.Version("k").Valid(), "nothing announces its keys yet")
 		time.Sleep(100 * time.Millisecond)
 		for _, tier := range []*local.Tier{covered, other} {
-			tier.Fill(tier.Begin("k"), "k", &entry{}, 100, time.Hour)
+			tier.Fill(tier.Version("k"), "k", &entry{}, 100, time.Hour)
 			require.NotNil(t, tier.Get("k"))
 		}
 		r.set(func() { assert.Equal(t, 2, r.links) })

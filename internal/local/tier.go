@@ -113,26 +113,26 @@ func (t *Tier) Get(key string) Entry {
 }
 
 // Ticket is the right to fill a key with what a read finds.
-type Ticket struct {
+type Version struct {
 	epoch *conn.Epoch
 	drops uint64
 	start time.Time
 }
 
 // Valid is false while the key's link is down.
-func (t Ticket) Valid() bool { return t.epoch != nil }
+func (t Version) Valid() bool { return t.epoch != nil }
 
 // Begin must come before the read whose result goes to Fill.
-func (t *Tier) Begin(key string) Ticket {
+func (t *Tier) Version(key string) Version {
 	if t == nil {
-		return Ticket{}
+		return Version{}
 	}
-	return Ticket{epoch: t.watch.Epoch(key), drops: t.stripe(key).drops.Load(), start: time.Now()}
+	return Version{epoch: t.watch.Epoch(key), drops: t.stripe(key).drops.Load(), start: time.Now()}
 }
 
 // Fill keeps e, which takes size bytes, unless the key may have changed since the
 // ticket was issued. life is what it had left in Redis.
-func (t *Tier) Fill(ticket Ticket, key string, e Entry, size int, life time.Duration) {
+func (t *Tier) Fill(ticket Version, key string, e Entry, size int, life time.Duration) {
 	it := e.item()
 	it.epoch, it.weight = ticket.epoch, uint32(min(int64(size+len(key)+overhead), math.MaxUint32))
 	it.expires = ticket.start.Add(min(life-time.Millisecond, t.TTL)) // Redis rounds a life to the millisecond

@@ -16,14 +16,14 @@ type heldToken struct {
 }
 
 // KeepToken holds the token that a read has found under a tag's name.
-func (t *Tier) KeepToken(ticket Ticket, name, token string) {
+func (t *Tier) KeepToken(ticket Version, name, token string) {
 	if !ticket.Valid() || len(token) != entry.TokenSize || t.holdsToken(name, token) {
 		return
 	}
 	h := new(heldToken)
 	copy(h.token[:], token)
 	// The key's own TTL does not matter: it outlives the entries, whose TTLs do.
-	t.Fill(ticket, name, h, int(unsafe.Sizeof(*h)), entry.Forever)
+	t.Fill(ticket, name, h, int(unsafe.Sizeof(*h)), entry.NoExpiry)
 }
 
 func (t *Tier) holdsToken(name, token string) bool {
@@ -40,7 +40,7 @@ const (
 	localPairSize = nameSize + entry.TokenSize
 )
 
-func localStampOf(stamp entry.Stamp) localStamp {
+func localStampOf(stamp entry.TagTokens) localStamp {
 	var pairs strings.Builder
 	pairs.Grow(stamp.Len() * localPairSize)
 	for tag, token := range stamp.All() {

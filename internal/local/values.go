@@ -32,48 +32,48 @@ type held[T any] struct {
 // NewValues returns Values on tier, which are valid while tokens holds the tokens of their
 // tags. If shared is set, all callers get the same value.
 func NewValues[T any](tier, tokens *Tier, coder *value.Coder[T], shared bool) Values[T] {
-	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: SizerFor[T](coder.BuildsTrees())}
+	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: SizerFor[T](coder.DecodesWithoutSharing())}
 	switch copier := CopierFor[T](); {
 	case shared:
 		v.copier = &Copier[T]{}
-	case copier != nil && (copier.Assigns() || coder.BuildsTrees()):
+	case copier != nil && (copier.Assigns() || coder.DecodesWithoutSharing()):
 		v.copier = copier
 	}
 	return v
 }
 
 // Answer is what a tier has under a key.
-type Answer uint8
+type LookupStatus uint8
 
 // The answers of Lookup.
 const (
-	Nothing Answer = iota
-	Value
+	Miss LookupStatus = iota
+	Hit
 	NotFound // a remembered one
 )
 
 // Lookup sets *value if it answers Value. An entry that lacks one of tags is Nothing.
-func (v *Values[T]) Lookup(key string, tags []string, value *T) Answer {
+func (v *Values[T]) Lookup(key string, tags []string, value *T) LookupStatus {
 	h, ok := v.Get(key).(*held[T])
 	switch {
 	case !ok, !v.tokens.holdsTokens(h.stamp, &h.confirmed), h.stamp.lacks(tags):
-		return Nothing
+		return Miss
 	case h.notFound:
 		return NotFound
 	case v.copier != nil:
 		v.copier.Copy(value, &h.value)
-		return Value
+		return Hit
 	}
 	decoded, err := v.coder.Decode(h.payload)
 	if err != nil {
-		return Nothing // Redis's copy gives the same error, and reports it
+		return Miss // Redis's copy gives the same error, and reports it
 	}
 	*value = decoded
-	return Value
+	return Hit
 }
 
 // Holds reports whether Lookup would answer. It does not count as a use of the entry.
-func (v *Values[T]) Holds(key string) bool {
+func (v *Values[T]) Contains(key string) bool {
 	if v.Tier == nil {
 		return false
 	}
@@ -83,22 +83,22 @@ func (v *Values[T]) Holds(key string) bool {
 }
 
 // Found is what a read has found in Redis: a not-found, or a payload with its decoding.
-type Found[T any] struct {
+type Fetched[T any] struct {
 	NotFound   bool
 	Value      T
 	Payload    string
-	Stamp      entry.Stamp
-	Life       time.Duration
+	TagTokens  entry.TagTokens
+	TTL        time.Duration
 	Redirected bool // as in conn.Reply
 }
 
 // Keep holds e, unless the ticket, which must be Valid, has been voided.
-func (v *Values[T]) Keep(ticket Ticket, key string, e Found[T]) {
+func (v *Values[T]) Store(ticket Version, key string, e Fetched[T]) {
 	// After a redirect the entry came from a node that the ticket's link does not watch.
 	if e.Redirected {
 		return
 	}
-	h := &held[T]{notFound: e.NotFound, stamp: localStampOf(e.Stamp)}
+	h := &held[T]{notFound: e.NotFound, stamp: localStampOf(e.TagTokens)}
 	size := len(e.Payload)
 	switch {
 	case h.notFound:
@@ -107,12 +107,12 @@ func (v *Values[T]) Keep(ticket Ticket, key string, e Found[T]) {
 	default:
 		size = max(size, v.copyInto(h, e.Value, e.Payload))
 	}
-	v.Fill(ticket, key, h, size+len(e.Stamp)+len(h.stamp)+int(reflect.TypeFor[held[T]]().Size()), e.Life)
+	v.Fill(ticket, key, h, size+len(e.TagTokens)+len(h.stamp)+int(reflect.TypeFor[held[T]]().Size()), e.TTL)
 }
 
 // copyInto returns the size of the copy, which may be far larger than its payload.
 func (v *Values[T]) copyInto(h *held[T], value T, payload string) int {
-	if v.coder.BuildsTrees() {
+	if v.coder.DecodesWithoutSharing() {
 		v.copier.Copy(&h.value, &value)
 	} else {
 		v.copier.Isolate(&h.value, &value)

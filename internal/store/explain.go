@@ -14,34 +14,34 @@ var kindWords = [...]struct{ state, reason string }{
 	Stale:       {"stale", "The value is past its TTL, and only StaleWhileRevalidate or StaleIfError can still serve it."},
 	Lease:       {"loading", "A loader is running for it, or its process has died and the lease is running out."},
 	NotFound:    {"not found", "A loader found nothing in the source, and that is remembered."},
-	Foreign:     {"other schema", "Its writer has another Schema, differs in having Tags, or uses a later format."},
+	OtherSchema: {"other schema", "Its writer has another Schema, differs in having Tags, or uses a later format."},
 	Held:        {"held", "A Change or SourceLag holds it or one of its tags, so loads of it store nothing."},
 	Malformed:   {"corrupt", "It begins as a header does, but has none that can be read."},
 	Deleting:    {"absent", "This process is retrying a failed removal of it, and until then others may read the old value."},
-	Reshaped:    {"other shape", "It was loaded into a type with other fields, and so is a miss."},
+	OtherShape:  {"other shape", "It was loaded into a type with other fields, and so is a miss."},
 	Invalidated: {"invalidated", "One of its tags has been invalidated, or the tag's key evicted, since it was stored."},
 }
 
 // Words returns the state of an entry of that kind, as Explain names it, and a sentence about it.
-func (k Kind) Words() (state, reason string) { return kindWords[k].state, kindWords[k].reason }
+func (k State) Describe() (state, reason string) { return kindWords[k].state, kindWords[k].reason }
 
 // Examine is Read for Explain. It leaves the local tier alone, and takes an entry with a held tag for Held.
-func (s *Store) Examine(ctx context.Context, ref Ref) Reading {
+func (s *Store) Examine(ctx context.Context, ref Ref) ReadReply {
 	withoutTier := Store{Config: s.Config, conn: s.conn, scripts: s.scripts, tagKeys: s.tagKeys, removals: s.removals}
-	reading := withoutTier.Read(ctx, ref, WithLife)
-	if reading.Kind != Invalidated {
+	reading := withoutTier.Read(ctx, ref, ReadWithTTL)
+	if reading.State != Invalidated {
 		return reading
 	}
-	kinds, err := s.Tags.Examine(ctx, reading.Stamp)
+	kinds, err := s.Tags.Examine(ctx, reading.TagTokens)
 	if slices.Contains(kinds, Held) {
-		reading.Kind = Held
+		reading.State = Held
 	}
 	reading.Err = err
 	return reading
 }
 
 // Examine returns Value, Invalidated or Held for each tag of stamp, in its order.
-func (t *Tags) Examine(ctx context.Context, stamp entry.Stamp) (kinds []Kind, _ error) {
+func (t *Tags) Examine(ctx context.Context, stamp entry.TagTokens) (kinds []State, _ error) {
 	var gets []conn.Cmd
 	var stamped []string
 	for tag, token := range stamp.All() {
@@ -64,9 +64,9 @@ func (t *Tags) Examine(ctx context.Context, stamp entry.Stamp) (kinds []Kind, _ 
 }
 
 // ClassifyUnchecked says what e is to the cache that wrote it, if its PTTL is ttl.
-func ClassifyUnchecked(e entry.Entry, ttl int64) Entry {
+func ClassifyUnchecked(e entry.Entry, ttl int64) Contents {
 	e.Schema, e.Tagged = "", false
 	found := new(Store).classify(&e)
-	found.age(ttl, e.Window)
+	found.age(ttl, e.StaleWindow)
 	return found
 }

@@ -98,7 +98,7 @@ func outcomes(t *testing.T, server *redistest.Server, s *Store, cases []hashCase
 	all := make([]string, len(cases))
 	for i := range cases {
 		r := s.result(replies[i])
-		all[i] = fmt.Sprintf("%+v gave %v %v %q %v and left %+v", cases[i], r.Outcome, r.Kind, r.Payload, r.Err, left[i]())
+		all[i] = fmt.Sprintf("%+v gave %v %v %q %v and left %+v", cases[i], r.Status, r.State, r.Payload, r.Err, left[i]())
 	}
 	return all
 }
@@ -125,7 +125,7 @@ func TestAShortCutDoesWhatItsFullScriptWould(t *testing.T) {
 				compare(quickGetExScript, fieldScripts.expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", 0) })
 				for payload, ifLive := range map[string]bool{"new": true, "\xc1new": false} {
 					compare(quickSetScript, fieldScripts.write, func(ref Ref) conn.Cmd {
-						return s.writeCmd(Write{IfLive: ifLive}, []Item{{Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromSet, payload[3:]), Life: time.Hour}})
+						return s.writeCmd(WriteOptions{IfKeyExists: ifLive}, []Item{{Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromSet, payload[3:]), TTL: time.Hour}})
 					})
 				}
 			}

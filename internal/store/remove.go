@@ -26,12 +26,12 @@ type Removal struct {
 // Hold is what a removal does to the holds of its entries. The zero value only spares them.
 type Hold struct {
 	Name string        // of a Change
-	Life time.Duration // of the name, without the source's lag; 0 takes it off
+	TTL  time.Duration // of the name, without the source's lag; 0 takes it off
 }
 
 // args are those of lua/hold.lua, up to the fields.
 func (h Hold) args(layout entry.Layout, lag, kept time.Duration) []any {
-	life := entry.Millis(h.Life)
+	life := entry.Millis(h.TTL)
 	if life > 0 {
 		life += entry.Millis(lag)
 	}
@@ -127,8 +127,8 @@ func (s *Store) deleting(ref Ref) bool {
 }
 
 // deletingReading stands for a read of ref while it is in the queue.
-func (s *Store) deletingReading(ref Ref) Reading {
-	return Reading{Entry: Entry{Kind: Deleting, Stuck: s.Away(ref, s.removals.Failure())}}
+func (s *Store) deletingReading(ref Ref) ReadReply {
+	return ReadReply{Contents: Contents{State: Deleting, Unavailable: s.Unavailable(ref, s.removals.Failure())}}
 }
 
 // flushRemovals comes before a write of items, which a later retry would undo.

@@ -11,7 +11,7 @@ import (
 //go:embed lua
 var ownLua embed.FS
 
-var lua = conn.Sources{ownLua, entry.Lua}
+var lua = conn.ScriptFiles{ownLua, entry.Lua}
 
 // scripts is one family: each operation is written once, over either key.lua or
 // field.lua.

@@ -22,7 +22,7 @@ type Config struct {
 	Prefix      string
 	FieldPrefix string
 	Schema      string
-	Window      time.Duration // how long a value is kept after it turns stale
+	StaleWindow time.Duration // how long a value is kept after it turns stale
 	Tags        *Tags         // nil for a cache without; they need the Keys layout
 	LoadTimeout time.Duration
 	SourceLag   time.Duration // how long an entry stays held after a removal
@@ -34,8 +34,8 @@ type Store struct {
 	conn      *conn.Conn
 	scripts   *scripts
 	tagKeys   tagKeys
-	tokenTier *local.Tier          // nil unless the cache has tags and a local tier
-	removals  *work.Queue[Removal] // that have failed
+	tokenTier *local.Tier               // nil unless the cache has tags and a local tier
+	removals  *work.RetryQueue[Removal] // that have failed
 	// support is the last clear answer about field expiry, as in lua/native.lua.
 	// It only picks the quickest way to read: writes find out for themselves.
 	support atomic.Int64
@@ -54,29 +54,29 @@ func New(c *conn.Conn, config Config) *Store {
 		s.scripts, s.tagKeys = taggedScripts, config.Tags.keysFor(c)
 		config.Tags.allowForLag(config.SourceLag)
 	}
-	s.removals = work.NewQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
+	s.removals = work.NewRetryQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
 	return s
 }
 
 // encode returns the bytes of a value or a not-found, and the key's TTL.
 func (s *Store) encode(kind entry.Kind, item *Item, life time.Duration) (raw string, ttl int64) {
-	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tags != nil, Stamp: item.Stamp, Shape: item.Shape, Payload: item.Payload}
-	if kind == entry.Value && life != entry.Forever && !item.NeverStale {
-		e.Window = entry.Millis(s.Window)
+	e := entry.Entry{Kind: kind, Schema: s.Schema, Tagged: s.Tags != nil, TagTokens: item.TagTokens, Shape: item.Shape, Payload: item.Payload}
+	if kind == entry.Value && life != entry.NoExpiry && !item.NeverStale {
+		e.StaleWindow = entry.Millis(s.StaleWindow)
 	}
-	return e.Encode(), entry.Millis(life) + e.Window
+	return e.Encode(), entry.Millis(life) + e.StaleWindow
 }
 
 // keyLife is the TTL of the key of a value with that life.
 func (s *Store) keyLife(life time.Duration) time.Duration {
-	if life > entry.Forever-s.Window {
-		return entry.Forever
+	if life > entry.NoExpiry-s.StaleWindow {
+		return entry.NoExpiry
 	}
-	return life + s.Window
+	return life + s.StaleWindow
 }
 
 // checking tells a script of a cache with tags what has been found out about a stamp.
-func (s *Store) checking(cmd conn.Cmd, check Check) conn.Cmd {
+func (s *Store) checking(cmd conn.Cmd, check TagCheck) conn.Cmd {
 	if s.Tags == nil {
 		return cmd
 	}
@@ -84,7 +84,7 @@ func (s *Store) checking(cmd conn.Cmd, check Check) conn.Cmd {
 	if check.Invalid {
 		verdict = "-"
 	}
-	cmd.Args = slices.Concat([]any{verdict + string(check.Stamp)}, cmd.Args[1:])
+	cmd.Args = slices.Concat([]any{verdict + string(check.TagTokens)}, cmd.Args[1:])
 	return cmd
 }
 

@@ -9,7 +9,7 @@ import (
 
 // readTagged is ReadMany for a cache with tags. The tokens of the hints come in the same
 // round trip as the entries, if both are on one client.
-func (s *Store) readTagged(ctx context.Context, refs []Ref, detail Detail, hints []entry.Tag) []Reading {
+func (s *Store) readTagged(ctx context.Context, refs []Ref, detail ReadMode, hints []entry.Tag) []ReadReply {
 	hints = s.usable(hints)
 	tickets := s.beginLocal(hints)
 	var along riders
@@ -19,7 +19,7 @@ func (s *Store) readTagged(ctx context.Context, refs []Ref, detail Detail, hints
 	readings := s.readUnchecked(ctx, refs, detail, &along)
 	hinted := tokenSet{hints[:len(along.replies)], tokensOf(along.replies)}
 	s.keepLocal(tickets, hinted)
-	s.check(ctx, len(readings), func(i int) *Reading { return &readings[i] }, hinted, along.last)
+	s.check(ctx, len(readings), func(i int) *ReadReply { return &readings[i] }, hinted, along.last)
 	return readings
 }
 
@@ -47,7 +47,7 @@ func (t tokenSet) find(tag entry.Tag) (token tagToken, known bool) {
 
 // check is the one check of validity. It changes each of n readings that must not be
 // served. Any token will do that was read after the call began, such as the hinted.
-func (s *Store) check(ctx context.Context, n int, reading func(i int) *Reading, hinted tokenSet, hintedLast bool) {
+func (s *Store) check(ctx context.Context, n int, reading func(i int) *ReadReply, hinted tokenSet, hintedLast bool) {
 	// A hint that was read before its entry may be older than the entry, so only its match counts.
 	settles := func(tag entry.Tag, stamped string) bool {
 		token, known := hinted.find(tag)
@@ -58,10 +58,10 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *Reading, 
 		r := reading(i)
 		// Before the tokens are read: a retry that gets through in between would
 		// otherwise leave us with the old token and an empty queue.
-		if r.MayBeServed() && s.anyQueued(r.Stamp) {
-			*r = Reading{Entry: Entry{Kind: Deleting, Stuck: s.retryIsStuck(r.Stamp)}}
+		if r.MayBeServed() && s.anyQueued(r.TagTokens) {
+			*r = ReadReply{Contents: Contents{State: Deleting, Unavailable: s.retryIsStuck(r.TagTokens)}}
 		}
-		for tag, stamped := range r.Stamp.All() {
+		for tag, stamped := range r.TagTokens.All() {
 			if r.MayBeServed() && !settles(tag, stamped) {
 				fetched.tags = append(fetched.tags, tag)
 			}
@@ -80,7 +80,7 @@ func (s *Store) check(ctx context.Context, n int, reading func(i int) *Reading, 
 	}
 }
 
-func (s *Store) anyQueued(stamp entry.Stamp) bool {
+func (s *Store) anyQueued(stamp entry.TagTokens) bool {
 	for tag := range stamp.All() {
 		if s.Tags.queue.Has(tag) {
 			return true
@@ -90,7 +90,7 @@ func (s *Store) anyQueued(stamp entry.Stamp) bool {
 }
 
 // retryIsStuck reports whether a server that a queued tag of stamp needs is away.
-func (s *Store) retryIsStuck(stamp entry.Stamp) bool {
+func (s *Store) retryIsStuck(stamp entry.TagTokens) bool {
 	keys, failure := s.Tags.keys, s.Tags.queue.Failure()
 	for tag := range stamp.All() {
 		if s.Tags.queue.Has(tag) && keys.Away(tag, failure) {
@@ -102,9 +102,9 @@ func (s *Store) retryIsStuck(stamp entry.Stamp) bool {
 
 // judge changes r unless all the tokens in its stamp are those that their tags have now.
 // One that differs decides, even if another could not be read.
-func (s *Store) judge(r *Reading, tokens, fallback tokenSet) {
-	var failed Reading
-	for tag, stamped := range r.Stamp.All() {
+func (s *Store) judge(r *ReadReply, tokens, fallback tokenSet) {
+	var failed ReadReply
+	for tag, stamped := range r.TagTokens.All() {
 		token, known := tokens.find(tag)
 		if !known {
 			token, _ = fallback.find(tag)
@@ -112,10 +112,10 @@ func (s *Store) judge(r *Reading, tokens, fallback tokenSet) {
 		switch {
 		case token.Err != nil:
 			// The entry's own server may be well, and so cannot tell callers to share a load.
-			failed.Stuck = failed.Stuck || s.tagKeys.Away(tag, token.Err)
+			failed.Unavailable = failed.Unavailable || s.tagKeys.Away(tag, token.Err)
 			failed.Err = token.Err
 		case token.Value != stamped:
-			r.Kind = Invalidated
+			r.State = Invalidated
 			return
 		}
 	}

@@ -32,8 +32,8 @@ import (
 // hold writes the log first, which stops the loads that began under it.
 type Tags struct {
 	keys  tagKeys
-	lag   atomic.Uint64          // the source's: the longest among its own and its caches'
-	queue *work.Queue[entry.Tag] // of invalidations that have failed
+	lag   atomic.Uint64               // the source's: the longest among its own and its caches'
+	queue *work.RetryQueue[entry.Tag] // of invalidations that have failed
 
 	clock atomic.Uint64
 	// invalidatedAt has the Moment of the last invalidation here, many tags to a counter.
@@ -50,7 +50,7 @@ func NewTags(c *conn.Conn, prefix string, sourceLag time.Duration) *Tags {
 	t := &Tags{keys: tagKeys{Conn: c, Prefix: prefix}}
 	t.allowForLag(sourceLag)
 	retry := func(ctx context.Context, tags []entry.Tag) []error { return t.send(ctx, tags, Hold{}) }
-	t.queue = work.NewQueue(retry, func(entry.Tag) int { return entry.TagSize })
+	t.queue = work.NewRetryQueue(retry, func(entry.Tag) int { return entry.TagSize })
 	return t
 }
 
@@ -89,7 +89,7 @@ func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold Hold) []error {
 	cmds := make([]conn.Cmd, len(tags))
 	for i, tag := range tags {
 		allowed := hold
-		if failures[i] != nil && hold.Life == 0 {
+		if failures[i] != nil && hold.TTL == 0 {
 			allowed = Hold{} // the name must stay until the log has answered
 		}
 		cmds[i] = allowed.onKey(t.keys.keyOf(tag), time.Duration(t.lag.Load()), lapsedHoldLife)

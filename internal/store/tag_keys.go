@@ -39,10 +39,10 @@ func (k tagKeys) keyOf(tag entry.Tag) string {
 func (k tagKeys) logKey() string { return k.Prefix + "log" }
 
 // Away is Store.Away for the key of a tag.
-func (k tagKeys) Away(tag entry.Tag, err error) bool { return k.Conn.Away(k.keyOf(tag), err) }
+func (k tagKeys) Away(tag entry.Tag, err error) bool { return k.Conn.Unavailable(k.keyOf(tag), err) }
 
 // LogAway is Store.Away for the log.
-func (k tagKeys) LogAway(err error) bool { return k.Conn.Away(k.logKey(), err) }
+func (k tagKeys) LogAway(err error) bool { return k.Conn.Unavailable(k.logKey(), err) }
 
 // tagToken is what a tag's key holds.
 type tagToken struct {
@@ -115,7 +115,7 @@ func (k tagKeys) cover(ctx context.Context, covers []tagCover, forWrite bool) []
 			flags |= conn.IgnoreBreaker
 		}
 		var needed, ttl int64
-		if cover.Life != entry.Forever {
+		if cover.Life != entry.NoExpiry {
 			needed = entry.Millis(cover.Life) + entry.Millis(min(max(cover.Life/4, minSlack), maxSlack))
 			ttl = needed + entry.Millis(cover.Life)
 		}
@@ -125,7 +125,7 @@ func (k tagKeys) cover(ctx context.Context, covers []tagCover, forWrite bool) []
 }
 
 // Mark is where the log stood before a load.
-type Mark struct {
+type LogPosition struct {
 	epoch, count int64
 	at           time.Time
 	Err          error
@@ -139,19 +139,19 @@ func (k tagKeys) markCmd(life time.Duration) conn.Cmd {
 	return conn.Cmd{Script: markScript, Key: k.logKey(), Args: []any{1 + mathrand.Int64N(maxEpoch), entry.Millis(life)}}
 }
 
-func markOf(reply conn.Reply) *Mark {
+func markOf(reply conn.Reply) *LogPosition {
 	pair, _ := reply.Val.([]any)
 	switch {
 	case reply.Err != nil:
-		return &Mark{Err: reply.Err}
+		return &LogPosition{Err: reply.Err}
 	case len(pair) != 2:
-		return &Mark{Err: unexpected(reply.Val).Err}
+		return &LogPosition{Err: unexpected(reply.Val).Err}
 	}
-	return &Mark{epoch: integer(pair[0]), count: integer(pair[1]), at: time.Now()}
+	return &LogPosition{epoch: integer(pair[0]), count: integer(pair[1]), at: time.Now()}
 }
 
 // InvalidatedSince returns those of tags that may have been invalidated since the mark.
-func (k tagKeys) InvalidatedSince(ctx context.Context, mark *Mark, tags []entry.Tag) (map[entry.Tag]bool, error) {
+func (k tagKeys) InvalidatedSince(ctx context.Context, mark *LogPosition, tags []entry.Tag) (map[entry.Tag]bool, error) {
 	parts := slices.Collect(slices.Chunk(tags, tagsPerScript))
 	cmds := make([]conn.Cmd, len(parts))
 	for i, part := range parts {

@@ -16,37 +16,37 @@ import (
 // interimLife stands for a Forever that may not come true, since nothing would undo it.
 const interimLife = time.Hour
 
-func keepsLife(w Write) bool { return w.KeepLife && w.If != IfAbsent }
+func keepsLife(w WriteOptions) bool { return w.KeepTTL && w.If != IfAbsent }
 
 // expectedLife is what the keys of item's tags must outlive before it is written.
-func expectedLife(w Write, item *Item) time.Duration {
+func expectedLife(w WriteOptions, item *Item) time.Duration {
 	switch {
 	case !keepsLife(w):
-		return item.Life
+		return item.TTL
 	case w.If == IfDigest:
-		return item.KeptLife
-	case item.Life == entry.Forever:
+		return item.KeptTTL
+	case item.TTL == entry.NoExpiry:
 		return interimLife
 	}
-	return item.Life
+	return item.TTL
 }
 
 // coverKeptLives follows a write that keeps lives. The tags that an entry had before
 // need nothing, since whoever lengthened its life has seen to them.
-func (s *Store) coverKeptLives(ctx context.Context, w Write, items []Item, results []Result) {
+func (s *Store) coverKeptLives(ctx context.Context, w WriteOptions, items []Item, results []WriteReply) {
 	var written []int
 	var refs []Ref
 	for i := range items {
-		if results[i].Outcome == Done && len(items[i].Tags) > 0 {
+		if results[i].Status == Done && len(items[i].Tags) > 0 {
 			written, refs = append(written, i), append(refs, items[i].Ref)
 		}
 	}
 	var covers []tagCover
 	var failure error
-	for j, r := range s.readUnchecked(ctx, refs, Brief, &riders{}) {
+	for j, r := range s.readUnchecked(ctx, refs, ReadHeader, &riders{}) {
 		failure = cmp.Or(failure, r.Err)
-		if r.Kind == Value && r.Life > expectedLife(w, &items[written[j]]) {
-			covers = s.appendCovers(covers, r.Stamp, r.Life)
+		if r.State == Value && r.TTL > expectedLife(w, &items[written[j]]) {
+			covers = s.appendCovers(covers, r.TagTokens, r.TTL)
 		}
 	}
 	for _, token := range s.cover(ctx, longestOfEach(covers), true).tokens {
@@ -61,7 +61,7 @@ func (s *Store) coverKeptLives(ctx context.Context, w Write, items []Item, resul
 }
 
 // appendCovers asks that the keys of the tags in stamp outlive an entry with that life.
-func (s *Store) appendCovers(covers []tagCover, stamp entry.Stamp, life time.Duration) []tagCover {
+func (s *Store) appendCovers(covers []tagCover, stamp entry.TagTokens, life time.Duration) []tagCover {
 	for tag := range stamp.All() {
 		covers = append(covers, tagCover{Tag: tag, Life: s.keyLife(life)})
 	}

@@ -16,7 +16,7 @@ const (
 )
 
 // acquireTagged also marks the log. Each Result has the Mark, for its Settlement.
-func (s *Store) acquireTagged(ctx context.Context, terms Terms, requests []LeaseRequest) []Result {
+func (s *Store) acquireTagged(ctx context.Context, terms LeaseOptions, requests []LeaseRequest) []WriteReply {
 	markCmd := s.tagKeys.markCmd(min(s.LoadTimeout, maxLogLife) + logSlack)
 	var along riders
 	if s.tagKeys.Conn == s.conn {
@@ -28,15 +28,15 @@ func (s *Store) acquireTagged(ctx context.Context, terms Terms, requests []Lease
 	}
 	mark := markOf(along.replies[0])
 	for i := range results {
-		results[i].Mark = mark
+		results[i].LogPosition = mark
 	}
-	s.check(ctx, len(results), func(i int) *Reading { return &results[i].Reading }, tokenSet{}, false)
+	s.check(ctx, len(results), func(i int) *ReadReply { return &results[i].ReadReply }, tokenSet{}, false)
 	return results
 }
 
 // stampAndCheck returns for each settlement Done, Outdated or an error.
-func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mark *Mark) []Result {
-	verdicts := make([]Result, len(settlements))
+func (s *Store) stampAndCheck(ctx context.Context, settlements []LeaseUpdate, mark *LogPosition) []WriteReply {
+	verdicts := make([]WriteReply, len(settlements))
 	var all []entry.Tag
 	items := make([]*Item, len(settlements))
 	for i := range settlements {
@@ -44,9 +44,9 @@ func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mar
 		all = append(all, st.Tags...)
 		items[i] = &st.Item
 		// Before the log is checked: a retry that gets through in between writes the log.
-		verdicts[i].Outcome = Done
+		verdicts[i].Status = Done
 		if slices.ContainsFunc(st.Tags, s.Tags.queue.Has) {
-			verdicts[i].Outcome = Outdated
+			verdicts[i].Status = Outdated
 		}
 	}
 
@@ -54,7 +54,7 @@ func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mar
 	var invalidated map[entry.Tag]bool
 	err := mark.Err
 	if err == nil {
-		tokens, err = s.stamp(ctx, Write{}, items, false)
+		tokens, err = s.stamp(ctx, WriteOptions{}, items, false)
 	}
 	if err == nil {
 		// After the tokens. Otherwise a whole Invalidate could fit in between, and we
@@ -64,16 +64,16 @@ func (s *Store) stampAndCheck(ctx context.Context, settlements []Settlement, mar
 	for i := range settlements {
 		switch tags := settlements[i].Tags; {
 		case len(tags) > 0 && err != nil:
-			verdicts[i] = Result{Reading: Reading{Err: err}}
-		case slices.ContainsFunc(tags, func(tag entry.Tag) bool { return invalidated[tag] }), tokens.outdate(settlements[i].Stamp):
-			verdicts[i].Outcome = Outdated
+			verdicts[i] = WriteReply{ReadReply: ReadReply{Err: err}}
+		case slices.ContainsFunc(tags, func(tag entry.Tag) bool { return invalidated[tag] }), tokens.outdate(settlements[i].TagTokens):
+			verdicts[i].Status = Outdated
 		}
 	}
 	return verdicts
 }
 
 // outdate reports whether a tag of stamp is held, or has lost the token that a loader's own read found.
-func (t tokenSet) outdate(stamp entry.Stamp) bool {
+func (t tokenSet) outdate(stamp entry.TagTokens) bool {
 	for tag, stamped := range stamp.All() {
 		token, _ := t.find(tag)
 		if entry.IsHold(token.Value) || stamped != noToken && stamped != token.Value {

@@ -26,13 +26,13 @@ func (s *Store) CloseLocal() {
 }
 
 // beginLocal must come before the read whose tokens go to keepLocal.
-func (s *Store) beginLocal(tags []entry.Tag) []local.Ticket {
+func (s *Store) beginLocal(tags []entry.Tag) []local.Version {
 	if s.tokenTier == nil {
 		return nil
 	}
-	tickets := make([]local.Ticket, len(tags))
+	tickets := make([]local.Version, len(tags))
 	for i, tag := range tags {
-		ticket := s.tokenTier.Begin(tag.Name())
+		ticket := s.tokenTier.Version(tag.Name())
 		// After the ticket: a tag that is queued from now on is dropped afterwards, which voids it.
 		if !s.Tags.queue.Has(tag) {
 			tickets[i] = ticket
@@ -41,7 +41,7 @@ func (s *Store) beginLocal(tags []entry.Tag) []local.Ticket {
 	return tickets
 }
 
-func (s *Store) keepLocal(tickets []local.Ticket, read tokenSet) {
+func (s *Store) keepLocal(tickets []local.Version, read tokenSet) {
 	if tickets == nil {
 		return
 	}

@@ -9,16 +9,16 @@ import (
 )
 
 // Fit says how the fields of an entry's writer compare with a reader's.
-type Fit int
+type Match int
 
 const (
 	// Whole means that the writer had all of the reader's fields, or that nothing is known.
-	Whole Fit = iota
+	HasAllFields Match = iota
 	// Older means that the writer had some of the reader's fields, and no others.
-	Older
+	LacksFields
 	// Other means that the writer lacked a field of the reader's, and had one that the
 	// reader lacks: a field was renamed, or the value is of another type.
-	Other
+	OtherFields
 )
 
 var errMalformedList = fmt.Errorf("%w: its list of fields is malformed", errs.ErrCorrupt)
@@ -39,19 +39,19 @@ func (c *Coder[T]) Fields() string { return c.list }
 
 // Fit judges an entry by what Fields gave its writer. The error is set only for Other,
 // and matches errs.ErrCorrupt.
-func (c *Coder[T]) Fit(stored string) (Fit, error) {
+func (c *Coder[T]) MatchFields(stored string) (Match, error) {
 	if stored == c.list || stored == "" || c.list == "" {
-		return Whole, nil
+		return HasAllFields, nil
 	}
 	mine, isKnown := c.lists[fields.Format(stored[0])]
 	difference, isList := mine.Compare(stored)
 	switch {
 	case !isKnown || !isList:
-		return Other, errMalformedList
+		return OtherFields, errMalformedList
 	case !difference.Lacks:
-		return Whole, nil
+		return HasAllFields, nil
 	case !difference.HasOther:
-		return Older, nil
+		return LacksFields, nil
 	}
-	return Other, fmt.Errorf("%w: it was written from a type with other fields, and without %s", errs.ErrCorrupt, difference.Lacking)
+	return OtherFields, fmt.Errorf("%w: it was written from a type with other fields, and without %s", errs.ErrCorrupt, difference.Lacking)
 }

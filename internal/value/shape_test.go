@@ -21,11 +21,11 @@ func listOf[T any](t *testing.T, c codec.Codec) string {
 }
 
 // fitOf returns what a reader of R makes of an entry that was written from a W.
-func fitOf[W, R any](t *testing.T, writer, reader codec.Codec) value.Fit {
+func fitOf[W, R any](t *testing.T, writer, reader codec.Codec) value.Match {
 	t.Helper()
 	coder, _ := newCoder[R](t, reader, false)
-	fit, err := coder.Fit(listOf[W](t, writer))
-	assert.Equal(t, fit == value.Other, err != nil)
+	fit, err := coder.MatchFields(listOf[W](t, writer))
+	assert.Equal(t, fit == value.OtherFields, err != nil)
 	return fit
 }
 
@@ -54,18 +54,18 @@ func TestFieldsAreComparedByName(t *testing.T) {
 	named := []codec.Codec{codec.JSON{}, &codec.Msgpack{}, compress.S2(codec.Fallback(codec.Msgpack{}, codec.JSON{}), 0)}
 	for _, w := range named {
 		for _, r := range named {
-			assert.Equal(t, value.Whole, fitOf[Item, *Item](t, w, r))
-			assert.Equal(t, value.Whole, fitOf[Grown, Item](t, w, r))
-			assert.Equal(t, value.Whole, fitOf[Item, restyled](t, w, r))
-			assert.Equal(t, value.Whole, fitOf[Item, embeds](t, w, r))
-			assert.Equal(t, value.Whole, fitOf[Tree, Tree](t, w, r))
-			assert.Equal(t, value.Older, fitOf[Item, Grown](t, w, r))
-			assert.Equal(t, value.Older, fitOf[Item, twins](t, w, r))
-			assert.Equal(t, value.Older, fitOf[map[string][]Box[*Item], map[string][]Box[*Grown]](t, w, r))
-			assert.Equal(t, value.Other, fitOf[Item, Renamed](t, w, r))
-			assert.Equal(t, value.Other, fitOf[Box[[]Renamed], Box[[]Item]](t, w, r))
-			assert.Equal(t, value.Other, fitOf[left, moved](t, w, r))
-			assert.Equal(t, value.Other, fitOf[Item, Tree](t, w, r))
+			assert.Equal(t, value.HasAllFields, fitOf[Item, *Item](t, w, r))
+			assert.Equal(t, value.HasAllFields, fitOf[Grown, Item](t, w, r))
+			assert.Equal(t, value.HasAllFields, fitOf[Item, restyled](t, w, r))
+			assert.Equal(t, value.HasAllFields, fitOf[Item, embeds](t, w, r))
+			assert.Equal(t, value.HasAllFields, fitOf[Tree, Tree](t, w, r))
+			assert.Equal(t, value.LacksFields, fitOf[Item, Grown](t, w, r))
+			assert.Equal(t, value.LacksFields, fitOf[Item, twins](t, w, r))
+			assert.Equal(t, value.LacksFields, fitOf[map[string][]Box[*Item], map[string][]Box[*Grown]](t, w, r))
+			assert.Equal(t, value.OtherFields, fitOf[Item, Renamed](t, w, r))
+			assert.Equal(t, value.OtherFields, fitOf[Box[[]Renamed], Box[[]Item]](t, w, r))
+			assert.Equal(t, value.OtherFields, fitOf[left, moved](t, w, r))
+			assert.Equal(t, value.OtherFields, fitOf[Item, Tree](t, w, r))
 		}
 	}
 }
@@ -76,7 +76,7 @@ func TestAFieldThatAnotherParentOfTheSameNameHasIsNotNoticed(t *testing.T) {
 		Billing  Box[T]
 		Shipping Box[Grown]
 	}
-	assert.Equal(t, value.Whole, fitOf[order[Item], order[Grown]](t, codec.JSON{}, codec.JSON{}))
+	assert.Equal(t, value.HasAllFields, fitOf[order[Item], order[Grown]](t, codec.JSON{}, codec.JSON{}))
 }
 
 // ForRedis is one field to Msgpack, and two to JSON.
@@ -92,7 +92,7 @@ func TestATypeFitsItselfWhicheverCodecWroteIt(t *testing.T) {
 	}
 	for _, w := range generalCodecs {
 		for _, r := range generalCodecs {
-			assert.Equal(t, value.Whole, fitOf[row, row](t, w, codec.Fallback(r, w)))
+			assert.Equal(t, value.HasAllFields, fitOf[row, row](t, w, codec.Fallback(r, w)))
 		}
 	}
 }
@@ -100,17 +100,17 @@ func TestATypeFitsItselfWhicheverCodecWroteIt(t *testing.T) {
 func TestPlacesCountInAnArray(t *testing.T) {
 	type swapped struct{ Cents, ID int }
 	arrays := codec.Msgpack{ArrayStructs: true}
-	assert.Equal(t, value.Whole, fitOf[Item, swapped](t, codec.Msgpack{}, arrays))
-	assert.Equal(t, value.Other, fitOf[Item, swapped](t, arrays, arrays))
-	assert.Equal(t, value.Other, fitOf[Item, Grown](t, arrays, arrays))
-	assert.Equal(t, value.Other, fitOf[Grown, Item](t, arrays, codec.Msgpack{}))
+	assert.Equal(t, value.HasAllFields, fitOf[Item, swapped](t, codec.Msgpack{}, arrays))
+	assert.Equal(t, value.OtherFields, fitOf[Item, swapped](t, arrays, arrays))
+	assert.Equal(t, value.OtherFields, fitOf[Item, Grown](t, arrays, arrays))
+	assert.Equal(t, value.OtherFields, fitOf[Grown, Item](t, arrays, codec.Msgpack{}))
 }
 
 func TestTheErrorNamesTheOutermostFieldThatIsLacking(t *testing.T) {
 	type Cart struct{ Article Item }
 	for _, c := range generalCodecs {
 		coder, _ := newCoder[Cart](t, c, false)
-		_, err := coder.Fit(listOf[Box[Item]](t, c))
+		_, err := coder.MatchFields(listOf[Box[Item]](t, c))
 		require.ErrorIs(t, err, errs.ErrCorrupt)
 		assert.ErrorContains(t, err, "without Cart.Article")
 	}
@@ -121,14 +121,14 @@ func TestSomeEntriesHaveNoList(t *testing.T) {
 	assert.Empty(t, listOf[time.Time](t, codec.Msgpack{}))
 	assert.Empty(t, listOf[[]money](t, codec.JSON{}))
 	assert.Empty(t, listOf[Item](t, codec.Funcs(json.Marshal, json.Unmarshal)))
-	assert.Equal(t, value.Whole, fitOf[int, Item](t, codec.JSON{}, codec.JSON{}))
+	assert.Equal(t, value.HasAllFields, fitOf[int, Item](t, codec.JSON{}, codec.JSON{}))
 
 	plain, err := value.New[Item](value.Config{Codec: codec.JSON{}, Plain: true})
 	require.NoError(t, err)
 	assert.Empty(t, plain.Fields())
-	fit, err := plain.Fit(listOf[Renamed](t, codec.JSON{}))
+	fit, err := plain.MatchFields(listOf[Renamed](t, codec.JSON{}))
 	require.NoError(t, err)
-	assert.Equal(t, value.Whole, fit)
+	assert.Equal(t, value.HasAllFields, fit)
 }
 
 // Entries hold these, so no release may change them.
@@ -145,8 +145,8 @@ func FuzzFit(f *testing.F) {
 	coder, err := value.New[Box[Item]](value.Config{Codec: codec.JSON{}})
 	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, stored string) {
-		fit, err := coder.Fit(stored)
-		if fit == value.Other {
+		fit, err := coder.MatchFields(stored)
+		if fit == value.OtherFields {
 			require.ErrorIs(t, err, errs.ErrCorrupt)
 		} else {
 			require.NoError(t, err)

@@ -177,7 +177,7 @@ func (c *Coder[T]) CheckSize(payload string) error {
 
 // BuildsTrees reports whether the codec is known to decode into values without
 // pointers to anything shared, so that nobody can tell a copy from another decoding.
-func (c *Coder[T]) BuildsTrees() bool {
+func (c *Coder[T]) DecodesWithoutSharing() bool {
 	switch c.config.Codec.(type) {
 	case codec.JSON, codec.Msgpack, codec.Raw:
 		return true

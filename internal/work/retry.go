@@ -27,11 +27,11 @@ const (
 )
 
 // ErrFull means that some items found no room, and will not be tried again.
-var ErrFull = fmt.Errorf("the queue of retries is full (%d items or %d MiB)", MaxItems, MaxBytes>>20)
+var ErrQueueFull = fmt.Errorf("the queue of retries is full (%d items or %d MiB)", MaxItems, MaxBytes>>20)
 
 // Queue keeps trying, in the background, what must reach Redis in the end: a delete, an
 // invalidation or the release of a lease.
-type Queue[Item comparable] struct {
+type RetryQueue[Item comparable] struct {
 	send  func(context.Context, []Item) []error
 	size  func(Item) int
 	tasks *Group
@@ -52,12 +52,12 @@ type moment uint64
 
 // NewQueue returns an empty Queue. send gives an error or nil for each item, and size an
 // item's bytes. A goroutine runs only while there are items and the client is open.
-func NewQueue[Item comparable](send func(context.Context, []Item) []error, size func(Item) int) *Queue[Item] {
-	return &Queue[Item]{send: send, size: size, tasks: NewGroup(), sending: make(chan struct{}, 1)}
+func NewRetryQueue[Item comparable](send func(context.Context, []Item) []error, size func(Item) int) *RetryQueue[Item] {
+	return &RetryQueue[Item]{send: send, size: size, tasks: NewGroup(), sending: make(chan struct{}, 1)}
 }
 
 // Add queues items that have just failed with cause, as many as there is room for.
-func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
+func (q *RetryQueue[Item]) Add(cause error, items ...Item) (err error) {
 	if len(items) == 0 {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
 	for _, item := range items {
 		_, queued := q.items[item]
 		if !queued && (len(q.items) >= MaxItems || q.bytes+q.size(item) > MaxBytes) {
-			err = ErrFull
+			err = ErrQueueFull
 			continue
 		}
 		if !queued {
@@ -90,7 +90,7 @@ func (q *Queue[Item]) Add(cause error, items ...Item) (err error) {
 
 // Send tries items now, by the caller's own send, and queues those that fail. It returns the
 // first of those with its error, which also matches ErrFull if some found no room.
-func (q *Queue[Item]) Send(items []Item, send func() []error) (first Item, err error) {
+func (q *RetryQueue[Item]) Send(items []Item, send func() []error) (first Item, err error) {
 	failed, err := q.attempt(items, send)
 	if err == nil {
 		return first, nil
@@ -102,7 +102,7 @@ func (q *Queue[Item]) Send(items []Item, send func() []error) (first Item, err e
 }
 
 // attempt takes the items that succeed off the queue, and returns the others with the first error.
-func (q *Queue[Item]) attempt(items []Item, send func() []error) (failed []Item, err error) {
+func (q *RetryQueue[Item]) attempt(items []Item, send func() []error) (failed []Item, err error) {
 	sent := moment(q.clock.Load())
 	for i, failure := range send() {
 		if failure == nil {
@@ -116,7 +116,7 @@ func (q *Queue[Item]) attempt(items []Item, send func() []error) (failed []Item,
 }
 
 // Where returns the queued items that match.
-func (q *Queue[Item]) Where(match func(Item) bool) (found []Item) {
+func (q *RetryQueue[Item]) Where(match func(Item) bool) (found []Item) {
 	if q.count.Load() == 0 {
 		return nil
 	}
@@ -131,7 +131,7 @@ func (q *Queue[Item]) Where(match func(Item) bool) (found []Item) {
 }
 
 // Has reports whether item is queued.
-func (q *Queue[Item]) Has(item Item) bool {
+func (q *RetryQueue[Item]) Has(item Item) bool {
 	if q.count.Load() == 0 {
 		return false
 	}
@@ -142,7 +142,7 @@ func (q *Queue[Item]) Has(item Item) bool {
 }
 
 // Failure says why there are items in the queue.
-func (q *Queue[Item]) Failure() error {
+func (q *RetryQueue[Item]) Failure() error {
 	q.mu.RLock()
 	defer q.mu.RUnlock()
 	return q.failure
@@ -150,7 +150,7 @@ func (q *Queue[Item]) Failure() error {
 
 // remove takes item off, unless it was added after the command was sent: that
 // command may have run before whatever the item is to undo.
-func (q *Queue[Item]) remove(item Item, sent moment) {
+func (q *RetryQueue[Item]) remove(item Item, sent moment) {
 	if !q.Has(item) {
 		return
 	}
@@ -167,7 +167,7 @@ func (q *Queue[Item]) remove(item Item, sent moment) {
 
 // Flush sends those of items that are queued, and returns the first failure. Once it
 // has returned nil no retry of them is under way, so none can undo what the caller sends next.
-func (q *Queue[Item]) Flush(ctx context.Context, items ...Item) error {
+func (q *RetryQueue[Item]) Flush(ctx context.Context, items ...Item) error {
 	if !slices.ContainsFunc(items, q.Has) {
 		return nil
 	}
@@ -175,7 +175,7 @@ func (q *Queue[Item]) Flush(ctx context.Context, items ...Item) error {
 }
 
 // Close ends the retries after one more round, and returns what still fails.
-func (q *Queue[Item]) Close() error {
+func (q *RetryQueue[Item]) Close() error {
 	q.tasks.Close()
 	err := q.round(context.Background())
 	q.mu.Lock()
@@ -189,7 +189,7 @@ func (q *Queue[Item]) Close() error {
 	return nil
 }
 
-func (q *Queue[Item]) run() {
+func (q *RetryQueue[Item]) run() {
 	ctx := q.tasks.Context()
 	// The first try is at once: the cause may have been only one broken connection.
 	for pause := time.Duration(0); ; pause = min(max(2*pause, firstPause), longestPause) {
@@ -204,7 +204,7 @@ func (q *Queue[Item]) run() {
 }
 
 // stops reports whether the goroutine is to end, and if so lets Add start another.
-func (q *Queue[Item]) stops(hopeless bool) bool {
+func (q *RetryQueue[Item]) stops(hopeless bool) bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if len(q.items) == 0 {
@@ -216,7 +216,7 @@ func (q *Queue[Item]) stops(hopeless bool) bool {
 
 // round tries all the items in one send, which goes to all their nodes at once and
 // waits for a silent one only once. So a node that is down holds up no other's items.
-func (q *Queue[Item]) round(ctx context.Context) error {
+func (q *RetryQueue[Item]) round(ctx context.Context) error {
 	err := q.try(ctx, q.Where(func(Item) bool { return true }))
 	if err != nil {
 		q.mu.Lock()
@@ -227,7 +227,7 @@ func (q *Queue[Item]) round(ctx context.Context) error {
 }
 
 // try sends those of items that are still queued. It may overwrite the slice.
-func (q *Queue[Item]) try(ctx context.Context, items []Item) error {
+func (q *RetryQueue[Item]) try(ctx context.Context, items []Item) error {
 	select {
 	case q.sending <- struct{}{}:
 		defer func() { <-q.sending }()

@@ -45,10 +45,10 @@ func (s *server) send(_ context.Context, items []int) []error {
 
 func always(err error) func(int) error { return func(int) error { return err } }
 
-func withQueue(t *testing.T, itemSize int, test func(t *testing.T, s *server, q *work.Queue[int])) {
+func withQueue(t *testing.T, itemSize int, test func(t *testing.T, s *server, q *work.RetryQueue[int])) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{rule: always(errDown)}
-		q := work.NewQueue(s.send, func(int) int { return itemSize })
+		q := work.NewRetryQueue(s.send, func(int) int { return itemSize })
 		test(t, s, q)
 		_ = q.Close()
 	})
@@ -63,7 +63,7 @@ func upTo(n int) []int {
 }
 
 func TestItemsGetThroughAsSoonAsTheirNodeIsBack(t *testing.T) {
-	withQueue(t, 1, func(t *testing.T, s *server, q *work.Queue[int]) {
+	withQueue(t, 1, func(t *testing.T, s *server, q *work.RetryQueue[int]) {
 		require.NoError(t, q.Add(context.Canceled, upTo(50_000)...))
 		time.Sleep(3 * time.Second)
 		assert.Equal(t, errDown, q.Failure())
@@ -76,10 +76,10 @@ func TestItemsGetThroughAsSoonAsTheirNodeIsBack(t *testing.T) {
 
 func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
 	for size, room := range map[int]int{1: work.MaxItems, 1 << 20: work.MaxBytes >> 20} {
-		withQueue(t, size, func(t *testing.T, s *server, q *work.Queue[int]) {
+		withQueue(t, size, func(t *testing.T, s *server, q *work.RetryQueue[int]) {
 			require.NoError(t, q.Add(errDown, upTo(room)...))
 			require.NoError(t, q.Add(errDown, 0), "it is there already")
-			require.ErrorIs(t, q.Add(errDown, room), work.ErrFull)
+			require.ErrorIs(t, q.Add(errDown, room), work.ErrQueueFull)
 			assert.False(t, q.Has(room))
 			succeed(t, q, 0, func() {})
 			assert.NoError(t, q.Add(errDown, room))
@@ -88,7 +88,7 @@ func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
 }
 
 func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
-	withQueue(t, 1, func(t *testing.T, _ *server, q *work.Queue[int]) {
+	withQueue(t, 1, func(t *testing.T, _ *server, q *work.RetryQueue[int]) {
 		require.NoError(t, q.Add(errDown, 1))
 		succeed(t, q, 1, func() { assert.NoError(t, q.Add(errDown, 1)) })
 		assert.True(t, q.Has(1))
@@ -98,7 +98,7 @@ func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
 }
 
 func TestFlushAndCloseSendAtOnce(t *testing.T) {
-	withQueue(t, 1, func(t *testing.T, s *server, q *work.Queue[int]) {
+	withQueue(t, 1, func(t *testing.T, s *server, q *work.RetryQueue[int]) {
 		require.NoError(t, q.Add(errDown, 1, 2))
 		synctest.Wait()
 		require.ErrorIs(t, q.Flush(t.Context(), 1), errDown)
@@ -115,14 +115,14 @@ func TestFlushAndCloseSendAtOnce(t *testing.T) {
 func TestRetriesEndWithTheClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{rule: always(redis.ErrClosed)}
-		require.NoError(t, work.NewQueue(s.send, func(int) int { return 1 }).Add(errDown, 1))
+		require.NoError(t, work.NewRetryQueue(s.send, func(int) int { return 1 }).Add(errDown, 1))
 		time.Sleep(time.Minute)
 		assert.Equal(t, 1, s.set(nil))
 	})
 }
 
 // succeed sends item with success, and calls meanwhile before the reply.
-func succeed(t *testing.T, q *work.Queue[int], item int, meanwhile func()) {
+func succeed(t *testing.T, q *work.RetryQueue[int], item int, meanwhile func()) {
 	_, err := q.Send([]int{item}, func() []error {
 		meanwhile()
 		return []error{nil}

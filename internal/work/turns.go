@@ -21,12 +21,12 @@ const (
 )
 
 // ErrLost is what a try returns if the key changed between its read and its write.
-var ErrLost = errors.New("another write came first")
+var ErrConflict = errors.New("another write came first")
 
 // Turns lets the callers of one process take turns at a compare-and-set of one key. All but
 // one of those who try at once would lose, and have to try again. A turn only saves work: the
 // compare-and-set keeps the updates correct without it. The zero value is ready to use.
-type Turns[Key comparable] struct {
+type KeyLocks[Key comparable] struct {
 	mu    sync.Mutex
 	lines map[Key]*line
 }
@@ -38,9 +38,9 @@ type line struct {
 }
 
 // Retry repeats Do for as long as try returns ErrLost, or until ctx ends.
-func (l *Turns[Key]) Retry(ctx context.Context, key Key, try func() error) error {
+func (l *KeyLocks[Key]) Retry(ctx context.Context, key Key, try func() error) error {
 	for pause := firstLostPause; ; pause = min(2*pause, lastLostPause) {
-		if err := l.Do(ctx, key, try); !errors.Is(err, ErrLost) {
+		if err := l.Do(ctx, key, try); !errors.Is(err, ErrConflict) {
 			return err
 		}
 		if err := Sleep(ctx, rand.N(pause)); err != nil {
@@ -50,7 +50,7 @@ func (l *Turns[Key]) Retry(ctx context.Context, key Key, try func() error) error
 }
 
 // Do runs try in its turn, and returns its error. It gives up the wait when ctx ends.
-func (l *Turns[Key]) Do(ctx context.Context, key Key, try func() error) error {
+func (l *KeyLocks[Key]) Do(ctx context.Context, key Key, try func() error) error {
 	line := l.join(key)
 	defer l.leave(key, line)
 	select {
@@ -71,7 +71,7 @@ func (l *Turns[Key]) Do(ctx context.Context, key Key, try func() error) error {
 	return err
 }
 
-func (l *Turns[Key]) join(key Key) *line {
+func (l *KeyLocks[Key]) join(key Key) *line {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.lines == nil {
@@ -84,7 +84,7 @@ func (l *Turns[Key]) join(key Key) *line {
 	return l.lines[key]
 }
 
-func (l *Turns[Key]) leave(key Key, line *line) {
+func (l *KeyLocks[Key]) leave(key Key, line *line) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	line.callers--
@@ -93,7 +93,7 @@ func (l *Turns[Key]) leave(key Key, line *line) {
 	}
 }
 
-func (l *Turns[Key]) dissolve(key Key, line *line) {
+func (l *KeyLocks[Key]) dissolve(key Key, line *line) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.lines[key] == line {

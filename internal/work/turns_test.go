@@ -25,7 +25,7 @@ func TestHowLongAHundredTriesTake(t *testing.T) {
 		"an outage is waited once": {keys: 1, takes: 100 * time.Millisecond, err: errs.ErrUnavailable, want: 200 * time.Millisecond},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var lines work.Turns[int]
+			var lines work.KeyLocks[int]
 			var wg sync.WaitGroup
 			began := time.Now()
 			for i := range 100 {
@@ -41,7 +41,7 @@ func TestHowLongAHundredTriesTake(t *testing.T) {
 
 func TestATryMayTakeAnotherTurnOrGiveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var lines work.Turns[int]
+		var lines work.KeyLocks[int]
 		nothing := func() error { return nil }
 		assert.NoError(t, lines.Do(t.Context(), 1, func() error {
 			hasty, cancel := context.WithTimeout(t.Context(), time.Millisecond)

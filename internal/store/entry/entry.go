@@ -46,16 +46,16 @@ func IsHold(raw string) bool { return Parse(raw).Kind == Hold }
 // Entry is what a key or a field holds. Times are milliseconds, deadlines by
 // the server's clock, and zero means absent.
 type Entry struct {
-	Kind     Kind
-	Deadline int64  // end of a hash field written in fallback mode
-	Refresh  int64  // until when no other refresh may start
-	Schema   string // the writer's Schema
-	Token    string // the load that may store here
-	Window   int64  // the tail of the key's TTL in which the value is stale
-	Tagged   bool   // a value or a not-found of a cache with tags, though it may have none
-	Stamp    Stamp
-	Shape    Shape
-	Payload  string // the codec's bytes; all the bytes if Unknown or Malformed
+	Kind        Kind
+	Deadline    int64  // end of a hash field written in fallback mode
+	Refresh     int64  // until when no other refresh may start
+	Schema      string // the writer's Schema
+	Token       string // the load that may store here
+	StaleWindow int64  // the tail of the key's TTL in which the value is stale
+	Tagged      bool   // a value or a not-found of a cache with tags, though it may have none
+	TagTokens   TagTokens
+	Shape       Shape
+	Payload     string // the codec's bytes; all the bytes if Unknown or Malformed
 }
 
 // Shape says from which fields a value was written, and how. The zero value says nothing.
@@ -126,7 +126,7 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 	case 'r':
 		e.Refresh, ok = number(data)
 	case 'w':
-		e.Window, ok = number(data)
+		e.StaleWindow, ok = number(data)
 	case 's':
 		e.Schema, ok = data, true
 	case 't':
@@ -135,7 +135,7 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 		if !e.Tagged {
 			return true // to the other kinds it is an unknown attribute
 		}
-		e.Stamp, ok = Stamp(data), len(data)%pairSize == 0
+		e.TagTokens, ok = TagTokens(data), len(data)%pairSize == 0
 	case 'f':
 		if data != "" {
 			e.Shape = Shape{Origin: Origin(data[0]), Fields: data[1:]}
@@ -170,8 +170,8 @@ func (e Entry) Encode() string {
 	head = appendAttribute(head, 'r', digits(e.Refresh))
 	head = appendAttribute(head, 's', e.Schema)
 	head = appendAttribute(head, 't', e.Token)
-	head = appendAttribute(head, 'w', digits(e.Window))
-	head = appendAttribute(head, 'T', string(e.Stamp))
+	head = appendAttribute(head, 'w', digits(e.StaleWindow))
+	head = appendAttribute(head, 'T', string(e.TagTokens))
 	if e.Shape != (Shape{}) {
 		head = appendAttribute(head, 'f', string([]byte{byte(e.Shape.Origin)})+e.Shape.Fields)
 	}
@@ -195,7 +195,7 @@ func digits(n int64) string {
 // Digest lets a script check that an entry is still the one that was read,
 // without the value travelling back. It leaves out the times, which renewals
 // change. SHA-1 is the only hash that scripts have.
-func Digest(token string, stamp Stamp, payload string) string {
+func Digest(token string, stamp TagTokens, payload string) string {
 	sum := sha1.Sum([]byte(token + string(stamp) + payload))
 	return hex.EncodeToString(sum[:])
 }

@@ -23,11 +23,11 @@ const (
 )
 
 // Forever is the life of an entry that does not expire.
-const Forever time.Duration = math.MaxInt64
+const NoExpiry time.Duration = math.MaxInt64
 
 // Millis is a life as scripts take it. It rounds up, so that no positive life becomes none.
 func Millis(d time.Duration) int64 {
-	if d == Forever {
+	if d == NoExpiry {
 		return d.Milliseconds()
 	}
 	return (d + time.Millisecond - 1).Milliseconds()
@@ -35,8 +35,8 @@ func Millis(d time.Duration) int64 {
 
 // Duration is the reverse of Millis.
 func Duration(ms int64) time.Duration {
-	if ms >= Millis(Forever) {
-		return Forever
+	if ms >= Millis(NoExpiry) {
+		return NoExpiry
 	}
-	return time.Duration(max(ms, -Millis(Forever))) * time.Millisecond
+	return time.Duration(max(ms, -Millis(NoExpiry))) * time.Millisecond
 }

@@ -34,10 +34,10 @@ func TestLuaAndGoAgreeOnFrames(t *testing.T) {
 	for i := range raws {
 		e := entry.Entry{
 			Kind: entry.Kind(pick("v", "l", "n")[0]), Deadline: random.Int64N(2) * 999_999_999_999_999, Refresh: random.Int64N(3),
-			Schema: pick("", "s", strings.Repeat("s", 300)), Token: pick("", "t\x00"), Window: random.Int64N(20), Payload: pick("", "p", "\xc1"),
+			Schema: pick("", "s", strings.Repeat("s", 300)), Token: pick("", "t\x00"), StaleWindow: random.Int64N(20), Payload: pick("", "p", "\xc1"),
 		}
 		if e.Kind != entry.Lease && i%2 == 0 {
-			e.Tagged, e.Stamp = true, entry.Stamp(strings.Repeat("T", 32*random.IntN(3)))
+			e.Tagged, e.TagTokens = true, entry.TagTokens(strings.Repeat("T", 32*random.IntN(3)))
 		}
 		raw := []byte(e.Encode())
 		if at := random.IntN(len(raw) + 1); at < len(raw) && i%3 == 0 {
@@ -53,7 +53,7 @@ func TestLuaAndGoAgreeOnFrames(t *testing.T) {
 		require.NoError(t, err)
 		for i, raw := range raws {
 			e, lua := entry.Parse(raw.(string)), replies[i].([]any)
-			require.Equal(t, []any{string(e.Kind), e.Deadline, e.Refresh, e.Schema, e.Token, e.Window, e.Payload, string(e.Stamp)}, lua[:8], "%q", raw)
+			require.Equal(t, []any{string(e.Kind), e.Deadline, e.Refresh, e.Schema, e.Token, e.StaleWindow, e.Payload, string(e.TagTokens)}, lua[:8], "%q", raw)
 			require.Equal(t, e, entry.Parse(lua[8].(string)), "%q", raw)
 		}
 	})

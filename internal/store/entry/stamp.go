@@ -26,7 +26,7 @@ func TagOf(name string) Tag {
 func (t Tag) Name() string { return hex.EncodeToString(t[:]) }
 
 // Stamp is an entry's tags, each with the token that it had when the entry was stored.
-type Stamp string
+type TagTokens string
 
 // AppendPair appends a tag and its token, which must have TokenSize, to the bytes of a Stamp.
 func AppendPair(stamp []byte, tag Tag, token string) []byte {
@@ -34,10 +34,10 @@ func AppendPair(stamp []byte, tag Tag, token string) []byte {
 }
 
 // Len is the number of tags.
-func (s Stamp) Len() int { return len(s) / pairSize }
+func (s TagTokens) Len() int { return len(s) / pairSize }
 
 // All yields each tag with its token.
-func (s Stamp) All() iter.Seq2[Tag, string] {
+func (s TagTokens) All() iter.Seq2[Tag, string] {
 	return func(yield func(Tag, string) bool) {
 		for rest := string(s); len(rest) >= pairSize; rest = rest[pairSize:] {
 			var tag Tag
@@ -50,7 +50,7 @@ func (s Stamp) All() iter.Seq2[Tag, string] {
 }
 
 // Tags returns the tags, sorted.
-func (s Stamp) Tags() []Tag {
+func (s TagTokens) Tags() []Tag {
 	tags := make([]Tag, 0, s.Len())
 	for tag := range s.All() {
 		tags = append(tags, tag)
@@ -59,7 +59,7 @@ func (s Stamp) Tags() []Tag {
 }
 
 // Lacks reports whether one of tags, which must be sorted, is missing from s.
-func (s Stamp) Lacks(tags []Tag) bool {
+func (s TagTokens) Lacks(tags []Tag) bool {
 	found := 0
 	for tag := range s.All() {
 		if Includes(tags, tag) {

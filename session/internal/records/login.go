@@ -28,7 +28,7 @@ func (f *Freeze) SameUser() bool { return f.old.Bucket == f.Successor.Bucket }
 // Freeze stops all writes to a session, and proposes successor for it.
 func (s *Store) Freeze(ctx context.Context, old Proof, successor Ref) (*Freeze, error) {
 	sameUser := old.Bucket == successor.Bucket
-	cmd := s.call(freezeScript, old, conn.IgnoreBreaker|conn.Fetches, successor.Bucket, successor.ID, sameUser)
+	cmd := s.call(freezeScript, old, conn.IgnoreBreaker|conn.ReturnsValues, successor.Bucket, successor.ID, sameUser)
 	reply, err := s.do(ctx, cmd)
 	if err != nil {
 		return nil, err
@@ -91,7 +91,7 @@ func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
 	cmd.MoreKeys = append(cmd.MoreKeys, cmd.Key+":started")
 	// Any other start gives back about the values that it was sent, which its weight counts already.
 	if freeze.Status == Sealed {
-		cmd.Flags |= conn.Fetches
+		cmd.Flags |= conn.ReturnsValues
 	}
 	return cmd
 }

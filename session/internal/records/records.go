@@ -15,7 +15,7 @@ import (
 var ownLua embed.FS
 
 var (
-	lua = conn.Sources{ownLua, entry.Lua}
+	lua = conn.ScriptFiles{ownLua, entry.Lua}
 
 	// The scripts that touch no single value leave out field.lua, and its question to the server.
 	onRecord = []string{"clock", "frame", "record", "change"}
@@ -112,7 +112,7 @@ func (s *Store) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapsh
 	}
 	fetch := why != ToEnd
 	if fetch {
-		flags |= conn.Fetches
+		flags |= conn.ReturnsValues
 	}
 	cmds := make([]conn.Cmd, len(proofs))
 	for i, proof := range proofs {

@@ -69,7 +69,7 @@ func (s *Store) Delete(ctx context.Context, proof Proof, name string) (Status, e
 }
 
 func (s *Store) read(ctx context.Context, proof Proof, name, action string, flags conn.Flag) (Found, error) {
-	reply, err := s.do(ctx, s.call(readScript, proof, flags|conn.Fetches, valuePrefix+name, action))
+	reply, err := s.do(ctx, s.call(readScript, proof, flags|conn.ReturnsValues, valuePrefix+name, action))
 	found := Found{Status: reply.status()}
 	if len(reply) > 1 {
 		found.Entry, found.Present = parseValue(reply.text(1))
