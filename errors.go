@@ -6,6 +6,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/observe"
 )
 
 // Match these with errors.Is. Messages name the operation and the Prefix, but
@@ -59,7 +60,7 @@ func (e *PanicError) Error() string {
 //	Prefix     string
 //	Key, Field string // the entry or subject that failed, without the prefixes, if there is one
 //	Err        error
-type OpError = events.OpError
+type OpError = observe.OpError
 
 // nowhere is the place of an error that is about no one entry.
 var nowhere events.Ref

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/observe"
 )
 
 // Stats counts what a cache has done since it was made. Each key or field of a read
@@ -31,7 +32,7 @@ type Stats struct {
 // Its type is:
 //
 //	func(ctx context.Context, op Op) (context.Context, func(Outcome))
-type Observer = events.Observer
+type Observer = observe.Observer
 
 // Op is an operation that begins. Its fields are:
 //
@@ -39,14 +40,14 @@ type Observer = events.Observer
 //	Prefix     string
 //	Keys       int    // how many keys, fields, tags or subjects it was given
 //	Background bool   // no caller waits: a refresh of stale values
-type Op = events.Op
+type Op = observe.Op
 
 // Outcome is how an operation ended. Its fields are:
 //
 //	Hits, LocalHits, StaleHits, Misses, Bypassed, Joined int // keys, as in Stats
 //	Err error                     // nil for a miss, a not-found or a denial
 //	Allowed, Denied, Degraded int // decisions, as in a limiter's Stats
-type Outcome = events.Outcome
+type Outcome = observe.Outcome
 
 func newRecorder(prefix string, onError func(context.Context, error), observer Observer) *events.Recorder {
 	return events.New(events.Config{Prefix: prefix, OnError: onError, Observer: observer})

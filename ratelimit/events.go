@@ -6,6 +6,7 @@ import (
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/observe"
 )
 
 var (
@@ -18,17 +19,17 @@ var (
 
 // OpError is [github.com/typedcache/typedcache.OpError]. Each failure of a Limiter is
 // one, except a context's own error. Its Key is the subject, which its message leaves out.
-type OpError = events.OpError
+type OpError = observe.OpError
 
 // Observer is [github.com/typedcache/typedcache.Observer].
-type Observer = events.Observer
+type Observer = observe.Observer
 
 // Op is [github.com/typedcache/typedcache.Op]. Its Name is a method's, or "Middleware".
-type Op = events.Op
+type Op = observe.Op
 
 // Outcome is [github.com/typedcache/typedcache.Outcome]. A Limiter sets Err, and
 // Allowed, Denied and Degraded as it counts them in Stats.
-type Outcome = events.Outcome
+type Outcome = observe.Outcome
 
 // operation is one call about one subject.
 type operation struct {

@@ -1,4 +1,4 @@
-// Package errs holds the errors that several packages share, and keeps cached
+// Package errs declares the errors that several packages share, and keeps cached
 // values out of error messages and logs.
 package errs
 
@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// The public packages export these.
+// The public packages export and document these errors.
 var (
 	ErrMiss        = errors.New("typedcache: miss")
 	ErrNotFound    = errors.New("typedcache: not found")
@@ -20,13 +20,13 @@ var (
 	ErrLossy       = errors.New("value would not come back as it was given")
 )
 
-// Bare reports whether err goes to the caller as it is: nil, or the error of the
-// caller's own context, which programs compare with ==.
+// NilOrContext reports whether err is nil or the unwrapped error of a context. Such an error is
+// returned to the caller unchanged, because programs compare it with ==.
 func NilOrContext(err error) bool {
 	return err == nil || err == context.Canceled || err == context.DeadlineExceeded //nolint:errorlint // Not the wrapped ones.
 }
 
-// safe is an error whose message is known to hold no part of a value.
+// safe is an error whose message is known to contain no part of a cached value.
 type safe struct {
 	msg   string
 	cause error
@@ -35,14 +35,14 @@ type safe struct {
 func (e *safe) Error() string { return e.msg }
 func (e *safe) Unwrap() error { return e.cause }
 
-// Safef makes an error that Redact lets through. The message must not quote a
-// value. The cause, which may be nil, stays reachable by errors.Is and errors.As.
+// Safef returns an error whose message [Redact] keeps, so the message must not quote a cached
+// value. The cause may be nil. [errors.Is] and [errors.As] can still find it.
 func Safef(cause error, format string, args ...any) error {
 	return &safe{msg: fmt.Sprintf(format, args...), cause: cause}
 }
 
-// Redact withholds the message of a codec's error, since parsers and marshalers
-// like to quote their input.
+// Redact replaces the message of a codec's error, because parsers and marshalers often quote
+// their input. A message from [Safef] is kept.
 func Redact(err error) error {
 	if s, ok := errors.AsType[*safe](err); ok {
 		return &safe{msg: s.msg, cause: err}
@@ -50,8 +50,7 @@ func Redact(err error) error {
 	return Safef(err, "the codec returned a %T (unwrap it for the message, which may quote the value)", err)
 }
 
-// Explain is Safef for a cause that may have a safe message of its own, which
-// says more and is then kept.
+// Explain is like [Safef], but if cause already has a safe message, it keeps that more specific one.
 func Explain(cause error, format string, args ...any) error {
 	if _, ok := errors.AsType[*safe](cause); ok {
 		return Redact(cause)
@@ -68,8 +67,8 @@ type marked struct {
 func (e *marked) Is(target error) bool { return target == e.sentinel }
 func (e *marked) Unwrap() error        { return e.error }
 
-// Mark makes err match sentinel too, and leaves its message as it is. Two %w in
-// one fmt.Errorf would do that as well, but errors.Unwrap stops at such an error.
+// Mark returns an error that has the message of err and also matches sentinel. Two %w verbs in
+// one [fmt.Errorf] would match both as well, but [errors.Unwrap] stops at such an error.
 func Mark(sentinel, err error) error { return &marked{err, sentinel} }
 
 // Recover turns a codec's panic into an error in *err, which unwraps to the

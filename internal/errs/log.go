@@ -21,7 +21,8 @@ type topic struct {
 	unlogged  atomic.Int64
 }
 
-// Warn logs err, or counts it towards the topic's next line.
+// Warn logs err under the topic with that name. If the topic has been logged recently, Warn only
+// counts err, and the topic's next line says how many were suppressed.
 func (l *Log) Warn(ctx context.Context, name string, err error) {
 	known, _ := l.topics.LoadOrStore(name, &topic{sometimes: rate.Sometimes{Interval: logEvery}})
 	t := known.(*topic)

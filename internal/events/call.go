@@ -1,129 +1,135 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/observe"
 )
 
-// Call is one operation. It is a small value, so that a hit allocates nothing for it.
+// Call records one operation. It is a small value, so that a hit allocates nothing for it.
 type Call struct {
-	recorder *Recorder
-	name     string
-	observed *observed // nil without an Observer
+	recorder    *Recorder
+	name        string
+	observation *observation // nil if there is no Observer
 }
 
-// Begin starts the operation of that name, whose End must be deferred. The context
-// that it returns is the one for Redis and the loader.
+// Begin starts the operation with that name. The caller must defer [Call.End], and use the
+// returned context for Redis and for the loader.
 func (r *Recorder) Begin(ctx context.Context, name string, keys int) (context.Context, Call) {
 	if r.config.Observer == nil {
 		return ctx, Call{recorder: r, name: name}
 	}
-	return r.begin(ctx, Op{Name: name, Keys: keys})
+	return r.begin(ctx, observe.Op{Name: name, Keys: keys})
 }
 
-// Named returns a Call for work that is not observed, such as a refresh.
+// Named returns a Call for work that the Observer does not see. It only gives errors their name.
 func (r *Recorder) Named(name string) Call { return Call{recorder: r, name: name} }
 
-// With returns a Call whose errors say more after the name, as in "GetOrLoad served a stale value".
-// It is not observed, and so may outlive c.
+// With returns a Call whose errors have words after the name, as in "GetOrLoad served a stale
+// value". The Observer does not see it, so it may be used after c has ended.
 func (c Call) With(words string) Call { return c.recorder.Named(c.name + " " + words) }
 
 // Count counts the read of one key. Only the goroutine that began the Call may use it.
-func (c Call) Count(answer ReadKind) {
-	if answer == LocalHit {
-		c.recorder.localHits.RecordHits(1)
+func (c Call) Count(kind ReadKind) {
+	if kind == LocalHit {
+		c.recorder.localHits.increment()
 	} else {
-		c.recorder.reads[answer].Add(1)
+		c.recorder.reads[kind].Add(1)
 	}
-	if c.observed != nil {
-		c.observed.reads[answer]++
+	if c.observation != nil {
+		c.observation.reads[kind]++
 	}
 }
 
-// CountDecision tells the Observer what a limiter has decided.
+// CountDecision records a limiter's decision for the Observer.
 func (c Call) CountDecision(allowed, degraded bool) {
-	if c.observed == nil {
+	if c.observation == nil {
 		return
 	}
 	if allowed {
-		c.observed.allowed++
+		c.observation.allowed++
 	} else {
-		c.observed.denied++
+		c.observation.denied++
 	}
 	if degraded {
-		c.observed.degraded++
+		c.observation.degraded++
 	}
 }
 
 // CountDecodeError counts a stored value that was corrupt or too large.
 func (c Call) CountDecodeError() { c.recorder.decodeErrors.Add(1) }
 
-// Place is the entry that an error is about. Its zero value stands for none.
+// Ref names an entry by its key and, in a hash, its field. Neither includes a prefix.
 type Ref struct{ Key, Field string }
 
-// Wrap names the operation in err, unless that is nil or the caller's context's.
-func (c Call) Wrap(at Ref, err error) error {
+// NoRef is the Ref of an error that is not about one entry.
+var NoRef Ref
+
+// Wrap adds the operation's name and ref to err. It returns nil and a context's errors unchanged.
+func (c Call) Wrap(ref Ref, err error) error {
 	if errs.NilOrContext(err) {
 		return err
 	}
 	config := &c.recorder.config
 	if config.Wrap != nil {
-		return config.Wrap(c.name, at.Key, at.Field, err)
+		return config.Wrap(c.name, ref.Key, ref.Field, err)
 	}
-	return &OpError{Op: c.name, Prefix: config.Prefix, Key: at.Key, Field: at.Field, Err: err}
+	return &observe.OpError{Package: config.Package, Op: c.name, Prefix: config.Prefix, Key: ref.Key, Field: ref.Field, Err: err}
 }
 
-// RedisError counts and wraps the failure of a command, if there is one.
-func (c Call) RedisError(at Ref, err error) error {
+// RedisError counts and wraps the failure of a command. It returns nil if err is nil.
+func (c Call) RedisError(ref Ref, err error) error {
 	if err != nil && !errors.Is(err, context.Canceled) {
 		c.recorder.redisErrors.Add(1)
 	}
-	return c.Wrap(at, err)
+	return c.Wrap(ref, err)
 }
 
-// Report passes on a failure that no caller is told of.
-func (c Call) Report(ctx context.Context, at Ref, err error) {
-	err = c.Wrap(at, err)
-	if onError := c.recorder.config.OnError; onError != nil {
-		onError(ctx, err)
+// Report passes a failure that is not returned to any caller to OnError, or logs it.
+func (c Call) Report(ctx context.Context, ref Ref, err error) {
+	err = c.Wrap(ref, err)
+	config := &c.recorder.config
+	if config.OnError != nil {
+		config.OnError(ctx, err)
 	} else {
-		c.recorder.log.Warn(ctx, "typedcache: "+c.name, err)
+		c.recorder.log.Warn(ctx, cmp.Or(config.Package, "typedcache")+": "+c.name, err)
 	}
 }
 
-// maxReports bounds the failures of single keys that one batch reports.
+// maxReports is the most failures of single keys that one batch reports.
 const maxReports = 100
 
-// Failures reports what goes wrong with the keys of one call, without flooding OnError.
+// BatchReporter reports the failures of one call's keys without flooding OnError.
 type BatchReporter struct {
-	Call         Call
-	reported     int
-	counted      bool // the call is among the RedisErrors
-	toldOfServer bool
+	Call           Call
+	keysReported   int
+	counted        bool // The call has been counted in RedisErrors.
+	serverReported bool
 }
 
-// OfKey reports a failure that is one key's own, such as a corrupt value.
-func (f *BatchReporter) KeyFailed(ctx context.Context, at Ref, err error) {
-	if f.reported < maxReports {
-		f.reported++
-		f.Call.Report(ctx, at, err)
+// KeyFailed reports a failure that affects only one key, such as a corrupt value.
+func (b *BatchReporter) KeyFailed(ctx context.Context, ref Ref, err error) {
+	if b.keysReported < maxReports {
+		b.keysReported++
+		b.Call.Report(ctx, ref, err)
 	}
 }
 
-// OfRedis counts and reports the failure of a command. A server that is away or full
-// fails all the keys alike, and is reported once.
-func (f *BatchReporter) RedisFailed(ctx context.Context, at Ref, err error) {
-	if !f.counted && !errors.Is(err, context.Canceled) {
-		f.counted = true
-		f.Call.recorder.redisErrors.Add(1)
+// RedisFailed counts and reports the failure of a command. A server that is unavailable or full
+// fails every key in the same way, so that is reported only once.
+func (b *BatchReporter) RedisFailed(ctx context.Context, ref Ref, err error) {
+	if !b.counted && !errors.Is(err, context.Canceled) {
+		b.counted = true
+		b.Call.recorder.redisErrors.Add(1)
 	}
 	switch {
 	case !errors.Is(err, errs.ErrUnavailable) && !errors.Is(err, errs.ErrOutOfMemory) && !errs.NilOrContext(err):
-		f.KeyFailed(ctx, at, err)
-	case !f.toldOfServer:
-		f.toldOfServer = true
-		f.Call.Report(ctx, at, err)
+		b.KeyFailed(ctx, ref, err)
+	case !b.serverReported:
+		b.serverReported = true
+		b.Call.Report(ctx, ref, err)
 	}
 }

@@ -1,5 +1,5 @@
-// Package events is the one place that counts what a cache does, reports the
-// failures that no caller hears of, and tells the user's observer.
+// Package events records what a cache, a session Manager or a limiter does. It keeps the counters
+// behind Stats, wraps errors in an [observe.OpError], and calls the user's OnError and Observer.
 package events
 
 import (
@@ -7,52 +7,52 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/maypok86/otter/v2/stats"
-
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/observe"
 )
 
-// Config describes a Recorder.
+// Config describes a [Recorder].
 type Config struct {
-	Prefix string
-	// Wrap makes the error that the user sees of a failure in op; nil makes an *OpError.
+	// Package is the name that begins the message of each error. Empty means "typedcache".
+	Package string
+	Prefix  string
+	// Wrap makes the error that the user sees when op fails. If it is nil, the error is an
+	// [observe.OpError].
 	Wrap     func(op, key, field string, err error) error
 	OnError  func(context.Context, error)
-	Observer Observer
+	Observer observe.Observer
 }
 
-// Recorder takes the events of one cache or limiter.
+// Recorder records the events of one cache, Manager or limiter.
 type Recorder struct {
 	config Config
 	log    errs.Log
 
-	localHits *stats.Counter // striped, since cores would queue for a single word
-	reads     [answers]atomic.Uint64
+	localHits stripedCounter
+	reads     [readKinds]atomic.Uint64
 
 	loads, loadErrors, redisErrors, decodeErrors atomic.Uint64
 	loadTime                                     atomic.Int64
 }
 
-// New returns a Recorder whose counts are zero.
-func New(config Config) *Recorder {
-	return &Recorder{config: config, localHits: stats.NewCounter()}
-}
+// New returns a Recorder whose counters are zero.
+func New(config Config) *Recorder { return &Recorder{config: config} }
 
-// Answer is how the read of one key was answered.
+// ReadKind says how the read of one key was answered.
 type ReadKind uint8
 
-// Each key of a read has one of the Answers before Joined.
+// Each key of a read is counted as exactly one of the kinds before Joined.
 const (
 	RedisHit ReadKind = iota
 	LocalHit
 	StaleHit
 	Miss
-	Bypassed // Redis failed, or was skipped
-	Joined   // follows a Miss that another caller's load answered
-	answers
+	Bypassed // Redis failed or was skipped.
+	Joined   // Another caller's load answered a key that has already been counted as a Miss.
+	readKinds
 )
 
-// Counts has the fields of typedcache.Stats.
+// Counts has the same fields as typedcache.Stats, which documents them.
 type Counts struct {
 	Hits, LocalHits, StaleHits, Misses           uint64
 	Loads, LoadErrors, RedisErrors, DecodeErrors uint64
@@ -62,7 +62,7 @@ type Counts struct {
 
 // Counts returns what has been counted so far.
 func (r *Recorder) Counts() Counts {
-	local := r.localHits.Snapshot().Hits
+	local := r.localHits.sum()
 	return Counts{
 		Hits:         r.reads[RedisHit].Load() + local,
 		LocalHits:    local,
@@ -78,30 +78,31 @@ func (r *Recorder) Counts() Counts {
 	}
 }
 
-// LoadName is the Op.Name of a run of a loader.
+// LoadName is the [observe.Op] Name of a run of a loader.
 const LoadName = "load"
 
-// Load is one run of a loader.
+// Load records one run of a loader.
 type Load struct {
 	call  Call
 	start time.Time
 }
 
-// BeginLoad counts a run of a loader, and returns the context for it.
+// BeginLoad counts a run of a loader, and returns the context to give to the loader.
 func (r *Recorder) BeginLoad(ctx context.Context, keys int, background bool) (context.Context, Load) {
 	r.loads.Add(1)
-	ctx, call := r.begin(ctx, Op{Name: LoadName, Keys: keys, Background: background})
+	ctx, call := r.begin(ctx, observe.Op{Name: LoadName, Keys: keys, Background: background})
 	return ctx, Load{call, time.Now()}
 }
 
-// End must be called once. A not-found is no failure.
+// End records the end of the run, and must be called once. Pass nil if the loader returned
+// ErrNotFound, which is not a failure.
 func (l Load) End(failure error) {
 	r := l.call.recorder
 	r.loadTime.Add(int64(time.Since(l.start)))
 	if failure != nil {
 		r.loadErrors.Add(1)
 	}
-	if l.call.observed != nil {
-		l.call.observed.finish(failure)
+	if l.call.observation != nil {
+		l.call.observation.finish(failure)
 	}
 }

@@ -8,11 +8,12 @@ import (
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // Ref names an entry, without the prefixes.
-type Ref struct{ Key, Field string }
+type Ref = events.Ref
 
 // Kind is what a read found.
 type State uint8

@@ -57,7 +57,7 @@ func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]
 	args := []any{string(s.readLayout()), "named"}
 	for i, field := range fields {
 		args = append(args, s.FieldPrefix+field)
-		if s.deleting(Ref{key, field}) {
+		if s.deleting(Ref{Key: key, Field: field}) {
 			entries[i].State = Deleting
 		}
 	}
@@ -85,7 +85,7 @@ func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, entri
 	for i := 0; i+1 < len(pairs); i += 2 {
 		name, _ := pairs[i].(string)
 		field, e := strings.TrimPrefix(name, s.FieldPrefix), s.field(pairs[i+1], now)
-		if queued[Removal{Ref: Ref{key, field}}] || queued[wholeHash(key)] {
+		if queued[Removal{Ref: Ref{Key: key, Field: field}}] || queued[wholeHash(key)] {
 			e = Contents{State: Deleting}
 		}
 		if e.State == Value || e.State == Malformed || e.State == Held || e.State == Deleting {
