@@ -58,7 +58,7 @@ func Example() {
 	// <nil>
 }
 
-func TestReadmeShowsTheFirstExample(t *testing.T) {
+func TestReadme_ShowsTheFirstExample(t *testing.T) {
 	readme, err := os.ReadFile("README.md")
 	require.NoError(t, err)
 	source, err := os.ReadFile("example_test.go")

@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestFieldsExpireOneByOneAndGoTogether(t *testing.T) {
+func TestHashField_FieldsExpireOneByOneAndGoTogether(t *testing.T) {
 	server := cachetest.New(t)
 	signups, err := typedcache.NewHashField[string](server.Client(), typedcache.HashOptions{
 		Prefix: "signup:", TTL: time.Hour, OnError: redistest.OnError(t),
@@ -33,7 +33,7 @@ func TestFieldsExpireOneByOneAndGoTogether(t *testing.T) {
 	assert.ErrorIs(t, err, typedcache.ErrMiss, "a late write does not bring the hash back")
 }
 
-func TestAFieldNamedTwiceIsReadOnce(t *testing.T) {
+func TestHashField_FieldNamedTwiceIsReadOnce(t *testing.T) {
 	server := cachetest.New(t)
 	client, reports := server.Client(), 0
 	scores, err := typedcache.NewHashField[int](client, typedcache.HashOptions{

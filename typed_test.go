@@ -27,7 +27,7 @@ func newPrices(t *testing.T, opts typedcache.Options) (*typedcache.Typed[int], *
 	return prices, server
 }
 
-func TestAValueIsLoadedOnceAndKeptForItsTTL(t *testing.T) {
+func TestGetOrLoad_LoadsOnceAndKeepsTheValueForItsTTL(t *testing.T) {
 	prices, server := newPrices(t, typedcache.Options{})
 	for range 3 {
 		price, err := prices.GetOrLoad(ctx, "tea", func(context.Context) (int, error) { return 240, nil })
@@ -41,7 +41,7 @@ func TestAValueIsLoadedOnceAndKeptForItsTTL(t *testing.T) {
 	assert.ErrorIs(t, err, typedcache.ErrMiss)
 }
 
-func TestADeleteBeatsALoadThatIsRunning(t *testing.T) {
+func TestDelete_WinsOverARunningLoad(t *testing.T) {
 	prices, _ := newPrices(t, typedcache.Options{})
 	_, err := prices.GetOrLoad(ctx, "tea", func(context.Context) (int, error) {
 		oldPrice := 240
@@ -53,7 +53,7 @@ func TestADeleteBeatsALoadThatIsRunning(t *testing.T) {
 	assert.ErrorIs(t, err, typedcache.ErrMiss, "the old price was not stored")
 }
 
-func TestAStaleValueStandsInForAFailingSource(t *testing.T) {
+func TestStaleIfError_ServesWhileTheSourceFails(t *testing.T) {
 	prices, server := newPrices(t, typedcache.Options{StaleIfError: time.Hour, OnError: redistest.OnError(t, assert.AnError)})
 	require.NoError(t, prices.Set(ctx, "tea", 240))
 	server.Advance(61 * time.Minute)

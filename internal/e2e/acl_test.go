@@ -21,7 +21,7 @@ func grant(s *redistest.Server, more ...any) {
 	s.Do(append([]any{"acl", "setuser", "app", "reset", "resetchannels", "on", ">pw", "~p:*", "+@read", "+@write", "+@scripting", "+time"}, more...)...)
 }
 
-func TestDocumentedACLRightsAreEnough(t *testing.T) {
+func TestACL_DocumentedRightsAreEnough(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		grant(p.Server)
@@ -56,7 +56,7 @@ func listedCommands(t *testing.T, rows ...string) (rules []any) {
 	return rules
 }
 
-func TestTheListedCommandsAreEnough(t *testing.T) {
+func TestACL_ListedCommandsAreEnough(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Binary(t, "redis-8.8"))
 	limited := site{redistest.Topology{Servers: []*redistest.Server{s}, Client: func() redis.UniversalClient { return s.ClientWith(app) }}}
@@ -76,7 +76,7 @@ func TestTheListedCommandsAreEnough(t *testing.T) {
 	}
 }
 
-func TestAGetExThatMayNotRaiseTheKeysTTLChangesNothing(t *testing.T) {
+func TestACL_GetExThatMayNotExtendTheKeyChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	if !s.FieldExpiry() {
@@ -91,7 +91,7 @@ func TestAGetExThatMayNotRaiseTheKeysTTLChangesNothing(t *testing.T) {
 	assertTTL(t, c, "f", time.Minute)
 }
 
-func TestDocumentedACLRightsOfTheLocalTier(t *testing.T) {
+func TestACL_DocumentedRightsOfTheLocalTier(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		grant(s, "+client|id", "+client|tracking", "+subscribe", "+ping", "&__redis__:invalidate")
@@ -103,7 +103,7 @@ func TestDocumentedACLRightsOfTheLocalTier(t *testing.T) {
 	})
 }
 
-func TestDocumentedACLRightsOfACluster(t *testing.T) {
+func TestACL_DocumentedRightsOfACluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	for _, node := range cluster.Nodes {

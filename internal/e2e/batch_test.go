@@ -45,7 +45,7 @@ func holdBatch(ctx context.Context, c *typedcache.Typed[string], keys ...string)
 	}
 }
 
-func TestGetManyAndSetMany(t *testing.T) {
+func TestGetMany_ReadsWhatSetManyWrote(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var told reports
@@ -77,7 +77,7 @@ func TestGetManyAndSetMany(t *testing.T) {
 	})
 }
 
-func TestBatchLoadsWhatIsMissing(t *testing.T) {
+func TestGetManyOrLoad_LoadsWhatIsMissing(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[string](t, s.Client(), opts{NotFoundTTL: time.Minute, OnError: expect(t, typedcache.ErrCorrupt)})
@@ -93,7 +93,7 @@ func TestBatchLoadsWhatIsMissing(t *testing.T) {
 	})
 }
 
-func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {
+func TestGetManyOrLoad_OverlappingBatchesLoadEachKeyOnce(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		caches := []*typedcache.Typed[string]{newTyped[string](t, s.Client(), opts{}), newTyped[string](t, s.Client(), opts{})}
@@ -122,7 +122,7 @@ func TestOverlappingBatchesLoadEachKeyOnce(t *testing.T) {
 	})
 }
 
-func TestBatchLoadsItsOwnKeysBeforeItWaits(t *testing.T) {
+func TestGetManyOrLoad_LoadsItsOwnKeysBeforeItWaits(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, other := newTyped[string](t, s.Client(), opts{}), newTyped[string](t, s.Client(), opts{})
@@ -139,7 +139,7 @@ func TestBatchLoadsItsOwnKeysBeforeItWaits(t *testing.T) {
 	})
 }
 
-func TestFailedAndCancelledBatches(t *testing.T) {
+func TestGetManyOrLoad_FailsOrIsCancelledAsAWhole(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[string](t, s.Client(), opts{})

@@ -31,7 +31,7 @@ var committed = porcupine.Model{
 	},
 }
 
-func TestChangesAmidReadsAndFaults(t *testing.T) {
+func TestChange_AmidReadsAndFaults(t *testing.T) {
 	t.Parallel()
 	inEachArena(t, map[string]func(*testing.T, arena){
 		"histories are linearizable":   historiesWithChanges,
@@ -145,7 +145,7 @@ func awayForWriter(t *testing.T, a arena) {
 	redistest.Eventually(t, "the removal is made", func() bool { return errors.Is(errOf(reader.Get(ctx, "k")), miss) })
 }
 
-func TestALongChangeKeepsItsHold(t *testing.T) {
+func TestChange_KeepsItsHoldWhileItRuns(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		kinds := guardedKinds(siteOf(s))
@@ -169,7 +169,7 @@ func TestALongChangeKeepsItsHold(t *testing.T) {
 	})
 }
 
-func TestATagsNameStaysUntilTheLogHasAnswered(t *testing.T) {
+func TestChange_KeepsATagHeldUntilTheLogHasAnswered(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		open := guardedKinds(siteOf(s))["tags"]
@@ -184,7 +184,7 @@ func TestATagsNameStaysUntilTheLogHasAnswered(t *testing.T) {
 	})
 }
 
-func TestFinishingALapsedHoldSparesAChangeThatHasComeSince(t *testing.T) {
+func TestChange_SurvivesTheRemovalOfAnEarlierLapsedHold(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		open := guardedKinds(siteOf(s))["tags"]
@@ -205,7 +205,7 @@ func TestFinishingALapsedHoldSparesAChangeThatHasComeSince(t *testing.T) {
 	})
 }
 
-func TestASetUnderAHeldTagIsNeverServed(t *testing.T) {
+func TestChange_SetUnderAHeldTagIsNeverServed(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		g := guardedKinds(siteOf(s))["tags"](t, opts{})
@@ -220,7 +220,7 @@ func TestASetUnderAHeldTagIsNeverServed(t *testing.T) {
 	})
 }
 
-func TestHoldsWorkOnAFullServer(t *testing.T) {
+func TestChange_WorksOnAFullServer(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for kind, open := range guardedKinds(siteOf(s)) {
@@ -238,7 +238,7 @@ func TestHoldsWorkOnAFullServer(t *testing.T) {
 	})
 }
 
-func TestHoldsWorkWhileTheirSlotMigrates(t *testing.T) {
+func TestChange_WorksWhileItsSlotMigrates(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	kinds := guardedKinds(site{redistest.Topology{Servers: cluster.Nodes, Client: func() redis.UniversalClient { return cluster.Client() }}})
@@ -255,7 +255,7 @@ func TestHoldsWorkWhileTheirSlotMigrates(t *testing.T) {
 	}
 }
 
-func TestALocalTierKeepsNothingFromInsideAChange(t *testing.T) {
+func TestChange_LocalTierKeepsNothingFromInside(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), withLocal(opts{}))

@@ -339,7 +339,7 @@ func builtOnHeld(t *testing.T, a arena) {
 	assert.Same(t, miss, errOf(pages.Get(ctx, "k")))
 }
 
-func TestOnlyAnErrorThatLeavesTheCommitInDoubtKeepsTheHold(t *testing.T) {
+func TestChange_KeepsTheHoldOnlyIfTheCommitIsInDoubt(t *testing.T) {
 	t.Parallel()
 	g := guardedKinds(siteOf(redistest.Start(t, "")))["keys"](t, opts{})
 	for err, inDoubt := range map[error]bool{
@@ -358,7 +358,7 @@ func TestOnlyAnErrorThatLeavesTheCommitInDoubtKeepsTheHold(t *testing.T) {
 	}
 }
 
-func TestTagsAllowForTheLagOfTheirCaches(t *testing.T) {
+func TestSourceLag_TagsTakeThatOfTheirCaches(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "")
 	client := s.Client()
@@ -370,7 +370,7 @@ func TestTagsAllowForTheLagOfTheirCaches(t *testing.T) {
 	assert.Same(t, miss, errOf(c.Get(ctx, "k")))
 }
 
-func TestInsideChangeOtherWritesAreRefused(t *testing.T) {
+func TestChange_RefusesOtherWrites(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -390,7 +390,7 @@ func TestInsideChangeOtherWritesAreRefused(t *testing.T) {
 	})
 }
 
-func TestRemovalsWithoutHoldsRunAgainAtTheEnd(t *testing.T) {
+func TestChange_RepeatsRemovalsWithoutHoldsAtTheEnd(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, h := newTyped[int](t, s.Client(), opts{}), newHash[int](t, s.Client(), typedcache.HashAuto, "", opts{Prefix: "h:"})
@@ -408,7 +408,7 @@ func TestRemovalsWithoutHoldsRunAgainAtTheEnd(t *testing.T) {
 	})
 }
 
-func TestBypassRunsTheLoaderAndTouchesNothing(t *testing.T) {
+func TestBypass_RunsTheLoaderAndTouchesNothing(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "")
 	client := s.Client()
@@ -427,7 +427,7 @@ func TestBypassRunsTheLoaderAndTouchesNothing(t *testing.T) {
 	assert.Equal(t, []uint64{5, 4, 1}, []uint64{c.Stats().Bypassed, c.Stats().Loads, c.Stats().LoadErrors})
 }
 
-func TestChangeRefusesNils(t *testing.T) {
+func TestChange_RefusesNils(t *testing.T) {
 	t.Parallel()
 	var none context.Context
 	require.ErrorContains(t, typedcache.Change(none, func(context.Context) error { return nil }), "nil")
@@ -435,7 +435,7 @@ func TestChangeRefusesNils(t *testing.T) {
 	assert.Nil(t, typedcache.Bypass(none))
 }
 
-func TestAHoldsBytes(t *testing.T) {
+func TestHold_GoldenBytes(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		g := guardedKinds(siteOf(s))["keys"](t, opts{SourceLag: time.Minute})
@@ -456,7 +456,7 @@ func TestAHoldsBytes(t *testing.T) {
 	})
 }
 
-func TestAHoldStaysSmallHoweverManyChangesPass(t *testing.T) {
+func TestHold_StaysSmallHoweverManyChangesPass(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "")
 	g := guardedKinds(siteOf(s))["tags"](t, opts{SourceLag: time.Hour})
@@ -468,7 +468,7 @@ func TestAHoldStaysSmallHoweverManyChangesPass(t *testing.T) {
 	assert.Less(t, len(g.raw("k")), 100)
 }
 
-func TestAHoldMakesNoHashLive(t *testing.T) {
+func TestHold_DoesNotSatisfyIfKeyExists(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -483,7 +483,7 @@ func TestAHoldMakesNoHashLive(t *testing.T) {
 	})
 }
 
-func TestTheRoundTripsOfAChange(t *testing.T) {
+func TestChange_RoundTrips(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client := p.Client()
@@ -507,7 +507,7 @@ func TestTheRoundTripsOfAChange(t *testing.T) {
 	})
 }
 
-func TestTheObserverSeesAChange(t *testing.T) {
+func TestChange_IsObserved(t *testing.T) {
 	t.Parallel()
 	var keys, ended atomic.Int64
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{Observer: func(ctx context.Context, op typedcache.Op) (context.Context, func(typedcache.Outcome)) {

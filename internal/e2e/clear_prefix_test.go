@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestClearPrefixTakesItsArgumentAsText(t *testing.T) {
+func TestClearPrefix_TakesItsArgumentAsText(t *testing.T) {
 	t.Parallel()
 	starts := []string{"a", "b", "ab", "A", "*", "a*", "?", "a?", "[", "]", "[ab]", "[^a]", "[a-c]", `\`, `\\`, `\a`, `\*`, `\E`, `\E(`, `\E.`, ".", "{a}", "\n", "\x00", "a\x00b", "é", "\uFFFD", "\xc3", "\xff", "\xfe*"}
 	values := map[string]int{}
@@ -31,7 +31,7 @@ func TestClearPrefixTakesItsArgumentAsText(t *testing.T) {
 	})
 }
 
-func TestClearPrefixReachesEveryNodeAndPage(t *testing.T) {
+func TestClearPrefix_ReachesEveryNodeAndPage(t *testing.T) {
 	t.Parallel()
 	values := map[string]int{"other": 1}
 	for _, key := range names(4000) {
@@ -50,7 +50,7 @@ func TestClearPrefixReachesEveryNodeAndPage(t *testing.T) {
 	})
 }
 
-func TestClearPrefixLeavesNothingInTheLocalTier(t *testing.T) {
+func TestClearPrefix_LeavesNothingInTheLocalTier(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		here, there := newTyped[int](t, s.Client(), withLocal(opts{})), newTyped[int](t, s.Client(), withLocal(opts{}))
@@ -64,7 +64,7 @@ func TestClearPrefixLeavesNothingInTheLocalTier(t *testing.T) {
 	})
 }
 
-func TestClearPrefixStopsOnlyItsOwnRunningLoadsFromStoring(t *testing.T) {
+func TestClearPrefix_StopsOnlyItsOwnRunningLoadsFromStoring(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		c := newTyped[int](t, d.Client(t), opts{})
@@ -76,7 +76,7 @@ func TestClearPrefixStopsOnlyItsOwnRunningLoadsFromStoring(t *testing.T) {
 	})
 }
 
-func TestClearPrefixInAChangeRunsAgainAtItsEndAndSparesHolds(t *testing.T) {
+func TestClearPrefix_InAChangeRunsAgainAtItsEndAndSparesHolds(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		c := newTyped[int](t, d.Client(t), opts{})
@@ -94,7 +94,7 @@ func TestClearPrefixInAChangeRunsAgainAtItsEndAndSparesHolds(t *testing.T) {
 	})
 }
 
-func TestClearPrefixRefusesToDeleteEveryKey(t *testing.T) {
+func TestClearPrefix_RefusesToDeleteEveryKey(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		client := d.Client(t)

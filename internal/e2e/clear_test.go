@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestClearSparesTheLongerPrefixesThatAreOpenOnItsClient(t *testing.T) {
+func TestClear_SparesLongerPrefixesThatAreOpenOnItsClient(t *testing.T) {
 	t.Parallel()
 	onEachSite(t, map[string]func(*testing.T, site){"all kinds": func(t *testing.T, s site) {
 		client := s.Client()

@@ -93,7 +93,7 @@ func assertExplained[T any](t *testing.T, c cache[T], key, state string) (e type
 	return e
 }
 
-func TestExplainFollowsAnEntryThroughItsLife(t *testing.T) {
+func TestExplain_FollowsAnEntryUntilItExpires(t *testing.T) {
 	t.Parallel()
 	onExplainSites(t, func(t *testing.T, s explainSite) {
 		c := openToExplain[explainItem](t, s, opts{NotFoundTTL: time.Minute})
@@ -129,7 +129,7 @@ func TestExplainFollowsAnEntryThroughItsLife(t *testing.T) {
 	})
 }
 
-func TestExplainSaysWhyAValueIsNotTheCaches(t *testing.T) {
+func TestExplain_SaysWhyAValueIsUnusable(t *testing.T) {
 	t.Parallel()
 	onExplainSites(t, func(t *testing.T, s explainSite) {
 		item, c := explainItem{explainSecret}, openToExplain[explainItem](t, s, opts{})
@@ -165,7 +165,7 @@ func TestExplainSaysWhyAValueIsNotTheCaches(t *testing.T) {
 	})
 }
 
-func TestExplainTellsAStaleValueWithoutRefreshingIt(t *testing.T) {
+func TestExplain_ShowsAStaleValueWithoutRefreshingIt(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		s, o := explainSite{Deployment: d, client: d.Client(t)}, opts{StaleWhileRevalidate: time.Hour}
@@ -180,7 +180,7 @@ func TestExplainTellsAStaleValueWithoutRefreshingIt(t *testing.T) {
 	})
 }
 
-func TestExplainTellsAnInvalidatedTagFromAHeldOne(t *testing.T) {
+func TestExplain_TellsAnInvalidatedTagFromAHeldOne(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		client := d.Client(t)
@@ -212,7 +212,7 @@ func TestExplainTellsAnInvalidatedTagFromAHeldOne(t *testing.T) {
 	})
 }
 
-func TestExplainSeesTheLocalTierAndDoesNotFillIt(t *testing.T) {
+func TestExplain_SeesTheLocalTierAndDoesNotFillIt(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		if !d.Servers[0].Real() {
@@ -240,7 +240,7 @@ func TestExplainSeesTheLocalTierAndDoesNotFillIt(t *testing.T) {
 	})
 }
 
-func TestExplainInALoaderAddsNothingToItsResult(t *testing.T) {
+func TestExplain_InALoaderAddsNothingToItsResult(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	c := newTyped[int](t, client, opts{Tags: newTags(t, client, typedcache.TagOptions{})})
@@ -249,7 +249,7 @@ func TestExplainInALoaderAddsNothingToItsResult(t *testing.T) {
 	assert.Zero(t, assertExplained[int](t, c, "outer", "hit").Tags)
 }
 
-func TestExplainTellsOfARemovalThatIsBeingRetried(t *testing.T) {
+func TestExplain_ShowsARemovalThatIsBeingRetried(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t), "appendonly no")
 	c := newTyped[int](t, s.Client(), opts{})
@@ -260,7 +260,7 @@ func TestExplainTellsOfARemovalThatIsBeingRetried(t *testing.T) {
 	s.Do("config", "set", "min-replicas-to-write", 0)
 }
 
-func TestExplainFailsAsAReadDoesAndCountsNothing(t *testing.T) {
+func TestExplain_FailsAsAReadDoesAndCountsNothing(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[int](t, s.Client(), opts{})
@@ -273,7 +273,7 @@ func TestExplainFailsAsAReadDoesAndCountsNothing(t *testing.T) {
 	})
 }
 
-func TestExplainOfAKeyedCacheNamesTheKeyInRedis(t *testing.T) {
+func TestExplain_OfAKeyedCacheNamesTheKeyInRedis(t *testing.T) {
 	t.Parallel()
 	c := newTyped[string](t, redistest.Start(t, "").Client(), opts{})
 	byID := typedcache.Keyed(c, strconv.Itoa)

@@ -17,7 +17,7 @@ import (
 
 // The bytes in this file are format version 1. Every later release must read them.
 
-func TestGoldenEntries(t *testing.T) {
+func TestFormat_GoldenEntries(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		p := place{Server: s}
@@ -47,7 +47,7 @@ func TestGoldenEntries(t *testing.T) {
 	})
 }
 
-func TestGoldenFramesWithTokensAndDeadlines(t *testing.T) {
+func TestFormat_GoldenHeadersWithTokensAndDeadlines(t *testing.T) {
 	t.Parallel()
 	token := regexp.MustCompile(`[A-Z2-7]{16}[0-9a-z]`)
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -83,7 +83,7 @@ func TestGoldenFramesWithTokensAndDeadlines(t *testing.T) {
 	})
 }
 
-func TestLaterAttributesAreSkippedAndKept(t *testing.T) {
+func TestFormat_LaterAttributesAreSkippedAndKept(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{StaleIfError: time.Minute})

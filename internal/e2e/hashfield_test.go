@@ -21,7 +21,7 @@ func hashIn(t testing.TB, p place, o opts) *typedcache.HashField[int] {
 	return newHash[int](t, p.Client(), p.mode, "", o)
 }
 
-func TestShortFieldExpiresBesideALongOne(t *testing.T) {
+func TestHashField_ShortFieldExpiresBesideALongOne(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h := hashIn(t, p, opts{})
@@ -47,7 +47,7 @@ func TestShortFieldExpiresBesideALongOne(t *testing.T) {
 	})
 }
 
-func TestFieldsExpireByARealClock(t *testing.T) {
+func TestHashField_ExpiresByARealClock(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		c, start := open[int](t, p, opts{}), time.Now()
@@ -63,7 +63,7 @@ func TestFieldsExpireByARealClock(t *testing.T) {
 	})
 }
 
-func TestKeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
+func TestHashField_KeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h := hashIn(t, p, opts{})
@@ -86,7 +86,7 @@ func TestKeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
 	})
 }
 
-func TestTypedPartsShareOneHash(t *testing.T) {
+func TestHashField_TypesShareOneHash(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		var told reports
@@ -114,7 +114,7 @@ func TestTypedPartsShareOneHash(t *testing.T) {
 	})
 }
 
-func TestLogoutCannotBeUndone(t *testing.T) {
+func TestIfKeyExists_LogoutCannotBeUndone(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h, live := hashIn(t, p, opts{NotFoundTTL: time.Hour}), typedcache.IfKeyExists()
@@ -152,7 +152,7 @@ func TestLogoutCannotBeUndone(t *testing.T) {
 	})
 }
 
-func TestSetManyOfFieldsIsAtomic(t *testing.T) {
+func TestHashField_SetManyIsAtomic(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h := hashIn(t, p, opts{MaxValueSize: 3})
@@ -166,7 +166,7 @@ func TestSetManyOfFieldsIsAtomic(t *testing.T) {
 	})
 }
 
-func TestTwentyThousandFields(t *testing.T) {
+func TestHashField_TwentyThousandFields(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		count := 20_000
@@ -186,7 +186,7 @@ func TestTwentyThousandFields(t *testing.T) {
 	})
 }
 
-func TestFallbackPrunesExpiredFields(t *testing.T) {
+func TestHashField_FallbackPrunesExpiredFields(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		h := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute})
@@ -202,7 +202,7 @@ func TestFallbackPrunesExpiredFields(t *testing.T) {
 	})
 }
 
-func TestModeFollowsTheServer(t *testing.T) {
+func TestHashField_ModeFollowsTheServer(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		auto, native := hashIn(t, place{s, typedcache.HashAuto}, opts{}), hashIn(t, place{s, typedcache.HashNative}, opts{})
@@ -225,7 +225,7 @@ func TestModeFollowsTheServer(t *testing.T) {
 	})
 }
 
-func TestUpgradeAndFailoverToAnOlderServer(t *testing.T) {
+func TestHashField_UpgradeAndFailoverToAnOlderServer(t *testing.T) {
 	t.Parallel()
 	older, newer := redistest.Binary(t, "redis-7.2"), redistest.Binary(t, "redis-7.4")
 	s := redistest.Start(t, older)
@@ -250,7 +250,7 @@ func TestUpgradeAndFailoverToAnOlderServer(t *testing.T) {
 	assert.InDelta(t, time.Hour, s.Admin.PTTL(ctx, "p:h").Val(), slack)
 }
 
-func TestDeleteKeyEndsALoadWithoutALease(t *testing.T) {
+func TestDeleteKey_EndsALoadWithoutALease(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		client := p.Client()

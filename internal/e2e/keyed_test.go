@@ -18,7 +18,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestKeyedHasEveryMethodOfTypedThatTakesAKey(t *testing.T) {
+func TestKeyed_HasEveryMethodOfTypedThatTakesAKey(t *testing.T) {
 	t.Parallel()
 	var lacking []string
 	for method := range reflect.TypeFor[*typedcache.Typed[int]]().Methods() {
@@ -29,7 +29,7 @@ func TestKeyedHasEveryMethodOfTypedThatTakesAKey(t *testing.T) {
 	assert.Equal(t, []string{"Clear", "ClearPrefix", "Close", "Stats"}, lacking)
 }
 
-func TestKeyedActsOnTheEntriesOfItsTyped(t *testing.T) {
+func TestKeyed_ActsOnTheEntriesOfItsTyped(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		typed := newTyped[int](t, s.Client(), typedcache.Options{})
@@ -62,7 +62,7 @@ func TestKeyedActsOnTheEntriesOfItsTyped(t *testing.T) {
 	})
 }
 
-func TestKeysThatGiveOneStringAreOneKey(t *testing.T) {
+func TestKeyed_KeysThatGiveOneStringAreOneKey(t *testing.T) {
 	t.Parallel()
 	c := typedcache.Keyed(newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{}), strings.ToLower)
 	keys, want := []string{"Tea", "TEA", "Pot"}, ok(map[string]int{"Tea": 1, "TEA": 1, "Pot": 2})
@@ -78,7 +78,7 @@ func TestKeysThatGiveOneStringAreOneKey(t *testing.T) {
 	assert.NoError(t, c.SetMany(ctx, map[string]int{"Tea": 3, "TEA": 3}))
 }
 
-func TestKeyedRefusesNils(t *testing.T) {
+func TestKeyed_RefusesNils(t *testing.T) {
 	t.Parallel()
 	var j journal
 	typed := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{Observer: j.observe})
@@ -89,7 +89,7 @@ func TestKeyedRefusesNils(t *testing.T) {
 	assert.ErrorContains(t, errOf(typedcache.Keyed(typed, strconv.Itoa).GetManyOrLoad(ctx, []int{1}, nil)), "the loader is nil")
 }
 
-func TestJoinKeyNeverGivesOneKeyForDifferentParts(t *testing.T) {
+func TestJoinKey_NeverGivesOneKeyForDifferentParts(t *testing.T) {
 	t.Parallel()
 	assert.Equal(t, "a%3Ab:100%25::\xff", typedcache.JoinKey("a:b", "100%", "", "\xff"), "stored keys depend on it")
 	seen := map[string][]string{}
@@ -109,7 +109,7 @@ func TestJoinKeyNeverGivesOneKeyForDifferentParts(t *testing.T) {
 	extend(nil)
 }
 
-func TestAKeyThatNoMapCanHoldIsAnError(t *testing.T) {
+func TestKeyed_RefusesAKeyThatIsNotComparable(t *testing.T) {
 	t.Parallel()
 	c := typedcache.Keyed(newTyped[int](t, cachetest.New(t).Client(), opts{}), func(key any) string { return fmt.Sprint(key) })
 	require.NoError(t, c.Set(ctx, []int{1}, 1))

@@ -39,7 +39,7 @@ func importsByFolder(t *testing.T) map[string][]string {
 	return imports
 }
 
-func TestImportsFollowTheLayout(t *testing.T) {
+func TestImports_FollowTheLayout(t *testing.T) {
 	t.Parallel()
 	imports := importsByFolder(t)
 	layers := []string{"session", ".", "internal/load", "internal/store", "internal/conn"}
@@ -64,6 +64,6 @@ func TestImportsFollowTheLayout(t *testing.T) {
 
 // Under testing/synctest, a timer that is due already can crash the race detector.
 // The test is serial, since it counts allocations.
-func TestASleepOfNoTimeMakesNoTimer(t *testing.T) {
+func TestSleep_OfNoTimeMakesNoTimer(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(1000, func() { _ = work.Sleep(ctx, 0) }))
 }

@@ -25,7 +25,7 @@ func openMany[T any](t testing.TB, p place, n int, o opts) []cache[T] {
 	return caches
 }
 
-func TestOneLoadForAllProcesses(t *testing.T) {
+func TestGetOrLoad_LoadsOnceForAllProcesses(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches, g := openMany[int](t, p, 8, opts{}), newGate[int]()
@@ -44,7 +44,7 @@ func TestOneLoadForAllProcesses(t *testing.T) {
 	})
 }
 
-func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
+func TestGetOrLoad_TakesOverTheLeaseOfADeadProcess(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
@@ -60,7 +60,7 @@ func TestLeaseOfADeadHolderIsTakenOver(t *testing.T) {
 	})
 }
 
-func TestInvalidationWinsOverARunningLoad(t *testing.T) {
+func TestDelete_WinsOverARunningLoad(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, other := open[string](t, p, opts{}), open[string](t, p, opts{})
@@ -89,7 +89,7 @@ func TestInvalidationWinsOverARunningLoad(t *testing.T) {
 	})
 }
 
-func TestNoStaleReadUnderRandomInvalidation(t *testing.T) {
+func TestGetOrLoad_NoStaleReadUnderRandomInvalidation(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := openMany[int64](t, p, 3, opts{})
@@ -131,7 +131,7 @@ func TestNoStaleReadUnderRandomInvalidation(t *testing.T) {
 	})
 }
 
-func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
+func TestGetOrLoad_CallersLeaveWithoutHarmingOthers(t *testing.T) {
 	t.Parallel()
 	type name struct{}
 	everywhere(t, func(t *testing.T, p place) {
@@ -164,7 +164,7 @@ func TestCallersLeaveWithoutHarmingOthers(t *testing.T) {
 	})
 }
 
-func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
+func TestGetOrLoad_EveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -196,7 +196,7 @@ func TestEveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 	})
 }
 
-func TestLoaderThatAsksForItsOwnKey(t *testing.T) {
+func TestGetOrLoad_RefusesALoaderThatAsksForItsOwnKey(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, other := open[int](t, p, opts{}), open[int](t, p, opts{})
@@ -210,7 +210,7 @@ func TestLoaderThatAsksForItsOwnKey(t *testing.T) {
 	})
 }
 
-func TestNotFoundIsRemembered(t *testing.T) {
+func TestGetOrLoad_CachesErrNotFound(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		gone := fmt.Errorf("no row: %w", typedcache.ErrNotFound)
@@ -226,7 +226,7 @@ func TestNotFoundIsRemembered(t *testing.T) {
 	})
 }
 
-func TestLoaderChoosesItsTTL(t *testing.T) {
+func TestOverrideTTL_SetsTheTTL(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -247,7 +247,7 @@ func TestLoaderChoosesItsTTL(t *testing.T) {
 	})
 }
 
-func TestCloseReleasesEverything(t *testing.T) {
+func TestClose_ReleasesEverything(t *testing.T) {
 	// Not parallel: it looks at all goroutines of the process.
 	for _, binary := range append(redistest.Binaries(), "") {
 		s := redistest.Start(t, binary)

@@ -43,7 +43,7 @@ func awaitMiss[T any](t *testing.T, c *typedcache.Typed[T], key string) {
 	redistest.Eventually(t, key+" is a miss", func() bool { return errOf(c.Get(ctx, key)) == miss }) //nolint:errorlint // It is never wrapped.
 }
 
-func TestLocalTierHearsOfAnyClientsWrites(t *testing.T) {
+func TestLocalTier_SeesAnyClientsWrites(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for db, prefix := range map[int]string{0: "p:", 3: ""} {
@@ -67,7 +67,7 @@ func TestLocalTierHearsOfAnyClientsWrites(t *testing.T) {
 	})
 }
 
-func TestLocalTierOnEachTopology(t *testing.T) {
+func TestLocalTier_OnEachTopology(t *testing.T) {
 	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		var told reports
@@ -122,7 +122,7 @@ func lagging(t *testing.T, s *redistest.Server, o opts) (*typedcache.Typed[int],
 	return c, proxy, client
 }
 
-func TestLocalTierReadsItsOwnWritesWithoutTheLink(t *testing.T) {
+func TestLocalTier_ReadsItsOwnWritesWithoutTracking(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, link, _ := lagging(t, s, opts{})
@@ -148,7 +148,7 @@ func TestLocalTierReadsItsOwnWritesWithoutTheLink(t *testing.T) {
 	})
 }
 
-func TestFillThatRacesAnInvalidationIsDropped(t *testing.T) {
+func TestLocalTier_DropsAFillThatRacesAnInvalidation(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, _, client := lagging(t, s, opts{})
@@ -174,7 +174,7 @@ func TestFillThatRacesAnInvalidationIsDropped(t *testing.T) {
 	})
 }
 
-func TestBrokenLinkServesNothingOld(t *testing.T) {
+func TestLocalTier_ServesNothingOldAfterTrackingBreaks(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for _, cut := range []bool{true, false} {
@@ -196,7 +196,7 @@ func TestBrokenLinkServesNothingOld(t *testing.T) {
 	})
 }
 
-func TestLocalEntryEndsWithItsTTL(t *testing.T) {
+func TestLocalTier_EntryEndsWithItsTTL(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, link, _ := lagging(t, s, opts{})
@@ -210,7 +210,7 @@ func TestLocalEntryEndsWithItsTTL(t *testing.T) {
 	})
 }
 
-func TestLocalTierIsBypassedWithoutTracking(t *testing.T) {
+func TestLocalTier_IsOffWithoutTracking(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var login redis.Options
@@ -231,7 +231,7 @@ func TestLocalTierIsBypassedWithoutTracking(t *testing.T) {
 	})
 }
 
-func TestLocalValuesAreSharedOnlyOnRequest(t *testing.T) {
+func TestLocalTier_SharesValuesOnlyOnRequest(t *testing.T) {
 	// Not parallel: it counts the process's allocations.
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", `{"n":1}`)
@@ -249,7 +249,7 @@ func TestLocalValuesAreSharedOnlyOnRequest(t *testing.T) {
 	assert.Same(t, first, again)
 }
 
-func TestLocalTierStaysNearMaxBytes(t *testing.T) {
+func TestLocalTier_StaysNearMaxBytes(t *testing.T) {
 	// Not parallel: it measures the process's heap.
 	const maxBytes = 4 << 20
 	s := redistest.Start(t, redistest.Newest(t))
@@ -269,7 +269,7 @@ func TestLocalTierStaysNearMaxBytes(t *testing.T) {
 }
 
 // A compressed value takes far more memory than its bytes in Redis.
-func TestLocalTierWeighsDecodedValues(t *testing.T) {
+func TestLocalTier_WeighsDecodedValues(t *testing.T) {
 	// Not parallel: it measures the process's heap.
 	const maxBytes = 1 << 20
 	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 100<<10)
@@ -300,7 +300,7 @@ func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int6
 	return full - heapSize()
 }
 
-func TestAnAnnouncementThatPausesIsNotLost(t *testing.T) {
+func TestLocalTier_InvalidationThatPausesIsNotLost(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c, link, _ := lagging(t, s, opts{})
@@ -310,7 +310,7 @@ func TestAnAnnouncementThatPausesIsNotLost(t *testing.T) {
 	})
 }
 
-func TestManyTiersHearOfLargeWrites(t *testing.T) {
+func TestLocalTier_ManyTiersSeeLargeWrites(t *testing.T) {
 	t.Parallel()
 	s, keys := redistest.Start(t, redistest.Newest(t)), names(5000)
 	write := func(n int) {
@@ -334,7 +334,7 @@ func TestManyTiersHearOfLargeWrites(t *testing.T) {
 	}
 }
 
-func TestReadingFromReplicasIsNoFailover(t *testing.T) {
+func TestLocalTier_ReadingFromReplicasIsNoFailover(t *testing.T) {
 	t.Parallel()
 	set := redistest.StartSentinel(t)
 	set.Master.Do("set", "p:k", 1)

@@ -212,7 +212,7 @@ func checkModel(t *testing.T, s *redistest.Server, window time.Duration, caches 
 	})
 }
 
-func TestKeysFollowTheModel(t *testing.T) {
+func TestModel_Keys(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o := opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}
@@ -224,7 +224,7 @@ func TestKeysFollowTheModel(t *testing.T) {
 	})
 }
 
-func TestFieldsFollowTheModelInEachModeAndMixed(t *testing.T) {
+func TestModel_FieldsInEachModeAndMixed(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var all []cache[int]

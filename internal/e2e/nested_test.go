@@ -219,7 +219,7 @@ func joinerAfterInnerInvalidate(t *testing.T, s site) {
 	assert.Equal(t, ok(2), <-joiner)
 }
 
-func TestALoaderSkipsTheLocalTier(t *testing.T) {
+func TestNestedCaches_LoaderSkipsTheLocalTier(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		n := newNest(t, s.Client(), withLocal(opts{}), opts{})
@@ -239,7 +239,7 @@ func TestALoaderSkipsTheLocalTier(t *testing.T) {
 	})
 }
 
-func TestAResultBuiltOnAHashIsStoredUnlessThatIsBeingRemoved(t *testing.T) {
+func TestNestedCaches_ResultBuiltOnAHashIsStoredUnlessThatIsBeingRemoved(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client, _ := withoutRemovals(p.Server)
@@ -252,7 +252,7 @@ func TestAResultBuiltOnAHashIsStoredUnlessThatIsBeingRemoved(t *testing.T) {
 	})
 }
 
-func TestWhatIsBuiltOnAFailedLoadHasItsTagsAndItsPrivacy(t *testing.T) {
+func TestNestedCaches_FailedLoadPassesUpItsTagsAndPrivacy(t *testing.T) {
 	t.Parallel()
 	n := newNest(t, redistest.Start(t, "").Client(), opts{}, opts{})
 	withoutProduct := func(load func(context.Context) (int, error)) answer[int] {

@@ -165,7 +165,7 @@ func readsAs(t *testing.T, want typedcache.Outcome) func(*journalEntry, error) {
 	}
 }
 
-func TestEveryCallIsObservedOnceWhateverIsStored(t *testing.T) {
+func TestObserver_SeesEveryCallOnceWhateverIsStored(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		s := newObservedSet(t, server.Client(), typedcache.ErrCorrupt)
@@ -184,7 +184,7 @@ func TestEveryCallIsObservedOnceWhateverIsStored(t *testing.T) {
 	})
 }
 
-func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
+func TestObserver_SeesEveryFailedCallOnce(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
 	s := newObservedSet(t, server.Client(), typedcache.ErrUnavailable)
@@ -225,7 +225,7 @@ func TestEveryCallIsObservedOnceWhenItFails(t *testing.T) {
 	s.callAll(ctx, t, server.Up, func(e *journalEntry, err error) { isOpError(e, err, typedcache.ErrClosed) })
 }
 
-func TestACallThatPanicsIsObservedOnce(t *testing.T) {
+func TestObserver_SeesACallThatPanicsOnce(t *testing.T) {
 	t.Parallel()
 	var j journal
 	server := cachetest.New(t)
@@ -257,7 +257,7 @@ func TestACallThatPanicsIsObservedOnce(t *testing.T) {
 	assert.Len(t, calls, 1)
 }
 
-func TestEachRunOfALoaderIsObservedOnceUnderItsCaller(t *testing.T) {
+func TestObserver_SeesEachRunOfALoaderOnceUnderItsCaller(t *testing.T) {
 	t.Parallel()
 	var j journal
 	c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{Observer: j.observe})
@@ -286,7 +286,7 @@ func TestEachRunOfALoaderIsObservedOnceUnderItsCaller(t *testing.T) {
 	}
 }
 
-func TestALoadThatIsCutShortEndsOnce(t *testing.T) {
+func TestObserver_SeesALoadThatIsCutShortEndOnce(t *testing.T) {
 	t.Parallel()
 	for cause, limit := range map[error]time.Duration{context.DeadlineExceeded: time.Millisecond, typedcache.ErrClosed: time.Hour} {
 		var j journal
@@ -305,7 +305,7 @@ func TestALoadThatIsCutShortEndsOnce(t *testing.T) {
 	}
 }
 
-func TestTheObserversContextGoesToRedis(t *testing.T) {
+func TestObserver_ContextGoesToRedis(t *testing.T) {
 	t.Parallel()
 	var j journal
 	var seen *journalEntry
@@ -319,7 +319,7 @@ func TestTheObserversContextGoesToRedis(t *testing.T) {
 	assert.Same(t, calls[0], seen)
 }
 
-func TestAnObserverMayReturnNils(t *testing.T) {
+func TestObserver_MayReturnNils(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{
 		Observer: func(context.Context, typedcache.Op) (context.Context, func(typedcache.Outcome)) { return nil, nil },

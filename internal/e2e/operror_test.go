@@ -19,7 +19,7 @@ func opErrorOf(t *testing.T, err error) typedcache.OpError {
 	return typedcache.OpError{Op: opErr.Op, Prefix: opErr.Prefix, Key: opErr.Key, Field: opErr.Field}
 }
 
-func TestAnOpErrorHoldsTheKeyThatItsMessageLeavesOut(t *testing.T) {
+func TestOpError_HasTheKeyThatItsMessageLeavesOut(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, typedcache.Options{})
@@ -37,7 +37,7 @@ func TestAnOpErrorHoldsTheKeyThatItsMessageLeavesOut(t *testing.T) {
 	})
 }
 
-func TestMissesAndTheCallersOwnErrorsAreNoOpErrors(t *testing.T) {
+func TestOpError_DoesNotWrapMissesOrTheCallersOwnErrors(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, cachetest.New(t).Client(), typedcache.Options{})
 	assert.Same(t, typedcache.ErrMiss, errOf(c.Get(ctx, "k")))
@@ -46,7 +46,7 @@ func TestMissesAndTheCallersOwnErrorsAreNoOpErrors(t *testing.T) {
 	assert.Same(t, errSource, errOf(c.Update(ctx, "c", func(int, bool) (int, error) { return 0, errSource })))
 }
 
-func TestABatchReportsEachCorruptKeyUpToAHundred(t *testing.T) {
+func TestOnError_GetsEachCorruptKeyOfABatchUpToAHundred(t *testing.T) {
 	t.Parallel()
 	client := cachetest.New(t).Client()
 	for _, count := range []int{3, 101} {

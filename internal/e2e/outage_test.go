@@ -51,7 +51,7 @@ func awaitHits(t *testing.T, c cache[int], key string) {
 	redistest.Eventually(t, "hits resume", func() bool { return errOf(c.GetOrLoad(ctx, key, returning(-1))) == nil && c.Stats().Hits > hits })
 }
 
-func TestFrozenServer(t *testing.T) {
+func TestOutage_FrozenServer(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		client := p.Client()
@@ -65,7 +65,7 @@ func TestFrozenServer(t *testing.T) {
 	})
 }
 
-func TestRefusingServer(t *testing.T) {
+func TestOutage_RefusingServer(t *testing.T) {
 	t.Parallel()
 	binary := redistest.Newest(t)
 	s := redistest.Start(t, binary)
@@ -77,7 +77,7 @@ func TestRefusingServer(t *testing.T) {
 	awaitHits(t, c, "k")
 }
 
-func TestReplicaAndRefusedLogin(t *testing.T) {
+func TestOutage_ReplicaAndRefusedLogin(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{OnError: expect(t, typedcache.ErrUnavailable)})
@@ -98,7 +98,7 @@ func TestReplicaAndRefusedLogin(t *testing.T) {
 	})
 }
 
-func TestDeadlinesHoldOnASilentServer(t *testing.T) {
+func TestOutage_DeadlinesAreKeptOnASilentServer(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
@@ -123,7 +123,7 @@ func TestDeadlinesHoldOnASilentServer(t *testing.T) {
 	})
 }
 
-func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
+func TestBreaker_IsNotOpenedByCancelledCalls(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	type canceller struct{}
@@ -143,7 +143,7 @@ func TestCancelledCallsDoNotOpenTheBreaker(t *testing.T) {
 	assert.Zero(t, c.Stats().RedisErrors)
 }
 
-func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
+func TestOutage_OneLoadInEachProcess(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
@@ -165,7 +165,7 @@ func TestOneLoadInEachProcessDuringAnOutage(t *testing.T) {
 	})
 }
 
-func TestLongOutageStaysBoundedAndQuiet(t *testing.T) {
+func TestOutage_StaysBoundedAndQuiet(t *testing.T) {
 	// Not parallel: it replaces slog's default, and measures the process's heap and goroutines.
 	var log bytes.Buffer
 	defer slog.SetDefault(slog.Default())

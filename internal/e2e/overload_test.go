@@ -27,7 +27,7 @@ func infoNumber(t *testing.T, s *redistest.Server, section, name string) int {
 }
 
 // Up to Redis 7.4, replies that wait to be sent count towards maxmemory.
-func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
+func TestOverload_BurstOfLargeReadsEvictsNothing(t *testing.T) {
 	// Not parallel: its goroutines would keep other tests from their deadlines.
 	const callers, keys = 1000, 80
 	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
@@ -79,7 +79,7 @@ func TestABurstOfLargeReadsEvictsNothing(t *testing.T) {
 	}
 }
 
-func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
+func TestOverload_ManyCallersOfACachedKeyLoadNothing(t *testing.T) {
 	// Not parallel: its goroutines would keep other tests from their deadlines.
 	callers := 50_000
 	if redistest.Race {
@@ -107,7 +107,7 @@ func TestACrowdOnACachedKeyLoadsNothing(t *testing.T) {
 	assert.Less(t, infoNumber(t, s, "Stats", "keyspace_hits"), callers/10, "they share their reads")
 }
 
-func TestAValueThatTheServerHangsUpOnFailsAlone(t *testing.T) {
+func TestOverload_ValueThatTheServerHangsUpOnFailsAlone(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		s.Do("config", "set", "proto-max-bulk-len", "1mb")
@@ -126,7 +126,7 @@ func TestAValueThatTheServerHangsUpOnFailsAlone(t *testing.T) {
 	})
 }
 
-func TestAKeyOrFieldOverOneMiBIsRefusedAtOnce(t *testing.T) {
+func TestKey_OverOneMiBIsRefusedAtOnce(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	c, h := newTyped[string](t, client, opts{}), newHash[string](t, client, typedcache.HashAuto, "", opts{})
@@ -153,7 +153,7 @@ func TestAKeyOrFieldOverOneMiBIsRefusedAtOnce(t *testing.T) {
 	assert.Empty(t, tap.Take())
 }
 
-func TestShortDeadlinesTakeNothingFromPatientCallers(t *testing.T) {
+func TestOverload_ShortDeadlinesDoNotHarmOtherCallers(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
@@ -174,7 +174,7 @@ func TestShortDeadlinesTakeNothingFromPatientCallers(t *testing.T) {
 	})
 }
 
-func TestGoRedisOwnCacheIsBypassed(t *testing.T) {
+func TestClient_OwnCacheIsBypassed(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	client := s.ClientWith(redis.Options{ClientSideCacheConfig: &redis.ClientSideCacheConfig{}})
@@ -199,7 +199,7 @@ func TestGoRedisOwnCacheIsBypassed(t *testing.T) {
 	}
 }
 
-func TestATunnelThatRefusesDeadlines(t *testing.T) {
+func TestClient_TunnelThatRefusesDeadlines(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o := withLocal(opts{})
@@ -217,7 +217,7 @@ func TestATunnelThatRefusesDeadlines(t *testing.T) {
 	})
 }
 
-func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
+func TestClient_ThatHidesItsServersFailsClearAndInspect(t *testing.T) {
 	t.Parallel()
 	cluster, single := redistest.StartCluster(t), redistest.Start(t, redistest.Newest(t))
 	multi := func(config redis.MultiDBClientConfig) redis.UniversalClient {
@@ -248,7 +248,7 @@ func TestClearAndInspectThroughClientsThatHideTheirServers(t *testing.T) {
 	}
 }
 
-func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
+func TestOutage_ServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{OnError: expect(t, typedcache.ErrUnavailable)})
@@ -266,7 +266,7 @@ func TestAServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 	})
 }
 
-func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
+func TestIfKeyExists_WalksPastExpiredFieldsOnce(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		h, expired := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute, NotFoundTTL: time.Hour}), fields{}
@@ -288,7 +288,7 @@ func TestIfKeyExistsWalksPastExpiredFieldsOnce(t *testing.T) {
 	})
 }
 
-func TestAFewFieldsOfALargeHashShareExchanges(t *testing.T) {
+func TestHashField_FewFieldsOfALargeHashSharePipelines(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	client, values := s.Client(), map[string]int{}

@@ -28,7 +28,7 @@ func awaitValue(t *testing.T, c cache[string], key, want string) {
 	redistest.Eventually(t, key+" is "+want, func() bool { return is(c.Get(ctx, key)) == ok(want) })
 }
 
-func TestStaleValueIsServedWhileOneRefreshRuns(t *testing.T) {
+func TestStaleWhileRevalidate_ServesWhileOneRefreshRuns(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o, g := opts{StaleWhileRevalidate: 10 * time.Minute, StaleIfError: 30 * time.Minute}, newGate[string]()
@@ -49,7 +49,7 @@ func TestStaleValueIsServedWhileOneRefreshRuns(t *testing.T) {
 	})
 }
 
-func TestFailedRefreshPausesForASecond(t *testing.T) {
+func TestRefresh_PausesForASecondAfterAFailure(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
@@ -93,7 +93,7 @@ func TestStaleIfError(t *testing.T) {
 	})
 }
 
-func TestInvalidationWinsOverARefresh(t *testing.T) {
+func TestDelete_WinsOverARefresh(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o, g := opts{StaleWhileRevalidate: time.Hour, StaleIfError: time.Hour}, newGate[string]()
@@ -110,7 +110,7 @@ func TestInvalidationWinsOverARefresh(t *testing.T) {
 	})
 }
 
-func TestRefreshesAreBounded(t *testing.T) {
+func TestRefresh_IsBounded(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		keys, g := names(50), newGate[string]()
@@ -126,7 +126,7 @@ func TestRefreshesAreBounded(t *testing.T) {
 	})
 }
 
-func TestBatchRefreshesItsStaleKeysTogether(t *testing.T) {
+func TestGetManyOrLoad_RefreshesItsStaleKeysTogether(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := staleCache(t, s, opts{StaleWhileRevalidate: time.Hour}, "a", "b")

@@ -24,7 +24,7 @@ func keysOn(top redistest.Topology) (keys []string) {
 	return keys
 }
 
-func TestEverythingOnEachTopology(t *testing.T) {
+func TestTopology_EverythingWorksOnEach(t *testing.T) {
 	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		var told reports
@@ -72,7 +72,7 @@ func TestEverythingOnEachTopology(t *testing.T) {
 	})
 }
 
-func TestBatchRoundTripsForEachNode(t *testing.T) {
+func TestTopology_BatchRoundTripsForEachNode(t *testing.T) {
 	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		client := top.Client()
@@ -89,7 +89,7 @@ func TestBatchRoundTripsForEachNode(t *testing.T) {
 }
 
 // One node of a Cluster stands for a proxy that looks like a single server.
-func TestServerThatRefusesMGETAcrossSlots(t *testing.T) {
+func TestTopology_ServerThatRefusesMGETAcrossSlots(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	keys := slices.DeleteFunc(names(20), func(key string) bool { return cluster.Owner("p:"+key) != 0 })
@@ -103,7 +103,7 @@ func TestServerThatRefusesMGETAcrossSlots(t *testing.T) {
 	}
 }
 
-func TestFrozenClusterNodeSparesTheOthers(t *testing.T) {
+func TestCluster_FrozenNodeSparesTheOthers(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	c, keys := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)}), names(30)
@@ -159,7 +159,7 @@ func underLoad(t *testing.T, c *typedcache.Typed[string], keys []string, change 
 	change()
 }
 
-func TestSlotsMoveUnderLoad(t *testing.T) {
+func TestCluster_SlotsMoveUnderLoad(t *testing.T) {
 	t.Parallel()
 	cluster, keys := redistest.StartCluster(t), names(10)
 	c := newTyped[string](t, cluster.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)})
@@ -180,7 +180,7 @@ func TestSlotsMoveUnderLoad(t *testing.T) {
 	}
 }
 
-func TestSentinelFailsOverUnderLoad(t *testing.T) {
+func TestSentinel_FailsOverUnderLoad(t *testing.T) {
 	t.Parallel()
 	set := redistest.StartSentinel(t)
 	c := newTyped[string](t, set.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)})
@@ -208,7 +208,7 @@ func (c *counting) Process(ctx context.Context, cmd redis.Cmder) error {
 	return c.UniversalClient.Process(ctx, cmd)
 }
 
-func TestWrapperSeesEachCallAndKeepsTheTimeLimit(t *testing.T) {
+func TestClient_WrapperSeesEachCallAndKeepsTheTimeLimit(t *testing.T) {
 	t.Parallel()
 	proxy, client := redistest.Start(t, "").Proxy()
 	wrapper := &counting{UniversalClient: client}

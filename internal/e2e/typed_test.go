@@ -22,7 +22,7 @@ type opts = typedcache.Options
 
 var miss = typedcache.ErrMiss
 
-func TestValueLivesForItsTTL(t *testing.T) {
+func TestTTL_ValueExpiresAfterIt(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[string](t, p, opts{})
@@ -38,7 +38,7 @@ func TestValueLivesForItsTTL(t *testing.T) {
 	})
 }
 
-func TestEachWayToSetATTL(t *testing.T) {
+func TestTTL_EachWayToSetIt(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -67,7 +67,7 @@ func TestEachWayToSetATTL(t *testing.T) {
 	})
 }
 
-func TestTTLsAreSentExactly(t *testing.T) {
+func TestTTL_IsSentExactly(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client := p.Client()
@@ -90,7 +90,7 @@ func TestTTLsAreSentExactly(t *testing.T) {
 	})
 }
 
-func TestBadTTLsChangeNothing(t *testing.T) {
+func TestTTL_InvalidOneChangesNothing(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -111,7 +111,7 @@ func TestBadTTLsChangeNothing(t *testing.T) {
 	})
 }
 
-func TestDefaultTTLIsJittered(t *testing.T) {
+func TestTTL_DefaultHasJitter(t *testing.T) {
 	t.Parallel()
 	client := cachetest.New(t).Client()
 	c, err := typedcache.New[int](client, opts{TTL: 100 * time.Hour, OnError: expect(t)})
@@ -132,7 +132,7 @@ func TestDefaultTTLIsJittered(t *testing.T) {
 	assert.Equal(t, ok(typedcache.NoExpiry), is(forever.TTL(ctx, "k")))
 }
 
-func TestWhatEachMethodDoesWithEachKindOfEntry(t *testing.T) {
+func TestTyped_EachMethodWithEachKindOfEntry(t *testing.T) {
 	t.Parallel()
 	notFound, corrupt := typedcache.ErrNotFound, typedcache.ErrCorrupt
 	refused := errors.New("SetNX returned false")
@@ -214,7 +214,7 @@ func TestWhatEachMethodDoesWithEachKindOfEntry(t *testing.T) {
 	})
 }
 
-func TestKeyOfAnotherType(t *testing.T) {
+func TestTyped_KeyOfAnotherType(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var told reports
@@ -239,7 +239,7 @@ func TestKeyOfAnotherType(t *testing.T) {
 	})
 }
 
-func TestUpdateLosesNothing(t *testing.T) {
+func TestUpdate_LosesNothing(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := []cache[int]{open[int](t, p, opts{}), open[int](t, p, opts{})}
@@ -251,7 +251,7 @@ func TestUpdateLosesNothing(t *testing.T) {
 	})
 }
 
-func TestOneCallerWinsGetDelAndSetNX(t *testing.T) {
+func TestGetDelAndSetNX_OneCallerWins(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -271,7 +271,7 @@ func TestOneCallerWinsGetDelAndSetNX(t *testing.T) {
 	})
 }
 
-func TestLostReplyAppliesNothingTwice(t *testing.T) {
+func TestLostReply_AppliesNothingTwice(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		proxy, client := p.Proxy()
@@ -308,7 +308,7 @@ func TestLostReplyAppliesNothingTwice(t *testing.T) {
 	})
 }
 
-func TestScriptFlushIsUnnoticed(t *testing.T) {
+func TestScripts_FlushIsUnnoticed(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var told reports

@@ -38,7 +38,7 @@ type user struct {
 	Age  int    `json:"age"`
 }
 
-func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
+func TestValues_EmptyNilAndZeroAreHits(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
@@ -53,7 +53,7 @@ func TestEmptyNilAndZeroValuesAreHits(t *testing.T) {
 	})
 }
 
-func TestNoRawValueIsTakenForAMarker(t *testing.T) {
+func TestValues_NoRawValueIsTakenForAHeader(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		roundTrips(t, p, codec.Raw{}, "", "\x00", "\xc1", "\xc1\x01n\x00", "\xc1\x01lt\x00\x01x\x00", "\xc1\x02", "\xc1\x01vd\x00\x011\x00", "\xff\xc1")
@@ -61,7 +61,7 @@ func TestNoRawValueIsTakenForAMarker(t *testing.T) {
 	})
 }
 
-func TestJSONIsSharedWithOtherPrograms(t *testing.T) {
+func TestJSON_IsSharedWithOtherPrograms(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[user](t, p, opts{Plain: true})
@@ -74,7 +74,7 @@ func TestJSONIsSharedWithOtherPrograms(t *testing.T) {
 	})
 }
 
-func TestBadBytesAreAnErrorAndAreReplaced(t *testing.T) {
+func TestValues_BadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 	t.Parallel()
 	const asJSON, asMsgpack = `["secret"]`, "\x91\xa6secret"
 	bad := map[codec.Codec][]string{
@@ -104,7 +104,7 @@ func TestBadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 	})
 }
 
-func TestValuesThatCannotBeStored(t *testing.T) {
+func TestValues_ThatCannotBeStored(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var told reports
@@ -129,7 +129,7 @@ func TestValuesThatCannotBeStored(t *testing.T) {
 	})
 }
 
-func TestSchemasMissEachOtherAndShareADelete(t *testing.T) {
+func TestSchema_OthersAreMissesAndShareADelete(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		caches := []cache[int]{open[int](t, p, opts{}), open[int](t, p, opts{Schema: "1"}), open[int](t, p, opts{Schema: "2"})}
@@ -171,7 +171,7 @@ func TestFullServer(t *testing.T) {
 	})
 }
 
-func TestRoundTrips(t *testing.T) {
+func TestTyped_RoundTrips(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client := p.Client()
@@ -191,7 +191,7 @@ func TestRoundTrips(t *testing.T) {
 	})
 }
 
-func TestBadOptionsNameTheirCause(t *testing.T) {
+func TestNew_NamesTheInvalidOption(t *testing.T) {
 	t.Parallel()
 	client := cachetest.New(t).Client()
 	tap := redistest.NewTap(client)

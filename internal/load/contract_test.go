@@ -103,12 +103,12 @@ func (step *contractStep) take(s load.Store, ref store.Ref, vacant bool, advance
 	return store.WriteReply{Status: store.Done}
 }
 
-func TestTheFakeKeepsTheContract(t *testing.T) {
+func TestFakeStore_KeepsTheContract(t *testing.T) {
 	f := newFake(contractWindow)
 	checkContract(t, f, f.advance)
 }
 
-func TestTheStoreKeepsTheContract(t *testing.T) {
+func TestStore_KeepsTheContract(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, err := conn.New(s.Client(), redistest.Patience)
 		require.NoError(t, err)

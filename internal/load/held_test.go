@@ -11,7 +11,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-func TestCallersOfAHeldKeyShareOnlyLoadsThatBeganAfterThem(t *testing.T) {
+func TestHeldKey_CallersShareOnlyLoadsThatBeganAfterThem(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, loads := start(t, f, load.Config{}), 0
 		f.locked(func() { f.put(store.Ref{Key: "k"}, store.Held, "", time.Hour) })

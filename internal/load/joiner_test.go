@@ -11,7 +11,7 @@ import (
 )
 
 // Such a flight can be a caller's second, so refusing it would make the caller wait for a third.
-func TestAJoinerNeedsNoCheckOfAFlightThatGotItsLeaseLater(t *testing.T) {
+func TestFlight_ThatGotItsLeaseAfterTheCallerBeganNeedsNoTagCheck(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, reply := start(t, f, load.Config{Tags: store.NewTags(nil, "", 0)}), make(chan struct{})
 		p.tags = []entry.Tag{entry.TagOf("x")}

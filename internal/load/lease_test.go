@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-func TestASlowLoadKeepsItsLeaseAndAnswersAllProcesses(t *testing.T) {
+func TestLease_SlowLoadKeepsItAndAnswersAllProcesses(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		a, b, source := start(t, f, load.Config{}), start(t, f, load.Config{}), takes(20*time.Second, "v")
 		for _, done := range []<-chan answer{a.call(ctx, source.load, "k"), a.call(ctx, source.load, "k"), b.call(ctx, source.load, "k")} {
@@ -26,7 +26,7 @@ func TestASlowLoadKeepsItsLeaseAndAnswersAllProcesses(t *testing.T) {
 	})
 }
 
-func TestLeasesAreRenewedTogether(t *testing.T) {
+func TestLease_RenewalsAreSentTogether(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, source := start(t, f, load.Config{}), takes(10*time.Second, "v")
 		for _, key := range keys(2000) {
@@ -40,7 +40,7 @@ func TestLeasesAreRenewedTogether(t *testing.T) {
 	})
 }
 
-func TestACrowdOfLoadsIsAllStored(t *testing.T) {
+func TestLease_ManyLoadsAreAllStored(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		f.afterAcquire = func() { time.Sleep(time.Millisecond) }
 		p, all := start(t, f, load.Config{}), keys(5000)
@@ -54,7 +54,7 @@ func TestACrowdOfLoadsIsAllStored(t *testing.T) {
 	})
 }
 
-func TestADeadHoldersLeaseIsTakenOverInThreeSeconds(t *testing.T) {
+func TestLease_OfADeadProcessIsTakenOverInThreeSeconds(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		f.AcquireLeases(ctx, store.LeaseOptions{Token: "dead", TTL: 3 * time.Second}, []store.LeaseRequest{{Ref: store.Ref{Key: "k"}}})
 		began := time.Now()
@@ -63,7 +63,7 @@ func TestADeadHoldersLeaseIsTakenOverInThreeSeconds(t *testing.T) {
 	})
 }
 
-func TestALeaseThatNeverLapsesIsTakenOverByHastyCallersToo(t *testing.T) {
+func TestLease_ThatNeverExpiresIsTakenOverEvenWithShortDeadlines(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		f.AcquireLeases(ctx, store.LeaseOptions{Token: "dead", TTL: 1000 * time.Hour}, []store.LeaseRequest{{Ref: store.Ref{Key: "k"}}})
 		p := start(t, f, load.Config{LoadTimeout: 5 * time.Second})
@@ -74,7 +74,7 @@ func TestALeaseThatNeverLapsesIsTakenOverByHastyCallersToo(t *testing.T) {
 	})
 }
 
-func TestFailingLoadsDoNotQueueProcessBehindProcess(t *testing.T) {
+func TestLease_FailingLoadsDoNotQueueProcessBehindProcess(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		source, began := failsAfter(time.Second, errSource), time.Now()
 		var calls []<-chan answer
@@ -88,7 +88,7 @@ func TestFailingLoadsDoNotQueueProcessBehindProcess(t *testing.T) {
 	})
 }
 
-func TestNobodyWaitsForALeaseWhoseStoreWasCut(t *testing.T) {
+func TestLease_WhoseStoreWasCutDelaysNobody(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p := start(t, f, load.Config{})
 		f.failing(failingOp("settle", errCut))
@@ -107,7 +107,7 @@ func TestNobodyWaitsForALeaseWhoseStoreWasCut(t *testing.T) {
 	})
 }
 
-func TestALeaseThatIsUnsureIsNotLoadedUnder(t *testing.T) {
+func TestLease_ThatIsUncertainIsNotLoadedUnder(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		f.failing(failingOp("acquire", errCut))
 		assert.Equal(t, got("v"), start(t, f, load.Config{}).get(ctx, instant("v"), "k"))
@@ -115,7 +115,7 @@ func TestALeaseThatIsUnsureIsNotLoadedUnder(t *testing.T) {
 	})
 }
 
-func TestAProcessPollsEachLoadOnceAndOnlyWhileSomebodyWaits(t *testing.T) {
+func TestPoll_OncePerLoadAndOnlyWhileSomebodyWaits(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		start(t, f, load.Config{}).call(ctx, takes(20*time.Second, "v").load, keys(200)...)
 		p := start(t, f, load.Config{})
@@ -135,7 +135,7 @@ func TestAProcessPollsEachLoadOnceAndOnlyWhileSomebodyWaits(t *testing.T) {
 	})
 }
 
-func TestABatchsNotFoundErrorIsItsOwn(t *testing.T) {
+func TestBatch_ErrNotFoundIsNotShared(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, lacking := start(t, f, load.Config{}), fmt.Errorf("no row b: %w", errs.ErrNotFound)
 		batch := p.call(ctx, failsAfter(time.Second, lacking).load, "a", "b")
@@ -146,7 +146,7 @@ func TestABatchsNotFoundErrorIsItsOwn(t *testing.T) {
 	})
 }
 
-func TestALoadWithoutALeaseIsJoinedLateOnlyWhileRedisIsAway(t *testing.T) {
+func TestUnleasedLoad_IsJoinedLateOnlyWhileRedisIsUnavailable(t *testing.T) {
 	for away, want := range map[bool]string{false: "new", true: "old"} {
 		inBubble(t, 0, func(t *testing.T, f *fake) {
 			f.fail, f.away = failingOp("read", errCut), away
@@ -159,7 +159,7 @@ func TestALoadWithoutALeaseIsJoinedLateOnlyWhileRedisIsAway(t *testing.T) {
 	}
 }
 
-func TestCallersWhoOutliveTwoLeasesShareOneLoad(t *testing.T) {
+func TestUnleasedLoad_IsSharedByCallersWhoOutliveTwoLeases(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		holdAs := func(token string) {
 			f.locked(func() {
@@ -180,7 +180,7 @@ func TestCallersWhoOutliveTwoLeasesShareOneLoad(t *testing.T) {
 	})
 }
 
-func TestLoadTimeoutIsNeverABareDeadline(t *testing.T) {
+func TestLoadTimeout_IsNeverABareDeadline(t *testing.T) {
 	deaf := func(context.Context) (string, error) { time.Sleep(time.Minute); return "late", nil }
 	// This one's own timer rings with its context's, so either may come first.
 	punctual := func(context.Context) (string, error) { time.Sleep(time.Second); return "", context.DeadlineExceeded }
@@ -198,7 +198,7 @@ func TestLoadTimeoutIsNeverABareDeadline(t *testing.T) {
 	})
 }
 
-func TestAFailureThatNobodyWaitsForIsReported(t *testing.T) {
+func TestFlight_FailureThatNobodyWaitsForIsReported(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, source := start(t, f, load.Config{}), failsAfter(time.Second, errSource)
 		p.call(within(t, time.Millisecond), source.load, "heard")
@@ -210,7 +210,7 @@ func TestAFailureThatNobodyWaitsForIsReported(t *testing.T) {
 	})
 }
 
-func TestPollingGoesOnWhenTheCallerWhoBeganItLeaves(t *testing.T) {
+func TestPoll_ContinuesWhenTheCallerWhoBeganItLeaves(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		start(t, f, load.Config{}).call(ctx, takes(2*time.Second, "theirs").load, "a", "b")
 		p := start(t, f, load.Config{})
@@ -221,7 +221,7 @@ func TestPollingGoesOnWhenTheCallerWhoBeganItLeaves(t *testing.T) {
 	})
 }
 
-func TestABatchGoesOnWaitingWhenOnlyThePolledLeaseIsDeleted(t *testing.T) {
+func TestBatch_KeepsWaitingWhenOnlyThePolledLeaseIsDeleted(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		start(t, f, load.Config{}).call(ctx, takes(2*time.Second, "theirs").load, "a", "b")
 		waiting := start(t, f, load.Config{}).call(ctx, instant("ours"), "a", "b")

@@ -21,7 +21,7 @@ func makeStale(f *fake, keys ...string) {
 	sleep(time.Second)
 }
 
-func TestAStaleValueAnswersWhenTheCallersTimeIsNearlyUp(t *testing.T) {
+func TestStaleValue_AnswersWhenTheCallersTimeIsNearlyUp(t *testing.T) {
 	for deadline, want := range map[time.Duration]time.Duration{300 * time.Millisecond: 270 * time.Millisecond, 20 * time.Second: 19 * time.Second} {
 		inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 			makeStale(f, "k")
@@ -39,7 +39,7 @@ func TestAStaleValueAnswersWhenTheCallersTimeIsNearlyUp(t *testing.T) {
 	}
 }
 
-func TestAStaleValueIsReadInTimeFromADistantServer(t *testing.T) {
+func TestStaleValue_IsReadInTimeFromADistantServer(t *testing.T) {
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		f.distance = 40 * time.Millisecond
 		makeStale(f, "k")
@@ -49,7 +49,7 @@ func TestAStaleValueIsReadInTimeFromADistantServer(t *testing.T) {
 	})
 }
 
-func TestAStaleValueThatWasDueInAnOutageComesAfterIt(t *testing.T) {
+func TestStaleValue_ThatWasDueInAnOutageComesAfterIt(t *testing.T) {
 	config := ifError
 	config.StaleAfter = time.Second
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
@@ -81,7 +81,7 @@ func TestStaleAfter(t *testing.T) {
 	})
 }
 
-func TestAReadThatStaleIfErrorAnswersCountsOnce(t *testing.T) {
+func TestStaleIfError_CountsTheReadOnce(t *testing.T) {
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		makeStale(f, "k")
 		p := start(t, f, ifError)
@@ -91,7 +91,7 @@ func TestAReadThatStaleIfErrorAnswersCountsOnce(t *testing.T) {
 	})
 }
 
-func TestWaitingFetchesNoPayload(t *testing.T) {
+func TestPoll_FetchesNoPayload(t *testing.T) {
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		makeStale(f, "k")
 		source := takes(5*time.Second, "new")
@@ -102,7 +102,7 @@ func TestWaitingFetchesNoPayload(t *testing.T) {
 	})
 }
 
-func TestARefreshThatOutlastsTheWindowIsStored(t *testing.T) {
+func TestRefresh_ThatOutlastsTheWindowIsStored(t *testing.T) {
 	config := load.Config{Windows: load.Windows{WhileRevalidate: time.Second}}
 	inBubble(t, time.Second, func(t *testing.T, f *fake) {
 		makeStale(f, "k")
@@ -114,7 +114,7 @@ func TestARefreshThatOutlastsTheWindowIsStored(t *testing.T) {
 	})
 }
 
-func TestARefreshReportsALeaseFailureOfAnyKey(t *testing.T) {
+func TestRefresh_ReportsALeaseFailureOfAnyKey(t *testing.T) {
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		makeStale(f, "a", "b")
 		f.failing(func(op string, ref store.Ref) error {
@@ -127,7 +127,7 @@ func TestARefreshReportsALeaseFailureOfAnyKey(t *testing.T) {
 	})
 }
 
-func TestARefreshOutlivesItsCallersDeadline(t *testing.T) {
+func TestRefresh_OutlivesItsCallersDeadline(t *testing.T) {
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		makeStale(f, "k")
 		p := start(t, f, load.Config{Windows: load.Windows{WhileRevalidate: time.Hour}})

@@ -103,7 +103,7 @@ func outcomes(t *testing.T, server *redistest.Server, s *Store, cases []hashCase
 	return all
 }
 
-func TestAShortCutDoesWhatItsFullScriptWould(t *testing.T) {
+func TestQuickScripts_DoWhatTheirFullScriptsWould(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, server *redistest.Server) {
 		c, err := conn.New(server.Client(), redistest.Patience)
 		require.NoError(t, err)

@@ -62,7 +62,7 @@ func upTo(n int) []int {
 	return items
 }
 
-func TestItemsGetThroughAsSoonAsTheirNodeIsBack(t *testing.T) {
+func TestRetryQueue_ItemsSucceedAsSoonAsTheirNodeIsBack(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, s *server, q *work.RetryQueue[int]) {
 		require.NoError(t, q.Add(context.Canceled, upTo(50_000)...))
 		time.Sleep(3 * time.Second)
@@ -74,7 +74,7 @@ func TestItemsGetThroughAsSoonAsTheirNodeIsBack(t *testing.T) {
 	})
 }
 
-func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
+func TestRetryQueue_IsBoundedInCountAndBytes(t *testing.T) {
 	for size, room := range map[int]int{1: work.MaxItems, 1 << 20: work.MaxBytes >> 20} {
 		withQueue(t, size, func(t *testing.T, s *server, q *work.RetryQueue[int]) {
 			require.NoError(t, q.Add(errDown, upTo(room)...))
@@ -87,7 +87,7 @@ func TestTheQueueIsBoundedInCountAndBytes(t *testing.T) {
 	}
 }
 
-func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
+func TestRetryQueue_OnlyACommandSentAfterTheLastAddRemovesAnItem(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, _ *server, q *work.RetryQueue[int]) {
 		require.NoError(t, q.Add(errDown, 1))
 		succeed(t, q, 1, func() { assert.NoError(t, q.Add(errDown, 1)) })
@@ -97,7 +97,7 @@ func TestOnlyACommandSentAfterTheLastAddTakesAnItemOff(t *testing.T) {
 	})
 }
 
-func TestFlushAndCloseSendAtOnce(t *testing.T) {
+func TestRetryQueue_FlushAndCloseSendAtOnce(t *testing.T) {
 	withQueue(t, 1, func(t *testing.T, s *server, q *work.RetryQueue[int]) {
 		require.NoError(t, q.Add(errDown, 1, 2))
 		synctest.Wait()
@@ -112,7 +112,7 @@ func TestFlushAndCloseSendAtOnce(t *testing.T) {
 }
 
 // The bubble would not end if the goroutine went on.
-func TestRetriesEndWithTheClient(t *testing.T) {
+func TestRetryQueue_EndsWithTheClient(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{rule: always(redis.ErrClosed)}
 		require.NoError(t, work.NewRetryQueue(s.send, func(int) int { return 1 }).Add(errDown, 1))

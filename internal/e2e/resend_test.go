@@ -57,7 +57,7 @@ func loggedIn(t *testing.T, m *session.Manager, token string) *session.Session {
 	return s
 }
 
-func TestAWriteWhoseReplyIsLostUndoesNoLaterWrite(t *testing.T) {
+func TestLostReply_WriteUndoesNoLaterWrite(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		other := open[int](t, p, opts{})
@@ -80,7 +80,7 @@ func TestAWriteWhoseReplyIsLostUndoesNoLaterWrite(t *testing.T) {
 	})
 }
 
-func TestASessionsWriteWhoseReplyIsLostUndoesNoLaterWrite(t *testing.T) {
+func TestLostReply_SessionWriteUndoesNoLaterWrite(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		count, other := session.Field[int]{Name: "count"}, newSessions(t, s.Client())
@@ -104,7 +104,7 @@ func TestASessionsWriteWhoseReplyIsLostUndoesNoLaterWrite(t *testing.T) {
 	})
 }
 
-func TestALeaseWhoseReplyIsLostDoesNotComeBackAfterADelete(t *testing.T) {
+func TestLostReply_LeaseDoesNotComeBackAfterADelete(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client, other := p.Client(), open[string](t, p, opts{})
@@ -155,7 +155,7 @@ func inOnePipeline(t *testing.T, client redis.UniversalClient, jam func(context.
 }
 
 // go-redis would resend a whole pipeline if its first command gets TRYAGAIN.
-func TestAMigratingSlotMakesNoOtherWriteRunTwice(t *testing.T) {
+func TestMigratingSlot_MakesNoOtherWriteRunTwice(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	client := cluster.Client()
@@ -193,7 +193,7 @@ func TestAMigratingSlotMakesNoOtherWriteRunTwice(t *testing.T) {
 	assert.Contains(t, node.Admin.Info(ctx, "commandstats").Val(), "cmdstat_set:calls=1,")
 }
 
-func TestScriptsThatRemoveAKeyFinishWhileItsSlotMigrates(t *testing.T) {
+func TestMigratingSlot_ScriptsThatRemoveAKeyFinish(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	client := cluster.Client()
@@ -237,7 +237,7 @@ func TestScriptsThatRemoveAKeyFinishWhileItsSlotMigrates(t *testing.T) {
 }
 
 // Some proxies and hosted clusters refuse a script unless they can read its commands and keys.
-func TestEveryScriptNamesItsCommandsAndKeysLiterally(t *testing.T) {
+func TestScripts_NameTheirCommandsAndKeysLiterally(t *testing.T) {
 	t.Parallel()
 	mention := regexp.MustCompile(`redis\.p?call\b.*`)
 	literal := regexp.MustCompile(`^redis\.p?call\(('TIME'\)|'[A-Z]+', KEYS\[\d\][,)])`)

@@ -66,7 +66,7 @@ func verdicts[T comparable](c cache[T], write func(), loaded T) (all []string) {
 	return all
 }
 
-func TestAnEntryOfAnotherShape(t *testing.T) {
+func TestFieldList_EntryOfAnotherShape(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		for _, c := range []codec.Codec{nil, compress.S2(codec.Msgpack{}, 1)} {
@@ -88,7 +88,7 @@ func TestAnEntryOfAnotherShape(t *testing.T) {
 	})
 }
 
-func TestARolloutOfOneMoreFieldLoadsEachKeyTwice(t *testing.T) {
+func TestFieldList_RolloutOfOneMoreFieldLoadsEachKeyTwice(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		old, grown := open[itemV1](t, p, opts{}), open[itemGrown](t, p, opts{})
@@ -102,7 +102,7 @@ func TestARolloutOfOneMoreFieldLoadsEachKeyTwice(t *testing.T) {
 	})
 }
 
-func TestAWaiterTakesNoLoadOfAnotherShape(t *testing.T) {
+func TestFieldList_WaiterTakesNoLoadOfAnotherShape(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		finish := hold(t, open[itemV1](t, p, opts{}), "k")
@@ -112,7 +112,7 @@ func TestAWaiterTakesNoLoadOfAnotherShape(t *testing.T) {
 	})
 }
 
-func TestNoStaleValueOfAnotherShapeIsServed(t *testing.T) {
+func TestFieldList_NoStaleValueOfAnotherShapeIsServed(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o := opts{StaleWhileRevalidate: time.Hour, StaleIfError: time.Hour}
@@ -127,7 +127,7 @@ func TestNoStaleValueOfAnotherShapeIsServed(t *testing.T) {
 	})
 }
 
-func TestTheLocalTierKeepsNoValueThatGetOrLoadWouldReplace(t *testing.T) {
+func TestFieldList_LocalTierKeepsNoValueThatGetOrLoadWouldReplace(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	require.NoError(t, newTyped[itemV1](t, s.Client(), opts{}).Set(ctx, "k", itemV1{1, 2400}))
@@ -138,7 +138,7 @@ func TestTheLocalTierKeepsNoValueThatGetOrLoadWouldReplace(t *testing.T) {
 	assert.Equal(t, ok(itemGrown{1, 2400, true}), is(grown.GetOrLoad(ctx, "k", returning(itemGrown{1, 2400, true}))))
 }
 
-func TestASessionKeepsItsDataWhenAFieldIsAdded(t *testing.T) {
+func TestFieldList_SessionKeepsItsDataWhenAFieldIsAdded(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		m := newSessions(t, s.Client())
@@ -152,7 +152,7 @@ func TestASessionKeepsItsDataWhenAFieldIsAdded(t *testing.T) {
 	})
 }
 
-func TestGoldenListOfFields(t *testing.T) {
+func TestFieldList_GoldenBytes(t *testing.T) {
 	t.Parallel()
 	const list, payload = "j\x6a\x14\x6c\x8d\x76\x13", `{"ID":1,"Cents":2400}`
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -171,7 +171,7 @@ func TestGoldenListOfFields(t *testing.T) {
 	})
 }
 
-func TestALossyLoadGoesOnlyToItsOwnCaller(t *testing.T) {
+func TestGetOrLoad_LossyValueGoesOnlyToItsOwnCaller(t *testing.T) {
 	t.Parallel()
 	type record = map[string]any
 	lossy := func(n int64) record { return record{"id": 1234567890123456789 + n} }

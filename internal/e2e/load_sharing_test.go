@@ -20,7 +20,7 @@ func private[T any](load func(context.Context) (T, error)) func(context.Context)
 	}
 }
 
-func TestJoinersElectOneLoaderWhenTheFirstCallersContextEndsItsLoad(t *testing.T) {
+func TestGetOrLoad_WaitersElectOneLoaderWhenTheFirstCallersContextEndsItsLoad(t *testing.T) {
 	t.Parallel()
 	errSibling := errors.New("another goroutine of the request failed")
 	failures := map[string]error{
@@ -51,7 +51,7 @@ func TestJoinersElectOneLoaderWhenTheFirstCallersContextEndsItsLoad(t *testing.T
 	})
 }
 
-func TestJoinersShareALoadersOwnTimeout(t *testing.T) {
+func TestGetOrLoad_WaitersShareALoadersOwnTimeout(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{})
 	finish := hold(t, c, "k")
@@ -60,7 +60,7 @@ func TestJoinersShareALoadersOwnTimeout(t *testing.T) {
 	assert.Equal(t, context.DeadlineExceeded, (<-joiner).err)
 }
 
-func TestJoinersOfAPrivateLoadEachLoadForThemselves(t *testing.T) {
+func TestOverrideTTL_ZeroMakesEachWaiterLoadForItself(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{NotFoundTTL: patient})
@@ -82,7 +82,7 @@ func TestJoinersOfAPrivateLoadEachLoadForThemselves(t *testing.T) {
 	})
 }
 
-func TestWishesAfterTheLoaderHasReturnedAreReported(t *testing.T) {
+func TestAddTags_AfterTheLoaderHasReturnedIsReported(t *testing.T) {
 	t.Parallel()
 	var told reports
 	c := openTagged[int](t, redistest.Start(t, "").Client(), opts{OnError: told.add})
@@ -100,7 +100,7 @@ func TestWishesAfterTheLoaderHasReturnedAreReported(t *testing.T) {
 	assert.ErrorContains(t, told.all(), `AddTags (prefix "p:"): it came after the loader had returned`)
 }
 
-func TestABatchThatAnswersOtherKeysRemembersNoNotFound(t *testing.T) {
+func TestGetManyOrLoad_CachesNoErrNotFoundIfTheLoaderAnswersOtherKeys(t *testing.T) {
 	t.Parallel()
 	var told reports
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{NotFoundTTL: patient, OnError: told.add})

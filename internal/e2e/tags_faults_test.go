@@ -18,7 +18,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestRoundTripsWithTags(t *testing.T) {
+func TestTags_RoundTrips(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{})
@@ -38,7 +38,7 @@ func TestRoundTripsWithTags(t *testing.T) {
 	})
 }
 
-func TestHintedReadsShareAnMGET(t *testing.T) {
+func TestTags_HintedReadsShareAnMGET(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client, keys := s.Client(), names(50)
@@ -70,7 +70,7 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 func (refusal) RedisError()     {}
 
-func TestAFailedInvalidateHoldsHereAndThenEverywhere(t *testing.T) {
+func TestInvalidate_AfterAFailureAppliesHereAndThenEverywhere(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for _, failing := range []string{logKey, tagKey("x")} {
@@ -97,7 +97,7 @@ func TestAFailedInvalidateHoldsHereAndThenEverywhere(t *testing.T) {
 	})
 }
 
-func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
+func TestInvalidate_IsSentAfterItsContextHasEnded(t *testing.T) {
 	t.Parallel()
 	c := openTagged[int](t, redistest.Start(t, "").Client(), opts{})
 	require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
@@ -109,7 +109,7 @@ func TestInvalidateWithAnEndedContextStillHappens(t *testing.T) {
 	assert.ErrorIs(t, c.tags.Invalidate(ctx, "x"), typedcache.ErrClosed)
 }
 
-func TestJoinersWhileRedisIsAway(t *testing.T) {
+func TestTags_WaitersWhileRedisIsUnavailable(t *testing.T) {
 	t.Parallel()
 	c := openTagged[string](t, redistest.Start(t, "").Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)})
 	c.hook(func(context.Context, []redis.Cmder, func() error) error { return io.ErrNoProgress })
@@ -123,7 +123,7 @@ func TestJoinersWhileRedisIsAway(t *testing.T) {
 	}
 }
 
-func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
+func TestTags_CallersShareALoadWhileOnlyATagsServerIsUnavailable(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, "")
 	shards := map[string]string{"a": s.Addr, "b": redistest.Start(t, "").Addr}
@@ -163,7 +163,7 @@ func TestCallersShareALoadWhileOnlyATagsServerIsAway(t *testing.T) {
 	redistest.Eventually(t, "they share while an Invalidate waits for that server", shares)
 }
 
-func TestInvalidateOnAFullServer(t *testing.T) {
+func TestInvalidate_OnAFullServer(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrOutOfMemory)})
@@ -180,7 +180,7 @@ func TestInvalidateOnAFullServer(t *testing.T) {
 	})
 }
 
-func TestTagsInTheLocalTier(t *testing.T) {
+func TestTags_InTheLocalTier(t *testing.T) {
 	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		if top.Wrapped {
@@ -204,7 +204,7 @@ func TestTagsInTheLocalTier(t *testing.T) {
 	})
 }
 
-func TestTagsThatAnEntryCannotHave(t *testing.T) {
+func TestTags_ThatAnEntryCannotHave(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var told reports
@@ -234,7 +234,7 @@ func TestTagsThatAnEntryCannotHave(t *testing.T) {
 	})
 }
 
-func TestPrefixesMustNotOverlap(t *testing.T) {
+func TestTags_PrefixesMustNotOverlap(t *testing.T) {
 	t.Parallel()
 	client := redistest.Start(t, "").Client()
 	require.ErrorContains(t, errOf(typedcache.NewTags(client, typedcache.TagOptions{})), "Prefix")
@@ -246,7 +246,7 @@ func TestPrefixesMustNotOverlap(t *testing.T) {
 }
 
 // Every later release must read these bytes. The first release takes kinds that it does not know for misses.
-func TestGoldenTaggedEntries(t *testing.T) {
+func TestTags_GoldenEntries(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		const token = "ABCDEFGHIJKLMNOP"

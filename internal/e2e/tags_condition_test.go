@@ -12,7 +12,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestAnEntryThatLacksALoadsTagIsAMiss(t *testing.T) {
+func TestWithTags_EntryThatLacksATagIsAMiss(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{NotFoundTTL: time.Hour, StaleWhileRevalidate: time.Hour, StaleIfError: time.Hour})
@@ -30,7 +30,7 @@ func TestAnEntryThatLacksALoadsTagIsAMiss(t *testing.T) {
 	})
 }
 
-func TestCallersWhoNameDifferentTagsDoNotTakeTurns(t *testing.T) {
+func TestWithTags_CallersWithDifferentTagsDoNotReplaceEachOther(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{})
@@ -50,7 +50,7 @@ func TestCallersWhoNameDifferentTagsDoNotTakeTurns(t *testing.T) {
 	})
 }
 
-func TestAJoinerTakesNoEarlierLoadThatLacksItsTag(t *testing.T) {
+func TestWithTags_WaiterTakesNoEarlierLoadThatLacksItsTag(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{})
@@ -62,7 +62,7 @@ func TestAJoinerTakesNoEarlierLoadThatLacksItsTag(t *testing.T) {
 	})
 }
 
-func TestALocalEntryThatLacksALoadsTagIsAMiss(t *testing.T) {
+func TestWithTags_LocalEntryThatLacksATagIsAMiss(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), withLocal(opts{}))

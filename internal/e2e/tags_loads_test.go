@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestTagsBeatRunningLoads(t *testing.T) {
+func TestInvalidate_WinsOverRunningLoads(t *testing.T) {
 	t.Parallel()
 	onEachSite(t, map[string]func(*testing.T, site){
 		"an Invalidate before each step of a load": invalidateWithinALoad,
@@ -171,7 +171,7 @@ func noStaleRead(t *testing.T, s site) {
 	})
 }
 
-func TestTheLogIsBoundedAndOtherTagsStopNoLoad(t *testing.T) {
+func TestInvalidate_LogIsBoundedAndOtherTagsStopNoLoad(t *testing.T) {
 	t.Parallel()
 	const kept = 50_000
 	s := redistest.Start(t, redistest.Newest(t))

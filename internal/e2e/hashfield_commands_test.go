@@ -14,7 +14,7 @@ import (
 )
 
 // A script that leaves its short cut reads the field a second time.
-func TestAHeaderCostsAHashNoFurtherCommand(t *testing.T) {
+func TestHashField_HeaderCostsNoFurtherCommand(t *testing.T) {
 	t.Parallel()
 	counts := regexp.MustCompile(`cmdstat_(h[^e]\w*|pttl):calls=\d+`) // the hash commands, without HELLO
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {

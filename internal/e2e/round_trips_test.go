@@ -17,7 +17,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestAStaleWindowCostsAReadNoScript(t *testing.T) {
+func TestGet_NeedsNoScriptForAStaleWindow(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -31,7 +31,7 @@ func TestAStaleWindowCostsAReadNoScript(t *testing.T) {
 	})
 }
 
-func TestARunOfMissesHidesNoKey(t *testing.T) {
+func TestGet_RunOfMissesHidesNoKey(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -54,7 +54,7 @@ func TestARunOfMissesHidesNoKey(t *testing.T) {
 	})
 }
 
-func TestALoadIsStoredWhetherOrNotIfEqIsAccepted(t *testing.T) {
+func TestGetOrLoad_StoresWhetherOrNotIfEqIsAccepted(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Binary(t, "redis-8.8"))
 	for refused, wantTries := range map[bool]int{false: 3, true: 1} {

@@ -29,7 +29,7 @@ func cutWhile(client *redis.Client, cut func(cmd redis.Cmder) bool) {
 	})
 }
 
-func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
+func TestGetOrLoad_LeaseWhoseStoreWasCutDelaysNobody(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		var cut atomic.Bool
@@ -48,7 +48,7 @@ func TestALeaseWhoseStoreWasCutHoldsNobodyUp(t *testing.T) {
 	})
 }
 
-func TestWaitersHoldNoStalePayload(t *testing.T) {
+func TestGetOrLoad_WaitersKeepNoStalePayload(t *testing.T) {
 	// Not parallel: it measures the process's heap.
 	const waiters, size = 48, 900 << 10
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -83,7 +83,7 @@ func heapAfter(fn func()) int64 {
 	return heapSize()
 }
 
-func TestIfKeyExistsIsEachCallersOwn(t *testing.T) {
+func TestIfKeyExists_IsEachCallersOwn(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		h, guard := hashIn(t, p, opts{OnError: expect(t, typedcache.ErrOutOfMemory)}), typedcache.IfKeyExists()
@@ -116,7 +116,7 @@ func TestIfKeyExistsIsEachCallersOwn(t *testing.T) {
 	})
 }
 
-func TestACallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
+func TestGetOrLoad_CallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -135,7 +135,7 @@ func TestACallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
 	})
 }
 
-func TestUpdatesOfOneProcessTakeTurns(t *testing.T) {
+func TestUpdate_LocksTheKeyWithinAProcess(t *testing.T) {
 	t.Parallel()
 	const callers = 3000
 	s := redistest.Start(t, redistest.Newest(t))
@@ -151,7 +151,7 @@ func TestUpdatesOfOneProcessTakeTurns(t *testing.T) {
 	assert.Less(t, tries.Load(), int64(2*callers))
 }
 
-func TestAFieldsNameIsInNoMessage(t *testing.T) {
+func TestHashField_NameIsInNoMessage(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		var told reports
@@ -165,7 +165,7 @@ func TestAFieldsNameIsInNoMessage(t *testing.T) {
 	})
 }
 
-func TestMaxLoadsAndStaleAfterTogether(t *testing.T) {
+func TestMaxLoads_WithStaleAfter(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, g := staleCache(t, s, opts{MaxLoads: 1, StaleIfError: time.Hour, StaleAfter: time.Millisecond}, "stale"), newGate[string]()

@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-func TestHowLongAHundredTriesTake(t *testing.T) {
+func TestKeyLocks_HowLongAHundredAttemptsTake(t *testing.T) {
 	for name, c := range map[string]struct {
 		keys        int
 		takes, want time.Duration
@@ -39,7 +39,7 @@ func TestHowLongAHundredTriesTake(t *testing.T) {
 	}
 }
 
-func TestATryMayTakeAnotherTurnOrGiveUp(t *testing.T) {
+func TestKeyLocks_AttemptMayLockAgainOrGiveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lines work.KeyLocks[int]
 		nothing := func() error { return nil }

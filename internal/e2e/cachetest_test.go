@@ -25,7 +25,7 @@ func acrossOutages(t *testing.T, server *cachetest.Server, call func() error) {
 	}
 }
 
-func TestDownAndUpReachCaches(t *testing.T) {
+func TestCachetest_DownAndUpReachCaches(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
 	s := newObservedSet(t, server.Client(), typedcache.ErrUnavailable)
@@ -42,7 +42,7 @@ func TestDownAndUpReachCaches(t *testing.T) {
 	assert.Equal(t, ok(1), is(s.typed.GetOrLoad(ctx, "k", forbidden[int](t))))
 }
 
-func TestDownAndUpReachSessions(t *testing.T) {
+func TestCachetest_DownAndUpReachSessions(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
 	sessions, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: patient, OnError: expect(t)})
@@ -54,7 +54,7 @@ func TestDownAndUpReachSessions(t *testing.T) {
 	acrossOutages(t, server, func() error { return sessions.RevokeAll(ctx, "ann") })
 }
 
-func TestDownAndUpReachTheLimiter(t *testing.T) {
+func TestCachetest_DownAndUpReachTheLimiter(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
 	opts := ratelimit.Options{

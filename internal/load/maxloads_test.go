@@ -24,7 +24,7 @@ func withOneTurn(t *testing.T, config load.Config, test func(t *testing.T, f *fa
 	})
 }
 
-func TestMaxLoadsBoundsTheLoadersAlsoWithoutRedis(t *testing.T) {
+func TestMaxLoads_BoundsTheLoadersAlsoWithoutRedis(t *testing.T) {
 	for _, fail := range []func(string, store.Ref) error{nil, failingOp("read", errCut), failingOp("acquire", errCut)} {
 		inBubble(t, 0, func(t *testing.T, f *fake) {
 			f.fail = fail
@@ -41,7 +41,7 @@ func TestMaxLoadsBoundsTheLoadersAlsoWithoutRedis(t *testing.T) {
 	}
 }
 
-func TestCallersOfOneKeyShareAWaitThatHoldsNoLease(t *testing.T) {
+func TestMaxLoads_CallersOfOneKeyShareAWaitWithoutALease(t *testing.T) {
 	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
 		source := takes(time.Second, "v")
 		first := p.call(within(t, time.Second), source.load, "k")
@@ -55,7 +55,7 @@ func TestCallersOfOneKeyShareAWaitThatHoldsNoLease(t *testing.T) {
 	})
 }
 
-func TestCallersAfterTheTurnGoByTheLease(t *testing.T) {
+func TestMaxLoads_LaterCallersGoByTheLease(t *testing.T) {
 	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
 		first := p.call(ctx, takes(5*time.Second, "old").load, "k")
 		sleep(11 * time.Second)
@@ -65,7 +65,7 @@ func TestCallersAfterTheTurnGoByTheLease(t *testing.T) {
 	})
 }
 
-func TestACallerWhoMissedJustBeforeTheLeaseNeedsNoTurn(t *testing.T) {
+func TestMaxLoads_CallerWhoMissedJustBeforeTheLeaseNeedsNoSlot(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, source, resume := start(t, f, load.Config{MaxLoads: 1}), takes(time.Second, "v"), make(chan struct{})
 		p.afterRead = func() { <-resume }
@@ -79,7 +79,7 @@ func TestACallerWhoMissedJustBeforeTheLeaseNeedsNoTurn(t *testing.T) {
 	})
 }
 
-func TestACallerWhoSharesATurnTakesNoReplyOlderThanItself(t *testing.T) {
+func TestMaxLoads_CallerWhoSharesASlotTakesNoOlderReply(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p, reply := start(t, f, load.Config{MaxLoads: 1}), make(chan struct{})
 		p.afterRead = func() { f.set("k", "old", time.Hour) }
@@ -94,7 +94,7 @@ func TestACallerWhoSharesATurnTakesNoReplyOlderThanItself(t *testing.T) {
 	})
 }
 
-func TestCallersWhoShareATurnShareItsRefusal(t *testing.T) {
+func TestMaxLoads_CallersWhoShareASlotShareItsRefusal(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		const roundTrip = time.Millisecond
 		f.fail, f.away = failingOp("acquire", errs.ErrOutOfMemory), true
@@ -111,7 +111,7 @@ func TestCallersWhoShareATurnShareItsRefusal(t *testing.T) {
 	})
 }
 
-func TestALoadThatAllHaveLeftNeverStarts(t *testing.T) {
+func TestMaxLoads_LoadThatAllHaveLeftNeverStarts(t *testing.T) {
 	config := ifError
 	config.StaleAfter = time.Millisecond
 	withOneTurn(t, config, func(t *testing.T, f *fake, p *process) {
@@ -127,7 +127,7 @@ func TestALoadThatAllHaveLeftNeverStarts(t *testing.T) {
 	})
 }
 
-func TestANestedLoadNeedsNoTurnAndJoinsNoneThatWaits(t *testing.T) {
+func TestMaxLoads_NestedLoadNeedsNoSlotAndJoinsNoneThatWaits(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p := start(t, f, load.Config{MaxLoads: 1})
 		outer := p.call(ctx, func(ctx context.Context) (string, error) {
@@ -141,7 +141,7 @@ func TestANestedLoadNeedsNoTurnAndJoinsNoneThatWaits(t *testing.T) {
 	})
 }
 
-func TestARefreshTakesOnlyAFreeTurn(t *testing.T) {
+func TestMaxLoads_RefreshTakesOnlyAFreeSlot(t *testing.T) {
 	withOneTurn(t, load.Config{Windows: load.Windows{WhileRevalidate: time.Hour}}, func(t *testing.T, f *fake, p *process) {
 		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "stale"))
 		sleep(time.Minute)
@@ -152,7 +152,7 @@ func TestARefreshTakesOnlyAFreeTurn(t *testing.T) {
 	})
 }
 
-func TestLoadTimeoutBoundsTheWaitAndFreesTheTurn(t *testing.T) {
+func TestMaxLoads_LoadTimeoutBoundsTheWaitAndFreesTheSlot(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p := start(t, f, load.Config{MaxLoads: 1, LoadTimeout: time.Second})
 		deaf := func(context.Context) (string, error) { time.Sleep(time.Minute); return "", nil }
@@ -167,7 +167,7 @@ func TestLoadTimeoutBoundsTheWaitAndFreesTheTurn(t *testing.T) {
 	})
 }
 
-func TestCloseEndsEveryWait(t *testing.T) {
+func TestClose_EndsEveryWait(t *testing.T) {
 	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
 		start(t, f, load.Config{}).call(ctx, takes(time.Second, "v").load, "theirs")
 		calls := []<-chan answer{p.call(ctx, instant("v"), "busy"), p.call(ctx, instant("v"), "queued"), p.call(ctx, instant("v"), "theirs")}

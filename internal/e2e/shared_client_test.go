@@ -21,7 +21,7 @@ import (
 )
 
 // It is serial, since its goroutines would make other tests miss their deadlines.
-func TestABurstOverManyCachesOfADistantServerAllHits(t *testing.T) {
+func TestSharedClient_BurstOverManyCachesOfADistantServerAllHits(t *testing.T) {
 	const caches, hits = 200, 10_000
 	s := redistest.Start(t, redistest.Newest(t))
 	proxy, client := s.Proxy()
@@ -46,7 +46,7 @@ func numbered(n int) map[string]int {
 	return values
 }
 
-func TestASharedExchangeCarriesNobodysValues(t *testing.T) {
+func TestPipeline_CarriesNobodysContextValues(t *testing.T) {
 	t.Parallel()
 	type caller struct{}
 	client := redistest.Start(t, "").Client()
@@ -65,7 +65,7 @@ func TestASharedExchangeCarriesNobodysValues(t *testing.T) {
 	assert.NotZero(t, pipelines.Load())
 }
 
-func TestReadsGoToMastersWhateverTheClientPrefers(t *testing.T) {
+func TestCluster_ReadsGoToMastersWhateverTheClientPrefers(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, master *redistest.Server) {
 		// A server that replicates nothing is a replica that lags for ever.
@@ -98,7 +98,7 @@ func linksTo(s *redistest.Server) int {
 }
 
 // It is serial, since it counts goroutines.
-func TestAllTiersOfAClientShareOneLink(t *testing.T) {
+func TestTracking_AllTiersOfAClientShareOneConnection(t *testing.T) {
 	s := redistest.Start(t, redistest.Newest(t))
 	client, before := s.Client(), runtime.NumGoroutine()
 	tags, err := typedcache.NewTags(client, typedcache.TagOptions{Prefix: "tag:", OnError: expect(t)})
@@ -128,7 +128,7 @@ func TestAllTiersOfAClientShareOneLink(t *testing.T) {
 	redistest.Eventually(t, "no link is left", func() bool { return linksTo(s) == 0 })
 }
 
-func TestTheLinkOfACacheThatIsDroppedEnds(t *testing.T) {
+func TestTracking_EndsWhenItsCacheIsDropped(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", 1)
@@ -141,7 +141,7 @@ func TestTheLinkOfACacheThatIsDroppedEnds(t *testing.T) {
 	})
 }
 
-func TestIdleTiersBehindSentinelDialLessThanOnceASecond(t *testing.T) {
+func TestTracking_BehindSentinelDialsLessThanOnceASecond(t *testing.T) {
 	t.Parallel()
 	set := redistest.StartSentinel(t)
 	dials := make(chan time.Time, 1000)

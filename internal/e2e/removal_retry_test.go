@@ -56,7 +56,7 @@ func endedContexts() map[string]context.Context {
 	return map[string]context.Context{"cancelled": cancelled, "expired": expired}
 }
 
-func TestAQueuedEntryIsAbsentUntilItsDeleteGetsThrough(t *testing.T) {
+func TestDelete_QueuedEntryIsAMissUntilTheRetrySucceeds(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client, cut := withoutRemovals(p.Server)
@@ -102,7 +102,7 @@ func batchReadsOf(c cache[int], keys ...string) []func() (map[string]int, error)
 	return []func() (map[string]int, error){func() (map[string]int, error) { return c.(*typedcache.Typed[int]).GetMany(ctx, keys) }}
 }
 
-func TestAQueuedHashIsAbsentUntilItsDeleteKeyGetsThrough(t *testing.T) {
+func TestDeleteKey_QueuedHashIsAMissUntilTheRetrySucceeds(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		client, cut := withoutRemovals(p.Server)
@@ -126,7 +126,7 @@ func refusesScriptsForLackOfReplicas(s *redistest.Server) bool {
 	return s.Admin.Eval(ctx, "return redis.call('DEL', KEYS[1])", []string{"probe"}).Err() != nil
 }
 
-func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
+func TestDelete_CallersShareOneLoadWhileItIsRefused(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)})
@@ -143,7 +143,7 @@ func TestCallersOfAKeyWhoseDeleteIsRefusedShareOneLoad(t *testing.T) {
 	})
 }
 
-func TestNoRetryUndoesALaterWrite(t *testing.T) {
+func TestDelete_RetryUndoesNoLaterWrite(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		client, cut := withoutRemovals(p.Server)
@@ -160,7 +160,7 @@ func TestNoRetryUndoesALaterWrite(t *testing.T) {
 	})
 }
 
-func TestRemovalsAreSentAfterTheirContextHasEnded(t *testing.T) {
+func TestDelete_IsSentAfterItsContextHasEnded(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -177,7 +177,7 @@ func TestRemovalsAreSentAfterTheirContextHasEnded(t *testing.T) {
 	})
 }
 
-func TestAFailedSetRemovesTheOldValueOnlyWhereALoaderCanMakeItAgain(t *testing.T) {
+func TestSet_RemovesOldValueAfterFailureOnlyIfThereIsALoader(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		failures := map[string]func(c cache[int]){
@@ -209,7 +209,7 @@ func TestAFailedSetRemovesTheOldValueOnlyWhereALoaderCanMakeItAgain(t *testing.T
 	})
 }
 
-func TestASetOfBadInputRemovesNothing(t *testing.T) {
+func TestSet_OfBadInputRemovesNothing(t *testing.T) {
 	t.Parallel()
 	c := newTyped[string](t, redistest.Start(t, "").Client(), opts{MaxValueSize: 10})
 	assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", returning("old"))))
@@ -218,7 +218,7 @@ func TestASetOfBadInputRemovesNothing(t *testing.T) {
 	assert.Equal(t, ok("old"), is(c.Get(ctx, "k")))
 }
 
-func TestADeleteFromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
+func TestDelete_FromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -228,7 +228,7 @@ func TestADeleteFromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
 	})
 }
 
-func TestRemovalsThatAreGivenUpAreErrors(t *testing.T) {
+func TestClose_FailsIfItGivesUpRemovals(t *testing.T) {
 	t.Parallel()
 	var told reports
 	client, _ := withoutRemovals(redistest.Start(t, ""))

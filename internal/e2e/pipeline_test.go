@@ -48,7 +48,7 @@ func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(c
 	}
 }
 
-func TestWaitingReadsShareAnMGET(t *testing.T) {
+func TestPipeline_QueuedReadsShareAnMGET(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -63,7 +63,7 @@ func TestWaitingReadsShareAnMGET(t *testing.T) {
 	})
 }
 
-func TestNoCallerGetsAnEarlierCommandsReply(t *testing.T) {
+func TestPipeline_NoCallerGetsAnEarlierCommandsReply(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -76,7 +76,7 @@ func TestNoCallerGetsAnEarlierCommandsReply(t *testing.T) {
 	})
 }
 
-func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
+func TestPipeline_ErrorsStayWithTheirCallers(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -109,7 +109,7 @@ func TestErrorsInASharedExchangeStayTheirOwn(t *testing.T) {
 	})
 }
 
-func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
+func TestPipeline_ResendsOnlyWhatMayRunTwice(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
@@ -127,7 +127,7 @@ func TestSharedExchangeResendsOnlyWhatMayRunTwice(t *testing.T) {
 	})
 }
 
-func TestHooksThatWereAddedBeforeANewSeeEveryCommand(t *testing.T) {
+func TestPipeline_HooksAddedBeforeNewSeeEveryCommand(t *testing.T) {
 	t.Parallel()
 	client := redis.NewClient(&redis.Options{Addr: redistest.Start(t, "").Addr})
 	defer client.Close()

@@ -28,7 +28,7 @@ func loadOnes(_ context.Context, keys []string) (map[string]int, error) {
 	return values, nil
 }
 
-func TestEachKeyOfABatchCountsOnce(t *testing.T) {
+func TestStats_EachKeyOfABatchCountsOnce(t *testing.T) {
 	t.Parallel()
 	keys := []string{"fresh", "fresh", "not found", "stale", "absent", "corrupt", "wrong type"}
 	failAll := func(context.Context, []string) (map[string]int, error) { return nil, errSource }
@@ -74,7 +74,7 @@ func TestEachKeyOfABatchCountsOnce(t *testing.T) {
 	})
 }
 
-func TestAValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
+func TestStats_ValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
 	c := newTyped[int](t, server.Client(), typedcache.Options{StaleIfError: time.Hour, OnError: expect(t, errSource)})
@@ -84,7 +84,7 @@ func TestAValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
 	assert.Equal(t, typedcache.Outcome{StaleHits: 1}, readsIn(c.Stats()))
 }
 
-func TestAMissThatAnothersLoadAnswersIsJoined(t *testing.T) {
+func TestStats_MissThatAnotherLoadAnswersIsJoined(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		here, elsewhere := open[int](t, p, typedcache.Options{}), open[int](t, p, typedcache.Options{})
@@ -96,7 +96,7 @@ func TestAMissThatAnothersLoadAnswersIsJoined(t *testing.T) {
 	})
 }
 
-func TestReadsDuringAnOutageAreOnlyBypassed(t *testing.T) {
+func TestStats_ReadsDuringAnOutageAreOnlyBypassed(t *testing.T) {
 	t.Parallel()
 	server := cachetest.New(t)
 	c := newTyped[int](t, server.Client(), typedcache.Options{OnError: expect(t, typedcache.ErrUnavailable)})

@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestARenamedFieldIsNeverReadAsZeroInEitherDirection(t *testing.T) {
+func TestRenamedField_IsNeverReadAsZeroInEitherDirection(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		old, renamed := open[itemV1](t, p, opts{}), open[itemRenamed](t, p, opts{})
@@ -31,7 +31,7 @@ func TestARenamedFieldIsNeverReadAsZeroInEitherDirection(t *testing.T) {
 	})
 }
 
-func TestAnAddedFieldWithoutOmitEmptyIsReloaded(t *testing.T) {
+func TestAddedField_WithoutOmitEmptyIsReloaded(t *testing.T) {
 	t.Parallel()
 	type item struct {
 		ID, Cents int
@@ -43,7 +43,7 @@ func TestAnAddedFieldWithoutOmitEmptyIsReloaded(t *testing.T) {
 	})
 }
 
-func TestAWholeHashKeepsItsDataWhenAFieldIsAdded(t *testing.T) {
+func TestAddedField_HashKeepsItsData(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		require.NoError(t, newHash[itemV1](t, p.Client(), p.mode, "", opts{}).SetMany(ctx, "h", map[string]itemV1{"a": {1, 2400}, "b": {2, 5}}))
@@ -58,7 +58,7 @@ func TestAWholeHashKeepsItsDataWhenAFieldIsAdded(t *testing.T) {
 	})
 }
 
-func TestAHiddenFieldIsRefusedUntilItsLineIsPasted(t *testing.T) {
+func TestHiddenField_IsRefusedUntilItsLineIsPasted(t *testing.T) {
 	t.Parallel()
 	type invoice struct {
 		Currency string
@@ -92,7 +92,7 @@ func TestAHiddenFieldIsRefusedUntilItsLineIsPasted(t *testing.T) {
 	}
 }
 
-func TestTextThatIsCutInsideACharacterIsNeverStored(t *testing.T) {
+func TestInvalidUTF8_IsNeverStored(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
 		c, cut := open[string](t, p, opts{OnError: expect(t, typedcache.ErrLossy)}), "café"[:4]
@@ -104,7 +104,7 @@ func TestTextThatIsCutInsideACharacterIsNeverStored(t *testing.T) {
 	})
 }
 
-func TestATimeComesBackOnItsOwnDayWhateverTheMachinesZone(t *testing.T) {
+func TestTime_ComesBackOnItsOwnDayInAnyZone(t *testing.T) {
 	t.Parallel()
 	type due struct{ At time.Time }
 	client := redistest.Start(t, "").Client()

@@ -137,7 +137,7 @@ func (h *history) linearizable() bool {
 	return porcupine.CheckOperations(promises, steps)
 }
 
-func TestHistoriesAreLinearizable(t *testing.T) {
+func TestLinearizability_OfKeys(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		caches := openMany[int](t, p, 2, opts{})
@@ -154,7 +154,7 @@ func TestHistoriesAreLinearizable(t *testing.T) {
 	})
 }
 
-func TestTheModelRefusesAStaleStore(t *testing.T) {
+func TestLinearizability_ModelRefusesAStaleStore(t *testing.T) {
 	t.Parallel()
 	var h history
 	for i, e := range []event{{op: "lease", sets: 1}, {op: "set"}, {op: "store", sets: 1}, {op: "get", read: 1}} {
@@ -219,7 +219,7 @@ func (h *history) callTagged(c *tagged[int], key string, op int) (err error) {
 	return err
 }
 
-func TestHistoriesWithTagsAreLinearizable(t *testing.T) {
+func TestLinearizability_WithTags(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		caches := []*tagged[int]{openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})}
@@ -236,7 +236,7 @@ func TestHistoriesWithTagsAreLinearizable(t *testing.T) {
 	})
 }
 
-func TestTheModelRefusesAReadOfAnInvalidatedValue(t *testing.T) {
+func TestLinearizability_ModelRefusesAReadOfAnInvalidatedValue(t *testing.T) {
 	t.Parallel()
 	var h history
 	for i, e := range []event{{op: "source", sets: 1}, {op: "invalidate"}, {op: "read", read: 1}} {

@@ -11,7 +11,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestSetNXHasNoJitter(t *testing.T) {
+func TestSetNX_HasNoJitter(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{TTL: 24 * time.Hour, Jitter: 0.9})
 	for _, key := range names(20) {
@@ -20,7 +20,7 @@ func TestSetNXHasNoJitter(t *testing.T) {
 	}
 }
 
-func TestAHashsKeyHasATTLThatCoversItsFields(t *testing.T) {
+func TestHashField_KeyHasATTLThatCoversItsFields(t *testing.T) {
 	t.Parallel()
 	inEachMode(t, func(t *testing.T, p place) {
 		c := open[int](t, p, opts{})
@@ -46,7 +46,7 @@ func TestAHashsKeyHasATTLThatCoversItsFields(t *testing.T) {
 	})
 }
 
-func TestHashesAreEvictedUnderVolatileLRU(t *testing.T) {
+func TestHashField_IsEvictedUnderVolatileLRU(t *testing.T) {
 	t.Parallel()
 	s := redistest.Start(t, redistest.Newest(t))
 	h := newHash[string](t, s.Client(), typedcache.HashNative, "", opts{})

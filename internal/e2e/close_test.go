@@ -19,7 +19,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestClosingOneCacheDisturbsNoOtherOfItsClient(t *testing.T) {
+func TestClose_DisturbsNoOtherCacheOfTheClient(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
@@ -65,7 +65,7 @@ func useEverything(t *testing.T, client *redis.Client) {
 }
 
 // It is serial, since it collects garbage again and again.
-func TestClientsThatAreDroppedLeaveNoMemoryAndNoGoroutine(t *testing.T) {
+func TestDroppedClients_LeaveNoMemoryAndNoGoroutine(t *testing.T) {
 	s := redistest.Start(t, redistest.Newest(t))
 	var running func() int
 	var clients []weak.Pointer[redis.Client]

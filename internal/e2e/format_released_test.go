@@ -53,7 +53,7 @@ func restoreReleased(t *testing.T, s *redistest.Server) {
 	}
 }
 
-func TestWhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
+func TestFormat_WhatTheFirstReleaseStoredOpensWhole(t *testing.T) {
 	t.Parallel()
 	want := releasedOrder{
 		ID: 1 << 60, Placed: time.Unix(1_700_000_000, 5).UTC(), Note: strings.Repeat("é", 100),
