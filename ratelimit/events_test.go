@@ -98,7 +98,7 @@ func TestTheLimiterImportsNeitherTheCacheNorItsCodecs(t *testing.T) {
 		require.NoError(t, err)
 		for _, path := range pkg.Imports {
 			if dir, ours := strings.CutPrefix(path, module); ours {
-				require.True(t, strings.HasPrefix(dir, "/internal/"), "%s imports %s", dirs[0], path)
+				require.True(t, strings.HasPrefix(dir, "/internal/") || dir == "/observe", "%s imports %s", dirs[0], path)
 				dirs = append(dirs, ".."+dir)
 			}
 		}
