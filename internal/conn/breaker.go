@@ -36,11 +36,38 @@ type breaker struct {
 	askedFor   time.Duration // the longest of its tries that got no answer
 }
 
-// admit gives the error of a call that is not to be sent.
-func (c *Conn) admit(ctx context.Context, n *node, flags Flag) error {
-	b := &n.breaker
-	if err := ctx.Err(); err != nil || flags&IgnoreBreaker != 0 || b.failures.Load() < failuresToOpen {
+// admit returns the error of a call that is not to be sent.
+func (c *Conn) admit(ctx context.Context, n *node, cmds []Cmd) error {
+	if err := ctx.Err(); err != nil || cmds[0].Flags&IgnoreBreaker != 0 || !c.skips(ctx, n, kindOf(cmds)) {
 		return err
+	}
+	return errSkipped
+}
+
+// Skips reports whether a write of key with ctx would now fail at once without being sent,
+// because the breaker of its node is open or because ctx remembers a timeout there.
+func (c *Conn) Skips(ctx context.Context, key string) bool {
+	return c.skips(ctx, c.hub.nodeFor(key), write)
+}
+
+func (c *Conn) skips(ctx context.Context, n *node, kind callKind) bool {
+	return (c.breakerOpen(ctx, n) || n.timedOutBefore(ctx, kind)) && ctx.Value(ignoreBreakerKey{}) == nil
+}
+
+// BreakerOpen reports whether the breaker of one of the client's nodes is open for c's Timeout.
+func (c *Conn) BreakerOpen() bool {
+	for _, n := range c.hub.nodes.Range {
+		if c.breakerOpen(context.Background(), n.(*node)) {
+			return true
+		}
+	}
+	return c.breakerOpen(context.Background(), c.hub.root)
+}
+
+func (c *Conn) breakerOpen(ctx context.Context, n *node) bool {
+	b := &n.breaker
+	if b.failures.Load() < failuresToOpen {
+		return false
 	}
 	// When calls time out together, the probe has been running for a quarter of their time: see watchSilence.
 	patience, probePatience := c.timeout, c.timeout/4
@@ -51,10 +78,10 @@ func (c *Conn) admit(ctx context.Context, n *node, flags Flag) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.down && (b.silence() < patience || b.probeSilence() < probePatience) {
-		return nil
+		return false
 	}
 	b.wantedAt = time.Now()
-	return errSkipped
+	return true
 }
 
 // answered records that the node is serving.

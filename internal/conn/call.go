@@ -25,7 +25,7 @@ type terms struct {
 
 // call fills in the replies to the commands of one exchange, and reports whether the first try did.
 func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (atFirstTry bool) {
-	if err := c.admit(ctx, n, cmds[0].Flags); err != nil {
+	if err := c.admit(ctx, n, cmds); err != nil {
 		failAll(replies, err)
 		return false
 	}
@@ -39,6 +39,9 @@ func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (
 		deadline = t.start.Add(c.timeout)
 	}
 	c.tryAgain(ctx, n, t, deadline, slices.Clone(cmds), replies)
+	if !expired(ctx) && slices.ContainsFunc(replies, func(r Reply) bool { return timedOut(r.Err) }) {
+		n.rememberTimeout(ctx, pastTimeout{ofRead: kindOf(cmds) == plainRead, silentFrom: t.start.Add(c.timeout / 4)})
+	}
 	for i := range replies {
 		replies[i].Err = c.explain(ctx, replies[i].Err)
 	}
@@ -66,7 +69,7 @@ func (c *Conn) tryAgain(ctx context.Context, n *node, t terms, deadline time.Tim
 		if len(open) == 0 || time.Until(deadline) <= pause || expired(ctx) {
 			return
 		}
-		if work.Sleep(ctx, pause) != nil || c.admit(ctx, n, cmds[open[0]].Flags) != nil {
+		if work.Sleep(ctx, pause) != nil || c.admit(ctx, n, pick(cmds, open)) != nil {
 			return
 		}
 		// A second failure may be the doing of another caller's command, such as one that the server hangs up on.

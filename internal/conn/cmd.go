@@ -126,3 +126,26 @@ func sameRead(a, b *Cmd) bool {
 	return a.Flags&ReadOnly != 0 && a.Flags == b.Flags && a.Key == b.Key && a.Name == b.Name && a.Script == b.Script &&
 		slices.Equal(a.MoreKeys, b.MoreKeys) && slices.Equal(a.Args, b.Args)
 }
+
+// callKind says how a call fares on a server that has paused its writes, as in a planned failover.
+type callKind uint8
+
+const (
+	plainRead  callKind = iota // The server answers it.
+	scriptRead                 // The server cannot know that it only reads, and pauses it too.
+	write
+)
+
+// kindOf returns the kind of a call that consists of cmds.
+func kindOf(cmds []Cmd) callKind {
+	kind := plainRead
+	for i := range cmds {
+		if cmds[i].Flags&ReadOnly == 0 {
+			return write
+		}
+		if cmds[i].Script != nil {
+			kind = scriptRead
+		}
+	}
+	return kind
+}

@@ -18,6 +18,8 @@ type node struct {
 	failing atomic.Bool   // its last exchange got no answer
 	merges  atomic.Bool   // whether MGET is correct here
 
+	rememberedAt atomic.Pointer[time.Time] // when a context last remembered a timeout here
+
 	mu sync.Mutex
 	// Each kind of request has its own line, so that light ones never wait behind large ones.
 	shared, alone line
