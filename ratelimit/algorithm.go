@@ -7,18 +7,20 @@ import (
 	"strings"
 )
 
-// Algorithm is how calls are counted. Each keeps its own state. As text, for config
-// files and flags, it is the name of its constant.
+// Algorithm says how a [Limiter] counts calls. Each algorithm has its own keys in Redis, so a
+// change of algorithm starts every count at zero. In config files and flags, an Algorithm is
+// written as the name of its constant.
 type Algorithm int
 
 const (
-	// TokenBucket allows Burst calls at once, and refills evenly at Rate for each
-	// Period. In its first Period it can thus admit Burst + Rate.
+	// TokenBucket allows Burst calls at once, and refills evenly at Rate calls per Period. It can
+	// therefore allow Burst + Rate calls in its first Period. It suits APIs and pacing.
 	TokenBucket Algorithm = iota
-	// FixedWindow allows Rate calls in a Period that starts at the first of them.
-	// Around the end of a window it can admit nearly twice that.
+	// FixedWindow allows Rate calls in a window that starts with the first call and lasts for
+	// Period. Around the end of a window it can allow nearly twice as many. It suits quotas.
 	FixedWindow
-	// SlidingWindow never allows more than Rate calls in any Period.
+	// SlidingWindow never allows more than Rate calls in any Period. It needs more memory in Redis
+	// than the others. It suits logins, and limits that another service imposes on you.
 	SlidingWindow
 )
 
@@ -43,8 +45,8 @@ func (a Algorithm) MarshalText() ([]byte, error) {
 
 var withoutSeparators = strings.NewReplacer("-", "", "_", "")
 
-// UnmarshalText reads a constant's name in any case, also as "token-bucket" or
-// "token_bucket", or its number.
+// UnmarshalText accepts the name of a constant, such as "TokenBucket", or its number. It ignores
+// case, hyphens and underscores, so "token-bucket" and "token_bucket" work too.
 func (a *Algorithm) UnmarshalText(text []byte) error {
 	name := withoutSeparators.Replace(string(text))
 	for algorithm, known := range algorithms {
@@ -56,8 +58,8 @@ func (a *Algorithm) UnmarshalText(text []byte) error {
 	return fmt.Errorf("ratelimit: the Algorithm is %q: %s", text, wantAlgorithm)
 }
 
-// UnmarshalJSON is UnmarshalText for a string or a number. Without it, encoding/json
-// would refuse the number.
+// UnmarshalJSON is like [Algorithm.UnmarshalText] for a JSON string or number. Without this method,
+// encoding/json would refuse a number.
 func (a *Algorithm) UnmarshalJSON(data []byte) error {
 	if string(data) == "null" {
 		return nil

@@ -11,7 +11,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestAnAlgorithmIsWrittenAndReadAsText(t *testing.T) {
+func TestAlgorithm_IsWrittenAndReadAsText(t *testing.T) {
 	all := []ratelimit.Algorithm{ratelimit.TokenBucket, ratelimit.FixedWindow, ratelimit.SlidingWindow}
 	written, err := json.Marshal(all)
 	require.NoError(t, err)
@@ -25,7 +25,7 @@ func TestAnAlgorithmIsWrittenAndReadAsText(t *testing.T) {
 	}
 }
 
-func TestAnUnknownAlgorithmIsAnError(t *testing.T) {
+func TestAlgorithm_RefusesUnknownName(t *testing.T) {
 	for _, config := range []string{`""`, `"leaky"`, `3`, `-1`, `{}`} {
 		read := ratelimit.FixedWindow
 		require.ErrorContains(t, json.Unmarshal([]byte(config), &read), "want TokenBucket", config)

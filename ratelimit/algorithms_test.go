@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestFirstCallLeavesRateLessOne(t *testing.T) {
+func TestAllow_FirstCallLeavesRateMinusOne(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		for name, algorithm := range algorithms {
@@ -32,7 +32,7 @@ func TestFirstCallLeavesRateLessOne(t *testing.T) {
 	})
 }
 
-func TestStepsOfEachAlgorithm(t *testing.T) {
+func TestAlgorithm_FollowsItsSteps(t *testing.T) {
 	type step struct {
 		advance      time.Duration
 		n, remaining int
@@ -58,7 +58,7 @@ func TestStepsOfEachAlgorithm(t *testing.T) {
 }
 
 // The model counts tokens as exact fractions, so any drift shows.
-func TestBucketAgreesWithExactArithmetic(t *testing.T) {
+func TestTokenBucket_AgreesWithExactArithmetic(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		for i, limit := range []ratelimit.Limit{
@@ -71,7 +71,7 @@ func TestBucketAgreesWithExactArithmetic(t *testing.T) {
 			perMicro, full := big.NewRat(int64(limit.Rate), limit.Period.Microseconds()), big.NewRat(int64(limit.Burst), 1)
 			tokens, last := new(big.Rat).Set(full), ratelimit.Result{}
 			for range 30 {
-				// Short of a full bucket, whose key a real server would expire in real time.
+				// Stop short of a full bucket, whose key a real server would expire in real time.
 				d := (time.Duration(random.Int64N(int64(last.ResetAfter)+1)) / 2).Truncate(time.Microsecond)
 				s.Advance(d)
 				tokens.Add(tokens, new(big.Rat).Mul(perMicro, big.NewRat(d.Microseconds(), 1)))
@@ -95,7 +95,7 @@ func TestBucketAgreesWithExactArithmetic(t *testing.T) {
 	})
 }
 
-func TestBucketOfAMillionASecond(t *testing.T) {
+func TestTokenBucket_HandlesAMillionPerSecond(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		l := newLimiter(t, s.Client(), ratelimit.TokenBucket, ratelimit.Limit{Rate: 1e6, Period: time.Second, Burst: 60e6})
@@ -106,7 +106,7 @@ func TestBucketOfAMillionASecond(t *testing.T) {
 	})
 }
 
-func TestWaitingRetryAfterIsEnoughAndNeeded(t *testing.T) {
+func TestRetryAfter_IsEnoughAndNeeded(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(7), ratelimit.Limit{Rate: 17, Period: 5*time.Hour + time.Microsecond})
 		random := rand.New(rand.NewPCG(2, 3))
@@ -126,7 +126,7 @@ func TestWaitingRetryAfterIsEnoughAndNeeded(t *testing.T) {
 	})
 }
 
-func TestSlidingWindowNeverAdmitsMoreThanRate(t *testing.T) {
+func TestSlidingWindow_NeverAdmitsMoreThanRate(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		for _, rate := range []int{9, 400} {
@@ -163,7 +163,7 @@ func TestSlidingWindowNeverAdmitsMoreThanRate(t *testing.T) {
 }
 
 // A real server's clock gives each grant a time of its own.
-func TestSlidingWindowMergesTheGrantsOfALongLog(t *testing.T) {
+func TestSlidingWindow_MergesTheGrantsOfALongLog(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		l := newLimiter(t, s.Client(), ratelimit.SlidingWindow, ratelimit.Limit{Rate: 1000, Period: 30 * day})
 		for range 200 {
@@ -174,7 +174,7 @@ func TestSlidingWindowMergesTheGrantsOfALongLog(t *testing.T) {
 	})
 }
 
-func TestSlidingWindowKeepsOneGrantForAnyN(t *testing.T) {
+func TestSlidingWindow_KeepsOneGrantForAnyN(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		l := newLimiter(t, s.Client(), ratelimit.SlidingWindow, ratelimit.PerHour(2e9))
 		assert.Equal(t, int(1e9), allowN(t, l, "k", 1e9).Remaining)
@@ -182,7 +182,7 @@ func TestSlidingWindowKeepsOneGrantForAnyN(t *testing.T) {
 	})
 }
 
-func TestClockThatStepsBackGrantsNothing(t *testing.T) {
+func TestAllow_GrantsNothingWhenClockStepsBack(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(4))
 		allowN(t, l, "k", 3)

@@ -11,49 +11,54 @@ import (
 	"strings"
 )
 
-// ClientOptions configure ByClient. The zero value names each peer, and reads no header.
+// ClientOptions tell [ByClient] how to find a client's address behind your proxies. The zero value
+// uses the address of the connection's peer, and reads no header.
 type ClientOptions struct {
-	// TrustedProxies are the peers whose Header is believed.
+	// TrustedProxies are the addresses of your proxies and load balancers. Header is read only from
+	// these peers. List no more addresses than you must, since each of them can name any client.
 	TrustedProxies []netip.Prefix
-	// TrustUnixSocket also believes a peer on a Unix socket.
+	// TrustUnixSocket also trusts a peer that connects through a Unix socket.
 	TrustUnixSocket bool
-	// Header is the one header that is read, which the proxies must write. "" means
-	// X-Forwarded-For, "Forwarded" is read as in RFC 7239, and any other, such as
-	// X-Real-IP, holds one address.
+	// Header is the header in which your proxies name the client. The default is X-Forwarded-For.
+	// "Forwarded" is read as RFC 7239 describes. Any other header, such as X-Real-IP, must contain
+	// one address. Choose a header that your proxy writes, because a client can forge one that the
+	// proxy only passes on.
 	Header string
-	// IPv6Bits is the length of the IPv6 prefix that makes one subject; 0 means 64,
-	// which one subscriber usually has whole.
+	// IPv6Bits is the length of the IPv6 prefix that counts as one client. The default is 64,
+	// because one subscriber usually has a whole /64.
 	IPv6Bits int
 }
 
 var (
 	httpToken = regexp.MustCompile("^[-!#$%&'*+.^_`|~0-9A-Za-z]*$")
 
-	// A translator gives each IPv4 client an address in one of these. In the first,
-	// the IPv4 address is the last four bytes. In the second its place is the operator's choice.
+	// A NAT64 translator gives each IPv4 client an address in one of these ranges. In the first,
+	// the last four bytes are the IPv4 address. In the second, the operator chooses its position.
 	nat64      = netip.MustParsePrefix("64:ff9b::/96")
 	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")
 )
 
-// ByClient returns a MiddlewareOptions.Key that names a request's subject after its
-// client's address. IPv4-mapped and NAT64 addresses stand for their IPv4 address.
+// ByClient returns a function for [MiddlewareOptions.Key] that uses the client's IP address as the
+// subject. IPv4-mapped and NAT64 addresses count as their IPv4 address.
 //
-// The header counts only if the peer is trusted. The client is then the last
-// address in it that is not trusted, since the client itself can write what comes
-// before. If that address is malformed or withheld the peer is charged, and peers
-// without an IP address all share one subject. If a request shows a proxy that is not
-// listed, the middleware tells OnError, once for each Limiter.
+// The header is read only if the peer is a trusted proxy. The client is then the last address in
+// the header that is not trusted, since the client itself can write anything before that. If that
+// address is malformed or hidden, the request counts against the peer. All peers without an IP
+// address share one subject.
+//
+// If a request seems to have come through a proxy that is not listed, the middleware reports that
+// to OnError, once for each Limiter.
 func ByClient(opts ClientOptions) (func(*http.Request) string, error) {
 	if err := opts.check(); err != nil {
 		return nil, fmt.Errorf("ratelimit: ByClient: %w", err)
 	}
-	return newClients(opts).subjectOf, nil
+	return newClientFinder(opts).subjectOf, nil
 }
 
-// ByIP is ByClient with only TrustedProxies: it reads X-Forwarded-For, and an IPv6
-// address stands for its /64. An invalid prefix trusts nobody.
+// ByIP is a short form of [ByClient] that sets only TrustedProxies. It reads X-Forwarded-For, and
+// counts each IPv6 /64 as one client. An invalid prefix matches no proxy.
 func ByIP(trustedProxies ...netip.Prefix) func(*http.Request) string {
-	return newClients(ClientOptions{TrustedProxies: trustedProxies}).subjectOf
+	return newClientFinder(ClientOptions{TrustedProxies: trustedProxies}).subjectOf
 }
 
 func (o ClientOptions) check() error {
@@ -69,10 +74,10 @@ func (o ClientOptions) check() error {
 	return nil
 }
 
-// clients finds the clients of requests. Its options have their defaults filled in.
-type clients struct{ opts ClientOptions }
+// clientFinder finds the client of a request. Its options have their defaults filled in.
+type clientFinder struct{ opts ClientOptions }
 
-func newClients(opts ClientOptions) *clients {
+func newClientFinder(opts ClientOptions) *clientFinder {
 	opts.Header = http.CanonicalHeaderKey(cmp.Or(opts.Header, xForwardedFor))
 	opts.IPv6Bits = cmp.Or(opts.IPv6Bits, 64)
 	opts.TrustedProxies = slices.Clone(opts.TrustedProxies)
@@ -81,10 +86,10 @@ func newClients(opts ClientOptions) *clients {
 			opts.TrustedProxies[i] = netip.PrefixFrom(p.Addr().Unmap(), p.Bits()-96)
 		}
 	}
-	return &clients{opts: opts}
+	return &clientFinder{opts: opts}
 }
 
-func (c *clients) subjectOf(r *http.Request) string {
+func (c *clientFinder) subjectOf(r *http.Request) string {
 	addr := c.addressOf(r)
 	switch {
 	case !addr.IsValid():
@@ -98,20 +103,20 @@ func (c *clients) subjectOf(r *http.Request) string {
 	return netip.PrefixFrom(addr, c.opts.IPv6Bits).Masked().String()
 }
 
-func (c *clients) addressOf(r *http.Request) netip.Addr {
+func (c *clientFinder) addressOf(r *http.Request) netip.Addr {
 	peer := parseAddr(r.RemoteAddr)
 	trustedSocket := c.opts.TrustUnixSocket && !peer.IsValid() && onUnixSocket(r)
 	if !trustedSocket && !c.trusted(peer) {
 		c.checkUntrustedPeer(r, peer)
 		return peer
 	}
-	lines := r.Header[c.opts.Header]
-	if len(lines) == 0 {
+	values := r.Header[c.opts.Header]
+	if len(values) == 0 {
 		c.checkOtherHeaders(r, peer)
 		return peer
 	}
 	client, found := peer, false
-	for hop := range hops(c.opts.Header, lines) {
+	for hop := range hops(c.opts.Header, values) {
 		if found {
 			c.checkForwardingClient(r, client)
 			break
@@ -124,7 +129,7 @@ func (c *clients) addressOf(r *http.Request) netip.Addr {
 	return client
 }
 
-func (c *clients) trusted(addr netip.Addr) bool {
+func (c *clientFinder) trusted(addr netip.Addr) bool {
 	return slices.ContainsFunc(c.opts.TrustedProxies, func(p netip.Prefix) bool { return p.Contains(addr) })
 }
 
@@ -132,6 +137,7 @@ func onUnixSocket(r *http.Request) bool {
 	if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok {
 		return strings.HasPrefix(local.Network(), "unix")
 	}
-	// No http.Server made this request. These are the names that it gives to such a peer.
+	// This request did not come from an http.Server, so go by the addresses that a server would
+	// give to a peer on a Unix socket.
 	return r.RemoteAddr == "@" || r.RemoteAddr == ""
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestByIP(t *testing.T) {
+func TestByIP_FindsClient(t *testing.T) {
 	key := ratelimit.ByIP(netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("::ffff:172.16.0.0/108"), netip.MustParsePrefix("fe80::/10"), netip.Prefix{})
 	for _, c := range []struct {
 		peer      string
@@ -67,28 +67,28 @@ func byClient(t testing.TB, opts ratelimit.ClientOptions) func(*http.Request) st
 	return key
 }
 
-// from returns a request of peer with these lines of one header.
-func from(peer, header string, lines ...string) *http.Request {
+// from returns a request of peer with these values of one header.
+func from(peer, header string, values ...string) *http.Request {
 	r := &http.Request{RemoteAddr: net.JoinHostPort(peer, "80"), Header: http.Header{}}
-	for _, line := range lines {
-		r.Header.Add(header, line)
+	for _, value := range values {
+		r.Header.Add(header, value)
 	}
 	return r
 }
 
-// checkForms takes the values of a header by the subject that they give. A newline starts another line.
+// checkForms takes the values of a header by the subject that they give. A newline starts another value.
 func checkForms(t *testing.T, header string, forms map[string][]string) {
 	key := byClient(t, ratelimit.ClientOptions{TrustedProxies: proxies, Header: header})
 	for want, values := range forms {
 		for _, value := range values {
-			lines := strings.Split(value, "\n")
-			assert.Equal(t, want, key(from(proxyIP, header, lines...)), value)
-			assert.Equal(t, "192.0.2.1", key(from("192.0.2.1", header, lines...)), "an untrusted peer sent %s", value)
+			values := strings.Split(value, "\n")
+			assert.Equal(t, want, key(from(proxyIP, header, values...)), value)
+			assert.Equal(t, "192.0.2.1", key(from("192.0.2.1", header, values...)), "an untrusted peer sent %s", value)
 		}
 	}
 }
 
-func TestFormsOfForwarded(t *testing.T) {
+func TestByClient_ParsesForwarded(t *testing.T) {
 	checkForms(t, "forwarded", map[string][]string{
 		"203.0.113.7": {
 			`for=203.0.113.7`, `For="203.0.113.7"`, `FOR="203.0.113.7:4711"`, `for=203.0.113.7:4711`, `for="203.0.113.7:_p-1"`,
@@ -113,7 +113,7 @@ func TestFormsOfForwarded(t *testing.T) {
 	})
 }
 
-func TestFormsOfAHeaderWithOneAddress(t *testing.T) {
+func TestByClient_ParsesHeaderWithOneAddress(t *testing.T) {
 	checkForms(t, "X-REAL-IP", map[string][]string{
 		"203.0.113.7":   {"203.0.113.7", " 203.0.113.7\t", "203.0.113.7:4711", "::ffff:203.0.113.7"},
 		"2001:db8::/64": {"2001:db8::1", "[2001:DB8::1]", "[2001:db8::1]:80", "2001:db8::1%eth0", "2001:db8::1:46532", "2001:db8:0:0:0:0:0:1:443"},
@@ -122,7 +122,7 @@ func TestFormsOfAHeaderWithOneAddress(t *testing.T) {
 	})
 }
 
-func TestOnlyTheChosenHeaderIsRead(t *testing.T) {
+func TestByClient_ReadsOnlyChosenHeader(t *testing.T) {
 	values := map[string]string{"X-Forwarded-For": "203.0.113.7", "Forwarded": "for=203.0.113.7", "X-Real-IP": "203.0.113.7"}
 	for chosen := range values {
 		key := byClient(t, ratelimit.ClientOptions{TrustedProxies: proxies, Header: chosen})
@@ -132,7 +132,7 @@ func TestOnlyTheChosenHeaderIsRead(t *testing.T) {
 	}
 }
 
-func TestIPv6BitsSetsTheSizeOfASubject(t *testing.T) {
+func TestByClient_GroupsByIPv6Bits(t *testing.T) {
 	for bits, want := range map[int]string{0: "2001:db8:1:2ff::/64", 56: "2001:db8:1:200::/56", 128: "2001:db8:1:2ff::9/128"} {
 		key := byClient(t, ratelimit.ClientOptions{IPv6Bits: bits})
 		assert.Equal(t, want, key(from("2001:db8:1:2ff::9", "")))
@@ -140,7 +140,7 @@ func TestIPv6BitsSetsTheSizeOfASubject(t *testing.T) {
 	}
 }
 
-func TestAProxyOnAUnixSocket(t *testing.T) {
+func TestByClient_TrustsProxyOnUnixSocket(t *testing.T) {
 	t.Chdir(t.TempDir()) // the path of a socket must be short
 	listener, err := net.Listen("unix", "socket")
 	require.NoError(t, err)
@@ -169,7 +169,7 @@ func TestAProxyOnAUnixSocket(t *testing.T) {
 	assert.Equal(t, "unknown", trusting(overTCP.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{}))))
 }
 
-func TestBadClientOptionsNameTheirCause(t *testing.T) {
+func TestByClient_NamesBadOption(t *testing.T) {
 	for cause, opts := range map[string]ratelimit.ClientOptions{
 		"IPv6Bits is -1":         {IPv6Bits: -1},
 		"IPv6Bits is 129":        {IPv6Bits: 129},

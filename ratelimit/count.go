@@ -5,21 +5,25 @@ import (
 	"time"
 )
 
-// count names one tally of a subject's use. A limit needs room in two:
+// count identifies one counter of a subject's calls. A call needs room in two counts for each
+// limit:
 //
-//   - The shared count of its Period has the grants of every plan, so that a change of
-//     plan keeps what is used. Other plans also refill it, start its window and refund it.
-//   - Its own count is touched by no other limit, so it never admits more than it would alone.
+//   - The shared count of the limit's Period includes the calls of every plan, so what a subject
+//     has used still counts after a change of plan. Other plans also refill this count, start its
+//     window and refund to it.
+//   - The limit's own count is changed by no other limit. It ensures that the limit never allows
+//     more than it would allow alone.
 type count struct {
-	period         time.Duration
-	rate, capacity int // 0 in a shared count
+	period time.Duration
+	// Both are 0 in a shared count.
+	rate, capacity int
 }
 
 func (c count) isShared() bool { return c.rate == 0 }
 
-// name is that of the count's record in Redis. It has only digits, because the first
-// release takes any such name for another plan's period, and fails on any other. No
-// period begins with 0, and the lengths keep different limits' digits apart.
+// name returns the name of the count's record in Redis, which the stored format limits to digits.
+// An own count's name begins with 0, which no period does. Each of its three numbers follows its
+// length, so that two limits cannot have the same name.
 func (c count) name() string {
 	if c.isShared() {
 		return strconv.FormatInt(c.period.Microseconds(), 10)
@@ -36,14 +40,14 @@ func (c count) name() string {
 	return string(name)
 }
 
-// charge asks for n of a count, as judged by limit.
+// charge asks for n calls from a count. limit decides whether the count has room for them.
 type charge struct {
 	count count
 	limit Limit
 	n     int
 }
 
-// chargesOf returns the charges of a call that asks for n.
+// chargesOf returns the charges for spending n calls from each of limits.
 func chargesOf(limits []Limit, n int) []charge {
 	charges := make([]charge, 0, 2*len(limits))
 	for _, limit := range limits {
@@ -54,7 +58,7 @@ func chargesOf(limits []Limit, n int) []charge {
 	return charges
 }
 
-// chargeTo returns how much charges ask of a count.
+// chargeTo returns how many calls charges ask from one count, or 0 if they do not include it.
 func chargeTo(of count, charges []charge) int {
 	for _, c := range charges {
 		if c.count == of {

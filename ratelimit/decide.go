@@ -10,19 +10,24 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
-// call asks for charges, each of at least 1 and within its limit's capacity.
-type call struct {
+// decisionRequest asks whether all of its charges can be granted. Each charge is for at least one
+// call, and for no more than its limit's capacity.
+type decisionRequest struct {
 	charges []charge
-	spend   bool  // false only looks
-	args    []any // the same, for lua/decide.lua
+	// If spend is false, the request changes nothing.
+	spend bool
+	// args are the charges and spend as arguments of lua/decide.lua.
+	args []any
 }
 
-// maxArgsOfAGroup is the most that a limit's two names and its values add to a call's args.
-const maxArgsOfAGroup = 8
+// maxArgsPerGroup is the most arguments that one group needs: the names of two counts, and the
+// values of their limit.
+const maxArgsPerGroup = 8
 
-// newCall sends two like charges of one limit as a group, which the script can judge at once.
-func (l *Limiter) newCall(charges []charge, spend bool) call {
-	args := make([]any, 0, 1+maxArgsOfAGroup*(len(charges)+1)/2)
+// newRequest builds the request for charges. Two equal charges of one limit are sent as a group, so
+// that the script can often decide both at once.
+func (l *Limiter) newRequest(charges []charge, spend bool) decisionRequest {
+	args := make([]any, 0, 1+maxArgsPerGroup*(len(charges)+1)/2)
 	args = append(args, spend)
 	for i := 0; i < len(charges); i++ {
 		c, second := charges[i], ""
@@ -33,23 +38,25 @@ func (l *Limiter) newCall(charges []charge, spend bool) call {
 		args = append(args, c.count.name(), second)
 		args = c.limit.appendArgs(args, l.algorithm, c.n)
 	}
-	return call{charges: charges, spend: spend, args: args}
+	return decisionRequest{charges: charges, spend: spend, args: args}
 }
 
-// spending returns the call that spends n of each limit. Its slices must not be changed.
-func (l *Limiter) spending(n int) call {
+// spendRequest returns the request that spends n calls from each limit. It may be shared, so the
+// caller must not change its slices.
+func (l *Limiter) spendRequest(n int) decisionRequest {
 	if n != 1 {
-		return l.newCall(chargesOf(l.limits, n), true)
+		return l.newRequest(chargesOf(l.limits, n), true)
 	}
-	l.makeSpendOne.Do(func() { l.spendOne = l.newCall(chargesOf(l.limits, 1), true) })
+	l.makeSpendOne.Do(func() { l.spendOne = l.newRequest(chargesOf(l.limits, 1), true) })
 	return l.spendOne
 }
 
-// looking returns the call that asks whether each limit has room for 1.
-func (l *Limiter) looking() call { return l.newCall(chargesOf(l.limits, 1), false) }
+// peekRequest returns the request that asks whether each limit has room for one call.
+func (l *Limiter) peekRequest() decisionRequest { return l.newRequest(chargesOf(l.limits, 1), false) }
 
-// decide asks Redis, or else the fallback if there is a FallbackShare.
-func (l *Limiter) decide(ctx context.Context, op operation, c call) (Result, error) {
+// decide asks Redis for a decision. During an outage it asks the fallback, if there is a
+// FallbackShare.
+func (l *Limiter) decide(ctx context.Context, op subjectCall, c decisionRequest) (Result, error) {
 	result, err := l.askRedis(ctx, op.subject, c)
 	if !l.methodsFallBack || !isOutage(err) {
 		return result, op.wrap(err)
@@ -58,7 +65,7 @@ func (l *Limiter) decide(ctx context.Context, op operation, c call) (Result, err
 	return l.fallback.decide(op.subject, c), nil
 }
 
-func (l *Limiter) askRedis(ctx context.Context, subject string, c call) (Result, error) {
+func (l *Limiter) askRedis(ctx context.Context, subject string, c decisionRequest) (Result, error) {
 	text, err := l.send(ctx, conn.Cmd{Script: l.scripts.decide, Key: l.keyOf(subject), Args: c.args})
 	if err != nil {
 		return Result{}, err
@@ -67,7 +74,7 @@ func (l *Limiter) askRedis(ctx context.Context, subject string, c call) (Result,
 	return l.parse(text, c.charges)
 }
 
-// parse reads the reply of lua/decide.lua.
+// parse reads the reply of lua/decide.lua, and returns the result of the tightest count.
 func (l *Limiter) parse(text string, charges []charge) (Result, error) {
 	var tightest Result
 	for i, c := range charges {
@@ -104,7 +111,8 @@ func (l *Limiter) parse(text string, charges []charge) (Result, error) {
 	return tightest, nil
 }
 
-// tighterThan compares the results of two counts for one call.
+// tighterThan reports whether r limits a call more than other does. Both are results of the same
+// call.
 func (r Result) tighterThan(other Result) bool {
 	return r.RetryAfter > other.RetryAfter || other.Allowed && r.Remaining < other.Remaining
 }

@@ -10,46 +10,49 @@ import (
 )
 
 var (
-	// ErrExceedsLimit means that n is more than a limit can ever grant.
+	// ErrExceedsLimit means that [Limiter.AllowN] was asked for more calls than one of the limits
+	// can ever grant at once, so waiting would not help.
 	ErrExceedsLimit = errors.New("more than the limit can ever grant")
-	// ErrUnavailable means that Redis did not answer, and wraps the cause. The
-	// call was charged once or not at all.
+	// ErrUnavailable means that Redis did not answer. The error also wraps the cause. The call was
+	// counted once or not at all. It is the same error as typedcache.ErrUnavailable.
 	ErrUnavailable = errs.ErrUnavailable
 )
 
-// OpError is [github.com/typedcache/typedcache.OpError]. Each failure of a Limiter is
-// one, except a context's own error. Its Key is the subject, which its message leaves out.
+// OpError describes a failure of a [Limiter]. Every error of a Limiter's methods is an OpError,
+// except the error of the caller's context. Its Key is the subject, which the message leaves out.
+// See [observe.OpError] for the fields.
 type OpError = observe.OpError
 
-// Observer is [github.com/typedcache/typedcache.Observer].
+// Observer is called around each operation of a [Limiter]. See [observe.Observer].
 type Observer = observe.Observer
 
-// Op is [github.com/typedcache/typedcache.Op]. Its Name is a method's, or "Middleware".
+// Op describes an operation to an [Observer]. Its Name is the name of a method, or "Middleware".
+// See [observe.Op] for the fields.
 type Op = observe.Op
 
-// Outcome is [github.com/typedcache/typedcache.Outcome]. A Limiter sets Err, and
-// Allowed, Denied and Degraded as it counts them in Stats.
+// Outcome describes how an operation ended. A [Limiter] sets Err, and sets Allowed, Denied and
+// Degraded in the same way as it counts them in [Stats]. See [observe.Outcome] for the fields.
 type Outcome = observe.Outcome
 
-// operation is one call about one subject.
-type operation struct {
+// subjectCall records one call of a method, and adds the subject to its errors.
+type subjectCall struct {
 	events.Call
 	subject string
 }
 
-// begin starts an operation, whose End must be deferred. The context is the one for Redis.
-func (s *shared) begin(ctx context.Context, name, subject string) (context.Context, operation) {
+// begin starts a call. The caller must defer its End, and use the returned context for Redis.
+func (s *limiterState) begin(ctx context.Context, name, subject string) (context.Context, subjectCall) {
 	ctx, call := s.events.Begin(ctx, name, 1)
-	return ctx, operation{call, subject}
+	return ctx, subjectCall{call, subject}
 }
 
-// unobserved returns an operation that only names errors.
-func (s *shared) unobserved(name, subject string) operation {
-	return operation{s.events.Named(name), subject}
+// unobserved returns a call that the Observer does not see. It only gives errors their name.
+func (s *limiterState) unobserved(name, subject string) subjectCall {
+	return subjectCall{s.events.Named(name), subject}
 }
 
-func (o operation) wrap(err error) error { return o.Wrap(events.Ref{Key: o.subject}, err) }
+func (o subjectCall) wrap(err error) error { return o.Wrap(events.Ref{Key: o.subject}, err) }
 
-func (o operation) report(ctx context.Context, err error) {
+func (o subjectCall) report(ctx context.Context, err error) {
 	o.Report(ctx, events.Ref{Key: o.subject}, err)
 }

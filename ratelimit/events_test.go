@@ -3,6 +3,7 @@ package ratelimit_test
 import (
 	"context"
 	"go/build"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,12 +16,12 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-// watched is a limiter of 2 an hour, with what its Observer and its OnError have heard.
+// watched is a limiter of 2 an hour, with what its Observer and its OnError have received.
 type watched struct {
 	*ratelimit.Limiter
 	names    []string
 	outcomes []typedcache.Outcome
-	told     []error
+	reported []error
 }
 
 func watch(t *testing.T, client *redis.Client, share float64) *watched {
@@ -33,13 +34,13 @@ func watch(t *testing.T, client *redis.Client, share float64) *watched {
 	var err error
 	w.Limiter, err = ratelimit.New(client, ratelimit.Options{
 		Prefix: "rl:", Limits: []ratelimit.Limit{ratelimit.PerHour(2)}, Timeout: day, FallbackShare: share,
-		Observer: observer, OnError: func(_ context.Context, err error) { w.told = append(w.told, err) },
+		Observer: observer, OnError: func(_ context.Context, err error) { w.reported = append(w.reported, err) },
 	})
 	require.NoError(t, err)
 	return w
 }
 
-func TestAnObserverHearsOfEachCallOnce(t *testing.T) {
+func TestObserver_SeesEachCallOnce(t *testing.T) {
 	w := watch(t, cachetest.New(t).Client(), 0)
 	require.NoError(t, w.Wait(ctx, "k"))
 	allowN(t, w.Limiter, "k", 2)
@@ -53,19 +54,20 @@ func TestAnObserverHearsOfEachCallOnce(t *testing.T) {
 
 	assert.Equal(t, []string{"Wait", "AllowN", "Allow", "Peek", "Refund", "Reset", "Middleware", "AllowN"}, w.names)
 	assert.Equal(t, []typedcache.Outcome{{Allowed: 1}, {Denied: 1}, {Allowed: 1}, {}, {}, {}, {Allowed: 1}, {Err: err}}, w.outcomes)
-	assert.Empty(t, w.told)
+	assert.Empty(t, w.reported)
 }
 
 func assertOutage(t *testing.T, err error, op, subject string) {
 	t.Helper()
 	var failure *typedcache.OpError
 	require.ErrorAs(t, err, &failure)
-	assert.Equal(t, typedcache.OpError{Op: op, Prefix: "rl:", Key: subject, Err: failure.Err}, *failure)
+	assert.Equal(t, typedcache.OpError{Package: "ratelimit", Op: op, Prefix: "rl:", Key: subject, Err: failure.Err}, *failure)
+	assert.Regexp(t, "^ratelimit: "+op, err.Error())
 	assert.NotContains(t, err.Error(), subject)
 	assert.ErrorIs(t, err, typedcache.ErrUnavailable)
 }
 
-func TestAFailureIsReturnedAsAnOpError(t *testing.T) {
+func TestOpError_DescribesEachFailure(t *testing.T) {
 	w := watch(t, closedClient(t), 0)
 	_, err := w.Allow(ctx, "secret")
 	assertOutage(t, err, "Allow", "secret")
@@ -74,32 +76,38 @@ func TestAFailureIsReturnedAsAnOpError(t *testing.T) {
 	assertOutage(t, w.Wait(ctx, "secret"), "Wait", "secret")
 	assertOutage(t, w.Refund(ctx, "secret", 1), "Refund", "secret")
 	assertOutage(t, w.Reset(ctx, "secret"), "Reset", "secret")
-	assert.Empty(t, w.told)
+	assert.Empty(t, w.reported)
 }
 
-func TestOnErrorIsToldWhatNoCallerIs(t *testing.T) {
+func TestOnError_GetsFailuresThatAreNotReturned(t *testing.T) {
 	w := watch(t, closedClient(t), 1)
 	allowN(t, w.Limiter, "secret", 1)
 	refund(t, w.Limiter, "secret", 1)
 	get(w.Middleware(mwOpts{})(noContent))
 	get(w.Middleware(mwOpts{OnError: ignore})(noContent))
 
-	require.Len(t, w.told, 3)
-	assertOutage(t, w.told[0], "AllowN", "secret")
-	assertOutage(t, w.told[1], "Refund", "secret")
-	assertOutage(t, w.told[2], "Middleware", peerIP)
+	require.Len(t, w.reported, 3)
+	assertOutage(t, w.reported[0], "AllowN", "secret")
+	assertOutage(t, w.reported[1], "Refund", "secret")
+	assertOutage(t, w.reported[2], "Middleware", peerIP)
 	assert.Equal(t, typedcache.Outcome{Allowed: 1, Degraded: 1}, w.outcomes[2])
 }
 
-func TestTheLimiterImportsNeitherTheCacheNorItsCodecs(t *testing.T) {
+// A program that only limits rates should not have to link the cache, its codecs or otter.
+func TestImports_ExcludeCacheCodecsAndOtter(t *testing.T) {
 	const module = "github.com/typedcache/typedcache"
+	allowed := []string{"github.com/redis/go-redis/", "golang.org/x/"}
 	for dirs := []string{"."}; len(dirs) > 0; dirs = dirs[1:] {
 		pkg, err := build.ImportDir(dirs[0], 0)
 		require.NoError(t, err)
 		for _, path := range pkg.Imports {
+			host, _, _ := strings.Cut(path, "/")
 			if dir, ours := strings.CutPrefix(path, module); ours {
 				require.True(t, strings.HasPrefix(dir, "/internal/") || dir == "/observe", "%s imports %s", dirs[0], path)
 				dirs = append(dirs, ".."+dir)
+			} else if strings.Contains(host, ".") {
+				hasPrefix := func(prefix string) bool { return strings.HasPrefix(path, prefix) }
+				assert.True(t, slices.ContainsFunc(allowed, hasPrefix), "%s imports %s", dirs[0], path)
 			}
 		}
 	}

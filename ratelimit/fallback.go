@@ -15,18 +15,19 @@ import (
 )
 
 const (
-	// generationSize is how many buckets a generation takes: those of 50,000 limits.
-	// Two generations are kept.
+	// generationSize is the most buckets in one generation. Each limit needs two buckets, so this
+	// is enough for 50,000 subjects with one limit each.
 	generationSize = 100_000
-	// maxOthers bounds the buckets of each kind that a subject keeps from other plans,
-	// as lua/decide.lua bounds its records.
-	maxOthers = 64
-	// askRedisAgain is how long to wait for what only Redis's return can change.
+	// maxOtherBuckets is the most buckets of other plans that a subject keeps. It applies to shared
+	// and own counts separately, like MAX_OTHERS in lua/decide.lua.
+	maxOtherBuckets = 64
+	// askRedisAgain is how long a caller should wait if only the return of Redis can change a
+	// decision.
 	askRedisAgain = time.Second
 )
 
-// subjectID is part of a subject's SHA-256, so that a long subject takes no more
-// memory than a short one.
+// subjectID is the first half of a subject's SHA-256, so that a long subject takes no more memory
+// than a short one.
 type subjectID [16]byte
 
 func idOf(subject string) subjectID {
@@ -34,13 +35,14 @@ func idOf(subject string) subjectID {
 	return subjectID(sum[:])
 }
 
-// fallback decides in this process while Redis cannot.
+// localLimiter is the fallback, which decides in this process while Redis is unavailable.
 //
-// A subject that asks moves to the young generation. When that is full it becomes
-// the old one, and the subjects that were still in the old one are forgotten.
-type fallback struct {
+// It bounds its memory by keeping subjects in two generations. Each call moves its subject to the
+// young generation. When that is full it becomes the old one, and the subjects that were still in
+// the old one are forgotten.
+type localLimiter struct {
 	share float64
-	// idleAt is when all buckets are full again; nil if there are none.
+	// idleAt is the time at which all buckets are full again. It is nil if there are no buckets.
 	idleAt atomic.Pointer[time.Time]
 
 	mu           sync.Mutex
@@ -48,9 +50,9 @@ type fallback struct {
 	youngBuckets int
 }
 
-// isOutage reports whether err is that of a server which is away or refuses, and not
-// of the caller's mistake or a key that holds something else. Servers and proxies word
-// their refusals freely, so any other error reply is one.
+// isOutage reports whether err means that the server is unavailable or refuses commands. A caller's
+// mistake is not an outage, and neither is a key that contains other data. Servers and proxies word
+// their refusals in many ways, so every other error reply counts as one.
 func isOutage(err error) bool {
 	if err == nil {
 		return false
@@ -62,20 +64,20 @@ func isOutage(err error) bool {
 	return replied && !conn.HasCode(err, "BADSTATE", "WRONGTYPE")
 }
 
-// decide follows the rules of lua/decide.lua: all counts are spent or none, and a
-// call that spends nothing changes nothing.
-func (f *fallback) decide(subject string, c call) Result {
+// decide follows the same rules as lua/decide.lua. It spends from all counts or from none, and a
+// call that spends nothing changes no count.
+func (f *localLimiter) decide(subject string, c decisionRequest) Result {
 	id := idOf(subject)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
-	held := f.get(id)
+	stored := f.getLocked(id)
 
 	spend := c.spend
 	buckets := make([]bucket, len(c.charges))
 	waits := make([]time.Duration, len(c.charges))
 	for i, charge := range c.charges {
-		buckets[i] = f.bucketFor(charge, held, now)
+		buckets[i] = f.bucketFor(charge, stored, now)
 		waits[i] = buckets[i].wait(charge.n, now)
 		spend = spend && waits[i] == 0
 	}
@@ -100,37 +102,40 @@ func (f *fallback) decide(subject string, c call) Result {
 	}
 
 	if spend {
-		f.put(id, append(buckets, otherBuckets(held, c.charges, now)...), now)
-	} else if c.spend && held != nil {
-		// A subject that keeps being denied must not age out, and so start afresh.
-		f.put(id, held, now)
+		f.putLocked(id, append(buckets, otherBuckets(stored, c.charges, now)...), now)
+	} else if c.spend && stored != nil {
+		// Keep the subject young. If it were forgotten while it is being denied, it would get full
+		// buckets.
+		f.putLocked(id, stored, now)
 	}
 	return tightest
 }
 
-// bucketFor returns the bucket of held that serves c, or a new one that lacks
-// what another plan has used in the same period. As in lua/bucket.lua, that comes
-// back at the new rate since the last grant: a denial stores nothing, so its
-// RetryAfter would not hold if the old rate went on.
-func (f *fallback) bucketFor(c charge, held []bucket, now time.Time) bucket {
+// bucketFor returns the stored bucket for c, or a new one. If another plan has used the count, the
+// new bucket lacks the tokens that it used.
+//
+// As in lua/bucket.lua, those tokens are refilled at the new rate, from the last allowed call on. A
+// denial stores nothing, so its RetryAfter would be wrong if the old rate still applied.
+func (f *localLimiter) bucketFor(c charge, stored []bucket, now time.Time) bucket {
 	refill, size := shareOf(c.limit, f.share)
-	i := slices.IndexFunc(held, func(b bucket) bool { return b.count == c.count })
+	i := slices.IndexFunc(stored, func(b bucket) bool { return b.count == c.count })
 	switch {
-	case i < 0 || held[i].used(now) <= 0:
+	case i < 0 || stored[i].used(now) <= 0:
 		return newBucket(c.count, refill, size, 0, now)
-	case held[i].tokens.Limit() != refill || held[i].tokens.Burst() != size:
-		return newBucket(c.count, refill, size, held[i].used(held[i].last), held[i].last)
+	case stored[i].tokens.Limit() != refill || stored[i].tokens.Burst() != size:
+		return newBucket(c.count, refill, size, stored[i].used(stored[i].last), stored[i].last)
 	}
-	return held[i]
+	return stored[i]
 }
 
-// otherBuckets returns the buckets of held that are in use, and serve none of charges.
-func otherBuckets(held []bucket, charges []charge, now time.Time) []bucket {
+// otherBuckets returns the stored buckets that are not full and belong to none of charges.
+func otherBuckets(stored []bucket, charges []charge, now time.Time) []bucket {
 	var others []bucket
-	kept := map[bool]int{} // by isShared
-	for _, b := range held {
+	// The key is whether a count is shared.
+	kept := map[bool]int{}
+	for _, b := range stored {
 		kind := b.count.isShared()
-		if kept[kind] < maxOthers && chargeTo(b.count, charges) == 0 && b.used(now) > 0 {
+		if kept[kind] < maxOtherBuckets && chargeTo(b.count, charges) == 0 && b.used(now) > 0 {
 			others = append(others, b)
 			kept[kind]++
 		}
@@ -138,8 +143,8 @@ func otherBuckets(held []bucket, charges []charge, now time.Time) []bucket {
 	return others
 }
 
-// refund takes charges back, and reports whether there was any use to take back.
-func (f *fallback) refund(subject string, charges []charge) (found bool) {
+// refund gives charges back, and reports whether the subject had used any of their counts.
+func (f *localLimiter) refund(subject string, charges []charge) (found bool) {
 	if f.empty() {
 		return false
 	}
@@ -147,30 +152,30 @@ func (f *fallback) refund(subject string, charges []charge) (found bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
-	held := f.get(id)
-	for i, b := range held {
+	stored := f.getLocked(id)
+	for i, b := range stored {
 		n := chargeTo(b.count, charges)
-		if n > 0 && b.used(now) > slack {
-			held[i] = newBucket(b.count, b.tokens.Limit(), b.tokens.Burst(), b.used(b.last)-float64(n), b.last)
+		if n > 0 && b.used(now) > roundingSlack {
+			stored[i] = newBucket(b.count, b.tokens.Limit(), b.tokens.Burst(), b.used(b.last)-float64(n), b.last)
 			found = true
 		}
 	}
 	return found
 }
 
-func (f *fallback) forget(subject string) {
+func (f *localLimiter) forget(subject string) {
 	if f.empty() {
 		return
 	}
 	id := idOf(subject)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.remove(id)
+	f.removeLocked(id)
 }
 
-// releaseIfIdle frees the memory of an outage once nothing of it counts any more.
-// Until then it is kept, so that a Redis that comes and goes refills no bucket.
-func (f *fallback) releaseIfIdle() {
+// releaseIfIdle frees the buckets once all of them are full. They are kept until then, because
+// otherwise a server that keeps failing and recovering would refill them each time.
+func (f *localLimiter) releaseIfIdle() {
 	idleAt := f.idleAt.Load()
 	if idleAt == nil || time.Now().Before(*idleAt) {
 		return
@@ -183,19 +188,17 @@ func (f *fallback) releaseIfIdle() {
 	}
 }
 
-func (f *fallback) empty() bool { return f.idleAt.Load() == nil }
+func (f *localLimiter) empty() bool { return f.idleAt.Load() == nil }
 
-// get, put and remove need the lock.
-
-func (f *fallback) get(id subjectID) []bucket {
+func (f *localLimiter) getLocked(id subjectID) []bucket {
 	if buckets, ok := f.young[id]; ok {
 		return buckets
 	}
 	return f.old[id]
 }
 
-func (f *fallback) put(id subjectID, buckets []bucket, now time.Time) {
-	f.remove(id)
+func (f *localLimiter) putLocked(id subjectID, buckets []bucket, now time.Time) {
+	f.removeLocked(id)
 	if f.young == nil || f.youngBuckets >= generationSize {
 		f.young, f.old, f.youngBuckets = map[subjectID][]bucket{}, f.young, 0
 	}
@@ -211,7 +214,7 @@ func (f *fallback) put(id subjectID, buckets []bucket, now time.Time) {
 	}
 }
 
-func (f *fallback) remove(id subjectID) {
+func (f *localLimiter) removeLocked(id subjectID) {
 	f.youngBuckets -= len(f.young[id])
 	delete(f.young, id)
 	delete(f.old, id)

@@ -35,7 +35,7 @@ func grants(t *testing.T, l *ratelimit.Limiter, key string) int {
 	return 1000
 }
 
-func TestFallbackDecidesUntilRedisReturns(t *testing.T) {
+func TestFallback_DecidesUntilRedisReturns(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		var limiters []*ratelimit.Limiter
@@ -72,9 +72,9 @@ func TestFallbackDecidesUntilRedisReturns(t *testing.T) {
 	})
 }
 
-func TestFallbackDecidesWhileRedisRefuses(t *testing.T) {
+func TestFallback_DecidesWhileRedisRefuses(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		// Through a proxy, so that no other test's server can take the port.
+		// The test uses a proxy, so that no other test's server can take the port.
 		proxy, client := s.Proxy()
 		check := func(refusal string) {
 			t.Run(refusal, func(t *testing.T) {
@@ -107,7 +107,7 @@ func TestFallbackDecidesWhileRedisRefuses(t *testing.T) {
 	})
 }
 
-func TestFallbackDecidesWhateverTheRefusalSays(t *testing.T) {
+func TestFallback_DecidesWhateverTheRefusalSays(t *testing.T) {
 	for _, reply := range []string{"ERR max requests limit exceeded", "ERR unknown command 'evalsha'", "DENIED Redis is running in protected mode", "NOAUTH Authentication required."} {
 		server := miniredis.RunT(t)
 		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
@@ -118,7 +118,7 @@ func TestFallbackDecidesWhateverTheRefusalSays(t *testing.T) {
 	}
 }
 
-func TestFallbackGrantsItsShareAndAtLeastOne(t *testing.T) {
+func TestFallback_GrantsItsShareAndAtLeastOne(t *testing.T) {
 	for _, c := range []struct {
 		share float64
 		limit ratelimit.Limit
@@ -144,7 +144,7 @@ func TestFallbackGrantsItsShareAndAtLeastOne(t *testing.T) {
 	}
 }
 
-func TestFallbackKeepsWhatIsUsedAcrossPlans(t *testing.T) {
+func TestFallback_KeepsWhatIsUsedAcrossPlans(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		free := withFallback(t, closedClient(t), ratelimit.FixedWindow, 0.5, ratelimit.PerHour(4))
 		paid := withLimits(t, free, ratelimit.PerHour(20))
@@ -160,7 +160,7 @@ func TestFallbackKeepsWhatIsUsedAcrossPlans(t *testing.T) {
 	})
 }
 
-func TestFallbackHidesNoMistake(t *testing.T) {
+func TestFallback_HidesNoMistake(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		l := withFallback(t, s.Client(), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
 		s.Do("set", "rl:tb:text", "hello")
@@ -177,13 +177,13 @@ func TestFallbackHidesNoMistake(t *testing.T) {
 	})
 }
 
-// switchable returns a client that fails at once while away is set.
-func switchable(t *testing.T) (client *redis.Client, away *atomic.Bool) {
-	client, away = cachetest.New(t).Client(), new(atomic.Bool)
+// switchable returns a client that fails at once while down is set.
+func switchable(t *testing.T) (client *redis.Client, down *atomic.Bool) {
+	client, down = cachetest.New(t).Client(), new(atomic.Bool)
 	// The breaker's probe ends when it sees that the client is closed, which the hook would hide.
-	t.Cleanup(func() { away.Store(false) })
+	t.Cleanup(func() { down.Store(false) })
 	client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
-		if !away.Load() {
+		if !down.Load() {
 			return send()
 		}
 		for _, cmd := range cmds {
@@ -191,16 +191,16 @@ func switchable(t *testing.T) (client *redis.Client, away *atomic.Bool) {
 		}
 		return io.EOF
 	}))
-	return client, away
+	return client, down
 }
 
-func TestRedisThatComesAndGoesRefillsNothing(t *testing.T) {
-	client, away := switchable(t)
+func TestFallback_IsNotRefilledByRepeatedOutages(t *testing.T) {
+	client, down := switchable(t)
 	l := withFallback(t, client, ratelimit.TokenBucket, 0.5, ratelimit.Limit{Rate: 4, Period: day})
 	for _, want := range []int{2, 0} {
-		away.Store(true)
+		down.Store(true)
 		assert.Equal(t, want, grants(t, l, "k"))
-		away.Store(false)
+		down.Store(false)
 		redistest.Eventually(t, "Redis decides", func() bool { return !peek(t, l, "k").Degraded })
 	}
 }
@@ -212,23 +212,23 @@ func heapBytes() int64 {
 	return int64(stats.HeapAlloc)
 }
 
-func TestFallbackFreesItsMemoryAfterAnOutage(t *testing.T) {
-	client, away := switchable(t)
+func TestFallback_FreesItsMemoryAfterAnOutage(t *testing.T) {
+	client, down := switchable(t)
 	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.PerSecond(1000), ratelimit.PerMinute(1e5), ratelimit.PerHour(1e7))
-	away.Store(true)
+	down.Store(true)
 	for i := range 8000 {
 		allowN(t, l, strconv.Itoa(i), 1)
 	}
 	during := heapBytes()
-	away.Store(false)
+	down.Store(false)
 	redistest.Eventually(t, "the buckets are freed", func() bool {
 		return !peek(t, l, "k").Degraded && heapBytes() < during-2<<20
 	})
 	runtime.KeepAlive(l)
 }
 
-func TestFallbackMemoryIsBounded(t *testing.T) {
-	// Buckets are what is counted, so twenty for each subject reach the bound with few calls.
+func TestFallback_MemoryIsBounded(t *testing.T) {
+	// The bound counts buckets, so twenty for each subject reach the bound with few calls.
 	const subjects = 10_500 // more than two generations
 	var limits []ratelimit.Limit
 	for days := range 10 {
@@ -250,7 +250,7 @@ func TestFallbackMemoryIsBounded(t *testing.T) {
 	assert.True(t, peek(t, l, "idle").Allowed, "the others start afresh")
 }
 
-func TestFallbackKeepsNoLongSubjectInMemory(t *testing.T) {
+func TestFallback_KeepsNoLongSubjectInMemory(t *testing.T) {
 	l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
 	before := heapBytes()
 	for i := range 8 {

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// In their canonical form, which http.Header takes without making a copy.
+// These names are in canonical form, so http.Header can use them without making a copy.
 const (
 	limitHeader     = "X-Ratelimit-Limit"
 	remainingHeader = "X-Ratelimit-Remaining"
@@ -15,33 +15,35 @@ const (
 
 const roundUp = time.Second - 1
 
-// room is what a response's headers say is left of a limit.
-type room struct {
+// quota is what a response's headers say is left of a limit.
+type quota struct {
 	remaining int
-	resetAt   int64 // Unix seconds
+	// resetAt is a Unix time in seconds.
+	resetAt int64
 }
 
-func roomOf(result Result) room {
-	return room{remaining: result.Remaining, resetAt: time.Now().Add(result.ResetAfter + roundUp).Unix()}
+func quotaOf(result Result) quota {
+	return quota{remaining: result.Remaining, resetAt: time.Now().Add(result.ResetAfter + roundUp).Unix()}
 }
 
-func (r room) tighterThan(other room) bool {
+func (r quota) tighterThan(other quota) bool {
 	return r.remaining < other.remaining || r.remaining == other.remaining && r.resetAt > other.resetAt
 }
 
-// announceDenial sets the headers of a denied request. hook may be nil.
-func announceDenial(h http.Header, result Result, hook func(http.Header, Result)) {
+// setDeniedHeaders sets the headers for a denied request. hook is the Headers option, and may be
+// nil.
+func setDeniedHeaders(h http.Header, result Result, hook func(http.Header, Result)) {
 	if result.RetryAfter > 0 {
 		h.Set("Retry-After", strconv.FormatInt(int64((result.RetryAfter+roundUp)/time.Second), 10))
 	}
 	setHeaders(h, result, hook)
 }
 
-// announceGrant sets the headers of an allowed request, but overwrites none of a
-// tighter limit further out. hook may be nil.
-func announceGrant(h http.Header, v *visit, result Result, hook func(http.Header, Result)) {
-	own := roomOf(result)
-	if tighterOutside(h, v, own) {
+// setAllowedHeaders sets the headers for an allowed request. If an outer middleware has a tighter
+// limit, its headers are kept. hook is the Headers option, and may be nil.
+func setAllowedHeaders(h http.Header, state *requestState, result Result, hook func(http.Header, Result)) {
+	own := quotaOf(result)
+	if tighterOutside(h, state, own) {
 		extra := http.Header{}
 		setHeaders(extra, result, hook)
 		for name, values := range extra {
@@ -53,13 +55,13 @@ func announceGrant(h http.Header, v *visit, result Result, hook func(http.Header
 	}
 	setHeaders(h, result, hook)
 	if hook != nil {
-		v.announced = &own
+		state.hookQuota = &own
 	}
 }
 
-// tighterOutside reports whether another middleware has announced less room than own.
-func tighterOutside(h http.Header, v *visit, own room) bool {
-	if v.announced != nil && v.announced.tighterThan(own) {
+// tighterOutside reports whether an outer middleware has set headers for a smaller quota than own.
+func tighterOutside(h http.Header, state *requestState, own quota) bool {
+	if state.hookQuota != nil && state.hookQuota.tighterThan(own) {
 		return true
 	}
 	text := h.Get(remainingHeader)
@@ -67,8 +69,9 @@ func tighterOutside(h http.Header, v *visit, own room) bool {
 		return false
 	}
 	remaining, err := strconv.Atoi(text)
-	resetAt, _ := strconv.ParseInt(h.Get(resetHeader), 10, 64) // only breaks a tie, so 0 will do
-	return err == nil && room{remaining: remaining, resetAt: resetAt}.tighterThan(own)
+	// The time only breaks a tie, so 0 will do if it cannot be parsed.
+	resetAt, _ := strconv.ParseInt(h.Get(resetHeader), 10, 64)
+	return err == nil && quota{remaining: remaining, resetAt: resetAt}.tighterThan(own)
 }
 
 func setHeaders(h http.Header, result Result, hook func(http.Header, Result)) {
@@ -76,8 +79,8 @@ func setHeaders(h http.Header, result Result, hook func(http.Header, Result)) {
 		hook(h, result)
 		return
 	}
-	// A bucket can hold more than its Rate, and Remaining must not exceed Limit.
+	// A Burst can be larger than the Rate, and Remaining must never exceed Limit.
 	h.Set(limitHeader, strconv.Itoa(max(result.Limit.Rate, result.Limit.Burst)))
 	h.Set(remainingHeader, strconv.Itoa(result.Remaining))
-	h.Set(resetHeader, strconv.FormatInt(roomOf(result).resetAt, 10))
+	h.Set(resetHeader, strconv.FormatInt(quotaOf(result).resetAt, 10))
 }

@@ -14,22 +14,22 @@ const (
 	forwarded     = "Forwarded"
 )
 
-// obfuscatedPort is what RFC 7239 allows in place of a port's number.
+// obfuscatedPort matches what RFC 7239 allows in place of a port number.
 var obfuscatedPort = regexp.MustCompile(`^_[-._0-9A-Za-z]+$`)
 
-// hops yields the addresses in a header's lines, the nearest first, and the zero
-// Addr for one that cannot be read. It passes over empty elements, as RFC 9110 asks of
-// whoever reads a list.
+// hops yields the addresses in the values of a header, beginning with the nearest hop. It yields
+// the zero Addr for an address that cannot be parsed. It skips empty elements, as RFC 9110
+// requires.
 //
-// Each proxy appends to what it was sent, so the lines are read from their end.
-// Nothing that a client writes, not even an open quote, then changes how the
-// proxies' part is read.
-func hops(header string, lines []string) iter.Seq[netip.Addr] {
+// Each proxy appends to the header that it received, so the values are parsed from their end. That
+// way nothing that a client writes, not even an unclosed quote, changes how the proxies' part is
+// read.
+func hops(header string, values []string) iter.Seq[netip.Addr] {
 	return func(yield func(netip.Addr) bool) {
 		if header != xForwardedFor && header != forwarded {
-			// Of several lines, nothing tells which one the proxy wrote.
-			if len(lines) == 1 {
-				yield(parseNode(lines[0]))
+			// If the header is repeated, there is no way to know which value the proxy wrote.
+			if len(values) == 1 {
+				yield(parseNode(values[0]))
 			}
 			return
 		}
@@ -37,11 +37,11 @@ func hops(header string, lines []string) iter.Seq[netip.Addr] {
 		if header == forwarded {
 			lastComma, parse = lastUnquoted, parseElement
 		}
-		for _, line := range slices.Backward(lines) {
-			for line != "" {
-				comma := lastComma(line, ',')
-				element := strings.TrimSpace(line[comma+1:])
-				line = line[:max(comma, 0)]
+		for _, value := range slices.Backward(values) {
+			for value != "" {
+				comma := lastComma(value, ',')
+				element := strings.TrimSpace(value[comma+1:])
+				value = value[:max(comma, 0)]
 				if element != "" && !yield(parse(element)) {
 					return
 				}
@@ -66,8 +66,8 @@ func lastUnquoted(text string, separator byte) int {
 }
 
 // parseElement returns the address in one element of a Forwarded header, such as
-// `for="[2001:db8::1]:80";proto=https`. "unknown" and obfuscated names give the zero
-// Addr: a proxy may make up a new name for each request.
+// `for="[2001:db8::1]:80";proto=https`. It returns the zero Addr for "unknown" and for an
+// obfuscated name, because a proxy may make up a new name for each request.
 func parseElement(element string) netip.Addr {
 	var nodes []string
 	for element != "" {
@@ -92,7 +92,7 @@ func parseElement(element string) netip.Addr {
 	return parseNode(nodes[0])
 }
 
-// unquote reads a value that is either one quoted string or free of quotes.
+// unquote returns the text of a value, which must be one quoted string or contain no quotes.
 func unquote(value string) (_ string, ok bool) {
 	if !strings.HasPrefix(value, `"`) {
 		return value, !strings.Contains(value, `"`)
@@ -110,11 +110,11 @@ func unquote(value string) (_ string, ok bool) {
 	return "", false
 }
 
-// parseNode is parseAddr for text that must be one address, whose port may also be
-// obfuscated, or follow an IPv6 address without brackets.
+// parseNode is like [parseAddr] for an address from a header. Its port may also be obfuscated, or
+// follow an IPv6 address that has no brackets.
 func parseNode(text string) netip.Addr {
 	text = strings.TrimSpace(text)
-	// netip takes anything after a % for a zone, even the rest of a list.
+	// Package netip treats anything after a % as a zone, even the rest of a list.
 	if strings.ContainsAny(text, ",; \t") {
 		return netip.Addr{}
 	}
@@ -131,8 +131,7 @@ func isPort(text string) bool {
 	return err == nil || obfuscatedPort.MatchString(text)
 }
 
-// parseAddr takes an address with or without a port, and returns the zero Addr
-// for anything else.
+// parseAddr parses an address with or without a port. It returns the zero Addr for anything else.
 func parseAddr(text string) netip.Addr {
 	text = strings.TrimSpace(text)
 	if withPort, err := netip.ParseAddrPort(text); err == nil {
@@ -141,7 +140,7 @@ func parseAddr(text string) netip.Addr {
 	return parseHost(text)
 }
 
-// parseHost is parseAddr for an address without a port.
+// parseHost is like [parseAddr] for an address without a port.
 func parseHost(text string) netip.Addr {
 	if strings.HasPrefix(text, "[") && strings.HasSuffix(text, "]") {
 		text = text[1 : len(text)-1]

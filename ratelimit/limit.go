@@ -12,26 +12,34 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// Limit is Rate calls in each Period.
+// Limit allows Rate calls in each Period. [PerSecond], [PerMinute] and [PerHour] make the usual
+// ones.
 type Limit struct {
-	Rate   int
-	Period time.Duration // whole microseconds, up to 100 years
-	Burst  int           // the size of a TokenBucket; 0 means Rate
+	// Rate is the number of calls, from 1 to 2^52.
+	Rate int
+	// Period is the time in which Rate calls are allowed. It must be a whole number of
+	// microseconds, and at most 100 years.
+	Period time.Duration
+	// Burst is the most calls that a [TokenBucket] allows at once. The default is Rate. The other
+	// algorithms refuse a limit that has a Burst.
+	Burst int
 }
 
-// PerSecond is n calls a second.
+// PerSecond returns a limit of n calls per second.
 func PerSecond(n int) Limit { return Limit{Rate: n, Period: time.Second} }
 
-// PerMinute is n calls a minute.
+// PerMinute returns a limit of n calls per minute.
 func PerMinute(n int) Limit { return Limit{Rate: n, Period: time.Minute} }
 
-// PerHour is n calls an hour.
+// PerHour returns a limit of n calls per hour.
 func PerHour(n int) Limit { return Limit{Rate: n, Period: time.Hour} }
 
-// Within maxCount and errs.MaxSpan every sum in the scripts is below 2^53, and so exact.
+// maxCount is the largest Rate or Burst. Together with [errs.MaxDuration], it keeps every sum in
+// the scripts below 2^53, where Lua's numbers are exact.
 const maxCount = 1 << 52
 
-// checkLimits calls the limits by name in its errors.
+// checkLimits returns an error if limits cannot be used. name says in the message where they came
+// from.
 func checkLimits(limits []Limit, algorithm Algorithm, name string) error {
 	if len(limits) == 0 {
 		return fmt.Errorf("%s is empty", name)
@@ -67,10 +75,10 @@ func (l Limit) check(algorithm Algorithm) error {
 	return nil
 }
 
-// capacity is the most that one call can be granted.
+// capacity returns the most calls that the limit can grant at once.
 func (l Limit) capacity() int { return cmp.Or(l.Burst, l.Rate) }
 
-// appendArgs adds the script's arguments for a call that asks for n.
+// appendArgs appends the arguments with which lua/decide.lua decides on n calls.
 func (l Limit) appendArgs(args []any, algorithm Algorithm, n int) []any {
 	args = appendNumbers(args, uint64(l.Period.Microseconds()), uint64(l.Rate))
 	if algorithm != TokenBucket {
@@ -80,13 +88,14 @@ func (l Limit) appendArgs(args []any, algorithm Algorithm, n int) []any {
 	return l.appendRefillTime(args, l.capacity())
 }
 
-// appendRefundArgs adds the script's arguments for a refund of n.
+// appendRefundArgs appends the arguments with which lua/refund.lua refunds n calls.
 func (l Limit) appendRefundArgs(args []any, algorithm Algorithm, n int) []any {
 	args = appendNumbers(args, uint64(l.Period.Microseconds()))
 	if algorithm != TokenBucket {
 		return args
 	}
-	// No bucket owes more than refills in errs.MaxSpan, and the time of more could overflow.
+	// A bucket never lacks more tokens than it refills in errs.MaxDuration. The refill time of a
+	// larger n could overflow.
 	mostOwed := float64(errs.MaxDuration)/float64(l.Period)*float64(l.Rate) + 1
 	args = appendNumbers(args, uint64(l.Rate))
 	return l.appendRefillTime(args, int(min(float64(n), mostOwed)))
@@ -99,8 +108,8 @@ func appendNumbers(args []any, numbers ...uint64) []any {
 	return args
 }
 
-// appendRefillTime adds the time that n tokens take, as the pair of lua/bucket.lua.
-// The product can pass 64 bits, and so is no job for the script.
+// appendRefillTime appends the time in which n tokens are refilled, as the pair of numbers that
+// lua/bucket.lua describes. The script cannot compute it, because the product can exceed 64 bits.
 func (l Limit) appendRefillTime(args []any, n int) []any {
 	high, low := bits.Mul64(uint64(n), uint64(l.Period.Microseconds()))
 	whole, over := bits.Div64(high, low, uint64(l.Rate))
@@ -110,7 +119,8 @@ func (l Limit) appendRefillTime(args []any, n int) []any {
 	return appendNumbers(args, whole+1, uint64(l.Rate)-over)
 }
 
-// remaining reads a record that is whole again after reset microseconds.
+// remaining returns how many calls a record still allows. number is the record's number, and reset
+// is how many microseconds it takes until the whole limit is available again.
 func (l Limit) remaining(algorithm Algorithm, reset, number uint64) int {
 	used := number
 	if algorithm == TokenBucket {

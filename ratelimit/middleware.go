@@ -8,47 +8,56 @@ import (
 	"github.com/typedcache/typedcache/internal/request"
 )
 
-// middlewareOp is the middleware's name to an Observer, and in an OpError.
+// middlewareOp is the name of the middleware's operation in an Op and in an OpError.
 const middlewareOp = "Middleware"
 
-// MiddlewareOptions configure Limiter.Middleware. The zero value limits each
-// peer address, and decides in this process while Redis fails.
+// MiddlewareOptions configure [Limiter.Middleware]. The zero value limits each peer's IP address,
+// and decides in this process while Redis is unavailable.
 type MiddlewareOptions struct {
-	// Key names a request's subject; "" skips the limit. nil means ByIP().
+	// Key returns the subject of a request, such as the ID of its user. If it returns "", the
+	// request is not limited. The default is [ByIP] with no trusted proxies. Behind a proxy or load
+	// balancer, use [ByIP] or [ByClient] with its addresses, or all clients will share one limit.
 	Key func(*http.Request) string
-	// FailClosed answers 503 when Redis fails, instead of deciding in this process.
+	// FailClosed answers with status 503 when Redis fails, instead of deciding in this process. Set
+	// it where exceeding the limit is worse than being unavailable.
 	FailClosed bool
-	// OnDenied writes the status and body of a denial, whose headers are set
-	// already; nil answers 429.
+	// OnDenied writes the status and body for a denied request. The rate limit headers have been
+	// set before it is called. The default answers with status 429.
 	OnDenied http.Handler
-	// OnError is told when Redis fails, why a request is answered with 500, and of a
-	// proxy that is not listed; nil means the Limiter's OnError.
+	// OnError is called when Redis fails, when a request is answered with status 500, and when a
+	// proxy seems to be missing from the trusted ones. The default is [Options.OnError].
 	OnError func(*http.Request, error)
-	// Limits returns the limits of a request, as for WithLimits. nil, or an empty
-	// result, means the Limiter's. Invalid ones answer 500.
+	// Limits returns the limits for a request, which are applied as by [Limiter.WithLimits]. If it
+	// is nil or returns none, the Limiter's own limits apply. If it returns invalid limits, the
+	// request is answered with status 500.
 	Limits func(*http.Request) []Limit
-	// Cost is how many calls a request spends; nil means 1, and 0 skips the limit.
-	// More than a limit can ever grant is denied, without Retry-After. A negative
-	// cost answers 500.
+	// Cost returns how many calls a request spends. The default is 1. A request that costs 0 is not
+	// limited. One that costs more than a limit can ever grant is denied, without Retry-After. A
+	// negative cost is answered with status 500.
 	Cost func(*http.Request) int
-	// Headers sets a response's headers in place of the X-RateLimit ones.
-	// Retry-After is still sent.
+	// Headers sets your own response headers instead of the X-RateLimit ones. A denial still has
+	// Retry-After.
 	Headers func(http.Header, Result)
 }
 
-// Middleware spends one call, or its Cost, for each request. It sends
-// X-RateLimit-Limit, X-RateLimit-Remaining and X-RateLimit-Reset (Unix seconds), and
-// with a denial Retry-After. While Redis fails it decides in this process, at the
-// FallbackShare or else at the whole limit.
+// Middleware returns HTTP middleware that spends one call, or [MiddlewareOptions.Cost], for each
+// request, and answers with status 429 if there is no room.
 //
-// Where middlewares are nested, every limit is checked, a request is charged to each
-// count once, at its highest Cost, and the headers of the tightest limit stay.
+// It sets the headers X-RateLimit-Limit, X-RateLimit-Remaining and X-RateLimit-Reset, which is a
+// Unix time in seconds. A denial also has Retry-After.
+//
+// While Redis is unavailable, the middleware decides in this process. It grants
+// [Options.FallbackShare] of each limit, or the whole limit if that option is not set.
+//
+// Middlewares can be nested, as on a router and again on a group of routes. Every limit is then
+// checked, but each count is charged only once for a request, at the highest Cost. The response has
+// the headers of the tightest limit.
 func (l *Limiter) Middleware(opts MiddlewareOptions) func(http.Handler) http.Handler {
 	if opts.Key == nil {
 		opts.Key = ByIP()
 	}
 	if opts.OnDenied == nil {
-		opts.OnDenied = status(http.StatusTooManyRequests)
+		opts.OnDenied = statusHandler(http.StatusTooManyRequests)
 	}
 	if opts.Limits == nil {
 		opts.Limits = func(*http.Request) []Limit { return nil }
@@ -68,14 +77,15 @@ type middleware struct {
 }
 
 func (m *middleware) serve(w http.ResponseWriter, outer *http.Request) {
-	v := m.newVisit(outer.Context())
-	r := request.WithValue(outer, visitKey{}, v)
+	state := m.newRequestState(outer.Context())
+	r := request.WithValue(outer, requestStateKey{}, state)
 	defer request.CarryBack(outer, r)
-	m.handlerFor(w.Header(), r, v).ServeHTTP(w, r)
+	m.handlerFor(w.Header(), r, state).ServeHTTP(w, r)
 }
 
-// handlerFor decides on a request, sets its response's headers, and returns who answers it.
-func (m *middleware) handlerFor(h http.Header, r *http.Request, v *visit) http.Handler {
+// handlerFor decides on a request and sets the response's headers. It returns the handler that is
+// to answer.
+func (m *middleware) handlerFor(h http.Header, r *http.Request, state *requestState) http.Handler {
 	subject := m.opts.Key(r)
 	if subject == "" {
 		return m.next
@@ -89,35 +99,37 @@ func (m *middleware) handlerFor(h http.Header, r *http.Request, v *visit) http.H
 		op := m.limiter.unobserved(middlewareOp, subject)
 		m.limiter.stats.add(op, Result{}, err)
 		m.report(r, op, err)
-		return status(http.StatusInternalServerError)
+		return statusHandler(http.StatusInternalServerError)
 	}
 	if l.checkCost(cost) != nil {
-		// Redis is asked only for the figures of the headers, so its failure lets nothing pass.
-		result, err := m.decide(r, l, subject, l.looking())
+		// The request is denied even if Redis fails, since Redis only supplies the figures for the
+		// headers.
+		result, err := m.decide(r, l, subject, l.peekRequest())
 		if err == nil {
-			announceDenial(h, result, m.opts.Headers)
+			setDeniedHeaders(h, result, m.opts.Headers)
 		}
 		return m.opts.OnDenied
 	}
 
-	whole := l.spending(cost)
-	unpaid, result := v.unpaid(subject, whole)
+	whole := l.spendRequest(cost)
+	unpaid, result := state.unpaid(subject, whole)
 	if len(unpaid.charges) > 0 {
 		result, err = m.decide(r, l, subject, unpaid)
 	}
 	switch {
 	case err != nil:
-		return status(http.StatusServiceUnavailable)
+		return statusHandler(http.StatusServiceUnavailable)
 	case !result.Allowed:
-		announceDenial(h, result, m.opts.Headers)
+		setDeniedHeaders(h, result, m.opts.Headers)
 		return m.opts.OnDenied
 	}
-	v.receipts = append(v.receipts, receipt{limiter: l, subject: subject, charges: whole.charges, result: result})
-	announceGrant(h, v, result, m.opts.Headers)
+	state.receipts = append(state.receipts, receipt{limiter: l, subject: subject, charges: whole.charges, result: result})
+	setAllowedHeaders(h, state, result, m.opts.Headers)
 	return m.next
 }
 
-// limiterFor returns the Limiter of a request, or the mistake of a hook.
+// limiterFor returns the Limiter for a request. It fails if Cost or Limits returned something
+// invalid.
 func (m *middleware) limiterFor(r *http.Request, cost int) (*Limiter, error) {
 	if cost < 0 {
 		return nil, fmt.Errorf("option Cost returned %d: want at least 0", cost)
@@ -132,11 +144,12 @@ func (m *middleware) limiterFor(r *http.Request, cost int) (*Limiter, error) {
 	return m.limiter.withLimits(limits), nil
 }
 
-// decide takes and counts one decision, and fails only with FailClosed. The fallback
-// stands in after any error here, since the request would otherwise pass unlimited.
-// A call that only looks is for a request that no limit can ever grant, and is denied.
-func (m *middleware) decide(r *http.Request, l *Limiter, subject string, c call) (result Result, err error) {
-	// A client could otherwise keep its request out of Redis's count by hanging up.
+// decide makes one decision and counts it. It fails only with FailClosed. Otherwise the fallback
+// decides after any error, and not only after an outage, so that no request passes without a limit.
+//
+// If c spends nothing, the request costs more than a limit can ever grant, and counts as denied.
+func (m *middleware) decide(r *http.Request, l *Limiter, subject string, c decisionRequest) (result Result, err error) {
+	// Ignore cancellation, or a client could keep its request from being counted by hanging up.
 	ctx, op := l.begin(context.WithoutCancel(r.Context()), middlewareOp, subject)
 	defer op.End(&err)
 	result, err = l.askRedis(ctx, subject, c)
@@ -155,7 +168,7 @@ func (m *middleware) decide(r *http.Request, l *Limiter, subject string, c call)
 	return result, op.wrap(err)
 }
 
-func (m *middleware) report(r *http.Request, op operation, err error) {
+func (m *middleware) report(r *http.Request, op subjectCall, err error) {
 	if m.opts.OnError == nil {
 		op.report(r.Context(), err)
 		return
@@ -163,8 +176,9 @@ func (m *middleware) report(r *http.Request, op operation, err error) {
 	m.opts.OnError(r, op.wrap(err))
 }
 
-type status int
+// statusHandler answers every request with its status code.
+type statusHandler int
 
-func (s status) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
+func (s statusHandler) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	http.Error(w, http.StatusText(int(s)), int(s))
 }

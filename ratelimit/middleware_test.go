@@ -42,7 +42,7 @@ func answer(status int) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(status) })
 }
 
-func TestMiddlewareAnswers(t *testing.T) {
+func TestMiddleware_SetsStatusAndHeaders(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		l := newLimiter(t, s.Client(), ratelimit.FixedWindow, ratelimit.PerHour(2))
@@ -75,7 +75,7 @@ func TestMiddlewareAnswers(t *testing.T) {
 	})
 }
 
-func TestMiddlewareWhenRedisIsSilent(t *testing.T) {
+func TestMiddleware_AnswersWhenRedisHangs(t *testing.T) {
 	var log bytes.Buffer
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
@@ -97,10 +97,10 @@ func TestMiddlewareWhenRedisIsSilent(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
 	assert.Contains(t, log.String(), "Timeout is 50ms")
 
-	var told error
-	w := serve(ctx, t, l, ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(_ *http.Request, err error) { told = err }})
+	var reported error
+	w := serve(ctx, t, l, ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(_ *http.Request, err error) { reported = err }})
 	assert.Equal(t, http.StatusServiceUnavailable, w.Code)
-	assert.ErrorIs(t, told, ratelimit.ErrUnavailable)
+	assert.ErrorIs(t, reported, ratelimit.ErrUnavailable)
 }
 
 func costing(n int) func(*http.Request) int { return func(*http.Request) int { return n } }
@@ -114,7 +114,7 @@ func figures(w *httptest.ResponseRecorder) string {
 	return fmt.Sprint(w.Code, " ", w.Header().Get("X-RateLimit-Limit"), " ", w.Header().Get("X-RateLimit-Remaining"))
 }
 
-func TestMiddlewareTakesLimitsAndCostFromTheRequest(t *testing.T) {
+func TestMiddleware_TakesLimitsAndCostFromTheRequest(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(10))
 		assert.Equal(t, "204 10 7", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{Cost: costing(3), Limits: limitedTo()})))
@@ -131,7 +131,7 @@ func TestMiddlewareTakesLimitsAndCostFromTheRequest(t *testing.T) {
 	})
 }
 
-func TestNoMistakeOrFailureLetsARequestPassUncounted(t *testing.T) {
+func TestMiddleware_LetsNoRequestPassUncounted(t *testing.T) {
 	l := newLimiter(t, closedClient(t), ratelimit.FixedWindow, ratelimit.PerHour(10))
 	for _, c := range []struct {
 		opts  ratelimit.MiddlewareOptions
@@ -145,39 +145,39 @@ func TestNoMistakeOrFailureLetsARequestPassUncounted(t *testing.T) {
 		{ratelimit.MiddlewareOptions{Limits: limitedTo(ratelimit.Limit{})}, 500, "Rate is 0"},
 		{ratelimit.MiddlewareOptions{Limits: limitedTo(ratelimit.Limit{Rate: 1, Period: day, Burst: 2})}, 500, "only TokenBucket"},
 	} {
-		var told error
-		c.opts.OnError = func(_ *http.Request, err error) { told = err }
+		var reported error
+		c.opts.OnError = func(_ *http.Request, err error) { reported = err }
 		assert.Equal(t, c.code, serve(ctx, t, l, c.opts).Code, c.cause)
-		assert.ErrorContains(t, told, c.cause)
+		assert.ErrorContains(t, reported, c.cause)
 	}
 	assert.Equal(t, ratelimit.Stats{Allowed: 1, Denied: 2, Degraded: 2, Errors: 3}, l.Stats())
 }
 
-func TestMiddlewareWithAFallback(t *testing.T) {
+func TestMiddleware_UsesFallbackShare(t *testing.T) {
 	l := withFallback(t, closedClient(t), ratelimit.SlidingWindow, 0.2, ratelimit.PerHour(10))
-	told := 0
-	opts := ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(*http.Request, error) { told++ }}
+	reported := 0
+	opts := ratelimit.MiddlewareOptions{FailClosed: true, OnError: func(*http.Request, error) { reported++ }}
 	assert.Equal(t, "503  ", figures(serve(ctx, t, l, opts)))
 	opts.FailClosed = false
 	for _, want := range []string{"204 10 1", "204 10 0", "429 10 0"} {
 		assert.Equal(t, want, figures(serve(ctx, t, l, opts)))
 	}
-	assert.Equal(t, 4, told)
+	assert.Equal(t, 4, reported)
 	assert.Equal(t, ratelimit.Stats{Allowed: 2, Denied: 1, Degraded: 3, Errors: 1}, l.Stats())
 }
 
-func TestAForeignKeyDoesNotEscapeTheFallback(t *testing.T) {
+func TestMiddleware_LimitsSubjectWithForeignKey(t *testing.T) {
 	client := cachetest.New(t).Client()
 	require.NoError(t, client.Set(ctx, "rl:tb:192.0.2.1", "hello", 0).Err())
 	l := withFallback(t, client, ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
-	var told error
-	opts := ratelimit.MiddlewareOptions{OnError: func(_ *http.Request, err error) { told = err }}
+	var reported error
+	opts := ratelimit.MiddlewareOptions{OnError: func(_ *http.Request, err error) { reported = err }}
 	assert.Equal(t, "204 1 0", figures(serve(ctx, t, l, opts)))
 	assert.Equal(t, "429 1 0", figures(serve(ctx, t, l, opts)))
-	assert.ErrorContains(t, told, "BADSTATE")
+	assert.ErrorContains(t, reported, "BADSTATE")
 }
 
-func TestRemainingNeverExceedsLimit(t *testing.T) {
+func TestHeaders_RemainingNeverExceedsLimit(t *testing.T) {
 	client := cachetest.New(t).Client()
 	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 10, Period: time.Hour, Burst: 50})
 	assert.Equal(t, "204 50 49", figures(serve(ctx, t, l, ratelimit.MiddlewareOptions{})))
@@ -189,7 +189,7 @@ func describe(h http.Header, r ratelimit.Result) {
 	h.Set("Quota", fmt.Sprintf("%d of %d in %v", r.Remaining, r.Limit.Rate, r.Limit.Period))
 }
 
-func TestHeadersHookReplacesAllButRetryAfter(t *testing.T) {
+func TestHeaders_HookReplacesAllButRetryAfter(t *testing.T) {
 	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.FixedWindow, ratelimit.PerMinute(1))
 	opts := ratelimit.MiddlewareOptions{Headers: describe, OnDenied: answer(http.StatusTeapot)}
 	assert.Equal(t, http.Header{"Quota": {"0 of 1 in 1m0s"}}, serve(ctx, t, l, opts).Header())
@@ -210,7 +210,7 @@ func nest(t *testing.T, hook func(http.Header, ratelimit.Result), limits ...rate
 	}
 }
 
-func TestNestedMiddlewaresKeepTheTightestHeaders(t *testing.T) {
+func TestNestedMiddlewares_KeepTheTightestHeaders(t *testing.T) {
 	tight, middle, loose, brief := ratelimit.PerHour(1), ratelimit.PerHour(10), ratelimit.PerHour(100), ratelimit.PerMinute(1)
 	for _, limits := range [][]ratelimit.Limit{{tight, loose}, {loose, tight}, {tight, loose, middle}, {middle, tight, loose}, {tight, brief}, {brief, tight}} {
 		send := nest(t, nil, limits...)
@@ -225,7 +225,7 @@ func TestNestedMiddlewaresKeepTheTightestHeaders(t *testing.T) {
 	}
 }
 
-func TestALooserLimitStillSetsHeadersOfItsOwn(t *testing.T) {
+func TestNestedMiddlewares_AddLooserLimitsOwnHeaders(t *testing.T) {
 	byRate := func(h http.Header, r ratelimit.Result) {
 		h.Set(fmt.Sprint("Left-Of-", r.Limit.Rate), fmt.Sprint(r.Remaining))
 	}
@@ -233,7 +233,7 @@ func TestALooserLimitStillSetsHeadersOfItsOwn(t *testing.T) {
 	assert.Equal(t, http.Header{"Left-Of-1": {"0"}, "Left-Of-100": {"99"}}, w.Header())
 }
 
-func TestMiddlewareKeepsTheWholeLimitWithoutRedis(t *testing.T) {
+func TestMiddleware_KeepsTheWholeLimitWithoutRedis(t *testing.T) {
 	check := func(t *testing.T, client *redis.Client) {
 		for _, algorithm := range algorithms {
 			l := newLimiter(t, client, algorithm, ratelimit.Limit{Rate: 5, Period: day})
@@ -245,11 +245,11 @@ func TestMiddlewareKeepsTheWholeLimitWithoutRedis(t *testing.T) {
 
 			_, err := l.Allow(ctx, "192.0.2.1")
 			require.Error(t, err, "methods fall back only with a FallbackShare")
-			_ = l.Refund(ctx, "192.0.2.1", 1) // a full server takes it, and one that is away does not
+			_ = l.Refund(ctx, "192.0.2.1", 1) // a full server takes it, and one that is unavailable does not
 			assert.Equal(t, "204 5 0", figures(serve(ctx, t, l, opts)))
 		}
 	}
-	t.Run("away", func(t *testing.T) { check(t, closedClient(t)) })
+	t.Run("down", func(t *testing.T) { check(t, closedClient(t)) })
 	t.Run("full", func(t *testing.T) {
 		redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 			s.Do("config", "set", "maxmemory", 1)

@@ -93,13 +93,13 @@ func followModel(t *testing.T, l *ratelimit.Limiter, algorithm ratelimit.Algorit
 	}
 }
 
-func TestCallsAndRefundsAgreeWithAModel(t *testing.T) {
+func TestLimiter_AgreesWithModel(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		followModel(t, newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), algorithm, 80, s.Advance)
 	})
 }
 
-func TestFallbackAgreesWithTheModelOfABucket(t *testing.T) {
+func TestFallback_AgreesWithTheModelOfABucket(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
 		followModel(t, l, ratelimit.TokenBucket, 1000, time.Sleep)
@@ -107,7 +107,7 @@ func TestFallbackAgreesWithTheModelOfABucket(t *testing.T) {
 }
 
 // mixPlans makes seeded calls and refunds on one key, through plans of one Period. Each
-// model hears only of its own limit, and must have room for all that the limit admits.
+// model sees only the calls of its own limit, and must have room for all that the limit admits.
 func mixPlans(t *testing.T, l *ratelimit.Limiter, algorithm ratelimit.Algorithm, steps int, advance func(time.Duration)) {
 	models := []*model{{limit: ratelimit.Limit{Rate: 4, Period: day}}, {limit: ratelimit.Limit{Rate: 9, Period: day}}, {limit: ratelimit.Limit{Rate: 200, Period: day}}}
 	if algorithm == ratelimit.TokenBucket {
@@ -128,7 +128,7 @@ func mixPlans(t *testing.T, l *ratelimit.Limiter, algorithm ratelimit.Algorithm,
 				m.advance(algorithm, d, now)
 			}
 		case 1:
-			// More than this plan has spent, or it would take back nobody else's use.
+			// Refund more than this plan has spent, to try to take back another plan's use.
 			m = models[2]
 			if err := withLimits(t, l, m.limit).Refund(ctx, "k", 5*n); err != nil {
 				require.ErrorIs(t, err, redis.ErrClosed)
@@ -145,7 +145,7 @@ func mixPlans(t *testing.T, l *ratelimit.Limiter, algorithm ratelimit.Algorithm,
 	require.Len(t, granted, len(models), "no plan is shut out")
 }
 
-func TestNoLimitAdmitsMoreThanItWouldAlone(t *testing.T) {
+func TestPlans_NeverAllowMoreThanOneLimitAlone(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		mixPlans(t, newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), algorithm, 150, s.Advance)
 	})

@@ -28,7 +28,7 @@ const peerIP = "192.0.2.1"
 
 func ignore(*http.Request, error) {}
 
-func TestNestedMiddlewaresChargeEachCountOnce(t *testing.T) {
+func TestNestedMiddlewares_ChargeEachCountOnce(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		client, daily := s.Client(), ratelimit.Limit{Rate: 2, Period: day}
 		l := newLimiter(t, client, algorithm, ratelimit.PerHour(10))
@@ -42,7 +42,7 @@ func TestNestedMiddlewaresChargeEachCountOnce(t *testing.T) {
 		}{
 			"the same":        {l, 1, mwOpts{}, []string{"204 10 9", "204 10 8"}, 8},
 			"the same Prefix": {twin, 1, mwOpts{}, []string{"204 10 9", "204 10 8"}, 8},
-			"dearer":          {l, 1, mwOpts{Cost: costing(4)}, []string{"204 10 6", "204 10 2", "429 10 1"}, 1},
+			"costlier":        {l, 1, mwOpts{Cost: costing(4)}, []string{"204 10 6", "204 10 2", "429 10 1"}, 1},
 			"cheaper":         {l, 4, mwOpts{}, []string{"204 10 6", "204 10 2"}, 2},
 			"stricter":        {l, 1, mwOpts{Limits: limitedTo(ratelimit.PerHour(2))}, []string{"204 2 1", "204 2 0", "429 2 0"}, 7},
 			"looser":          {l, 5, mwOpts{Limits: limitedTo(ratelimit.PerHour(99))}, []string{"204 10 5", "204 10 0", "429 10 0"}, 0},
@@ -58,7 +58,7 @@ func TestNestedMiddlewaresChargeEachCountOnce(t *testing.T) {
 	})
 }
 
-func TestARequestThatIsPaidForIsNeitherSentNorCountedAgain(t *testing.T) {
+func TestNestedMiddlewares_DoNotSendPaidRequestAgain(t *testing.T) {
 	client := cachetest.New(t).Client()
 	tap := redistest.NewTap(client)
 	l := newLimiter(t, client, ratelimit.FixedWindow, ratelimit.PerHour(10))
@@ -71,7 +71,7 @@ func TestARequestThatIsPaidForIsNeitherSentNorCountedAgain(t *testing.T) {
 	assert.Equal(t, ratelimit.Stats{Allowed: 2}, l.Stats())
 }
 
-func TestAChargeElsewherePaysForNothing(t *testing.T) {
+func TestNestedMiddlewares_IgnoreChargesToOtherCounts(t *testing.T) {
 	client := cachetest.New(t).Client()
 	outer := middleware(t, newLimiter(t, client, ratelimit.FixedWindow, ratelimit.PerHour(10)), mwOpts{})
 	for subject, inner := range map[string]*ratelimit.Limiter{
@@ -86,7 +86,7 @@ func TestAChargeElsewherePaysForNothing(t *testing.T) {
 	assert.Equal(t, 9, peek(t, onAnotherServer, peerIP).Remaining)
 }
 
-func TestNestedMiddlewaresWithoutRedis(t *testing.T) {
+func TestNestedMiddlewares_WorkWithoutRedis(t *testing.T) {
 	client := closedClient(t)
 	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.PerHour(10))
 	limit := l.Middleware(mwOpts{OnError: ignore})
@@ -100,7 +100,7 @@ func TestNestedMiddlewaresWithoutRedis(t *testing.T) {
 	assert.Equal(t, http.StatusTooManyRequests, get(limit(small(noContent))).Code)
 }
 
-func TestABatchPaysForEachOfItsRequests(t *testing.T) {
+func TestNestedMiddlewares_ChargeEachRequestOfABatch(t *testing.T) {
 	l := newLimiter(t, cachetest.New(t).Client(), ratelimit.FixedWindow, ratelimit.PerHour(3))
 	limit := middleware(t, l, mwOpts{})
 	var codes []int

@@ -25,7 +25,7 @@ func eachBucket(t *testing.T, test func(t *testing.T, l *ratelimit.Limiter, adva
 	})
 }
 
-func TestRetryAfterHoldsAfterAChangeOfPlan(t *testing.T) {
+func TestRetryAfter_IsRightAfterChangeOfPlan(t *testing.T) {
 	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, advance func(time.Duration)) {
 		next := withLimits(t, l, ratelimit.PerHour(10))
 		for key, earlier := range map[string]ratelimit.Limit{
@@ -41,7 +41,7 @@ func TestRetryAfterHoldsAfterAChangeOfPlan(t *testing.T) {
 	})
 }
 
-func TestASmallerPlanRevivesNoUseThatHasComeBack(t *testing.T) {
+func TestPlans_SmallerOneRevivesNoExpiredUse(t *testing.T) {
 	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, advance func(time.Duration)) {
 		// The daily limit keeps the key, and with it the hourly record, after that has ended.
 		paid := withLimits(t, l, ratelimit.PerHour(1000), ratelimit.Limit{Rate: 100, Period: day})
@@ -51,7 +51,7 @@ func TestASmallerPlanRevivesNoUseThatHasComeBack(t *testing.T) {
 	})
 }
 
-func TestALargerPlanRefillsAtItsOwnRate(t *testing.T) {
+func TestPlans_LargerOneRefillsAtItsOwnRate(t *testing.T) {
 	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, advance func(time.Duration)) {
 		allowN(t, withLimits(t, l, ratelimit.PerHour(10)), "k", 10)
 		refund(t, l, "k", 2)
@@ -62,7 +62,7 @@ func TestALargerPlanRefillsAtItsOwnRate(t *testing.T) {
 	})
 }
 
-func TestASubjectKeepsABoundedNumberOfOtherPeriods(t *testing.T) {
+func TestPlans_KeepBoundedNumberOfOtherPeriods(t *testing.T) {
 	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, _ func(time.Duration)) {
 		var limits []ratelimit.Limit
 		for days := 1; days <= 65; days++ {
@@ -78,7 +78,7 @@ func TestASubjectKeepsABoundedNumberOfOtherPeriods(t *testing.T) {
 	})
 }
 
-func TestALoosePlanDoesNotRefillAStrictOne(t *testing.T) {
+func TestPlans_LooseOneDoesNotRefillStrictOne(t *testing.T) {
 	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, advance func(time.Duration)) {
 		login, api := withLimits(t, l, ratelimit.PerHour(5)), withLimits(t, l, ratelimit.PerHour(100))
 		logins := 0
@@ -95,21 +95,21 @@ func TestALoosePlanDoesNotRefillAStrictOne(t *testing.T) {
 	})
 }
 
-func TestASubjectKeepsABoundedNumberOfOtherRates(t *testing.T) {
+func TestPlans_KeepBoundedNumberOfOtherRates(t *testing.T) {
 	eachBucket(t, func(t *testing.T, l *ratelimit.Limiter, _ func(time.Duration)) {
 		daily := ratelimit.Limit{Rate: 1, Period: day}
 		allowN(t, withLimits(t, l, daily), "k", 1)
 		allowN(t, l, "k", 1)
 		// Each leaves an own count, and nothing in the shared one.
-		visit := func(rate int) {
+		browse := func(rate int) {
 			allowN(t, withLimits(t, l, ratelimit.PerHour(rate)), "k", 1)
 			refund(t, withLimits(t, l, ratelimit.PerHour(2)), "k", 2)
 		}
 		for i := range 64 {
-			visit(10 + i)
+			browse(10 + i)
 		}
 		assert.False(t, peek(t, l, "k").Allowed)
-		visit(100)
+		browse(100)
 		assert.True(t, peek(t, l, "k").Allowed, "the own count that was used longest ago is dropped")
 		assert.False(t, peek(t, withLimits(t, l, daily), "k").Allowed, "but no shared one")
 	})

@@ -1,12 +1,23 @@
-// Package ratelimit enforces exact rate limits that many processes share through
-// Redis.
+// Package ratelimit enforces rate limits that many processes share through Redis.
 //
-// A [Limiter] holds one or more [Limit] values, and applies them to each subject
-// (a user, an address, an API key) apart. A decision is one atomic script on the
-// server's clock, and a subject is one Redis key that expires by itself.
-// [Limiter.WithLimits] gives each plan its limits, and [Limiter.Middleware] puts a
-// limiter in front of an HTTP handler. While Redis is away the middleware decides in
-// this process, and with [Options.FallbackShare] so do the methods.
+// A [Limiter] has one or more [Limit] values, and applies them to each subject separately. A
+// subject is whoever is limited, such as a user, an IP address or an API key. The methods call it
+// key.
+//
+//	limiter, err := ratelimit.New(client, ratelimit.Options{
+//		Prefix: "api:",
+//		Limits: []ratelimit.Limit{ratelimit.PerSecond(10), ratelimit.PerHour(1000)},
+//	})
+//
+// Use [Limiter.Middleware] to limit HTTP requests, [Limiter.Allow] to decide in your own code, and
+// [Limiter.Wait] to pace your calls to another service. [Limiter.WithLimits] gives each pricing
+// plan its own limits.
+//
+// Each decision is one atomic script that uses the server's clock, so the limits are exact however
+// many processes share them. Each subject has one Redis key, which expires by itself.
+//
+// While Redis is unavailable, the middleware decides in this process. The methods return an error,
+// unless you set [Options.FallbackShare].
 package ratelimit
 
 import (
@@ -28,76 +39,94 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
-// maxPlainSubject is the longest subject that stands in its key as it is.
+// maxPlainSubject is the length of the longest subject that appears in its key without being
+// hashed.
 const maxPlainSubject = 16 << 10
 
-// Options configure a Limiter. Prefix and Limits are required.
+// Options configure a [Limiter]. Prefix and Limits are required.
 type Options struct {
-	// Prefix begins each Redis key, before "tb:", "fw:" or "sw:" and the subject.
-	// A subject over 16 KiB is kept under its SHA-256.
+	// Prefix begins each Redis key. It is followed by "tb:", "fw:" or "sw:" for the algorithm, and
+	// then by the subject. A subject of more than 16 KiB is replaced by its SHA-256.
 	Prefix string
-	// Algorithm is TokenBucket by default.
+	// Algorithm says how calls are counted. The default is [TokenBucket], which suits most APIs.
+	// Use [SlidingWindow] where a limit must never be exceeded in any period, as for logins.
 	Algorithm Algorithm
-	// Limits must all allow a call, or none of them is spent. No two may have the
-	// same Period. A change of Rate keeps what is used.
+	// Limits are applied together: a call is allowed only if all of them have room, and a denied
+	// call spends from none. No two limits may have the same Period. If you change a Rate, what a
+	// subject has already used still counts.
 	Limits []Limit
-	// Timeout is the longest wait for Redis; 0 means 1s.
+	// Timeout is the longest that a call waits for Redis. The default is one second.
 	Timeout time.Duration
-	// FallbackShare, from 0 to 1, lets this process decide while Redis is away or
-	// refuses to serve. It then grants this share of each limit, and at least 1, as
-	// a token bucket. With 0, methods return the error, and the middleware decides
-	// at the whole limit.
+	// FallbackShare is the share of each limit, from 0 to 1, that this process grants on its own
+	// while Redis is unavailable or refuses commands. If you run four processes, use 0.25. The
+	// share is counted as a token bucket, and is always at least one call.
+	//
+	// With the default of 0, the methods return the error, and the middleware grants the whole
+	// limit in each process.
 	FallbackShare float64
-	// OnError is told of the failures that no caller is told of, such as the cause of
-	// a Degraded result; nil logs them to slog, throttled. It must not block.
+	// OnError is called with the failures that are not returned to any caller, such as the cause of
+	// a Degraded result. It must not block. By default they are logged to [log/slog], at a limited
+	// rate.
 	OnError func(ctx context.Context, err error)
-	// Observer hears of each method that takes a context, and of each decision of the
-	// middleware. The one of package otelcache serves caches and limiters alike.
+	// Observer is called around each method that takes a context, and around each decision of the
+	// middleware. Package otelcache has one that serves both caches and limiters.
 	Observer Observer
 }
 
-// Result is a decision, with the figures of the tightest limit: the one with the
-// longest RetryAfter if the call was denied, and else the fewest Remaining.
+// Result is a decision. Its figures describe the tightest limit. For a denied call that is the
+// limit with the longest RetryAfter, and otherwise it is the one with the lowest Remaining.
 type Result struct {
-	Allowed    bool
-	Limit      Limit
-	Remaining  int           // what could be granted now
-	RetryAfter time.Duration // until the same call would pass, if nobody else spends; 0 if allowed
-	ResetAfter time.Duration // until nothing of the limit is used
-	Degraded   bool          // this process decided, and the figures are those of its share of Limit
+	// Allowed reports whether the call may go ahead.
+	Allowed bool
+	// Limit is the limit that the other figures describe.
+	Limit Limit
+	// Remaining is how many more calls could be allowed now.
+	Remaining int
+	// RetryAfter is how long it takes until the same call would be allowed, if nobody else spends
+	// from the limit. It is 0 if the call was allowed.
+	RetryAfter time.Duration
+	// ResetAfter is how long it takes until the whole limit is available again.
+	ResetAfter time.Duration
+	// Degraded reports that this process decided without Redis. The figures then describe this
+	// process's share of Limit.
+	Degraded bool
 }
 
-// Limiter applies limits to subjects. It is safe for concurrent use, and needs
-// no closing.
+// Limiter applies rate limits to subjects. Create one with [New]. It is safe for concurrent use,
+// and does not need to be closed.
+//
+// Most callers want [Limiter.Middleware] or [Limiter.Allow], which deny a call that is over the
+// limit. [Limiter.Wait] delays it instead.
 type Limiter struct {
-	*shared
+	*limiterState
 	limits []Limit
 
-	// What Allow sends is made at its first use, which keeps WithLimits cheap.
+	// The request that Allow sends is built on first use, which keeps WithLimits cheap.
 	makeSpendOne sync.Once
-	spendOne     call
+	spendOne     decisionRequest
 }
 
-// shared is what a Limiter has in common with those that WithLimits makes of it.
-type shared struct {
+// limiterState is shared by a Limiter and all those that [Limiter.WithLimits] derives from it.
+type limiterState struct {
 	conn      *conn.Conn
-	scripts   scripts
+	scripts   algorithmScripts
 	prefix    string
 	algorithm Algorithm
-	fallback  fallback
-	// methodsFallBack is set by a FallbackShare. The middleware falls back without one too.
+	fallback  localLimiter
+	// methodsFallBack is true if there is a FallbackShare. The middleware falls back either way.
 	methodsFallBack bool
 
-	events      *events.Recorder
-	stats       stats
-	lines       lines
-	toldOfProxy atomic.Bool
+	events        *events.Recorder
+	stats         decisionCounters
+	waiters       work.KeyLocks[waiterKey]
+	proxyReported atomic.Bool
 }
 
-// New returns a Limiter on client, which stays the caller's to close. Redis need
-// not be up.
+// New returns a [Limiter] that uses client. It sends nothing, so Redis need not be up yet. The
+// Limiter never closes the client.
 func New(client redis.UniversalClient, opts Options) (*Limiter, error) {
 	if err := opts.check(); err != nil {
 		return nil, fmt.Errorf("ratelimit: New: %w", err)
@@ -108,14 +137,16 @@ func New(client redis.UniversalClient, opts Options) (*Limiter, error) {
 	}
 	c.RegisterPrefix(opts.Prefix)
 	a := algorithms[opts.Algorithm]
-	s := &shared{
+	s := &limiterState{
 		conn:            c,
 		scripts:         a.scripts,
-		prefix:          opts.Prefix + a.tag,
+		prefix:          opts.Prefix + a.keyPart,
 		algorithm:       opts.Algorithm,
-		fallback:        fallback{share: cmp.Or(opts.FallbackShare, 1)},
+		fallback:        localLimiter{share: cmp.Or(opts.FallbackShare, 1)},
 		methodsFallBack: opts.FallbackShare > 0,
-		events:          events.New(events.Config{Prefix: opts.Prefix, OnError: opts.OnError, Observer: opts.Observer}),
+		events: events.New(events.Config{
+			Package: "ratelimit", Prefix: opts.Prefix, OnError: opts.OnError, Observer: opts.Observer,
+		}),
 	}
 	return s.withLimits(opts.Limits), nil
 }
@@ -132,31 +163,36 @@ func (o Options) check() error {
 	return checkLimits(o.Limits, o.Algorithm, "option Limits")
 }
 
-// WithLimits returns a Limiter that applies other limits, such as those of a
-// subject's plan. It sends nothing, and is cheap enough for each request.
+// WithLimits returns a Limiter that applies other limits, such as those of a subject's pricing
+// plan. It sends nothing to Redis, and is cheap enough to call for each request.
 //
-// The two share their keys, their Stats and what they know of an outage. Limits of
-// one Period on one key share a count, so a change of plan keeps what is used, and
-// routes that are to be counted apart need keys of their own. Each limit also counts
-// its own grants, so no other plan can make it admit more than it would alone.
+// Both Limiters share their Redis keys, their [Stats] and what they know about an outage. Limits
+// with the same Period share one count for each subject, so what a subject has used still counts
+// after a change of plan. To count routes separately, give them different keys.
+//
+// Each limit also counts its own calls, so no other plan can make it allow more than it would allow
+// alone.
 func (l *Limiter) WithLimits(limits ...Limit) (*Limiter, error) {
 	if err := checkLimits(limits, l.algorithm, "argument limits"); err != nil {
-		return nil, l.events.Named("WithLimits").Wrap(events.Ref{}, err)
+		return nil, l.events.Named("WithLimits").Wrap(events.NoRef, err)
 	}
 	return l.withLimits(limits), nil
 }
 
-func (s *shared) withLimits(limits []Limit) *Limiter {
-	return &Limiter{shared: s, limits: slices.Clone(limits)}
+func (s *limiterState) withLimits(limits []Limit) *Limiter {
+	return &Limiter{limiterState: s, limits: slices.Clone(limits)}
 }
 
-// Allow spends one call of key's limits if all of them have room. A denial is
-// no error.
+// Allow spends one call from each of key's limits, if all of them have room. A denial is not an
+// error, so check [Result.Allowed].
+//
+// If Redis fails, Allow returns the error, unless [Options.FallbackShare] is set.
 func (l *Limiter) Allow(ctx context.Context, key string) (Result, error) {
 	return l.allow(ctx, "Allow", key, 1)
 }
 
-// AllowN is Allow for n calls: all of them, or none.
+// AllowN is like [Limiter.Allow] for n calls at once. It spends all n or none. If n is more than
+// one of the limits can ever grant, the error matches [ErrExceedsLimit].
 func (l *Limiter) AllowN(ctx context.Context, key string, n int) (Result, error) {
 	return l.allow(ctx, "AllowN", key, n)
 }
@@ -166,7 +202,7 @@ func (l *Limiter) allow(ctx context.Context, name, key string, n int) (result Re
 	defer op.End(&err)
 	err = op.wrap(l.checkCost(n))
 	if err == nil {
-		result, err = l.decide(ctx, op, l.spending(n))
+		result, err = l.decide(ctx, op, l.spendRequest(n))
 	}
 	l.stats.add(op, result, err)
 	return result, err
@@ -184,20 +220,20 @@ func (l *Limiter) checkCost(n int) error {
 	return nil
 }
 
-// Peek tells whether Allow would pass, and what remains now. It writes nothing, so
-// parallel callers all get the same answer: to guard something, use Allow.
+// Peek reports whether [Limiter.Allow] would succeed, and how many calls remain. It spends nothing,
+// so concurrent callers all get the same answer. To guard something, use Allow.
 func (l *Limiter) Peek(ctx context.Context, key string) (_ Result, err error) {
 	ctx, op := l.begin(ctx, "Peek", key)
 	defer op.End(&err)
-	return l.decide(ctx, op, l.looking())
+	return l.decide(ctx, op, l.peekRequest())
 }
 
-// Refund takes back up to n of key's latest use that is still counted, from all of
-// l's limits at once. What has not been used cannot be refunded, and 0 does nothing.
+// Refund gives back up to n of the calls that key spent most recently, to all of l's limits at
+// once. Only calls that still count can be refunded. If n is 0, Refund does nothing.
 //
-// It is never sent twice: after ErrUnavailable it took effect once or not at all.
-// It also takes back what this process has granted. If there was any, and there is a
-// FallbackShare, an outage is no error.
+// A refund is never sent twice, so after [ErrUnavailable] it has taken effect once or not at all.
+// Refund also gives back calls that this process allowed without Redis. If there were any, and
+// [Options.FallbackShare] is set, an outage goes to OnError and Refund returns nil.
 func (l *Limiter) Refund(ctx context.Context, key string, n int) (err error) {
 	ctx, op := l.begin(ctx, "Refund", key)
 	defer op.End(&err)
@@ -218,7 +254,8 @@ func (l *Limiter) Refund(ctx context.Context, key string, n int) (err error) {
 	if err != nil && !isOutage(err) {
 		return op.wrap(err)
 	}
-	// Also if Redis answered: a full server refuses a grant, but not a refund of nothing.
+	// The fallback may have calls to refund even if Redis answered. A full server refuses to count
+	// a call, but it accepts a refund that changes nothing.
 	refunded := l.fallback.refund(key, charges)
 	if err != nil && refunded && l.methodsFallBack {
 		op.report(ctx, err)
@@ -227,7 +264,7 @@ func (l *Limiter) Refund(ctx context.Context, key string, n int) (err error) {
 	return op.wrap(err)
 }
 
-// Reset forgets what key has used, under every plan.
+// Reset forgets all that key has used, under every plan.
 func (l *Limiter) Reset(ctx context.Context, key string) (err error) {
 	ctx, op := l.begin(ctx, "Reset", key)
 	defer op.End(&err)
@@ -236,13 +273,13 @@ func (l *Limiter) Reset(ctx context.Context, key string) (err error) {
 	return op.wrap(err)
 }
 
-// keyOf returns a subject's Redis key. A subject often comes from a request, and a
-// huge one must neither slow Redis down nor escape its limit by failing.
+// keyOf returns a subject's Redis key. A subject often comes from a request, so a huge one is
+// hashed. It could otherwise slow Redis down, or escape its limit by making the command fail.
 func (l *Limiter) keyOf(subject string) string {
 	if len(subject) <= maxPlainSubject {
 		return l.prefix + subject
 	}
-	// In place of the colon, so that no short subject can have the same key.
+	// The "#" replaces the colon, so that no short subject can have the same key.
 	sum := sha256.Sum256([]byte(subject))
 	return strings.TrimSuffix(l.prefix, ":") + "#" + hex.EncodeToString(sum[:])
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestExactlyRateCallsPassAcrossClients(t *testing.T) {
+func TestAllow_PassesExactlyRateCallsAcrossClients(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for name, algorithm := range algorithms {
 			var passed atomic.Int64
@@ -39,7 +39,7 @@ func TestExactlyRateCallsPassAcrossClients(t *testing.T) {
 	})
 }
 
-func TestDeniedCallSpendsNothingInAnyLimit(t *testing.T) {
+func TestAllow_SpendsNothingWhenDenied(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		daily, hourly := ratelimit.Limit{Rate: 5, Period: 100 * day}, ratelimit.PerHour(2)
 		l := newLimiter(t, s.Client(), algorithm, daily, hourly)
@@ -56,7 +56,7 @@ func TestDeniedCallSpendsNothingInAnyLimit(t *testing.T) {
 	})
 }
 
-func TestPeekWritesNothing(t *testing.T) {
+func TestPeek_WritesNothing(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(2))
 		assert.Equal(t, ratelimit.Result{Allowed: true, Limit: ratelimit.PerHour(2), Remaining: 2}, peek(t, l, "k"))
@@ -70,7 +70,7 @@ func TestPeekWritesNothing(t *testing.T) {
 	})
 }
 
-func TestLostReplyChargesOnce(t *testing.T) {
+func TestAllow_ChargesOnceIfReplyIsLost(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		proxy, client := s.Proxy()
 		l := newLimiter(t, client, algorithm, ratelimit.PerHour(10))
@@ -81,7 +81,7 @@ func TestLostReplyChargesOnce(t *testing.T) {
 	})
 }
 
-func TestFullServerIsAnError(t *testing.T) {
+func TestAllow_FailsOnFullServer(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		s.Do("config", "set", "maxmemory", 1)
 		_, err := newLimiter(t, s.Client(), ratelimit.TokenBucket, ratelimit.PerHour(1)).Allow(ctx, "k")
@@ -89,7 +89,7 @@ func TestFullServerIsAnError(t *testing.T) {
 	})
 }
 
-func TestAnyKeyWorksOnEachTopology(t *testing.T) {
+func TestAllow_TakesAnyKeyOnEachTopology(t *testing.T) {
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		for _, algorithm := range algorithms {
 			l := newLimiter(t, top.Client(), algorithm, ratelimit.PerHour(2), ratelimit.Limit{Rate: 9, Period: day})
@@ -112,7 +112,7 @@ func TestAnyKeyWorksOnEachTopology(t *testing.T) {
 	})
 }
 
-func TestBadInputNamesItsCause(t *testing.T) {
+func TestBadInput_NamesItsCause(t *testing.T) {
 	client := cachetest.New(t).Client()
 	limits := func(l ...ratelimit.Limit) ratelimit.Options { return ratelimit.Options{Prefix: "p", Limits: l} }
 	one := []ratelimit.Limit{ratelimit.PerSecond(1)}
@@ -153,7 +153,7 @@ func TestBadInputNamesItsCause(t *testing.T) {
 	assert.Equal(t, 3, peek(t, l, "k").Remaining)
 }
 
-func TestWithLimitsSendsNothingAndSharesTheCount(t *testing.T) {
+func TestWithLimits_SendsNothingAndSharesTheCount(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		client := s.Client()
 		free, tap := newLimiter(t, client, algorithm, ratelimit.PerHour(7)), redistest.NewTap(client)
@@ -172,7 +172,7 @@ func TestWithLimitsSendsNothingAndSharesTheCount(t *testing.T) {
 	})
 }
 
-func TestWithLimitsSharesTheBreaker(t *testing.T) {
+func TestWithLimits_SharesTheBreaker(t *testing.T) {
 	proxy, client := redistest.Start(t, "").Proxy()
 	proxy.HangUp()
 	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.PerHour(1))
@@ -182,20 +182,20 @@ func TestWithLimitsSharesTheBreaker(t *testing.T) {
 	})
 }
 
-func TestStatsCountsEachCallOnce(t *testing.T) {
+func TestStats_CountsEachCallOnce(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(3))
-		hasty, stop := context.WithTimeout(ctx, 10*time.Minute)
+		withDeadline, stop := context.WithTimeout(ctx, 10*time.Minute)
 		defer stop()
 		require.NoError(t, l.Wait(ctx, "k"))
 		allowN(t, l, "k", 2)
 		_, err := l.Allow(ctx, "k")
 		require.NoError(t, err)
-		require.Error(t, l.Wait(hasty, "k"))
+		require.Error(t, l.Wait(withDeadline, "k"))
 		_, err = l.AllowN(ctx, "k", 4)
 		require.Error(t, err)
 		stop()
-		_, err = l.Allow(hasty, "k")
+		_, err = l.Allow(withDeadline, "k")
 		require.Error(t, err)
 
 		peek(t, l, "k")

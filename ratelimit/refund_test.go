@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestRefundOfAnUnknownSubjectWritesNothing(t *testing.T) {
+func TestRefund_OfAnUnknownSubjectWritesNothing(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(3))
 		refund(t, l, "k", 2)
@@ -25,7 +25,7 @@ func TestRefundOfAnUnknownSubjectWritesNothing(t *testing.T) {
 	})
 }
 
-func TestRefundNeverLeavesMoreThanTheCapacity(t *testing.T) {
+func TestRefund_NeverLeavesMoreThanTheCapacity(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(7), ratelimit.Limit{Rate: 9, Period: 100 * 365 * day})
 		for _, n := range []int{3, 4, 1000, math.MaxInt} {
@@ -37,7 +37,7 @@ func TestRefundNeverLeavesMoreThanTheCapacity(t *testing.T) {
 	})
 }
 
-func TestRefundThroughAnotherPlanTakesBackOnlyN(t *testing.T) {
+func TestRefund_ThroughAnotherPlanTakesBackOnlyN(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		daily := ratelimit.Limit{Rate: 1000, Period: day}
 		paid := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(97), daily)
@@ -52,7 +52,7 @@ func TestRefundThroughAnotherPlanTakesBackOnlyN(t *testing.T) {
 	})
 }
 
-func TestRefundShortensALongSlidingLog(t *testing.T) {
+func TestRefund_ShortensALongSlidingLog(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
 		l := newLimiter(t, s.Client(), ratelimit.SlidingWindow, ratelimit.PerHour(1000))
@@ -66,7 +66,7 @@ func TestRefundShortensALongSlidingLog(t *testing.T) {
 	})
 }
 
-func TestRefundWhileTheClockIsBehind(t *testing.T) {
+func TestRefund_WorksWhileClockIsBehind(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(4))
 		allowN(t, l, "k", 3)
@@ -78,7 +78,7 @@ func TestRefundWhileTheClockIsBehind(t *testing.T) {
 	})
 }
 
-func TestLostReplyRefundsOnce(t *testing.T) {
+func TestRefund_RunsOnceIfReplyIsLost(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		proxy, client := s.Proxy()
 		l := newLimiter(t, client, algorithm, ratelimit.PerHour(10))
@@ -109,7 +109,7 @@ func checkedPasswords(t *testing.T, l *ratelimit.Limiter) int64 {
 	return checked.Load()
 }
 
-func TestLockoutChecksExactlyItsLimitOfWrongPasswords(t *testing.T) {
+func TestLockout_ChecksExactlyItsLimitOfWrongPasswords(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		assert.EqualValues(t, 5, checkedPasswords(t, newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(5))))
 	})

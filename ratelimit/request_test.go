@@ -16,7 +16,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestHandlersFurtherOutStillSeeTheRouteAndTheForm(t *testing.T) {
+func TestMiddleware_ShowsRouteAndFormToOuterHandlers(t *testing.T) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /items/{id}/{rest...}", func(_ http.ResponseWriter, r *http.Request) {
 		assert.NoError(t, r.ParseForm())
@@ -33,7 +33,7 @@ func TestHandlersFurtherOutStillSeeTheRouteAndTheForm(t *testing.T) {
 	}
 }
 
-func TestTheServerStillRemovesUploads(t *testing.T) {
+func TestMiddleware_LetsServerRemoveUploads(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
 	files := func() int {

@@ -10,21 +10,21 @@ import (
 var ownLua embed.FS
 
 var algorithms = map[Algorithm]struct {
-	name, tag string
-	scripts   scripts
+	name, keyPart string
+	scripts       algorithmScripts
 }{
 	TokenBucket:   {"TokenBucket", "tb:", newScripts("bucket", "bucket_refund")},
 	FixedWindow:   {"FixedWindow", "fw:", newScripts("fixed", "fixed_refund")},
 	SlidingWindow: {"SlidingWindow", "sw:", newScripts("sliding", "sliding_refund")},
 }
 
-// scripts are those of one algorithm.
-type scripts struct{ decide, refund *conn.Script }
+// algorithmScripts are the two scripts of one algorithm.
+type algorithmScripts struct{ decide, refund *conn.Script }
 
-func newScripts(judge, takeBack string) scripts {
+func newScripts(decideFile, refundFile string) algorithmScripts {
 	lua := conn.ScriptFiles{ownLua}
-	return scripts{
-		decide: lua.Script([]string{"state", judge}, "decide"),
-		refund: lua.Script([]string{"state", takeBack}, "refund"),
+	return algorithmScripts{
+		decide: lua.Script([]string{"state", decideFile}, "decide"),
+		refund: lua.Script([]string{"state", refundFile}, "refund"),
 	}
 }

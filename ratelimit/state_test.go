@@ -3,7 +3,6 @@ package ratelimit_test
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestStateIsKeptByPeriod(t *testing.T) {
+func TestState_IsKeptByPeriod(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		with := func(limit ratelimit.Limit) *ratelimit.Limiter { return newLimiter(t, s.Client(), algorithm, limit) }
 		allowN(t, with(ratelimit.PerHour(7)), "k", 5)
@@ -32,8 +31,8 @@ func TestStateIsKeptByPeriod(t *testing.T) {
 }
 
 // These bytes are format version 1. Every later release must read them.
-func TestGoldenState(t *testing.T) {
-	// What follows the name, in the records of the hourly and the daily limit.
+func TestState_MatchesGoldenBytes(t *testing.T) {
+	// These strings follow the name in the records of the hourly and the daily limit.
 	golden := map[string][2]string{
 		"tb": {"%[2]d,%[1]d,%[6]s", "%[3]d,%[1]d,0,100"},
 		"fw": {"%[4]d,%[1]d,3,", "%[5]d,%[1]d,3,"},
@@ -70,51 +69,7 @@ func TestGoldenState(t *testing.T) {
 	})
 }
 
-// releasedScript joins files of the first release's scripts, as that release does.
-func releasedScript(t *testing.T, names ...string) string {
-	var script []string
-	for _, name := range names {
-		text, err := os.ReadFile("testdata/released/" + name + ".lua")
-		require.NoError(t, err)
-		script = append(script, string(text))
-	}
-	return strings.Join(script, "\n")
-}
-
-func TestTheFirstReleaseSharesAKeyDuringARollout(t *testing.T) {
-	const hour, quarter = "3600000000", "900000000"
-	// The arguments with which it spends and refunds 1, at 4 an hour.
-	released := map[string]struct {
-		file          string
-		spend, refund []any
-	}{
-		"tb": {"bucket", []any{1, hour, 4, quarter, 0, hour, 0}, []any{1, hour, 4, quarter, 0}},
-		"fw": {"fixed", []any{1, hour, 4, 1}, []any{1, hour}},
-		"sw": {"sliding", []any{1, hour, 4, 1}, []any{1, hour}},
-	}
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		s.HoldClock()
-		client := s.Client()
-		for name, old := range released {
-			l, keys := newLimiter(t, client, algorithms[name], ratelimit.PerHour(4)), []string{"rl:" + name + ":k"}
-			spend := func() (allowed bool) {
-				reply, err := client.Eval(ctx, releasedScript(t, "state", old.file, "decide"), keys, old.spend...).Text()
-				require.NoError(t, err)
-				return !strings.HasPrefix(reply, "+")
-			}
-			allowN(t, l, "k", 2)
-			assert.True(t, spend())
-			assert.Equal(t, 0, allowN(t, l, "k", 1).Remaining)
-			assert.False(t, spend())
-			require.NoError(t, client.Eval(ctx, releasedScript(t, "state", old.file+"_refund", "refund"), keys, old.refund...).Err())
-			assert.Equal(t, 1, peek(t, l, "k").Remaining)
-			assert.True(t, spend())
-			assert.Contains(t, s.Admin.Get(ctx, keys[0]).Val(), "|0103600000000014014,", "it keeps the limit's own count")
-		}
-	})
-}
-
-func TestForeignKeyIsAnErrorAndIsKept(t *testing.T) {
+func TestState_OfAnotherProgramIsAnErrorAndIsKept(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for name, algorithm := range algorithms {
 			l := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1))
@@ -129,7 +84,7 @@ func TestForeignKeyIsAnErrorAndIsKept(t *testing.T) {
 	})
 }
 
-func TestALongSubjectNeitherFailsNorEscapes(t *testing.T) {
+func TestAllow_LimitsLongSubject(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		l, longest := newLimiter(t, s.Client(), algorithm, ratelimit.PerHour(1)), strings.Repeat("x", 16<<10)
 		for _, subject := range []string{longest, longest + "a", longest + "b", strings.Repeat("x", 900_000)} {

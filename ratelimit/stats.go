@@ -2,30 +2,35 @@ package ratelimit
 
 import "sync/atomic"
 
-// Stats counts decisions. Each call of Allow, AllowN or Wait, and each request that
+// Stats counts a [Limiter]'s decisions. Each call of Allow, AllowN or Wait, and each request that
 // the middleware does not skip, counts in exactly one of Allowed, Denied and Errors.
-// Peek, Refund and Reset do not count, nor does a request whose charges a middleware
-// further out has all made.
+//
+// Peek, Refund and Reset are not counted. Nor is a request that an outer middleware has already
+// charged in full.
 type Stats struct {
-	Allowed  uint64
-	Denied   uint64
-	Degraded uint64 // those of Allowed and Denied that this process decided
-	Errors   uint64 // no decision was made, even if the middleware then let the request pass
+	// Allowed counts the calls that were allowed.
+	Allowed uint64
+	// Denied counts the calls that were denied.
+	Denied uint64
+	// Degraded counts the Allowed and Denied calls that this process decided without Redis.
+	Degraded uint64
+	// Errors counts the calls that failed without a decision.
+	Errors uint64
 }
 
-// Stats returns the counts since New, which include those of every Limiter that
-// came from it by WithLimits.
+// Stats returns the counts since [New]. They include the calls of every Limiter that was derived by
+// [Limiter.WithLimits].
 func (l *Limiter) Stats() Stats {
 	s := &l.stats
-	// Degraded is raised last and read first, so it never exceeds Allowed + Denied.
+	// Degraded is incremented last and read first, so it never exceeds Allowed + Denied.
 	degraded := s.degraded.Load()
 	return Stats{Allowed: s.allowed.Load(), Denied: s.denied.Load(), Degraded: degraded, Errors: s.errors.Load()}
 }
 
-type stats struct{ allowed, denied, degraded, errors atomic.Uint64 }
+type decisionCounters struct{ allowed, denied, degraded, errors atomic.Uint64 }
 
-// add counts the end of op, here and for the Observer.
-func (s *stats) add(op operation, result Result, err error) {
+// add counts the result of op, both for Stats and for the Observer.
+func (s *decisionCounters) add(op subjectCall, result Result, err error) {
 	if err != nil {
 		s.errors.Add(1)
 		return

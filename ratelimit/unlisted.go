@@ -7,14 +7,15 @@ import (
 	"slices"
 )
 
-// Behind a proxy that is not listed, all clients are one subject. Any client can write a
-// proxy's header too, so nothing is trusted on its account: the program is only told.
+// This file detects a proxy that is missing from TrustedProxies. Behind such a proxy, all clients
+// share one limit. Any client can send a proxy's header too, so the header is never trusted
+// because of what is found here. The problem is only reported.
 
-// proxyHeaders are those by which proxies commonly name a client.
+// proxyHeaders are the headers in which proxies commonly name a client.
 var proxyHeaders = []string{xForwardedFor, forwarded, "X-Real-Ip"}
 
-// innerNetworks are the ranges that no client on the internet comes from.
-var innerNetworks = []netip.Prefix{
+// privateNetworks are the address ranges that no client on the internet comes from.
+var privateNetworks = []netip.Prefix{
 	netip.MustParsePrefix("10.0.0.0/8"),
 	netip.MustParsePrefix("100.64.0.0/10"),
 	netip.MustParsePrefix("127.0.0.0/8"),
@@ -26,14 +27,15 @@ var innerNetworks = []netip.Prefix{
 	netip.MustParsePrefix("fe80::/10"),
 }
 
-// checkUntrustedPeer tells of a peer that names a client.
-func (c *clients) checkUntrustedPeer(r *http.Request, peer netip.Addr) {
+// checkUntrustedPeer reports a peer that names a client although it is not trusted.
+func (c *clientFinder) checkUntrustedPeer(r *http.Request, peer netip.Addr) {
 	header := c.proxyHeaderOf(r)
-	// A middleware such as chi's RealIP has put the client in the peer's place, without a port.
+	// A RemoteAddr without a port means that a middleware such as chi's RealIP has already replaced
+	// the peer with the client.
 	if header == "" || r.RemoteAddr == peer.String() {
 		return
 	}
-	tellOnce(r, peer, func() error {
+	reportProxyOnce(r, peer, func() error {
 		if !peer.IsValid() && onUnixSocket(r) {
 			return unlistedProxy("TrustUnixSocket: true", header)
 		}
@@ -41,28 +43,30 @@ func (c *clients) checkUntrustedPeer(r *http.Request, peer netip.Addr) {
 	})
 }
 
-// checkOtherHeaders tells of a trusted peer that names its client, but not in the chosen header.
-func (c *clients) checkOtherHeaders(r *http.Request, peer netip.Addr) {
+// checkOtherHeaders reports a trusted peer that names its client in another header than the
+// configured one.
+func (c *clientFinder) checkOtherHeaders(r *http.Request, peer netip.Addr) {
 	header := c.proxyHeaderOf(r)
 	if header == "" {
 		return
 	}
-	tellOnce(r, peer, func() error {
+	reportProxyOnce(r, peer, func() error {
 		return fmt.Errorf("a trusted proxy sent no %s header, so all its clients share one limit. "+
 			"If it writes %s itself, add to ratelimit.ClientOptions: Header: %[2]q", c.opts.Header, header)
 	})
 }
 
-// checkForwardingClient tells of a client that has named another. On the internet that is
-// usual, but in an inner network it is likely to be one more of the program's proxies.
-func (c *clients) checkForwardingClient(r *http.Request, client netip.Addr) {
-	if innerNetworkOf(client).IsValid() {
-		tellOnce(r, client, func() error { return unlistedProxy(trustOption(client), c.opts.Header) })
+// checkForwardingClient is called when the client has itself named a client. That is common on the
+// internet, but in a private network it is probably another of the program's proxies, and is
+// reported.
+func (c *clientFinder) checkForwardingClient(r *http.Request, client netip.Addr) {
+	if privateNetworkOf(client).IsValid() {
+		reportProxyOnce(r, client, func() error { return unlistedProxy(trustOption(client), c.opts.Header) })
 	}
 }
 
-// proxyHeaderOf returns a header in which r names a client, or "".
-func (c *clients) proxyHeaderOf(r *http.Request) string {
+// proxyHeaderOf returns the name of a header in which r names a client, or "" if there is none.
+func (c *clientFinder) proxyHeaderOf(r *http.Request) string {
 	if len(r.Header[c.opts.Header]) > 0 {
 		return c.opts.Header
 	}
@@ -74,20 +78,22 @@ func (c *clients) proxyHeaderOf(r *http.Request) string {
 	return ""
 }
 
-// innerNetworkOf returns the zero Prefix for an address on the internet.
-func innerNetworkOf(addr netip.Addr) netip.Prefix {
-	i := slices.IndexFunc(innerNetworks, func(p netip.Prefix) bool { return p.Contains(addr) })
+// privateNetworkOf returns the private range that contains addr, or the zero Prefix for a public
+// address.
+func privateNetworkOf(addr netip.Addr) netip.Prefix {
+	i := slices.IndexFunc(privateNetworks, func(p netip.Prefix) bool { return p.Contains(addr) })
 	if i < 0 {
 		return netip.Prefix{}
 	}
-	return innerNetworks[i]
+	return privateNetworks[i]
 }
 
-// trustOption names a range and not the address, which is a subject and may be a client's.
+// trustOption returns the option that would trust proxy. It names a range, because the address
+// itself may be a client's, and a subject must not appear in a message.
 func trustOption(proxy netip.Addr) string {
 	network := "YOUR PROXIES' RANGE"
-	if inner := innerNetworkOf(proxy); inner.IsValid() {
-		network = inner.String()
+	if private := privateNetworkOf(proxy); private.IsValid() {
+		network = private.String()
 	}
 	return fmt.Sprintf("TrustedProxies: []netip.Prefix{netip.MustParsePrefix(%q)}", network)
 }
@@ -98,20 +104,22 @@ func unlistedProxy(option, header string) error {
 		"ratelimit.ByClient(ratelimit.ClientOptions{%s, Header: %[1]q})", header, option)
 }
 
-// tellOnce reports to the middleware that is serving r, unless its Limiter has been told before.
-func tellOnce(r *http.Request, proxy netip.Addr, problem func() error) {
-	v := visitOf(r.Context())
-	if v == nil {
+// reportProxyOnce reports a problem through the middleware that is serving r. Each Limiter reports
+// only its first one.
+func reportProxyOnce(r *http.Request, proxy netip.Addr, problem func() error) {
+	state := requestStateOf(r.Context())
+	if state == nil {
 		return
 	}
-	l := v.middleware.limiter
-	if l.toldOfProxy.Load() || l.toldOfProxy.Swap(true) {
+	l := state.middleware.limiter
+	if l.proxyReported.Load() || l.proxyReported.Swap(true) {
 		return
 	}
 	address := ""
 	if proxy.IsValid() {
 		address = proxy.String()
 	}
-	// Under a name of its own, or slog's throttle could drop it for an outage's report.
-	v.middleware.report(r, l.unobserved("ByClient", address), problem())
+	// The log is throttled for each operation name. With the middleware's name, this report could
+	// be dropped during an outage.
+	state.middleware.report(r, l.unobserved("ByClient", address), problem())
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestAnUnlistedProxyIsReportedOnceWithTheLineToAdd(t *testing.T) {
+func TestByClient_ReportsUnlistedProxyOnce(t *testing.T) {
 	const xff = "X-Forwarded-For"
 	client, listed := cachetest.New(t).Client(), ratelimit.ByIP(proxies...)
 	wrapped := func(r *http.Request) string { return "search:" + listed(r) }
@@ -21,9 +21,9 @@ func TestAnUnlistedProxyIsReportedOnceWithTheLineToAdd(t *testing.T) {
 	rewritten := from("", xff, "203.0.113.7")
 	rewritten.RemoteAddr = "203.0.113.7"
 	for name, c := range map[string]struct {
-		key         func(*http.Request) string
-		r           *http.Request
-		line, proxy string
+		key           func(*http.Request) string
+		r             *http.Request
+		advice, proxy string
 	}{
 		"by default":     {nil, from(proxyIP, xff, "203.0.113.7"), `ratelimit.ByClient(ratelimit.ClientOptions{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}, Header: "X-Forwarded-For"})`, proxyIP},
 		"not in a list":  {wrapped, from("172.17.0.1", "Forwarded", "for=203.0.113.7"), `("172.16.0.0/12")}, Header: "Forwarded"`, "172.17.0.1"},
@@ -38,21 +38,21 @@ func TestAnUnlistedProxyIsReportedOnceWithTheLineToAdd(t *testing.T) {
 		"a listed proxy":           {listed, from(proxyIP, xff, "198.51.100.1, 203.0.113.7"), "", ""},
 		"a client in the intranet": {listed, from(proxyIP, xff, "192.168.1.1"), "", ""},
 	} {
-		var told []error
+		var reported []error
 		l := newLimiter(t, client, ratelimit.FixedWindow, ratelimit.PerHour(100))
 		for range 3 {
-			opts := mwOpts{Key: c.key, OnError: func(_ *http.Request, err error) { told = append(told, err) }}
+			opts := mwOpts{Key: c.key, OnError: func(_ *http.Request, err error) { reported = append(reported, err) }}
 			l.Middleware(opts)(noContent).ServeHTTP(httptest.NewRecorder(), c.r)
 		}
-		if c.line == "" {
-			assert.Empty(t, told, name)
+		if c.advice == "" {
+			assert.Empty(t, reported, name)
 			continue
 		}
-		require.Len(t, told, 1, name)
+		require.Len(t, reported, 1, name)
 		var failure *ratelimit.OpError
-		require.ErrorAs(t, told[0], &failure)
+		require.ErrorAs(t, reported[0], &failure)
 		assert.Equal(t, c.proxy, failure.Key, name)
-		assert.Contains(t, failure.Error(), c.line, name)
+		assert.Contains(t, failure.Error(), c.advice, name)
 		assert.NotRegexp(t, `\d\.[17]\b`, failure.Error(), "%s: an address is a subject", name)
 	}
 }

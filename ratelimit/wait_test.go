@@ -14,27 +14,27 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestWaitGivesUpAtOnceBeforeADeadline(t *testing.T) {
+func TestWait_GivesUpAtOnceBeforeADeadline(t *testing.T) {
 	eachAlgorithm(t, func(t *testing.T, s *redistest.Server, algorithm ratelimit.Algorithm) {
 		client := s.Client()
 		l, tap := newLimiter(t, client, algorithm, ratelimit.Limit{Rate: 1, Period: day}), redistest.NewTap(client)
 		require.NoError(t, l.Wait(ctx, "k"))
 		tap.Take()
 
-		patient, cancel := context.WithCancel(ctx)
+		noDeadline, cancel := context.WithCancel(ctx)
 		waited := make(chan error)
-		go func() { waited <- l.Wait(patient, "k") }()
+		go func() { waited <- l.Wait(noDeadline, "k") }()
 		redistest.Eventually(t, "the first waiter has asked", func() bool { return len(tap.Take()) > 0 })
 
-		hasty, stop := context.WithTimeout(ctx, time.Hour)
+		withDeadline, stop := context.WithTimeout(ctx, time.Hour)
 		defer stop()
-		require.ErrorIs(t, l.Wait(hasty, "k"), context.DeadlineExceeded)
+		require.ErrorIs(t, l.Wait(withDeadline, "k"), context.DeadlineExceeded)
 		cancel()
 		assert.ErrorIs(t, <-waited, context.Canceled)
 	})
 }
 
-func TestWaitersDoNotSpin(t *testing.T) {
+func TestWait_DoesNotSpin(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		l, tap := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 100, Period: time.Second, Burst: 1}), redistest.NewTap(client)
@@ -53,7 +53,7 @@ func TestWaitersDoNotSpin(t *testing.T) {
 	})
 }
 
-func TestAWaiterOfASlowPlanHoldsUpNoOtherPlan(t *testing.T) {
+func TestWait_OnSlowPlanDelaysNoOtherPlan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slow := withFallback(t, closedClient(t), ratelimit.TokenBucket, 1, ratelimit.PerHour(1))
 		fast := withLimits(t, slow, ratelimit.PerSecond(1))

@@ -1,7 +1,8 @@
--- The token bucket (GCRA), for decide.lua. Its debt is the time until it is full.
--- So that no rate drifts, a time is a pair that stands for whole - under / rate.
--- Arguments  period, rate, the call's cost as a pair, the capacity as a pair
--- Record     ends at the debt's whole; the number is its under; the rest is the rate
+-- Defines the token bucket for decide.lua, as the generic cell rate algorithm (GCRA).
+-- A bucket's debt is the time that it needs to become full again. Rounding such times would
+-- make the rate drift, so each is a pair (whole, under) that means whole - under / rate.
+-- Arguments  the period, the rate, the call's cost as a pair, and the capacity as a pair
+-- Record     ends is last plus the debt's whole, number is the debt's under, and rest is the rate
 
 local STRIDE = 6
 
@@ -11,8 +12,8 @@ local function judge(at, now, spend, ends, last, under, old_rate)
   local whole = ends - last
   if old_rate and old_rate ~= ARGV[at + 1] then
     if not string.find(old_rate, '^%d+$') then return end
-    -- The same tokens are owed, and come back at the new rate. A record that has
-    -- ended owes none, even if another period has kept its key.
+    -- The rate has changed. The same tokens are missing, but they are refilled at the new rate. An
+    -- expired record lacks none, even if a record of another period has kept the key alive.
     local owed = ends > now and whole * old_rate - under or 0
     whole = math.ceil(owed / rate)
     under = math.min(math.max(whole * rate - owed, 0), rate - 1)

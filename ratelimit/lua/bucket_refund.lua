@@ -1,5 +1,5 @@
--- The token bucket, for refund.lua. bucket.lua describes its record and its pairs.
--- Arguments  period, rate, the time that n tokens take as a pair
+-- Defines the token bucket for refund.lua. bucket.lua describes its record and its pairs.
+-- Arguments  the period, the rate, and the refill time of n tokens as a pair
 
 local STRIDE = 4
 
@@ -8,8 +8,8 @@ local function take_back(at, n, ends, last, under, record_rate)
   local period, caller_rate, back_whole, back_under = ARGV[at] + 0, ARGV[at + 1], ARGV[at + 2] + 0, ARGV[at + 3] + 0
   local rate = record_rate + 0
   if record_rate ~= caller_rate then
-    -- The record keeps its own rate. Moving it to a smaller plan would cap its
-    -- debt, and so take back more than n.
+    -- Another plan wrote the record, and it keeps that plan's rate. Converting it to a smaller plan
+    -- would cap its debt, and so refund more than n.
     back_whole = math.ceil(n * period / rate)
     back_under = math.min(math.max(back_whole * rate - n * period, 0), rate - 1)
   end

@@ -1,16 +1,17 @@
--- Takes one decision over all the counts of a subject. It follows state.lua and
--- the file of one algorithm, which defines STRIDE and judge.
--- KEYS[1]  the subject
--- ARGV[1]  '1' to spend, '0' to look
--- ARGV[2…] for each limit the names of two counts (the second may be ''), then STRIDE values
--- Reply    for each count 'ends,now,number,': when it is whole again, its time, and
---          the record's number. Before that comes '+wait,behind,' unless both are 0:
---          the wait until it allows the call, and how far the clock is behind its time.
---          Formatting is dear, so a usual grant replies with the text that it stores.
+-- Makes one decision over all the counts of a subject. It follows state.lua and the file of
+-- one algorithm, which defines STRIDE and judge.
+-- KEYS[1]   the subject's key
+-- ARGV[1]   '1' to spend, or '0' to change nothing
+-- ARGV[2…]  for each limit, the names of two counts (the second may be ''), then STRIDE values
+-- Reply     'ends,now,number,' for each count: when its whole limit is available again, its
+--           current time, and its record's number. Unless both are 0, '+wait,behind,' comes
+--           first: how long it takes until the count allows the call, and how far the server's
+--           clock is behind the count's time. Formatting numbers is slow, so the usual reply is
+--           the same text that is stored.
 --
--- judge(at, now, spend, ends, last, number, rest) gets the index of the limit's
--- STRIDE values and its record, if there is one. It returns the wait, and the ends,
--- number and rest that the record has after the call; or nothing if it is unreadable.
+-- judge(at, now, spend, ends, last, number, rest) is given the index of the limit's STRIDE values
+-- and the count's record, if it has one. It returns the wait, and then the record's ends, number
+-- and rest after the call. It returns nothing if it cannot read the record.
 
 local ARGV = ARGV
 local spend = ARGV[1] == '1'
@@ -24,14 +25,16 @@ for at = 2, #ARGV, 2 + STRIDE do
       local after = find(raw, '|', to, true) or #raw + 1
       record, unclaimed = string.sub(raw, to + 1, after - 1), unclaimed - (after - from)
     end
-    -- While one plan has the key to itself, its two records are equal, and one verdict serves both.
+    -- While only one plan uses the key, a limit's two records are equal, so one decision serves
+    -- both.
     if record ~= judged then
       local now, ends, last, number, rest = clock, 0, 0, 0, nil
       if record then
         ends, last, number, rest = string.match(record, '^(%d+),(%d+),(%d+),(.*)')
         if not ends then return redis.error_reply(UNREADABLE) end
         ends, last, number = ends + 0, last + 0, number + 0
-        -- While the clock is behind the last grant, time stands still for this count.
+        -- If the server's clock has stepped back, time stands still for this count until it catches
+        -- up.
         if last > now then now = last end
       end
       local wait
@@ -48,9 +51,9 @@ for at = 2, #ARGV, 2 + STRIDE do
 end
 if not spend then return reply end
 
--- Other plans may share the key. Each grant puts its own records first, so those
--- past MAX_OTHERS are the ones that were used longest ago. The two kinds are bounded
--- apart, so that many rates of one period do not push out the count of another period.
+-- Keep the records of other plans that share the key. Each grant puts its own records first, so the
+-- ones beyond MAX_OTHERS are the least recently used. Shared and own counts are bounded separately,
+-- so that many rates with one period cannot push out the count of another period.
 if unclaimed > 0 then
   local MAX_OTHERS = 64
   local written, kept = state, {shared = 0, own = 0}

@@ -1,6 +1,6 @@
--- The fixed window, for decide.lua. A window starts at its first request.
--- Arguments  period, rate, n
--- Record     ends with the window; the number is its count; the rest is empty
+-- Defines the fixed window for decide.lua. A window starts with its first call.
+-- Arguments  the period, the rate and n
+-- Record     ends is the end of the window, number is how many calls it has, and rest is empty
 
 local STRIDE = 3
 

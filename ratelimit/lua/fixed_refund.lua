@@ -1,5 +1,5 @@
--- The fixed window, for refund.lua. fixed.lua describes its record.
--- Arguments  period
+-- Defines the fixed window for refund.lua. fixed.lua describes its record.
+-- Arguments  the period
 
 local STRIDE = 1
 

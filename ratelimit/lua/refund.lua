@@ -1,14 +1,14 @@
--- Takes back use from all the counts of a subject. It follows state.lua and the
--- refund file of one algorithm, which defines STRIDE and take_back.
--- KEYS[1]  the subject
--- ARGV[1]  how much to take back
--- ARGV[2…] for each count the name of its record, then STRIDE values
--- Reply    an empty string
+-- Refunds calls to all the counts of a subject. It follows state.lua and the refund file of one
+-- algorithm, which defines STRIDE and take_back.
+-- KEYS[1]   the subject's key
+-- ARGV[1]   how many calls to refund
+-- ARGV[2…]  for each count, the name of its record, then STRIDE values
+-- Reply     an empty string
 --
--- take_back(at, n, ends, last, number, rest) gets the index of the count's STRIDE values
--- and its record. It returns the ends, last, number and rest that the record would
--- have if its latest grants had been smaller by n; only 0 if no use is left; or
--- nothing if the record is unreadable.
+-- take_back(at, n, ends, last, number, rest) is given the index of the count's STRIDE values and
+-- its record. It returns the ends, last, number and rest that the record would have if its latest
+-- grants had been smaller by n. It returns only 0 if no calls are left, and nothing if it cannot
+-- read the record.
 
 local n = ARGV[1] + 0
 local index_of = {}
@@ -19,7 +19,7 @@ for record in string.gmatch(raw, '|[^|]*') do
   local name, ends, last, number, rest = string.match(record, '^|(%d+),(%d+),(%d+),(%d+),(.*)')
   if not name then return redis.error_reply(UNREADABLE) end
   ends, last, number = ends + 0, last + 0, number + 0
-  -- Other plans may share the key, and their records stay as they are.
+  -- The records of other plans that share the key are not changed.
   local at = index_of[name]
   if at and ends > clock then
     ends, last, number, rest = take_back(at, n, ends, last, number, rest)

@@ -1,12 +1,13 @@
--- The sliding window, for decide.lua: a log of grants, oldest first.
--- Arguments  period, rate, n
--- Record     ends a period after the last grant; the number is the sum of the grants;
---            the rest is how many they are, the count of the last, and ',time,count'
---            for each earlier one
+-- Defines the sliding window for decide.lua. It keeps a log of grants, oldest first.
+-- Arguments  the period, the rate and n
+-- Record     ends is one period after the last grant, and number is the sum of all grants.
+--            rest is the number of grants, the size of the last one, and then ',time,size'
+--            for each earlier one.
 
 local STRIDE = 3
--- A log this long takes one more grant for each SLOTS-th of the period. Others
--- join the last grant and move it to their time, which errs towards denying.
+-- SLOTS bounds the log. Once it has this many grants, it takes only one more in each SLOTS-th of
+-- the period. Any other grant is added to the last one, which moves to the current time. That can
+-- deny a call for slightly too long, but never allows one too early.
 local SLOTS = 128
 
 local function judge(at, now, spend, ends, last, used, rest)
@@ -20,7 +21,8 @@ local function judge(at, now, spend, ends, last, used, rest)
     ends, used, rest = now, 0, ''
   end
 
-  -- Forget the grants that have left the window, then look ahead until n fits.
+  -- Forget the grants that have left the window. If n still does not fit, find the grant whose
+  -- expiry will make room for it.
   local freed, cursor = 0, from
   while cursor <= #rest do
     local time, count, after = string.match(rest, '^,(%d+),(%d+)()', cursor)

@@ -1,5 +1,5 @@
--- The sliding window, for refund.lua. sliding.lua describes its record.
--- Arguments  period
+-- Defines the sliding window for refund.lua. sliding.lua describes its record.
+-- Arguments  the period
 
 local STRIDE = 1
 
@@ -8,7 +8,7 @@ local function take_back(at, n, _, last, used, rest)
   local newest, log = string.match(rest, '^%d+,(%d+)(.*)')
   if not newest then return end
 
-  -- List the grants, oldest first, each with the length of the log before it.
+  -- List the grants, oldest first. Each one notes the length of the log before it.
   local grants, cursor = {}, 1
   while cursor <= #log do
     local granted, count, after = string.match(log, '^,(%d+),(%d+)()', cursor)
@@ -18,7 +18,7 @@ local function take_back(at, n, _, last, used, rest)
   end
   grants[#grants + 1] = {time = last, count = newest + 0, before = #log}
 
-  -- The latest grant that n does not use up becomes the last.
+  -- Remove grants from the end. The first one that is not refunded in full becomes the last grant.
   local left = n
   for i = #grants, 1, -1 do
     local grant = grants[i]

@@ -1,8 +1,9 @@
--- Begins every script: reads the clock and a subject's state, which docs/format.md
--- describes. Times are microseconds, which stay exact in a Lua number.
--- KEYS[1]  the subject
+-- Every script of the limiter begins with this file. It reads the server's clock and the state
+-- of a subject, which docs/format.md describes. The state has one record for each count.
+-- Times are in microseconds, which are still exact in a Lua number.
+-- KEYS[1]  the subject's key
 
-local UNREADABLE = 'BADSTATE the key holds something other than the state of a rate limiter'
+local UNREADABLE = 'BADSTATE the key contains something other than the state of a rate limiter'
 
 local find, format = string.find, string.format
 local time = redis.call('TIME')
@@ -11,8 +12,8 @@ local raw = redis.call('GET', KEYS[1])
 if raw and not find(raw, '^1|') then return redis.error_reply(UNREADABLE) end
 raw = raw or '1'
 
--- store writes a state whose last record is void from ends on.
+-- Writes the subject's state. ends is the time at which the last of its records expires.
 local function store(state, ends)
-  -- Both this TTL and the clock that Redis counts it from are rounded down to the millisecond.
+  -- Add 2 ms, because both this TTL and the clock that Redis counts it from are rounded down.
   redis.call('SET', KEYS[1], state, 'PX', format('%d', (ends - clock) / 1000 + 2))
 end

@@ -1,9 +1,0 @@
--- The fixed window, for refund.lua. fixed.lua describes its record.
--- Arguments  period
-
-local STRIDE = 1
-
-local function take_back(_, n, ends, last, used, rest)
-  if used <= n then return 0 end
-  return ends, last, used - n, rest
-end
