@@ -9,23 +9,29 @@ import (
 	"strings"
 )
 
-// maxCookieSize is the most that browsers keep of a cookie's name and value.
+// maxCookieSize is the most bytes that browsers accept for a cookie's name and value together.
 const maxCookieSize = 4096
 
-// CookieOptions describe the session's cookie, which is always HttpOnly.
+// CookieOptions describe the session cookie, which is always HttpOnly. The zero value is the safest
+// choice for a site that is served over HTTPS.
 type CookieOptions struct {
-	// Name is the cookie's name; "" means "__Host-session", or "session" if
-	// Insecure, Domain or Path is set.
+	// Name is the cookie's name. The default is "__Host-session", or "session" if Insecure, Domain
+	// or Path is set. Managers whose middlewares are nested need different names.
 	Name string
-	// Domain and Path say where the browser sends the cookie; "" means this host
-	// alone, and all its paths.
-	Domain, Path string
-	// SameSite is the attribute of that name; 0 means http.SameSiteLaxMode.
+	// Domain makes the browser send the cookie to that domain and all its subdomains. By default
+	// the cookie goes only to the host that set it.
+	Domain string
+	// Path makes the browser send the cookie only to that path and those below it. The default is
+	// "/".
+	Path string
+	// SameSite says whether the browser sends the cookie with requests from other sites. The
+	// default is [http.SameSiteLaxMode].
 	SameSite http.SameSite
-	// Insecure leaves out Secure, for plain HTTP in development.
+	// Insecure leaves out the Secure attribute. Set it only for plain HTTP in development.
 	Insecure bool
-	// Partitioned gives each site that embeds this one a cookie of its own. With
-	// http.SameSiteNoneMode, it works in a frame where third-party cookies are blocked.
+	// Partitioned gives each site that embeds yours a separate cookie. Together with
+	// [http.SameSiteNoneMode], it makes sessions work in an iframe where third-party cookies are
+	// blocked.
 	Partitioned bool
 }
 
@@ -40,12 +46,13 @@ func (o CookieOptions) withDefaults() CookieOptions {
 	return o
 }
 
-// check refuses a cookie that net/http would alter, or a browser drop, without a word.
+// check refuses a cookie that net/http would silently alter, or that a browser would silently drop.
 func (o CookieOptions) check() error {
 	if err := o.cookie("", 0).Valid(); err != nil {
 		return fmt.Errorf("option Cookie (Name %q, Domain %q, Path %q): %w", o.Name, o.Domain, o.Path, err)
 	}
-	name := strings.ToLower(o.Name) // as browsers match the prefixes
+	// Browsers ignore case when they match these prefixes.
+	name := strings.ToLower(o.Name)
 	hostOnly := strings.HasPrefix(name, "__host-")
 	needsSecure := hostOnly || strings.HasPrefix(name, "__secure-") || strings.HasPrefix(name, "__http-")
 	switch {
@@ -74,7 +81,7 @@ func (o CookieOptions) cookie(value string, maxAge int) *http.Cookie {
 	}
 }
 
-// withheldFrom reports whether SameSite keeps the cookie out of r.
+// withheldFrom reports whether SameSite makes a browser leave the cookie out of r.
 func (o CookieOptions) withheldFrom(r *http.Request) bool {
 	if o.SameSite == http.SameSiteNoneMode || !isCrossSite(r) {
 		return false
@@ -84,18 +91,19 @@ func (o CookieOptions) withheldFrom(r *http.Request) bool {
 	return o.SameSite == http.SameSiteStrictMode || !safe || !topLevel
 }
 
-// isCrossSite reports whether a browser has sent r for another site's page.
+// isCrossSite reports whether a browser sent r on behalf of another site's page.
 func isCrossSite(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" {
 		return site == "cross-site"
 	}
-	// Over plain HTTP, and from older browsers, there is only Origin.
+	// Older browsers send only Origin, and so do all browsers over plain HTTP.
 	origin := r.Header.Get("Origin")
 	_, host, _ := strings.Cut(origin, "://")
 	return origin != "" && siteOf(host) != siteOf(r.Host)
 }
 
-// siteOf returns a host's last two labels. Hosts that differ there are never of one site.
+// siteOf returns the last two labels of a host name. If those differ, two hosts are certainly
+// different sites.
 func siteOf(host string) string {
 	labels := strings.Split(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
 	return strings.Join(labels[max(len(labels)-2, 0):], ".")

@@ -23,7 +23,7 @@ func logInTimes(t *testing.T, m *session.Manager, n int) []string {
 	return tokens
 }
 
-func TestALoginAtMaxPerUserSendsFewCommands(t *testing.T) {
+func TestLogin_AtMaxPerUserSendsFewCommands(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		size := 100
 		if s.Real() {
@@ -47,7 +47,7 @@ func TestALoginAtMaxPerUserSendsFewCommands(t *testing.T) {
 	})
 }
 
-func TestALoginAtMaxPerUserTellsTheLiveFromTheDeadInAnyOrder(t *testing.T) {
+func TestLogin_AtMaxPerUserFindsExpiredSessionsInAnyOrder(t *testing.T) {
 	check := func(t *testing.T, client redis.UniversalClient) {
 		m := newManager(t, client, session.Options{MaxPerUser: 11})
 		var live []string

@@ -28,11 +28,11 @@ func Example() {
 	}
 	ctx, cart := context.Background(), session.Field[[]string]{Name: "cart", TTL: 2 * time.Hour}
 
-	visit := sessions.Open("")
-	fmt.Println(cart.Set(ctx, visit, []string{"teapot"}))
-	fmt.Println(visit.Login(ctx, "guest", session.LoginOptions{Device: "phone"}))
+	sess := sessions.Open("")
+	fmt.Println(cart.Set(ctx, sess, []string{"teapot"}))
+	fmt.Println(sess.Login(ctx, "guest", session.LoginOptions{Device: "phone"}))
 
-	later := sessions.Open(visit.Token())
+	later := sessions.Open(sess.Token())
 	fmt.Println(later.User(ctx))
 	fmt.Println(cart.Get(ctx, later))
 

@@ -7,7 +7,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func (e *everywhere) TestIdleEndsASessionThatIsNotUsed() {
+func (e *everywhere) TestIdle_EndsASessionThatIsNotUsed() {
 	for _, user := range []string{"", "ann"} {
 		token := e.begin(user)
 		for range 3 {
@@ -23,7 +23,7 @@ func (e *everywhere) TestIdleEndsASessionThatIsNotUsed() {
 	e.Empty(e.Keys())
 }
 
-func (e *everywhere) TestLifetimeEndsASessionHoweverMuchItIsUsed() {
+func (e *everywhere) TestLifetime_EndsASessionHoweverMuchItIsUsed() {
 	e.m = e.manager(session.Options{Lifetime: time.Hour})
 	anonymous, loggedIn := e.begin(""), e.begin("")
 	e.Advance(20 * time.Minute)
@@ -36,7 +36,7 @@ func (e *everywhere) TestLifetimeEndsASessionHoweverMuchItIsUsed() {
 	e.Empty(e.Keys())
 }
 
-func (e *everywhere) TestLoginSetsItsOwnIdleAndLifetime() {
+func (e *everywhere) TestLogin_SetsItsOwnIdleAndLifetime() {
 	short, long := e.m.Open(""), e.m.Open("")
 	e.Require().NoError(long.Login(ctx, "ann", session.LoginOptions{Idle: 48 * time.Hour, Lifetime: 72 * time.Hour}))
 	e.Require().NoError(short.Login(ctx, "ann", session.LoginOptions{Idle: time.Minute, Lifetime: time.Hour}))
@@ -54,7 +54,7 @@ func (e *everywhere) TestLoginSetsItsOwnIdleAndLifetime() {
 	e.Empty(e.Keys())
 }
 
-func (e *everywhere) TestAFieldWithALongerTTLExtendsNothing() {
+func (e *everywhere) TestFieldTTL_DoesNotExtendSession() {
 	long := session.Field[int]{Name: "long", TTL: 1000 * time.Hour}
 	s := e.m.Open("")
 	e.Require().NoError(long.Set(ctx, s, 1))
@@ -64,7 +64,7 @@ func (e *everywhere) TestAFieldWithALongerTTLExtendsNothing() {
 	e.Empty(e.Keys())
 }
 
-func (e *everywhere) TestAFieldWithAShortTTLGoesAlone() {
+func (e *everywhere) TestFieldTTL_ExpiresOnlyItsField() {
 	token := e.begin("ann")
 	s := e.inFlight(token)
 	e.Require().NoError(code.Set(ctx, s, "1234"))
@@ -77,7 +77,7 @@ func (e *everywhere) TestAFieldWithAShortTTLGoesAlone() {
 	e.Equal("ann", e.user(token))
 }
 
-func (e *everywhere) TestEachWriteGivesAFieldItsLifeAnew() {
+func (e *everywhere) TestFieldTTL_RestartsWithEachWrite() {
 	timed, s := session.Field[int]{Name: count.Name, TTL: 5 * time.Minute}, e.m.Open("")
 	for want := 1; want <= 3; want++ {
 		e.Equal(want, outcome(timed.Update(ctx, s, addOne)))
@@ -90,7 +90,7 @@ func (e *everywhere) TestEachWriteGivesAFieldItsLifeAnew() {
 	e.Equal(7, outcome(count.Get(ctx, e.m.Open(s.Token()))), "a Set without a TTL kept the old one")
 }
 
-func (e *everywhere) TestLoginKeepsEachFieldsRemainingLife() {
+func (e *everywhere) TestLogin_KeepsEachFieldsRemainingTTL() {
 	long := session.Field[string]{Name: "long", TTL: time.Hour} // past the old session's end
 	s := e.m.Open(e.begin(""))
 	e.Require().NoError(code.Set(ctx, s, "1234"))
@@ -111,7 +111,7 @@ func (e *everywhere) TestLoginKeepsEachFieldsRemainingLife() {
 	e.Equal("tea", e.cart(token))
 }
 
-func (e *everywhere) TestASlowLoginLengthensNoFieldsLife() {
+func (e *everywhere) TestLogin_ExtendsNoFieldTTLWhenSlow() {
 	e.atEachStep(func(run interrupter) {
 		old := e.m.Open("")
 		e.Require().NoError(code.Set(ctx, old, "1234"))
@@ -121,7 +121,7 @@ func (e *everywhere) TestASlowLoginLengthensNoFieldsLife() {
 	})
 }
 
-func (e *everywhere) TestNoKeyIsLeftSoonAfterALogout() {
+func (e *everywhere) TestLogout_SoonLeavesNoKey() {
 	s := e.m.Open(e.login(e.login(e.begin(""), "ann"), "ann"))
 	e.Require().NoError(s.Rotate(ctx))
 	e.Require().NoError(s.Logout(ctx))

@@ -6,8 +6,9 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// KeepSnapshots stops m's snapshots from growing old, so that a test does not depend on its own speed.
-func (m *Manager) KeepSnapshots() { m.snapshotLife = time.Hour }
+// KeepSnapshots keeps m's snapshots from expiring, so that a test does not depend on how fast it
+// runs.
+func (m *Manager) KeepSnapshots() { m.snapshotTTL = time.Hour }
 
 // Age makes the snapshot older by d.
 func (s *Session) Age(d time.Duration) { s.checked = s.checked.Add(-d) }

@@ -16,25 +16,27 @@ import (
 	"github.com/typedcache/typedcache/session/internal/records"
 )
 
-// Field is one typed value of a session. It holds no state, so one variable serves
-// all sessions.
+// Field describes one typed value in a session. A Field has no state, so declare it once as a
+// package variable, and use it with every [Session].
 type Field[T any] struct {
-	// Name is any text from 1 byte to 4 KiB.
+	// Name identifies the value within a session. It may be any text of 1 byte to 4 KiB.
 	Name string
-	// TTL is the field's own life from each Set or Update; 0 means the session's. No
-	// field outlives its session, or keeps it alive.
+	// TTL is how long the value lasts after each Set or Update. By default it lasts as long as the
+	// session. A value never outlives its session, and never keeps it alive.
 	TTL time.Duration
 }
 
-// Get returns the value from the Session's snapshot, which is a second old at most. It
-// gives typedcache.ErrMiss if there is none. Each call decodes a copy of its own.
+// Get returns the field's value, or [typedcache.ErrMiss] if it has none. It reads the Session's
+// snapshot, which is at most a second old. Each call decodes a new copy, which the caller may
+// change.
 func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
 	return f.read(ctx, s, "Get", s.cached)
 }
 
-// Set stores v in Redis, and starts a session if there is none. It gives ErrEnded,
-// and stores nothing, if the session has ended since its first use, and ErrNoCookie
-// if the response cannot carry a new session's token.
+// Set stores v in Redis, and starts an anonymous session if there is no session yet.
+//
+// If the session has ended since its first use, Set stores nothing and returns [ErrEnded]. If the
+// response cannot deliver the token of a new session, the error matches [ErrNoCookie].
 func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
 	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (T, error) {
 		return v, f.write(ctx, s, coder, v, records.Always)
@@ -42,15 +44,19 @@ func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
 	return err
 }
 
-// Update stores what fn makes of the value that Redis holds now, returns that, and loses
-// no concurrent update. fn may run many times, until ctx ends, and must depend only on
-// its arguments; its error is returned as it is. Otherwise Update is like Set.
+// Update calls fn with the value that is in Redis now, then stores and returns its result. Use it
+// instead of Get and Set when concurrent requests may change the field, since it loses none of
+// their updates.
+//
+// If another write comes first, Update calls fn again, until it succeeds or ctx ends. So fn must
+// have no side effects, and should depend only on its arguments. If fn fails, Update stores nothing
+// and returns its error unwrapped. In all other ways Update is like [Field.Set].
 func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found bool) (T, error)) (T, error) {
 	return f.run(ctx, s, "Update", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (value T, err error) {
 		if fn == nil {
 			return value, errors.New("fn is nil")
 		}
-		err = s.untilUnchanged(ctx, f.Name, func() (err error) {
+		err = s.retryOnConflict(ctx, f.Name, func() (err error) {
 			value, err = f.tryUpdate(ctx, s, coder, fn)
 			return err
 		})
@@ -58,13 +64,14 @@ func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found b
 	})
 }
 
-// GetDel returns the value that Redis holds now, and deletes it. Of several callers one
-// gets it, and the others typedcache.ErrMiss. It suits flashes and one-time codes.
+// GetDel returns the value that is in Redis now, and deletes it. Of several concurrent callers one
+// gets the value, and the others get [typedcache.ErrMiss]. Use it for flash messages and one-time
+// codes.
 func (f Field[T]) GetDel(ctx context.Context, s *Session) (T, error) {
 	return f.read(ctx, s, "GetDel", s.take)
 }
 
-// Delete removes the value. One that is absent is no error.
+// Delete removes the field's value. It is not an error if there is none.
 func (f Field[T]) Delete(ctx context.Context, s *Session) error {
 	return s.runOperation(ctx, f.operation("Delete"), func(ctx context.Context, _ events.Call) error {
 		if err := f.check(); err != nil {
@@ -78,9 +85,9 @@ func (f Field[T]) operation(name string) operation {
 	return operation{name: name, fields: 1, field: f.Name}
 }
 
-// read decodes what fetch finds, and counts it as a cache counts the read of a key.
+// read decodes the value that fetch finds. It counts a hit or a miss, as a cache does for a key.
 func (f Field[T]) read(
-	ctx context.Context, s *Session, op string, fetch func(ctx context.Context, name string) (records.Found, error),
+	ctx context.Context, s *Session, op string, fetch func(ctx context.Context, name string) (records.FieldReply, error),
 ) (T, error) {
 	return f.run(ctx, s, op, func(ctx context.Context, call events.Call, coder *value.Coder[T]) (value T, err error) {
 		found, err := fetch(ctx, f.Name)
@@ -100,7 +107,7 @@ func (f Field[T]) read(
 	})
 }
 
-// run runs an operation that encodes or decodes. After an error its value is zero.
+// run runs an operation that needs a Coder. If it fails, the result is the zero value.
 func (f Field[T]) run(
 	ctx context.Context, s *Session, op string, do func(context.Context, events.Call, *value.Coder[T]) (T, error),
 ) (T, error) {
@@ -126,13 +133,15 @@ func (f Field[T]) check() error {
 	if err := checkName("Field.Name", f.Name); err != nil {
 		return err
 	}
+	// NoExpiry means the same as 0, since a value ends with its session anyway.
 	if f.TTL == typedcache.NoExpiry {
 		return nil // the same as 0
 	}
 	return errs.CheckDuration("Field.TTL", f.TTL)
 }
 
-// tryUpdate is one round of compare-and-set. fn runs without the Session's lock, so it may read other fields.
+// tryUpdate makes one compare-and-set attempt. fn runs without the Session's lock, so that it can
+// read other fields.
 func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[T], fn func(T, bool) (T, error)) (old T, err error) {
 	found, err := s.current(ctx, f.Name)
 	if err != nil {
@@ -140,7 +149,7 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 	}
 	condition := records.IfAbsent
 	if found.Present {
-		condition = records.IfHolds(found.Entry.Payload)
+		condition = records.IfEquals(found.Entry.Payload)
 		old, err = decode(coder, found)
 		if err != nil {
 			return old, err
@@ -162,24 +171,25 @@ func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], 
 	if condition == records.Always {
 		origin = entry.FromSet
 	}
-	return s.write(ctx, records.Value{Name: f.Name, Payload: encoded, Shape: entry.ShapeOf(origin, coder.Fields()), Life: cmp.Or(f.TTL, entry.NoExpiry)}, condition)
+	return s.write(ctx, records.FieldValue{Name: f.Name, Payload: encoded, Shape: entry.ShapeOf(origin, coder.Fields()), TTL: cmp.Or(f.TTL, entry.NoExpiry)}, condition)
 }
 
-func decode[T any](coder *value.Coder[T], found records.Found) (zero T, err error) {
+func decode[T any](coder *value.Coder[T], found records.FieldReply) (zero T, err error) {
 	if !found.Present {
 		return zero, typedcache.ErrMiss
 	}
 	if found.Entry.Kind == entry.Malformed {
-		return zero, fmt.Errorf("%w: its frame is malformed", typedcache.ErrCorrupt)
+		return zero, fmt.Errorf("%w: malformed entry header", typedcache.ErrCorrupt)
 	}
-	// This is the only copy, so a field that has been added since is left empty.
+	// A session has no source from which to load the value again. So if T has gained a struct
+	// field, the value is still used, and that field is left empty.
 	if _, err := coder.MatchFields(found.Entry.Shape.Fields); err != nil {
 		return zero, err
 	}
 	return coder.DecodeStored(found.Entry.Payload)
 }
 
-// coderOf returns the Manager's one Coder for T.
+// coderOf returns the Manager's Coder for T, which it creates on first use.
 func coderOf[T any](m *Manager) (*value.Coder[T], error) {
 	t := reflect.TypeFor[T]()
 	if known, ok := m.coders.Load(t); ok {

@@ -14,7 +14,7 @@ import (
 
 func numbered(i int) session.Field[int] { return session.Field[int]{Name: fmt.Sprint("n", i)} }
 
-func (e *everywhere) TestReadingTheUserAndAnyFieldsIsOneRoundTrip() {
+func (e *everywhere) TestSnapshot_TakesOneRoundTripForUserAndFields() {
 	token := e.begin("ann")
 	for i := range 20 {
 		e.Require().NoError(numbered(i).Set(ctx, e.m.Open(token), i))
@@ -34,7 +34,7 @@ func (e *everywhere) TestReadingTheUserAndAnyFieldsIsOneRoundTrip() {
 	e.Empty(header["Set-Cookie"])
 }
 
-func (e *everywhere) TestReadsSeeTheSnapshotAndTheSessionsOwnWrites() {
+func (e *everywhere) TestGet_SeesSnapshotAndOwnWrites() {
 	token := e.begin("ann")
 	s := e.inFlight(token)
 	e.Require().NoError(cart.Set(ctx, e.m.Open(token), "coffee"))
@@ -47,13 +47,13 @@ func (e *everywhere) TestReadsSeeTheSnapshotAndTheSessionsOwnWrites() {
 	e.Equal("ann", e.user(token), "the session went with its last field")
 }
 
-func (e *everywhere) TestParallelUpdatesLoseNothing() {
+func (e *everywhere) TestUpdate_LosesNothingInParallel() {
 	token := e.begin("ann")
 	inParallel(20, func(int) { e.NoError(errOf(count.Update(ctx, e.m.Open(token), addOne))) })
 	e.Equal(20, outcome(count.Get(ctx, e.m.Open(token))))
 }
 
-func (e *everywhere) TestAnUpdateRunsAgainAfterAnotherWrite() {
+func (e *everywhere) TestUpdate_RunsAgainAfterAnotherWrite() {
 	token := e.begin("")
 	var seen []int
 	e.Equal(21, outcome(count.Update(ctx, e.m.Open(token), func(old int, _ bool) (int, error) {
@@ -66,7 +66,7 @@ func (e *everywhere) TestAnUpdateRunsAgainAfterAnotherWrite() {
 	e.Equal([]int{0, 10, 20}, seen)
 }
 
-func (e *everywhere) TestARequestsGoroutinesShareItsSession() {
+func (e *everywhere) TestSession_IsSharedByGoroutines() {
 	header := serve(e.m, func(s *session.Session) {
 		inParallel(12, func(i int) {
 			switch i {
@@ -87,7 +87,7 @@ func (e *everywhere) TestARequestsGoroutinesShareItsSession() {
 	}
 }
 
-func (e *everywhere) TestUpdatesFunctionMayUseTheSessionAndFail() {
+func (e *everywhere) TestUpdate_FunctionMayUseSessionAndFail() {
 	s, own := e.m.Open(e.begin("")), errors.New("out of stock")
 	_, err := count.Update(ctx, s, func(int, bool) (int, error) {
 		e.Equal("tea", outcome(cart.Get(ctx, s)))
@@ -97,7 +97,7 @@ func (e *everywhere) TestUpdatesFunctionMayUseTheSessionAndFail() {
 	e.Equal(typedcache.ErrMiss, outcome(count.Get(ctx, e.m.Open(s.Token()))))
 }
 
-func (e *everywhere) TestOneOfManyCallersOfGetDelGetsTheValue() {
+func (e *everywhere) TestGetDel_GivesValueToOneOfManyCallers() {
 	token := e.begin("ann")
 	sessions := make([]*session.Session, 32)
 	for i := range sessions {
@@ -116,7 +116,7 @@ func (e *everywhere) TestOneOfManyCallersOfGetDelGetsTheValue() {
 	e.EqualValues(1, winners.Load())
 }
 
-func (e *everywhere) TestNoFieldNameReachesTheSessionsOwnRecord() {
+func (e *everywhere) TestFieldName_NeverReachesSessionsOwnRecord() {
 	token := e.begin("ann")
 	own := e.admin.HKeys(ctx, hashKey(token)).Val()
 	e.Require().Contains(own, "secrets")
@@ -132,9 +132,9 @@ func (e *everywhere) TestNoFieldNameReachesTheSessionsOwnRecord() {
 	e.Equal("tea", e.cart(token))
 }
 
-func (e *everywhere) TestAnyBytesComeBack() {
+func (e *everywhere) TestGet_ReturnsAnyBytesUnchanged() {
 	e.m = e.manager(session.Options{Codec: codec.Raw{}})
-	for _, text := range []string{"\xc1\x01vd\x00\x011\x00an expired frame", "\xc1", "a,b\x00\n{Zoë}", ""} {
+	for _, text := range []string{"\xc1\x01vd\x00\x011\x00an expired entry", "\xc1", "a,b\x00\n{Zoë}", ""} {
 		s, timed := e.m.Open(""), session.Field[string]{Name: "timed", TTL: time.Hour}
 		e.Require().NoError(timed.Set(ctx, s, text))
 		e.Require().NoError(s.Login(ctx, text+"u", session.LoginOptions{Device: text}))
@@ -149,7 +149,7 @@ func (e *everywhere) TestAnyBytesComeBack() {
 	}
 }
 
-func (e *everywhere) TestBadInputNamesItsCauseAndHarmsNothing() {
+func (e *everywhere) TestBadInput_NamesItsCauseAndChangesNothing() {
 	e.m = e.manager(session.Options{MaxValueSize: 100})
 	token := e.begin("ann")
 	s, huge := e.m.Open(token), strings.Repeat("x", 5000)
@@ -187,7 +187,7 @@ func (e *everywhere) TestBadInputNamesItsCauseAndHarmsNothing() {
 	e.Equal("ann", e.user(token))
 }
 
-func (e *everywhere) TestAFullSessionRefusesToGrow() {
+func (e *everywhere) TestSet_RefusesToGrowFullSession() {
 	e.m.LimitSessionSize(4 << 10)
 	s := e.m.Open(e.begin(""))
 	e.Require().NoError(code.Set(ctx, s, "1234"))
@@ -206,7 +206,7 @@ func (e *everywhere) TestAFullSessionRefusesToGrow() {
 	e.ErrorIs(numbered(4).Set(ctx, s, 4), typedcache.ErrTooLarge)
 }
 
-func (e *everywhere) TestLoginMovesMoreFieldsThanLuaCanUnpack() {
+func (e *everywhere) TestLogin_MovesMoreFieldsThanLuaCanUnpack() {
 	fields := 8500
 	if !e.Servers[0].Real() {
 		fields = 1200 // miniredis is slow, and this is still several chunks

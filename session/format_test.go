@@ -29,7 +29,7 @@ func atGoldenTime(t *testing.T) (*redis.Client, *session.Manager) {
 	return client, newManager(t, client, session.Options{})
 }
 
-func TestGoldenBytesAreWritten(t *testing.T) {
+func TestFormat_WritesGoldenBytes(t *testing.T) {
 	client, m := atGoldenTime(t)
 	m.ForceFallback()
 	anonymous := begin(t, m, "")
@@ -64,7 +64,7 @@ func TestGoldenBytesAreWritten(t *testing.T) {
 	}, ttls)
 }
 
-func TestGoldenBytesAreRead(t *testing.T) {
+func TestFormat_ReadsGoldenBytes(t *testing.T) {
 	client, m := atGoldenTime(t)
 	id := strings.Repeat("1", 32)
 	token := annsBucket + "." + id + "." + strings.Repeat("2", 32)

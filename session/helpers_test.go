@@ -38,7 +38,7 @@ var (
 	noOptions session.LoginOptions
 )
 
-// everywhere holds the tests that run on each server in each of its modes, and on a
+// everywhere has the tests that run on each server in each of its modes, and on a
 // Cluster. They share the servers, since a Cluster takes seconds to form.
 type everywhere struct {
 	suite.Suite

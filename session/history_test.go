@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-// step is one request in a history of ann's sessions, each of which holds a count.
+// step is one request in a history of ann's sessions, each of which has a count.
 type step struct {
 	op, id string // id is that of the token that the request came with
 	next   string // the ID after a Login
@@ -27,7 +27,7 @@ type modelSession struct {
 	successor     string
 }
 
-// model is the sessions by ID, ended ones included.
+// model maps the ID of each session, even an ended one, to its state.
 type model map[string]modelSession
 
 // apply changes m by s, and reports whether s could have happened.
@@ -151,7 +151,7 @@ func (h *history) perform(s *session.Session, done *step) (err error) {
 }
 
 // browse makes a request and keeps its cookie. An empty session first gets a count, so
-// that a Login that inherits from it can be told from one that does not.
+// that a Login that inherits from it can be reported from one that does not.
 func (h *history) browse(op, token string) {
 	done, next := h.request(op, token)
 	if op == "login" && done.count == 0 {
@@ -162,7 +162,7 @@ func (h *history) browse(op, token string) {
 	}
 }
 
-func (e *everywhere) TestConcurrentHistoriesFitTheModel() {
+func (e *everywhere) TestHistory_OfConcurrentRequestsFitsModel() {
 	ops := []string{"add", "add", "add", "add", "read", "read", "login", "login", "login", "rotate", "logout", "revoke", "revoke all"}
 	for seed := range uint64(4) {
 		e.Flush()

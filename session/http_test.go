@@ -17,13 +17,13 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func (e *everywhere) TestARequestThatIgnoresItsSessionSendsAndSetsNothing() {
+func (e *everywhere) TestMiddleware_SendsAndSetsNothingIfSessionIsUnused() {
 	m, trips := e.counting()
 	e.Empty(serve(m, func(*session.Session) {}, cookie(e.begin("ann"))))
 	e.Zero(trips.Load())
 }
 
-func (e *everywhere) TestAMalformedCookieCostsNoRoundTrip() {
+func (e *everywhere) TestCookie_CostsNoRoundTripIfMalformed() {
 	token := e.begin("ann")
 	m, trips := e.counting()
 	for _, value := range []string{
@@ -38,7 +38,7 @@ func (e *everywhere) TestAMalformedCookieCostsNoRoundTrip() {
 	e.Zero(trips.Load())
 }
 
-func (e *everywhere) TestOfSeveralCookiesTheLiveOneCounts() {
+func (e *everywhere) TestCookie_LiveOneOfSeveralCounts() {
 	ended, replaced := e.begin("bob"), e.begin("")
 	e.Require().NoError(e.m.Open(ended).Logout(ctx))
 	live := e.login(replaced, "ann")
@@ -60,7 +60,7 @@ func (e *everywhere) TestOfSeveralCookiesTheLiveOneCounts() {
 	e.Empty(e.listed("ann"), "the second cookie would log the next request in")
 }
 
-func (e *everywhere) TestALoginEndsTheSessionsOfAllItsCookies() {
+func (e *everywhere) TestLogin_EndsSessionsOfAllCookies() {
 	old, bobs := e.begin(""), e.begin("bob")
 	for range 2 { // a double click
 		header := serve(e.m, func(s *session.Session) { e.NoError(s.Login(ctx, "ann", noOptions)) }, cookie(old), cookie(bobs))
@@ -72,7 +72,7 @@ func (e *everywhere) TestALoginEndsTheSessionsOfAllItsCookies() {
 	e.Empty(e.listed("bob"))
 }
 
-func (e *everywhere) TestALoginKeepsTheFieldsOfASessionThatTwoCookiesOpen() {
+func (e *everywhere) TestLogin_KeepsFieldsOfSessionThatTwoCookiesOpen() {
 	old := e.begin("")
 	serve(e.m, func(s *session.Session) {
 		e.NoError(s.Login(ctx, "ann", noOptions))
@@ -84,7 +84,7 @@ func onMiniredis(t *testing.T, opts session.Options) *session.Manager {
 	return newManager(t, cachetest.New(t).Client(), opts)
 }
 
-func TestOnlyTheFirst32TokensOfARequestAreChecked(t *testing.T) {
+func TestCookie_OnlyFirst32TokensAreChecked(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	live := begin(t, m, "ann")
 	var cookies []string
@@ -97,7 +97,7 @@ func TestOnlyTheFirst32TokensOfARequestAreChecked(t *testing.T) {
 	serve(m, func(s *session.Session) { assert.Equal(t, session.ErrAnonymous, outcome(s.User(ctx))) }, cookies...)
 }
 
-func TestTheCookiesAttributes(t *testing.T) {
+func TestCookie_HasConfiguredAttributes(t *testing.T) {
 	for want, opts := range map[string]session.CookieOptions{
 		"__Host-session=T; Path=/; HttpOnly; Secure; SameSite=Lax":               {},
 		"session=T; Path=/; HttpOnly; SameSite=Lax":                              {Insecure: true},
@@ -116,7 +116,7 @@ func TestTheCookiesAttributes(t *testing.T) {
 	}
 }
 
-func TestARememberedCookieLastsAsLongAsItsSession(t *testing.T) {
+func TestRemember_KeepsCookieAsLongAsSession(t *testing.T) {
 	server := cachetest.New(t)
 	m := newManager(t, server.Client(), session.Options{})
 	remember := session.LoginOptions{Remember: true, Idle: 5 * time.Hour, Lifetime: 10 * time.Hour}
@@ -127,7 +127,7 @@ func TestARememberedCookieLastsAsLongAsItsSession(t *testing.T) {
 	assert.Equal(t, 9*3600, set.MaxAge)
 }
 
-func TestRememberAloneKeepsTheSessionAsLongAsItsCookie(t *testing.T) {
+func TestRemember_KeepsSessionAsLongAsCookie(t *testing.T) {
 	server := cachetest.New(t)
 	m := newManager(t, server.Client(), session.Options{})
 	set := onlyCookie(t, serve(m, func(s *session.Session) {
@@ -138,7 +138,7 @@ func TestRememberAloneKeepsTheSessionAsLongAsItsCookie(t *testing.T) {
 	assert.Equal(t, "ann", outcome(m.Open(set.Value).User(ctx)))
 }
 
-func TestACookieLasts400DaysAtMost(t *testing.T) {
+func TestCookie_LastsAtMost400Days(t *testing.T) {
 	const day = 24 * time.Hour
 	m := onMiniredis(t, session.Options{})
 	for lifetime, days := range map[time.Duration]int{399 * day: 399, 400 * day: 400, 36_000 * day: 400} {
@@ -149,12 +149,12 @@ func TestACookieLasts400DaysAtMost(t *testing.T) {
 	}
 }
 
-func TestALogoutWithoutTheCookieDoesNotClearIt(t *testing.T) {
+func TestLogout_DoesNotClearCookieThatWasNotSent(t *testing.T) {
 	header := serve(onMiniredis(t, session.Options{}), func(s *session.Session) { require.NoError(t, s.Logout(ctx)) })
 	assert.Empty(t, header["Set-Cookie"])
 }
 
-func TestAResponseHasOneCookieOfOursAndKeepsTheHandlersHeaders(t *testing.T) {
+func TestMiddleware_SetsOneCookieAndKeepsHandlersHeaders(t *testing.T) {
 	m, w := onMiniredis(t, session.Options{}), httptest.NewRecorder()
 	var last string
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -179,12 +179,12 @@ func TestAResponseHasOneCookieOfOursAndKeepsTheHandlersHeaders(t *testing.T) {
 	}, w.Header())
 }
 
-func TestAnyUseKeepsTheResponseOutOfCaches(t *testing.T) {
+func TestCacheHeaders_FollowAnyUse(t *testing.T) {
 	header := serve(onMiniredis(t, session.Options{}), func(s *session.Session) { _, _ = s.User(ctx) })
 	assert.Equal(t, http.Header{"Vary": {"Cookie"}, "Cache-Control": {"no-store"}}, header)
 }
 
-func TestASessionThatOutlivesItsHandlerLeavesTheResponseAlone(t *testing.T) {
+func TestSession_LeavesResponseAloneAfterHandlerReturns(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	var late *session.Session
 	header := serve(m, func(s *session.Session) { late = s }, cookie(begin(t, m, "ann")))
@@ -193,7 +193,7 @@ func TestASessionThatOutlivesItsHandlerLeavesTheResponseAlone(t *testing.T) {
 	assert.Empty(t, header)
 }
 
-func TestStreamingAndHijackingWork(t *testing.T) {
+func TestMiddleware_AllowsStreamingAndHijacking(t *testing.T) {
 	m, mux := onMiniredis(t, session.Options{}), http.NewServeMux()
 	firstLineRead := make(chan struct{})
 	mux.HandleFunc("/stream", func(w http.ResponseWriter, r *http.Request) {
@@ -233,7 +233,7 @@ func TestStreamingAndHijackingWork(t *testing.T) {
 	assert.Equal(t, http.StatusTeapot, hijacked.StatusCode)
 }
 
-func TestASessionFromNowhereIsAClearError(t *testing.T) {
+func TestSession_WithoutMiddlewareIsAClearError(t *testing.T) {
 	m, other := onMiniredis(t, session.Options{}), onMiniredis(t, session.Options{})
 	var othersContext context.Context
 	other.Middleware(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { othersContext = r.Context() })).

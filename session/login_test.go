@@ -10,7 +10,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-// sources are the users whose session ann's Login takes the fields of.
+// sources are the users whose session ann's Login may take the fields of.
 var sources = []string{"", "ann"}
 
 // uses returns the outcomes of User, Get, Info, GetDel, Delete, Rotate, Update and Set.
@@ -21,7 +21,7 @@ func uses(s *session.Session) []any {
 	}
 }
 
-func (e *everywhere) TestATokenThatOpensNothingIsNeverAdopted() {
+func (e *everywhere) TestToken_IsNeverAdoptedIfUnknown() {
 	live, ended := e.begin("ann"), e.begin("ann")
 	e.Require().NoError(e.m.Open(ended).Logout(ctx))
 	zeros := strings.Repeat("0", 32)
@@ -40,7 +40,7 @@ func (e *everywhere) TestATokenThatOpensNothingIsNeverAdopted() {
 	e.Equal("tea", e.cart(live))
 }
 
-func (e *everywhere) TestAReplacedTokenOpensNothingAndSetsNoCookie() {
+func (e *everywhere) TestToken_OpensNothingAndSetsNoCookieOnceReplaced() {
 	login := func(s *session.Session) error { return s.Login(ctx, "ann", noOptions) }
 	rotate := func(s *session.Session) error { return s.Rotate(ctx) }
 	for _, replace := range []func(*session.Session) error{login, rotate} {
@@ -64,7 +64,7 @@ func (e *everywhere) TestAReplacedTokenOpensNothingAndSetsNoCookie() {
 	}
 }
 
-func (e *everywhere) TestRotateKeepsAllButTheSecret() {
+func (e *everywhere) TestRotate_KeepsAllButTheSecret() {
 	s := e.m.Open(e.begin("ann"))
 	before, old := outcome(s.Info(ctx)), s.Token()
 	e.Require().NoError(s.Rotate(ctx))
@@ -76,14 +76,14 @@ func (e *everywhere) TestRotateKeepsAllButTheSecret() {
 	e.NoError(count.Set(ctx, s, 1), "a rotated secret froze the session")
 }
 
-func (e *everywhere) TestRotateReplacesTheSecretsOfBothClicks() {
+func (e *everywhere) TestRotate_ReplacesTheSecretsOfBothClicks() {
 	old := e.begin("")
 	first, second := e.login(old, "ann"), e.login(old, "ann")
 	e.Require().NoError(e.m.Open(second).Rotate(ctx))
 	e.Equal(session.ErrEnded, e.user(first))
 }
 
-func (e *everywhere) TestLoginNeverCopiesAnotherUsersFields() {
+func (e *everywhere) TestLogin_NeverCopiesAnotherUsersFields() {
 	bobs := e.begin("bob")
 	anns := e.login(bobs, "ann")
 	e.Equal(typedcache.ErrMiss, e.cart(anns))
@@ -91,7 +91,7 @@ func (e *everywhere) TestLoginNeverCopiesAnotherUsersFields() {
 	e.Equal(idOf(anns), idOf(e.login(bobs, "ann")))
 }
 
-func (e *everywhere) TestOfTwoUsersWithOneOldTokenOneGetsTheFields() {
+func (e *everywhere) TestLogin_GivesFieldsToOneOfTwoUsersWithSameToken() {
 	e.atEachStep(func(run interrupter) {
 		old := e.begin("")
 		var bobs string
@@ -103,7 +103,7 @@ func (e *everywhere) TestOfTwoUsersWithOneOldTokenOneGetsTheFields() {
 	})
 }
 
-func (e *everywhere) TestAWriteThatRacesALoginOrRotateIsKeptOrRefused() {
+func (e *everywhere) TestSet_IsKeptOrRefusedDuringLoginOrRotate() {
 	for _, user := range sources {
 		for _, rotate := range []bool{false, true} {
 			kept := map[bool]bool{}
@@ -128,7 +128,7 @@ func (e *everywhere) TestAWriteThatRacesALoginOrRotateIsKeptOrRefused() {
 	}
 }
 
-func (e *everywhere) TestALoginThatOutlastsItsFreezeLosesNoWrite() {
+func (e *everywhere) TestLogin_LosesNoWriteIfItOutlastsFreeze() {
 	for _, user := range sources {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin(user)
@@ -145,7 +145,7 @@ func (e *everywhere) TestALoginThatOutlastsItsFreezeLosesNoWrite() {
 	}
 }
 
-func (e *everywhere) TestADoubleClickIsOneSessionWithItsCart() {
+func (e *everywhere) TestLogin_DoubleClickMakesOneSessionWithItsFields() {
 	for _, user := range sources {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin(user)
@@ -162,7 +162,7 @@ func (e *everywhere) TestADoubleClickIsOneSessionWithItsCart() {
 	}
 }
 
-func (e *everywhere) TestManyClicksAtOnceAreOneSession() {
+func (e *everywhere) TestLogin_ManyClicksMakeOneSession() {
 	old, tokens := e.begin(""), make([]string, 20)
 	inParallel(len(tokens), func(i int) {
 		s := e.m.Open(old)
@@ -175,7 +175,7 @@ func (e *everywhere) TestManyClicksAtOnceAreOneSession() {
 	}
 }
 
-func (e *everywhere) TestAFailedLoginCanBeRepeatedOrLeft() {
+func (e *everywhere) TestLogin_CanBeRepeatedOrAbandonedAfterFailure() {
 	for _, repeat := range []bool{true, false} {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin("")
@@ -195,7 +195,7 @@ func (e *everywhere) TestAFailedLoginCanBeRepeatedOrLeft() {
 	}
 }
 
-func (e *everywhere) TestNothingInRedisOrInfoIsAToken() {
+func (e *everywhere) TestToken_AppearsNeitherInRedisNorInInfo() {
 	first := e.begin("")
 	second := e.login(first, "ann")
 	s := e.m.Open(second)

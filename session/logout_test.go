@@ -19,7 +19,7 @@ func (e *everywhere) endings() []func(m *session.Manager, token string) error {
 	}
 }
 
-// assertNoCart checks that no token opens the cart, and that no key holds it for a freeze's lapse to reveal.
+// assertNoCart checks that no token opens the cart, and that no key still has it, where the end of a freeze could reveal it.
 func (e *everywhere) assertNoCart(tokens ...string) {
 	for _, token := range tokens {
 		e.NotEqual("tea", e.cart(token))
@@ -29,7 +29,7 @@ func (e *everywhere) assertNoCart(tokens ...string) {
 	}
 }
 
-func (e *everywhere) TestARequestInFlightCannotUndoALogout() {
+func (e *everywhere) TestLogout_IsNotUndoneByRunningRequest() {
 	for _, end := range e.endings() {
 		token := e.begin("ann")
 		header := serve(e.m, func(slow *session.Session) {
@@ -43,7 +43,7 @@ func (e *everywhere) TestARequestInFlightCannotUndoALogout() {
 	}
 }
 
-func (e *everywhere) TestARotateCannotUndoALogout() {
+func (e *everywhere) TestLogout_IsNotUndoneByRotate() {
 	for _, end := range e.endings() {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin("ann")
@@ -58,7 +58,7 @@ func (e *everywhere) TestARotateCannotUndoALogout() {
 	}
 }
 
-func (e *everywhere) TestALoginCannotBringBackTheFieldsOfAnEndedSession() {
+func (e *everywhere) TestLogin_CannotRestoreFieldsOfEndedSession() {
 	for _, end := range e.endings() {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin("ann")
@@ -68,7 +68,7 @@ func (e *everywhere) TestALoginCannotBringBackTheFieldsOfAnEndedSession() {
 	}
 }
 
-func (e *everywhere) TestALogoutFollowsTheLoginsAndRotationsThatRaceIt() {
+func (e *everywhere) TestLogout_FollowsConcurrentLoginsAndRotations() {
 	for _, end := range e.endings()[:2] {
 		e.atEachStep(func(run interrupter) {
 			old := e.begin("ann")
@@ -83,7 +83,7 @@ func (e *everywhere) TestALogoutFollowsTheLoginsAndRotationsThatRaceIt() {
 	}
 }
 
-func (e *everywhere) TestALogoutOfAnAnonymousSessionStopsItsLoginFromCopying() {
+func (e *everywhere) TestLogout_OfAnonymousSessionStopsLoginFromCopying() {
 	copied := map[bool]bool{}
 	e.atEachStep(func(run interrupter) {
 		old := e.begin("")
@@ -108,14 +108,14 @@ func (e *everywhere) TestALogoutOfAnAnonymousSessionStopsItsLoginFromCopying() {
 	e.Len(copied, 2)
 }
 
-func (e *everywhere) TestASlowSecondClickCannotUndoALogout() {
+func (e *everywhere) TestLogout_IsNotUndoneBySlowSecondClick() {
 	for _, end := range e.endings() {
 		e.raceSecondClick("", func(token string) { e.NoError(end(e.m, token)) })
 	}
 	e.raceSecondClick("ann", func(token string) { e.NoError(e.m.Open(token).Logout(ctx)) })
 }
 
-func (e *everywhere) TestASecondClickThatOutlastsTheFreezeCannotUndoALogout() {
+func (e *everywhere) TestLogout_IsNotUndoneByClickThatOutlastsFreeze() {
 	e.raceSecondClick("", func(token string) {
 		e.NoError(e.m.Open(token).Logout(ctx))
 		e.Advance(pastGrace)
@@ -137,7 +137,7 @@ func (e *everywhere) raceSecondClick(user string, end func(token string)) {
 	})
 }
 
-func (e *everywhere) TestAFailedLogoutKeepsTheCookieAndCanBeRepeated() {
+func (e *everywhere) TestLogout_KeepsCookieAndCanBeRepeatedAfterFailure() {
 	e.atEachStep(func(run interrupter) {
 		old := e.begin("ann")
 		next := e.login(old, "ann")
@@ -151,7 +151,7 @@ func (e *everywhere) TestAFailedLogoutKeepsTheCookieAndCanBeRepeated() {
 	})
 }
 
-func (e *everywhere) TestALateLogoutLeavesAnotherUsersLoginAndItsCookie() {
+func (e *everywhere) TestLogout_LeavesAnotherUsersLoginAndCookie() {
 	for _, user := range []string{"", "bob"} {
 		old := e.begin(user)
 		next := e.login(old, "ann")
@@ -164,7 +164,7 @@ func (e *everywhere) TestALateLogoutLeavesAnotherUsersLoginAndItsCookie() {
 	}
 }
 
-func (e *everywhere) TestAFlashCanFollowALogout() {
+func (e *everywhere) TestLogout_CanBeFollowedBySet() {
 	old := e.begin("ann")
 	header := serve(e.m, func(s *session.Session) {
 		e.Require().NoError(s.Logout(ctx))
@@ -178,7 +178,7 @@ func (e *everywhere) TestAFlashCanFollowALogout() {
 	e.Equal(session.ErrAnonymous, outcome(next.User(ctx)))
 }
 
-func (e *everywhere) TestASessionEndsThoughTheClientHasHungUp() {
+func (e *everywhere) TestLogout_WorksAfterClientHangsUp() {
 	cancelled, cancel := context.WithCancel(ctx)
 	cancel()
 	expired, cancel := context.WithTimeout(ctx, 0)
@@ -193,7 +193,7 @@ func (e *everywhere) TestASessionEndsThoughTheClientHasHungUp() {
 	}
 }
 
-func (e *everywhere) TestRevokingSparesOtherSessions() {
+func (e *everywhere) TestRevoke_SparesOtherSessions() {
 	first, second, third, bobs := e.begin("ann"), e.begin("ann"), e.begin("ann"), e.begin("bob")
 	e.Require().NoError(e.m.Revoke(ctx, "ann", idOf(bobs)))
 	e.Require().NoError(e.m.Revoke(ctx, "ann", idOf(first)))
@@ -203,7 +203,7 @@ func (e *everywhere) TestRevokingSparesOtherSessions() {
 	e.Equal([]any{anonymous, "ann", anonymous, "bob"}, []any{e.user(first), e.user(second), e.user(third), e.user(bobs)})
 }
 
-func (e *everywhere) TestAnEvictedIndexLogsOut() {
+func (e *everywhere) TestEviction_OfIndexLogsOut() {
 	token := e.begin("ann")
 	slow := e.inFlight(token)
 	e.Require().NoError(e.admin.Del(ctx, indexKey(token)).Err())
@@ -214,7 +214,7 @@ func (e *everywhere) TestAnEvictedIndexLogsOut() {
 	e.Equal([]string{idOf(next)}, e.listed("ann"))
 }
 
-func (e *everywhere) TestListDescribesLiveSessionsAndRenewsNone() {
+func (e *everywhere) TestList_DescribesLiveSessionsAndRenewsNone() {
 	phone := e.m.Open("")
 	e.Require().NoError(phone.Login(ctx, "ann", session.LoginOptions{Device: "phone"}))
 	laptop := e.begin("ann")
@@ -236,7 +236,7 @@ func (e *everywhere) TestListDescribesLiveSessionsAndRenewsNone() {
 	e.Equal([]string{own.ID}, e.listed("ann"))
 }
 
-func (e *everywhere) TestOneLoginTooManyEndsTheLeastRecentlyUsed() {
+func (e *everywhere) TestMaxPerUser_EndsLeastRecentlyUsed() {
 	e.m = e.manager(session.Options{MaxPerUser: 2})
 	first, second := e.begin("ann"), e.begin("ann")
 	e.inFlight(first)
@@ -249,7 +249,7 @@ func (e *everywhere) TestOneLoginTooManyEndsTheLeastRecentlyUsed() {
 	e.Equal([]string{idOf(again), idOf(first)}, e.listed("ann"), "a Login counted the session that it replaced")
 }
 
-func (e *everywhere) TestDeadSessionsDoNotCountTowardsMaxPerUser() {
+func (e *everywhere) TestMaxPerUser_IgnoresExpiredSessions() {
 	e.m = e.manager(session.Options{MaxPerUser: 3})
 	oldest, evicted := e.begin("ann"), e.begin("ann")
 	e.Require().NoError(e.m.Open("").Login(ctx, "ann", session.LoginOptions{Idle: time.Minute}))
@@ -260,7 +260,7 @@ func (e *everywhere) TestDeadSessionsDoNotCountTowardsMaxPerUser() {
 	e.Equal("ann", e.user(oldest))
 }
 
-func (e *everywhere) TestMaxPerUserHoldsUnderParallelLogins() {
+func (e *everywhere) TestMaxPerUser_IsKeptUnderParallelLogins() {
 	e.m = e.manager(session.Options{MaxPerUser: 3})
 	tokens := make([]string, 20)
 	for i := range len(tokens) / 2 {

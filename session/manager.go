@@ -16,51 +16,65 @@ import (
 	"github.com/typedcache/typedcache/session/internal/records"
 )
 
-// Manager keeps the sessions under one Prefix. It is safe for concurrent use, and
-// needs no closing.
+// Manager keeps the sessions under one Prefix. Create one with [New]. It is safe for concurrent
+// use, and does not need to be closed.
 type Manager struct {
-	opts    Options
-	store   *records.Store
-	coders  sync.Map // a Field's reflect.Type to its *value.Coder
+	opts  Options
+	store *records.Sessions
+	// coders maps the reflect.Type of each Field's value to its *value.Coder.
+	coders  sync.Map
 	updates work.KeyLocks[fieldRef]
 	events  *events.Recorder
 
-	snapshotLife time.Duration // how long a Session answers reads without asking Redis again
+	// snapshotTTL is how long a Session answers reads before it asks Redis again.
+	snapshotTTL time.Duration
 }
 
-// Info describes a session. Its times are by the server's clock.
+// Info describes a session. Its times come from the Redis server's clock.
 type Info struct {
-	// ID is for Revoke and RevokeAll. It opens nothing, so it may be shown. User and
-	// Device are as Login was given them, and empty before it.
-	ID, User, Device string
-	// Started is the time of the Login, or before one, of the first write. Ends is
-	// when the session ends unless it is used again.
-	Started, LastUsed, Ends time.Time
+	// ID identifies the session for [Manager.Revoke] and [Manager.RevokeAll]. It cannot be used as
+	// a token, so it is safe to show on a page.
+	ID string
+	// User is the user that was given to [Session.Login]. It is empty for an anonymous session.
+	User string
+	// Device is the [LoginOptions.Device] of the login.
+	Device string
+	// Started is the time of the login. For an anonymous session it is the time of the first write.
+	Started time.Time
+	// LastUsed is the time at which the session was last renewed.
+	LastUsed time.Time
+	// Ends is the time at which the session will end unless it is used again.
+	Ends time.Time
 }
 
 func infoOf(s *records.Snapshot) Info {
 	return Info{ID: s.ID, User: s.User, Device: s.Device, Started: s.Started, LastUsed: s.LastUsed, Ends: s.Ends}
 }
 
-// New returns a Manager on client, which stays the caller's to close. Redis need
-// not be up. New refuses a Ring, also behind a wrapper.
+// New returns a [Manager] that uses client. It sends nothing, so Redis need not be up yet. The
+// Manager never closes the client.
+//
+// New refuses a [redis.Ring], even inside a wrapper, because a shard that left and came back would
+// undo logouts.
 func New(client redis.UniversalClient, opts Options) (*Manager, error) {
 	opts, optionsErr := opts.withDefaults()
 	c, clientErr := conn.New(client, opts.Timeout)
 	if clientErr == nil && conn.IsRing(client) {
-		clientErr = errors.New("the client is a Ring, whose shards come and go: one that returned would undo logouts")
+		clientErr = errors.New("the client is a Ring, which sessions do not support: a shard that leaves and comes back would undo logouts")
 	}
 	if err := errors.Join(optionsErr, clientErr); err != nil {
 		return nil, fmt.Errorf("session: New: %w", err)
 	}
 	c.RegisterPrefix(opts.Prefix)
-	return &Manager{opts: opts, events: newRecorder(opts), snapshotLife: time.Second, store: &records.Store{
+	return &Manager{opts: opts, events: newRecorder(opts), snapshotTTL: time.Second, store: &records.Sessions{
 		Conn: c, Layout: entry.HashAuto, Prefix: opts.Prefix, MaxPerUser: opts.MaxPerUser, MaxWeight: opts.maxSessionSize(),
 	}}, nil
 }
 
-// Open returns the session of a token that came without a cookie, or of none for "".
-// After Login, Rotate or a first write, send the client what Token returns.
+// Open returns the [Session] for a token that did not come in a cookie, such as a bearer token.
+// Pass "" if the client has none. Open sends nothing: the token is checked on first use.
+//
+// After Login, Rotate or a first write, send the result of [Session.Token] to the client.
 func (m *Manager) Open(token string) *Session {
 	s := m.newSession()
 	if t, ok := parseToken(token); ok {
@@ -69,7 +83,7 @@ func (m *Manager) Open(token string) *Session {
 	return s
 }
 
-// List returns the user's live sessions, most recently used first. It renews none.
+// List returns the user's sessions, most recently used first. It does not renew them.
 func (m *Manager) List(ctx context.Context, user string) ([]Info, error) {
 	var infos []Info
 	err := m.runFor(ctx, operation{name: "List"}, user, func(ctx context.Context, bucket string) error {
@@ -82,22 +96,26 @@ func (m *Manager) List(ctx context.Context, user string) ([]Info, error) {
 	return infos, err
 }
 
-// Revoke ends the user's session with that Info.ID. One that has ended, or is
-// another user's, is no error and stays as it is. It is sent even if ctx has ended.
+// Revoke ends the session of user that has the given [Info.ID]. If that session has already ended
+// or belongs to another user, Revoke does nothing and returns nil.
+//
+// Revoke is sent to Redis even if ctx has ended.
 func (m *Manager) Revoke(ctx context.Context, user, id string) error {
-	return m.runFor(ctx, operation{name: "Revoke", removal: true}, user, func(ctx context.Context, bucket string) error {
+	return m.runFor(ctx, operation{name: "Revoke", endsSession: true}, user, func(ctx context.Context, bucket string) error {
 		if !isPart(id) {
 			return fmt.Errorf("the id is not an Info.ID, which has %d hex digits", partLength)
 		}
-		_, err := m.store.End(ctx, records.Ref{Bucket: bucket, ID: id})
+		_, err := m.store.End(ctx, records.SessionRef{Bucket: bucket, ID: id})
 		return err
 	})
 }
 
-// RevokeAll ends all the user's sessions at once, but for those with the given Info.IDs.
-// It is sent even if ctx has ended.
+// RevokeAll ends all the user's sessions in one step, except those whose [Info.ID] is in exceptIDs.
+// Call it when a user changes their password.
+//
+// RevokeAll is sent to Redis even if ctx has ended.
 func (m *Manager) RevokeAll(ctx context.Context, user string, exceptIDs ...string) error {
-	op := operation{name: "RevokeAll", removal: true}
+	op := operation{name: "RevokeAll", endsSession: true}
 	return m.runFor(ctx, op, user, func(ctx context.Context, bucket string) error {
 		ended, err := m.store.EndAll(ctx, bucket, exceptIDs)
 		m.purge(ctx, op.name, bucket, ended)
@@ -115,9 +133,10 @@ func (m *Manager) runFor(ctx context.Context, op operation, user string, do func
 	})
 }
 
-// purge frees the memory of ended sessions. If that fails they expire, so op has succeeded all the same.
+// purge frees the memory of sessions that op has ended. A failure is only reported, because the
+// sessions have ended anyway, and their keys will expire.
 func (m *Manager) purge(ctx context.Context, op, bucket string, ids []string) {
 	if err := m.store.Purge(ctx, bucket, ids); err != nil {
-		m.events.Named(op).Report(ctx, events.Ref{}, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
+		m.events.Named(op).Report(ctx, events.NoRef, fmt.Errorf("deleting the hashes of ended sessions: %w", err))
 	}
 }

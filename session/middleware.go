@@ -9,8 +9,8 @@ import (
 	"github.com/typedcache/typedcache/internal/request"
 )
 
-// contextKey is what tells cookies apart in a browser. So the sessions of several
-// Managers can share a request, but only one of them can have each cookie.
+// contextKey has the attributes by which a browser tells cookies apart. One request can therefore
+// have Sessions of several Managers, but only one for each cookie.
 type contextKey struct{ name, domain, path string }
 
 func (m *Manager) contextKey() contextKey {
@@ -18,30 +18,36 @@ func (m *Manager) contextKey() contextKey {
 	return contextKey{cookie.Name, strings.ToLower(strings.TrimPrefix(cookie.Domain, ".")), cookie.Path}
 }
 
-// Middleware gives each request a Session, and puts the cookie and the cache headers on
-// the response as it leaves. It sends nothing to Redis until the handler uses the Session.
+// Middleware gives each request a [Session], which the handler gets from [Manager.Session]. It
+// sends nothing to Redis until the handler uses that Session. It adds the cookie and the cache
+// headers to the response.
 //
-// So that a template may be the first to use it, up to 256 KiB of a body wait for that, for
-// a Flush, or for the handler's return. The ResponseWriter keeps its optional interfaces.
+// A template may be the first to use the Session, when the body has already begun. So the body is
+// buffered until the Session is used, the handler flushes or returns, or 256 KiB have been written.
+// The ResponseWriter keeps its optional interfaces, such as [http.Flusher].
 func (m *Manager) Middleware(next http.Handler) http.Handler {
 	key := m.contextKey()
 	return http.HandlerFunc(func(w http.ResponseWriter, outer *http.Request) {
+		// If this Middleware is applied twice, keep the first Session. A second would not see its
+		// writes.
 		if outer.Context().Value(key) != nil {
 			next.ServeHTTP(w, outer) // a second Session would not see the first one's writes
 			return
 		}
 		s := m.newSession()
-		s.http = newExchange(&m.opts.Cookie, outer)
+		s.http = newHTTPState(&m.opts.Cookie, outer)
 		inner := request.WithValue(outer, key, s)
 		defer request.CarryBack(outer, inner)
-		response := &response{w: w, exchange: s.http}
+		response := &bufferedResponse{w: w, state: s.http}
 		defer response.finish()
 		next.ServeHTTP(response.wrap(), inner)
 	})
 }
 
-// Session returns the session of the request that ctx belongs to. Outside Middleware, or
-// inside that of another Manager with the same cookie, every use of the result is an error.
+// Session returns the [Session] of the request that ctx belongs to. It never returns nil.
+//
+// If the request has not passed through [Manager.Middleware], or another Manager with the same
+// cookie handled it first, every use of the result fails with an error that says so.
 func (m *Manager) Session(ctx context.Context) *Session {
 	var found *Session
 	if ctx != nil {

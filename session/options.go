@@ -13,55 +13,56 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-const (
-	// maxTextSize bounds a user, a device and a field's name, which each request fetches.
-	maxTextSize = 4 << 10
-)
+// maxTextSize is the most bytes in a user, a device or a field's name. Every request fetches them.
+const maxTextSize = 4 << 10
 
-// Options configure a Manager. Only Prefix is required.
+// Options configure a [Manager]. Only Prefix is required.
 type Options struct {
-	// Prefix begins each Redis key. It must have no braces, which would take the
-	// place of the keys' own Cluster hash tag.
+	// Prefix begins each Redis key. It must not contain braces, because they would replace the
+	// keys' own Cluster hash tag.
 	Prefix string
-	// Idle ends a session that is not used for this long; 0 means 30m.
+	// Idle is how long a session may go unused before it ends. The default is 30 minutes.
 	Idle time.Duration
-	// Lifetime ends a session however much it is used, counted from its start or
-	// its Login; 0 means 12h.
+	// Lifetime is the longest that a session lasts, however much it is used. It counts from the
+	// login, or from the first write of an anonymous session. The default is 12 hours.
 	Lifetime time.Duration
-	// MaxPerUser is how many sessions a user may have. One more Login ends the
-	// least recently used; 0 means 100.
+	// MaxPerUser is the most sessions that one user may have. One more login ends the least
+	// recently used. The default is 100.
 	MaxPerUser int
-	// Codec encodes the fields' values; nil means codec.JSON{}.
+	// Codec encodes the values of fields. The default is [codec.JSON].
 	Codec codec.Codec
-	// Plain stores a struct without the list of its fields, and ignores any such list.
+	// Plain stores a struct without the list of its fields, and ignores that list in stored values.
+	// The list is what detects a renamed field, so set Plain only if another program must read the
+	// stored bytes.
 	Plain bool
-	// Unstored is as in typedcache.Options. A Field whose type has another field that
-	// would not be stored refuses each write, with the line to paste.
+	// Unstored names the struct fields that the codec may leave out, as
+	// [typedcache.Options.Unstored] does. If a Field's type has any other struct field that would
+	// be lost, each write fails with an error that shows what to add here.
 	Unstored []string
-	// MaxValueSize limits the encoded bytes of one value; 0 means 1 MiB. A session's
-	// values together may take 16 MiB, or four times this if that is more.
+	// MaxValueSize is the most bytes in one encoded value. The default is 1 MiB. All of a session's
+	// values together may have 16 MiB, or four times MaxValueSize if that is more.
 	MaxValueSize int
-	// Timeout is the longest wait for one exchange with Redis; 0 means 1s.
+	// Timeout is the longest wait for one round trip to Redis. The default is one second.
 	Timeout time.Duration
-	// Cookie describes the cookie that Middleware reads and sets.
+	// Cookie describes the cookie that [Manager.Middleware] reads and sets.
 	Cookie CookieOptions
-	// OnError is told of the failures that no caller is told of; nil logs them to
-	// slog, throttled. It is called from many goroutines, and must neither block nor
-	// use the request's Session.
+	// OnError is called with the failures that are not returned to any caller. By default they are
+	// logged to [log/slog], at a limited rate. It is called from many goroutines. It must not
+	// block, and must not use the request's Session.
 	OnError func(ctx context.Context, err error)
-	// Observer is told of each call of a Manager, Session or Field that may go to Redis.
-	// ErrAnonymous is no error to it. Like OnError, it must not use the request's Session.
+	// Observer is called around each method of a Manager, Session or Field that may use Redis. It
+	// does not see [ErrAnonymous] as an error. It must not use the request's Session.
 	Observer typedcache.Observer
 }
 
-// withDefaults checks o and fills in its zero values. Timeout is left to package conn.
+// withDefaults checks o and fills in the defaults. Package conn does both for Timeout.
 func (o Options) withDefaults() (Options, error) {
 	problems := []error{errs.CheckDuration("option Idle", o.Idle), errs.CheckDuration("option Lifetime", o.Lifetime)}
 	if o.Prefix == "" {
 		problems = append(problems, errors.New("option Prefix is empty"))
 	}
 	if strings.ContainsAny(o.Prefix, "{}") {
-		problems = append(problems, fmt.Errorf("option Prefix %q has a brace: the keys have a hash tag of their own", o.Prefix))
+		problems = append(problems, fmt.Errorf("option Prefix %q has a brace, which would replace the Cluster hash tag of the sessions' keys", o.Prefix))
 	}
 	if o.MaxPerUser < 0 {
 		problems = append(problems, fmt.Errorf("option MaxPerUser is negative: %d", o.MaxPerUser))
@@ -80,19 +81,23 @@ func (o Options) withDefaults() (Options, error) {
 	return o, errors.Join(append(problems, o.Cookie.check())...)
 }
 
-// maxSessionSize bounds all of a session's values. Redis holds no value over 512 MiB.
+// maxSessionSize returns the most bytes that all of a session's values may have together. A
+// MaxValueSize above 512 MiB adds nothing, since Redis refuses larger values.
 func (o Options) maxSessionSize() int64 {
 	return max(16<<20, 4*int64(min(o.MaxValueSize, 512<<20)))
 }
 
-// LoginOptions describe one login.
+// LoginOptions configure one call of [Session.Login]. The zero value suits most logins.
 type LoginOptions struct {
-	// Device is shown by List, and may be the User-Agent. It has 4 KiB at most.
+	// Device describes the client in [Info.Device], so that users can recognize their sessions. The
+	// User-Agent header is a common choice. It may have up to 4 KiB.
 	Device string
-	// Idle and Lifetime replace those of Options for this session, unless they are 0.
-	Idle, Lifetime time.Duration
-	// Remember makes the cookie outlive the browser, until the end of Lifetime and for 400
-	// days at most. Idle then defaults to the Lifetime, and not to that of Options.
+	// Idle replaces [Options.Idle] for this session, unless it is 0.
+	Idle time.Duration
+	// Lifetime replaces [Options.Lifetime] for this session, unless it is 0.
+	Lifetime time.Duration
+	// Remember makes the browser keep the cookie after it closes, until the session's Lifetime ends
+	// and for at most 400 days. Idle then defaults to the Lifetime instead of [Options.Idle].
 	Remember bool
 }
 

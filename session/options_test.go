@@ -15,7 +15,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestNewNamesEachBadOption(t *testing.T) {
+func TestNew_NamesEachBadOption(t *testing.T) {
 	client := cachetest.New(t).Client()
 	withCookie := func(c session.CookieOptions) session.Options { return session.Options{Prefix: "s:", Cookie: c} }
 	for says, opts := range map[string]session.Options{
@@ -43,7 +43,7 @@ func TestNewNamesEachBadOption(t *testing.T) {
 	}
 }
 
-func TestNewRefusesANilClientAndARing(t *testing.T) {
+func TestNew_RefusesANilClientAndARing(t *testing.T) {
 	ring := redis.NewRing(&redis.RingOptions{})
 	defer ring.Close()
 	type wrapper struct{ redis.UniversalClient }
@@ -54,13 +54,13 @@ func TestNewRefusesANilClientAndARing(t *testing.T) {
 	assert.ErrorContains(t, errOf(session.New(nil, session.Options{Prefix: "s:"})), "client is nil")
 }
 
-func TestALossyValueIsRefused(t *testing.T) {
+func TestSet_RefusesLossyValue(t *testing.T) {
 	s := onMiniredis(t, session.Options{}).Open("")
 	require.ErrorIs(t, session.Field[string]{Name: "text"}.Set(ctx, s, "not UTF-8: \xff"), typedcache.ErrLossy)
 	assert.Empty(t, s.Token())
 }
 
-func TestACancelledContextIsReturnedAsItIs(t *testing.T) {
+func TestContext_ErrorIsReturnedUnwrapped(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	token := begin(t, m, "ann")
 	cancelled, cancel := context.WithCancel(ctx)
@@ -72,7 +72,7 @@ func TestACancelledContextIsReturnedAsItIs(t *testing.T) {
 	assert.Equal(t, "ann", outcome(s.User(ctx)))
 }
 
-func TestASessionKeepsOnlyItsLatest128Secrets(t *testing.T) {
+func TestSession_KeepsOnlyLatest128Secrets(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	old := begin(t, m, "")
 	var tokens []string

@@ -16,7 +16,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestWithRedisAwayNobodyIsAnonymous(t *testing.T) {
+func TestOutage_MakesNobodyAnonymous(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		proxy, _ := server.Proxy()
 		m := newManager(t, server.ClientWith(redis.Options{Addr: proxy.Addr, MaxRetries: -1}), session.Options{})
@@ -34,7 +34,7 @@ func TestWithRedisAwayNobodyIsAnonymous(t *testing.T) {
 	})
 }
 
-func (e *everywhere) TestAFailedFirstUseIsTriedAgain() {
+func (e *everywhere) TestSnapshot_IsFetchedAgainAfterFailure() {
 	e.atEachStep(func(run interrupter) {
 		token := e.begin("ann")
 		run(func(m *session.Manager) {
@@ -46,9 +46,9 @@ func (e *everywhere) TestAFailedFirstUseIsTriedAgain() {
 	})
 }
 
-func (e *everywhere) TestRevokeAllHoldsEvenIfItsCleanupFails() {
-	var told []error
-	m := e.manager(session.Options{OnError: func(_ context.Context, err error) { told = append(told, err) }},
+func (e *everywhere) TestRevokeAll_SucceedsEvenIfCleanupFails() {
+	var reported []error
+	m := e.manager(session.Options{OnError: func(_ context.Context, err error) { reported = append(reported, err) }},
 		func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 			if cmds[0].Name() == "del" {
 				return io.ErrUnexpectedEOF
@@ -57,11 +57,11 @@ func (e *everywhere) TestRevokeAllHoldsEvenIfItsCleanupFails() {
 		})
 	token := e.begin("ann")
 	e.Require().NoError(m.RevokeAll(ctx, "ann"))
-	e.Len(told, 1)
+	e.Len(reported, 1)
 	e.Equal(session.ErrAnonymous, e.user(token))
 }
 
-func (e *everywhere) TestOnAFullServerUsersStayLoggedInAndCanLogOut() {
+func (e *everywhere) TestFullServer_KeepsUsersLoggedInAndAllowsLogout() {
 	if !e.Servers[0].Real() {
 		e.T().Skip("miniredis has no maxmemory")
 	}
@@ -116,7 +116,7 @@ func (l *lossy) losing(trip int, token string) *session.Session {
 	return l.Open(token)
 }
 
-func TestALostReplyAppliesNothingTwice(t *testing.T) {
+func TestLostReply_AppliesNothingTwice(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		l := newLossy(t, server)
 		assert.ErrorIs(t, cart.Set(ctx, l.losing(1, ""), "tea"), typedcache.ErrUnavailable)
@@ -135,7 +135,7 @@ func TestALostReplyAppliesNothingTwice(t *testing.T) {
 	})
 }
 
-func TestALoginThatLosesAnyReplyCanBeRepeated(t *testing.T) {
+func TestLogin_CanBeRepeatedAfterAnyLostReply(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, server *redistest.Server) {
 		l := newLossy(t, server)
 		for _, user := range sources {
@@ -159,7 +159,7 @@ func TestALoginThatLosesAnyReplyCanBeRepeated(t *testing.T) {
 const documentedCommands = "EVAL EVALSHA TIME HGET HMGET HGETALL HKEYS HRANDFIELD HSET HDEL PTTL PEXPIRE EXISTS SET DEL " +
 	"ZADD ZREM ZCARD ZSCORE ZRANGE ZREVRANGE ZREMRANGEBYRANK"
 
-func TestDocumentedACLRightsAreEnough(t *testing.T) {
+func TestACL_DocumentedRightsAreEnough(t *testing.T) {
 	t.Run("categories", func(t *testing.T) { testACLRights(t, "@read @write @scripting time") })
 	t.Run("commands", func(t *testing.T) { testACLRights(t, documentedCommands) })
 }

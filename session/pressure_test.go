@@ -19,7 +19,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestUpdatesThatCollideTakeTurns(t *testing.T) {
+func TestUpdate_RetriesOneAtATimeAfterConflict(t *testing.T) {
 	const callers = 20
 	m := onMiniredis(t, session.Options{})
 	token := begin(t, m, "ann")
@@ -41,7 +41,7 @@ func TestUpdatesThatCollideTakeTurns(t *testing.T) {
 	assert.LessOrEqual(t, tries.Load(), int64(3*callers))
 }
 
-func (e *everywhere) TestASessionThatCannotBeFetchedCanLogOut() {
+func (e *everywhere) TestLogout_WorksIfSessionCannotBeFetched() {
 	m := e.manager(session.Options{}, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		err := send()
 		if strings.Contains(cmds[0].String(), `"tea"`) {
@@ -56,7 +56,7 @@ func (e *everywhere) TestASessionThatCannotBeFetchedCanLogOut() {
 	e.Empty(e.Keys())
 }
 
-func (e *everywhere) TestAfterAFailedLogoutTheSessionStillReadsItsFields() {
+func (e *everywhere) TestLogout_LeavesFieldsReadableAfterFailure() {
 	e.atEachStep(func(run interrupter) {
 		token := e.begin("ann")
 		run(func(m *session.Manager) {
@@ -68,7 +68,7 @@ func (e *everywhere) TestAfterAFailedLogoutTheSessionStillReadsItsFields() {
 	})
 }
 
-func (e *everywhere) TestListIsInOrderEvenIfASessionIsUsedMeanwhile() {
+func (e *everywhere) TestList_IsInOrderEvenIfASessionIsUsedMeanwhile() {
 	first, second := e.begin("ann"), e.begin("ann")
 	var use sync.Once
 	m := e.manager(session.Options{}, func(_ context.Context, _ []redis.Cmder, send func() error) error {
@@ -84,7 +84,7 @@ func (e *everywhere) TestListIsInOrderEvenIfASessionIsUsedMeanwhile() {
 	e.Equal([]string{idOf(first), idOf(second)}, []string{infos[0].ID, infos[1].ID})
 }
 
-func TestStartingSessionsUnderLoadAsksForNoSize(t *testing.T) {
+func TestSet_StartsSessionsUnderLoadWithoutAskingForSizes(t *testing.T) {
 	client := redistest.Start(t, redistest.Newest(t)).Client()
 	tap := redistest.NewTap(client)
 	m := newManager(t, client, session.Options{})
@@ -97,7 +97,7 @@ func TestStartingSessionsUnderLoadAsksForNoSize(t *testing.T) {
 	}
 }
 
-func TestTheShortestIdleLeavesNoKeyWithoutATTL(t *testing.T) {
+func TestIdle_OfOneMillisecondLeavesNoKeyWithoutTTL(t *testing.T) {
 	server := redistest.Start(t, redistest.Binary(t, "redis-6.2"))
 	m := newManager(t, server.Client(), session.Options{Idle: time.Millisecond})
 	// The server's clock must tick within one command, which no test can force.
@@ -109,7 +109,7 @@ func TestTheShortestIdleLeavesNoKeyWithoutATTL(t *testing.T) {
 	redistest.Eventually(t, "no key is left", func() bool { return len(server.Admin.Keys(ctx, "*").Val()) == 0 })
 }
 
-func TestSessionsAndLogoutsOutliveASentinelFailover(t *testing.T) {
+func TestSentinelFailover_KeepsSessionsAndLogouts(t *testing.T) {
 	sentinel := redistest.StartSentinel(t)
 	m := newManager(t, sentinel.Client(), session.Options{})
 	kept, ended := begin(t, m, "ann"), begin(t, m, "ann")

@@ -14,7 +14,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestTheServerRemovesUploadsAndOuterHandlersSeeTheRoute(t *testing.T) {
+func TestMiddleware_ShowsUploadsAndRouteToOuterHandlers(t *testing.T) {
 	temp := t.TempDir()
 	t.Setenv("TMPDIR", temp)
 	t.Setenv("TMP", temp)
@@ -43,7 +43,7 @@ func TestTheServerRemovesUploadsAndOuterHandlersSeeTheRoute(t *testing.T) {
 	assert.Empty(t, outcome(os.ReadDir(temp)))
 }
 
-func TestAFirstWriteNeverReplacesACookieThatTheBrowserWithheld(t *testing.T) {
+func TestSet_NeverReplacesWithheldCookie(t *testing.T) {
 	const lax, strict, none = http.SameSiteLaxMode, http.SameSiteStrictMode, http.SameSiteNoneMode
 	crossSite := http.Header{"Sec-Fetch-Site": {"cross-site"}, "Sec-Fetch-Dest": {"document"}}
 	for name, c := range map[string]struct {
@@ -56,7 +56,7 @@ func TestAFirstWriteNeverReplacesACookieThatTheBrowserWithheld(t *testing.T) {
 		"a link":                 {lax, http.MethodGet, crossSite, false},
 		"a link, with Strict":    {strict, http.MethodGet, crossSite, true},
 		"a callback, with None":  {none, http.MethodPost, crossSite, false},
-		"a frame":                {lax, http.MethodGet, http.Header{"Sec-Fetch-Site": {"cross-site"}, "Sec-Fetch-Dest": {"iframe"}}, true},
+		"an iframe":              {lax, http.MethodGet, http.Header{"Sec-Fetch-Site": {"cross-site"}, "Sec-Fetch-Dest": {"iframe"}}, true},
 		"a sibling's form":       {lax, http.MethodPost, http.Header{"Sec-Fetch-Site": {"same-site"}}, false},
 		"a cookie that was sent": {lax, http.MethodPost, http.Header{"Sec-Fetch-Site": {"cross-site"}, "Cookie": {cookie("old")}}, false},
 		"another Origin":         {lax, http.MethodPost, http.Header{"Origin": {"https://pay.test"}}, true},
@@ -88,7 +88,7 @@ func TestAFirstWriteNeverReplacesACookieThatTheBrowserWithheld(t *testing.T) {
 	}
 }
 
-func TestNestedManagersNeedCookiesOfTheirOwn(t *testing.T) {
+func TestMiddleware_NeedsOwnCookieWhenNested(t *testing.T) {
 	shop := onMiniredis(t, session.Options{Prefix: "shop:"})
 	logInToBoth := func(opts session.CookieOptions) (cookies []string, err error) {
 		admin := onMiniredis(t, session.Options{Prefix: "admin:", Cookie: opts})

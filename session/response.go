@@ -11,29 +11,34 @@ import (
 	"github.com/felixge/httpsnoop"
 )
 
-// maxHeld bounds the part of a body that waits to see whether the session will be used.
-const maxHeld = 256 << 10
+// maxBuffered is the most bytes of a body that are buffered while the session is still unused.
+const maxBuffered = 256 << 10
 
-// response stamps the headers as they leave. A template may first use the session in mid-body,
-// and a handler that never does is to get no header, so until that is known the response is held back.
+// bufferedResponse adds the session's headers to a response just before they are sent.
 //
-// Like any ResponseWriter it is for one goroutine at a time.
-type response struct {
-	w        http.ResponseWriter
-	exchange *exchange
-	sent     bool
+// A handler that never uses its session must get no extra headers, but a template may first use it
+// in the middle of the body. So the response is buffered until it is known which case applies.
+//
+// Like any ResponseWriter, it must be used by one goroutine at a time.
+type bufferedResponse struct {
+	w     http.ResponseWriter
+	state *httpState
+	sent  bool
 
-	status int         // 0 unless the handler has called WriteHeader
-	header http.Header // as it was when the response began, if that is being held
+	// status is 0 unless the handler has called WriteHeader.
+	status int
+	// header is a copy of the headers from when the response began. It is nil unless the response
+	// is being buffered.
+	header http.Header
 	body   []byte
 }
 
-// wrap returns the handler's ResponseWriter, which can do all that r.w can.
-func (r *response) wrap() http.ResponseWriter {
+// wrap returns the ResponseWriter for the handler, which has the same optional interfaces as r.w.
+func (r *bufferedResponse) wrap() http.ResponseWriter {
 	_, flushes := r.w.(http.Flusher)
 	_, unwraps := r.w.(interface{ Unwrap() http.ResponseWriter })
 	if unwraps && !flushes {
-		r.w = controlled{r.w}
+		r.w = unwrapOnlyWriter{r.w}
 	}
 	return httpsnoop.Wrap(r.w, httpsnoop.Hooks{
 		WriteHeader: func(httpsnoop.WriteHeaderFunc) httpsnoop.WriteHeaderFunc { return r.writeHeader },
@@ -43,13 +48,13 @@ func (r *response) wrap() http.ResponseWriter {
 		},
 		Flush: func(next httpsnoop.FlushFunc) httpsnoop.FlushFunc {
 			return func() {
-				r.send(r.undecided())
+				r.send(r.mayStillUseSession())
 				next()
 			}
 		},
 		FlushError: func(next httpsnoop.FlushErrorFunc) httpsnoop.FlushErrorFunc {
 			return func() error {
-				r.send(r.undecided())
+				r.send(r.mayStillUseSession())
 				return next()
 			}
 		},
@@ -62,29 +67,33 @@ func (r *response) wrap() http.ResponseWriter {
 	})
 }
 
-func (r *response) writeHeader(status int) {
+func (r *bufferedResponse) writeHeader(status int) {
 	switch {
-	case r.header != nil: // a second status, which net/http would ignore too
-	case status == http.StatusSwitchingProtocols, status == http.StatusNoContent, status == http.StatusNotModified: // no body
+	case r.header != nil:
+		// This is a second status, which net/http would ignore too.
+	case status == http.StatusSwitchingProtocols, status == http.StatusNoContent, status == http.StatusNotModified:
+		// These responses have no body to wait for.
 		r.send(false)
 		r.w.WriteHeader(status)
-	case status >= http.StatusOK && r.holds(0): // a lower one, such as Early Hints, is not the response yet
+	case status >= http.StatusOK && r.shouldBuffer(0):
+		// A lower status, such as Early Hints, does not begin the response.
 		r.status = status
 	default:
 		r.w.WriteHeader(status)
 	}
 }
 
-func (r *response) Write(p []byte) (int, error) {
-	if !r.holds(len(p)) {
+func (r *bufferedResponse) Write(p []byte) (int, error) {
+	if !r.shouldBuffer(len(p)) {
 		return r.w.Write(p)
 	}
 	r.body = append(r.body, p...)
 	return len(p), nil
 }
 
-// readFrom writes the first bytes itself. So a source that fails at once begins no response, as in net/http.
-func (r *response) readFrom(src io.Reader, direct httpsnoop.ReadFromFunc) (int64, error) {
+// readFrom copies the first bytes through Write. As in net/http, a source that fails at once then
+// does not begin the response.
+func (r *bufferedResponse) readFrom(src io.Reader, direct httpsnoop.ReadFromFunc) (int64, error) {
 	const firstBytes = 512
 	first, err := io.Copy(r, io.LimitReader(src, firstBytes))
 	if err != nil || first < firstBytes {
@@ -99,13 +108,15 @@ func (r *response) readFrom(src io.Reader, direct httpsnoop.ReadFromFunc) (int64
 	return first + rest, err
 }
 
-// undecided begins the response, and reports whether a later use of the session could still change its headers.
-func (r *response) undecided() bool { return !r.sent && !r.exchange.begin() }
+// mayStillUseSession begins the response. It reports whether a later use of the session could still
+// change the headers.
+func (r *bufferedResponse) mayStillUseSession() bool { return !r.sent && !r.state.beginResponse() }
 
-// holds reports whether size more bytes are to wait. If not, it sends all that came before them.
-func (r *response) holds(size int) bool {
-	undecided := r.undecided()
-	if !undecided || max(len(r.body)+size, declaredLength(r.w.Header())) > maxHeld {
+// shouldBuffer reports whether the next size bytes are to be buffered. If not, it first sends the
+// headers and all that has been buffered.
+func (r *bufferedResponse) shouldBuffer(size int) bool {
+	undecided := r.mayStillUseSession()
+	if !undecided || max(len(r.body)+size, declaredLength(r.w.Header())) > maxBuffered {
 		r.send(undecided)
 		return false
 	}
@@ -115,50 +126,56 @@ func (r *response) holds(size int) bool {
 	return true
 }
 
-// send stamps the headers and passes on what was held, once. For bodyOpen, see exchange.stamp.
-func (r *response) send(bodyOpen bool) {
+// send adds the session's headers and writes out the buffer. Later calls do nothing.
+// [httpState.setHeaders] explains bodyOpen.
+func (r *bufferedResponse) send(bodyOpen bool) {
 	if r.sent {
 		return
 	}
 	r.sent = true
 	h := r.w.Header()
 	if r.header == nil {
-		r.exchange.stamp(h, bodyOpen)
+		r.state.setHeaders(h, bodyOpen)
 		return
 	}
-	// As in net/http, what the handler has set since the response began counts only as a trailer.
+	// As in net/http, a header that the handler set after the response began counts only as a
+	// trailer.
 	latest := maps.Clone(h)
 	clear(h)
 	maps.Copy(h, r.header)
-	r.exchange.stamp(h, bodyOpen)
+	r.state.setHeaders(h, bodyOpen)
 	if r.status != 0 {
 		r.w.WriteHeader(r.status)
 	}
 	if len(r.body) > 0 {
-		_, _ = r.w.Write(r.body) // a broken connection fails the next write too
+		// If the connection is broken, the handler's next write fails too.
+		_, _ = r.w.Write(r.body)
 	}
 	for name, values := range latest {
-		if strings.HasPrefix(name, http.TrailerPrefix) || lists(h["Trailer"], name) {
+		if strings.HasPrefix(name, http.TrailerPrefix) || containsElement(h["Trailer"], name) {
 			h[name] = values
 		}
 	}
 	r.header, r.body = nil, nil
 }
 
-// finish is for when the handler has returned or panicked.
-func (r *response) finish() {
+// finish completes the response after the handler has returned or panicked.
+func (r *bufferedResponse) finish() {
 	r.send(false)
-	r.exchange.end()
+	r.state.endResponse()
 }
 
-// controlled is another middleware's wrapper that flushes and hijacks only by way of
-// Unwrap. Without these methods, an http.ResponseController would go round our hooks.
-type controlled struct{ http.ResponseWriter }
+// unwrapOnlyWriter wraps another middleware's ResponseWriter that can flush and hijack only through
+// its Unwrap method. Without the methods below, an [http.ResponseController] would bypass our
+// hooks.
+type unwrapOnlyWriter struct{ http.ResponseWriter }
 
-func (c controlled) Unwrap() http.ResponseWriter { return c.ResponseWriter }
+func (c unwrapOnlyWriter) Unwrap() http.ResponseWriter { return c.ResponseWriter }
 
-func (c controlled) FlushError() error { return http.NewResponseController(c.ResponseWriter).Flush() }
+func (c unwrapOnlyWriter) FlushError() error {
+	return http.NewResponseController(c.ResponseWriter).Flush()
+}
 
-func (c controlled) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+func (c unwrapOnlyWriter) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return http.NewResponseController(c.ResponseWriter).Hijack()
 }

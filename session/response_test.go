@@ -22,8 +22,8 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-// maxHeld is how much of a body waits for the session's first use.
-const maxHeld = 256 << 10
+// maxBuffered is how much of a body is buffered until the session's first use.
+const maxBuffered = 256 << 10
 
 type handler func(w http.ResponseWriter, s *session.Session)
 
@@ -64,7 +64,7 @@ func fetch(t *testing.T, h http.Handler, token string) reply {
 	return reply{response.StatusCode, response.Header, response.Trailer, string(body)}
 }
 
-func visit(t *testing.T, m *session.Manager, token string, handle handler) reply {
+func browse(t *testing.T, m *session.Manager, token string, handle handler) reply {
 	t.Helper()
 	return fetch(t, m.Middleware(handle.with(m)), token)
 }
@@ -89,14 +89,14 @@ var beginnings = map[string]func(w http.ResponseWriter){
 	},
 }
 
-func TestNoTokenIsMadeOnceTheResponseHasBegun(t *testing.T) {
+func TestToken_IsNotCreatedOnceResponseHasBegun(t *testing.T) {
 	client := cachetest.New(t).Client()
 	tap, m := redistest.NewTap(client), newManager(t, client, session.Options{})
 	token := begin(t, m, "ann")
 	for name, start := range beginnings {
 		for _, token := range []string{"", token} {
 			tap.Take()
-			visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
+			browse(t, m, token, func(w http.ResponseWriter, s *session.Session) {
 				start(w)
 				assert.ErrorIs(t, s.Login(ctx, "bob", noOptions), session.ErrNoCookie, name)
 				assert.ErrorIs(t, s.Rotate(ctx), session.ErrNoCookie, name)
@@ -108,7 +108,7 @@ func TestNoTokenIsMadeOnceTheResponseHasBegun(t *testing.T) {
 			})
 		}
 	}
-	visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
+	browse(t, m, token, func(w http.ResponseWriter, s *session.Session) {
 		w.(http.Flusher).Flush()
 		assert.NoError(t, cart.Set(ctx, s, "coffee"), "a write that needs no cookie")
 		assert.NoError(t, s.Logout(ctx))
@@ -116,10 +116,10 @@ func TestNoTokenIsMadeOnceTheResponseHasBegun(t *testing.T) {
 	assert.Equal(t, session.ErrAnonymous, outcome(m.Open(token).User(ctx)))
 }
 
-func TestATokenIsSentAndNeverStoredHoweverTheResponseBegins(t *testing.T) {
+func TestToken_IsSentAndNeverCachedHoweverResponseBegins(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	for name, start := range beginnings {
-		got := visit(t, m, "", func(w http.ResponseWriter, s *session.Session) {
+		got := browse(t, m, "", func(w http.ResponseWriter, s *session.Session) {
 			w.WriteHeader(http.StatusEarlyHints)
 			assert.NoError(t, s.Login(ctx, "ann", noOptions))
 			w.Header().Set("Cache-Control", "public, max-age=600")
@@ -130,14 +130,14 @@ func TestATokenIsSentAndNeverStoredHoweverTheResponseBegins(t *testing.T) {
 		assert.Equal(t, []string{"no-store"}, got.header["Cache-Control"], name)
 		assert.Empty(t, got.header.Get("CDN-Cache-Control"), name)
 	}
-	got := visit(t, m, begin(t, m, "ann"), func(w http.ResponseWriter, s *session.Session) {
+	got := browse(t, m, begin(t, m, "ann"), func(w http.ResponseWriter, s *session.Session) {
 		w.Header().Set("Cache-Control", "max-age=600")
 		_, _ = io.WriteString(w, s.Token())
 	})
 	assert.Equal(t, "no-store", got.header.Get("Cache-Control"))
 }
 
-func TestAFlushByWayOfUnwrapSendsTheCookie(t *testing.T) {
+func TestFlush_ThroughUnwrapSendsCookie(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	inner := m.Middleware(handler(func(w http.ResponseWriter, s *session.Session) {
 		assert.NoError(t, s.Login(ctx, "ann", noOptions))
@@ -148,7 +148,7 @@ func TestAFlushByWayOfUnwrapSendsTheCookie(t *testing.T) {
 	assert.Len(t, got.header["Set-Cookie"], 1)
 }
 
-func TestAPageThatReadsTheUserIsPrivateWhateverItsHandlerSays(t *testing.T) {
+func TestCacheHeaders_MakePageThatReadsUserPrivate(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	token := begin(t, m, "ann")
 	for own, want := range map[string]string{
@@ -165,18 +165,18 @@ func TestAPageThatReadsTheUserIsPrivateWhateverItsHandlerSays(t *testing.T) {
 		}
 		assert.Equal(t, http.Header{
 			"Vary": {"Accept-Language", "Cookie"}, "Cache-Control": {want}, "Content-Length": {"0"},
-		}, visit(t, m, token, page).header)
-		assert.Equal(t, own, visit(t, m, "", page).header.Get("Cache-Control"), "without a cookie the page is nobody's own")
+		}, browse(t, m, token, page).header)
+		assert.Equal(t, own, browse(t, m, "", page).header.Get("Cache-Control"), "without a cookie the page is nobody's own")
 	}
 }
 
-func TestATemplateMayBeTheFirstToReadTheUser(t *testing.T) {
+func TestCacheHeaders_FollowFirstUseInTemplate(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	token := begin(t, m, "ann")
 	page := template.Must(template.New("").Parse(`{{.Top}}{{call .User}}.`))
-	for size, want := range map[int]string{1: "no-store", maxHeld: "no-store", maxHeld + 1: "private", 10 * maxHeld: "private"} {
+	for size, want := range map[int]string{1: "no-store", maxBuffered: "no-store", maxBuffered + 1: "private", 10 * maxBuffered: "private"} {
 		top := strings.Repeat("x", size)
-		got := visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
+		got := browse(t, m, token, func(w http.ResponseWriter, s *session.Session) {
 			w.WriteHeader(http.StatusNotFound)
 			assert.NoError(t, page.Execute(w, struct {
 				Top  string
@@ -189,7 +189,7 @@ func TestATemplateMayBeTheFirstToReadTheUser(t *testing.T) {
 	}
 }
 
-func TestAFirstUseAfterAFlushWorksUnlessThePageWasDeclaredPublic(t *testing.T) {
+func TestFlush_AllowsFirstUseUnlessPageIsPublic(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	token := begin(t, m, "ann")
 	for _, c := range []struct {
@@ -206,7 +206,7 @@ func TestAFirstUseAfterAFlushWorksUnlessThePageWasDeclaredPublic(t *testing.T) {
 		{http.Header{"Expires": {"Fri, 01 Jan 2100 00:00:00 GMT"}}, "private", false},
 	} {
 		var late *session.Session
-		got := visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
+		got := browse(t, m, token, func(w http.ResponseWriter, s *session.Session) {
 			for name, values := range c.own {
 				w.Header()[name] = values
 			}
@@ -225,11 +225,11 @@ func TestAFirstUseAfterAFlushWorksUnlessThePageWasDeclaredPublic(t *testing.T) {
 	}
 }
 
-func TestADeclaredLengthMakesNoPrivatePagePublic(t *testing.T) {
+func TestCacheHeaders_StayPrivateWithContentLength(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	token := begin(t, m, "ann")
-	for size, want := range map[int]string{maxHeld: "no-store", maxHeld + 1: ""} {
-		got := visit(t, m, token, func(w http.ResponseWriter, s *session.Session) {
+	for size, want := range map[int]string{maxBuffered: "no-store", maxBuffered + 1: ""} {
+		got := browse(t, m, token, func(w http.ResponseWriter, s *session.Session) {
 			w.Header().Set("Content-Length", strconv.Itoa(size))
 			_, _ = io.WriteString(w, "x")
 			assert.Equal(t, want == "", errOf(s.User(ctx)) != nil, size)
@@ -239,9 +239,9 @@ func TestADeclaredLengthMakesNoPrivatePagePublic(t *testing.T) {
 	}
 }
 
-func TestACopyThatFailsAtOnceBeginsNoResponse(t *testing.T) {
+func TestReadFrom_BeginsNoResponseIfItFailsAtOnce(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
-	got := visit(t, m, "", func(w http.ResponseWriter, s *session.Session) {
+	got := browse(t, m, "", func(w http.ResponseWriter, s *session.Session) {
 		assert.Error(t, errOf(io.Copy(w, iotest.ErrReader(io.ErrNoProgress))))
 		assert.NoError(t, cart.Set(ctx, s, "tea"))
 		w.WriteHeader(http.StatusBadGateway)
@@ -250,9 +250,9 @@ func TestACopyThatFailsAtOnceBeginsNoResponse(t *testing.T) {
 	assert.Len(t, got.header["Set-Cookie"], 1)
 }
 
-func TestAHandlerThatIgnoresItsSessionAnswersAsWithoutTheMiddleware(t *testing.T) {
+func TestMiddleware_ChangesNothingIfSessionIsUnused(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
-	token, large := begin(t, m, "ann"), strings.Repeat("x", 2*maxHeld)
+	token, large := begin(t, m, "ann"), strings.Repeat("x", 2*maxBuffered)
 	for name, h := range map[string]http.HandlerFunc{
 		"nothing":    func(http.ResponseWriter, *http.Request) {},
 		"no content": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) },
@@ -288,7 +288,7 @@ func TestAHandlerThatIgnoresItsSessionAnswersAsWithoutTheMiddleware(t *testing.T
 	}
 }
 
-func TestAResponseWaitsForTheTokenThatAGoroutineIsMaking(t *testing.T) {
+func TestResponse_WaitsForTokenBeingCreated(t *testing.T) {
 	client := cachetest.New(t).Client()
 	sending, writing := make(chan struct{}, 1), make(chan struct{})
 	redistest.AddHook(client, func(_ context.Context, _ []redis.Cmder, send func() error) error {
@@ -297,7 +297,7 @@ func TestAResponseWaitsForTheTokenThatAGoroutineIsMaking(t *testing.T) {
 		return send()
 	})
 	m := newManager(t, client, session.Options{})
-	got := visit(t, m, "", func(w http.ResponseWriter, s *session.Session) {
+	got := browse(t, m, "", func(w http.ResponseWriter, s *session.Session) {
 		loggedIn := make(chan error)
 		go func() { loggedIn <- s.Login(ctx, "ann", noOptions) }()
 		<-sending
@@ -309,7 +309,7 @@ func TestAResponseWaitsForTheTokenThatAGoroutineIsMaking(t *testing.T) {
 	assert.Len(t, got.header["Set-Cookie"], 2)
 }
 
-func TestALoginWorksOnEitherSideOfATimeoutHandler(t *testing.T) {
+func TestTimeoutHandler_AllowsLoginOnEitherSide(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	login := handler(func(w http.ResponseWriter, s *session.Session) {
 		assert.NoError(t, s.Login(ctx, "ann", noOptions))
@@ -320,7 +320,7 @@ func TestALoginWorksOnEitherSideOfATimeoutHandler(t *testing.T) {
 	assert.Len(t, fetch(t, http.TimeoutHandler(m.Middleware(login), time.Hour, ""), "").header["Set-Cookie"], 2)
 }
 
-func TestAHandlerThatIsGivenUpOnKeepsItsTokenAndMakesNoOther(t *testing.T) {
+func TestTimeoutHandler_KeepsTokenAndRefusesAnother(t *testing.T) {
 	m := onMiniredis(t, session.Options{})
 	request, giveUp := context.WithCancel(ctx)
 	defer giveUp()
@@ -339,7 +339,7 @@ func TestAHandlerThatIsGivenUpOnKeepsItsTokenAndMakesNoOther(t *testing.T) {
 	assert.Equal(t, "ann", outcome(m.Open(onlyCookie(t, w.Header()).Value).User(ctx)))
 }
 
-func TestAPanicLosesNoToken(t *testing.T) {
+func TestMiddleware_SendsTokenAfterPanic(t *testing.T) {
 	m, w := onMiniredis(t, session.Options{}), httptest.NewRecorder()
 	assert.Panics(t, func() {
 		m.Middleware(handler(func(_ http.ResponseWriter, s *session.Session) {

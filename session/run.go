@@ -9,35 +9,40 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 )
 
+// packageName begins the message of each OpError.
+const packageName = "session"
+
 // operation describes a call of a public method.
 type operation struct {
-	name   string
-	fields int    // 1 for a Field's methods
-	field  string // that Field's Name
-	// removal is sent even if its context has ended, or a client that hangs up would stay logged in.
-	removal bool
+	name string
+	// fields is 1 for the methods of a Field, and 0 for all others.
+	fields int
+	// field is that Field's Name.
+	field string
+	// endsSession makes the operation run even if its context has ended. Otherwise a client that
+	// hangs up during a logout would stay logged in.
+	endsSession bool
 }
 
-// body is what an operation does. The errors that it returns are not wrapped yet.
-type body func(ctx context.Context, call events.Call) error
+// operationFunc does the work of an operation. It returns its errors unwrapped.
+type operationFunc func(ctx context.Context, call events.Call) error
 
 func newRecorder(opts Options) *events.Recorder {
 	return events.New(events.Config{
+		Package:  packageName,
 		Prefix:   opts.Prefix,
 		OnError:  opts.OnError,
 		Observer: opts.Observer,
-		Wrap: func(op, _, field string, err error) error {
-			return opError{&typedcache.OpError{Op: op, Prefix: opts.Prefix, Field: field, Err: err}}
-		},
 	})
 }
 
-// run is the one way into every public operation.
-func (m *Manager) run(ctx context.Context, op operation, do body) error {
+// run runs every public operation. It checks the context, calls the Observer and wraps the error.
+func (m *Manager) run(ctx context.Context, op operation, do operationFunc) error {
 	ctx, call := m.events.Begin(ctx, op.name, op.fields)
-	var failure error // what the Observer is told
+	// failure is the error that the Observer sees.
+	var failure error
 	defer call.End(&failure)
-	if op.removal && ctx != nil {
+	if op.endsSession && ctx != nil {
 		ctx = context.WithoutCancel(ctx)
 	}
 	err := checkContext(ctx)

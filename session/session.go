@@ -9,37 +9,47 @@ import (
 	"github.com/typedcache/typedcache/session/internal/records"
 )
 
-// Session is one request's view of a session: a snapshot that its first use fetches, and its own
-// writes since. A read fetches the snapshot again once it is a second old. It is safe for concurrent use.
+// Session is one request's view of a session. Get one from [Manager.Session] or [Manager.Open]. It
+// is safe for concurrent use.
+//
+// Its first use fetches a snapshot of the session from Redis. Reads are answered from that
+// snapshot, together with the Session's own writes. Once the snapshot is a second old, the next
+// read fetches it again, so that a long request learns of a logout.
 type Session struct {
-	manager  *Manager
-	http     *exchange
+	manager *Manager
+	http    *httpState
+	// If unusable is set, every operation fails with it.
 	unusable error
 
-	// lock guards the rest, and is held across exchanges with Redis, so that no write
-	// carries a token that another goroutine is replacing. It is a channel so that a
-	// wait for it can end with its context.
-	lock  chan struct{}
-	begun bool // the request's cookies have been read
-	// presented are the client's tokens: until they are checked all the well-formed
-	// ones, and then those that Redis knew.
+	// lock guards the fields below. It stays locked during round trips to Redis, so that no write
+	// uses a token that another goroutine is replacing. It is a channel so that a wait for it can
+	// end with the caller's context.
+	lock chan struct{}
+	// cookiesRead is true once presented has been filled from the request's cookies.
+	cookiesRead bool
+	// presented are the client's tokens. Until they have been checked, these are all the
+	// well-formed ones. Afterwards they are only those that Redis knew.
 	presented []token
-	shadowed  []records.Ref // the other live sessions that presented opens
-	token     token         // zero if the snapshot's Status is Unknown
-	snapshot  records.Snapshot
-	loaded    bool      // the snapshot is whole
-	checked   time.Time // when Redis last vouched for token
+	// shadowed are the live sessions of the presented tokens, other than the session of token.
+	shadowed []records.SessionRef
+	// token is the token in use. It is zero if the snapshot's Status is Unknown.
+	token    token
+	snapshot records.Snapshot
+	// loaded is true if the snapshot is complete, and has more than a Status.
+	loaded bool
+	// checked is when Redis last confirmed token.
+	checked time.Time
 }
 
 func (m *Manager) newSession() *Session {
 	return &Session{manager: m, lock: make(chan struct{}, 1)}
 }
 
-// User returns who is logged in, or ErrAnonymous.
+// User returns the user who is logged in, or [ErrAnonymous] if nobody is.
 func (s *Session) User(ctx context.Context) (string, error) {
 	var user string
 	err := s.run(ctx, "User", func(ctx context.Context) error {
-		return s.view(ctx, func() error {
+		return s.withSnapshot(ctx, func() error {
 			user = s.snapshot.User
 			if user == "" {
 				return ErrAnonymous
@@ -50,12 +60,12 @@ func (s *Session) User(ctx context.Context) (string, error) {
 	return user, err
 }
 
-// Info describes the session. It gives typedcache.ErrMiss if nothing is stored yet.
+// Info describes the session. It returns [typedcache.ErrMiss] if no session has been started yet.
 func (s *Session) Info(ctx context.Context) (Info, error) {
 	var info Info
 	err := s.run(ctx, "Info", func(ctx context.Context) error {
-		return s.view(ctx, func() error {
-			if !s.exists() {
+		return s.withSnapshot(ctx, func() error {
+			if !s.existsLocked() {
 				return typedcache.ErrMiss
 			}
 			info = infoOf(&s.snapshot)
@@ -65,19 +75,22 @@ func (s *Session) Info(ctx context.Context) (Info, error) {
 	return info, err
 }
 
-// Token returns the current token, or "" if there is none. It sends nothing, so
-// before the session's first use this is the client's own, unchecked. The response
-// may then hold the token, and so is no-store, or private if its headers have left already. If
-// those let shared caches keep it, Token returns "".
+// Token returns the current token, or "" if there is none. Use it with [Manager.Open], for clients
+// that have no cookies. It sends nothing to Redis, so before the Session's first use it returns the
+// client's own token, unchecked.
+//
+// Behind [Manager.Middleware], the response may contain the token after this call, so it is marked
+// no-store. If its headers have already been sent as private, they stay so. If they allow shared
+// caches to store the response, Token returns "".
 func (s *Session) Token() string {
-	if s == nil || s.manager == nil || s.http.use(true) != nil {
+	if s == nil || s.manager == nil || s.http.markUsed(true) != nil {
 		return ""
 	}
 	s.lock <- struct{}{}
 	defer s.unlock()
-	s.begin()
+	s.readCookiesLocked()
 	switch {
-	case s.exists():
+	case s.existsLocked():
 		return s.token.text
 	case !s.loaded && len(s.presented) > 0:
 		return s.presented[0].text
@@ -85,49 +98,54 @@ func (s *Session) Token() string {
 	return ""
 }
 
-// Rotate gives the session a new token and keeps all else, as is wise after a change of
-// privilege. Without a session it does nothing. Once the response has begun, it gives ErrNoCookie.
+// Rotate gives the session a new token, and keeps its user, fields and Lifetime. Call it after a
+// change of privilege, so that a token that was stolen earlier stops working. If there is no
+// session, Rotate does nothing.
+//
+// Call it before you write the response. After the response has begun, the error matches
+// [ErrNoCookie].
 func (s *Session) Rotate(ctx context.Context) error {
 	return s.run(ctx, "Rotate", func(ctx context.Context) error {
-		return s.http.issue(func() error { return s.rotate(ctx) })
+		return s.http.issueToken(func() error { return s.rotate(ctx) })
 	})
 }
 
 func (s *Session) rotate(ctx context.Context) error {
-	return s.change(ctx, func(bool) error {
-		if !s.exists() {
+	return s.withWritable(ctx, func(bool) error {
+		if !s.existsLocked() {
 			return nil
 		}
-		next := newToken(s.token.proof.Ref)
+		next := newToken(s.token.proof.SessionRef)
 		status, lifetimeLeft, err := s.manager.store.Rotate(ctx, s.token.proof, next.proof.Digest)
-		if err := refusal(status, err); err != nil {
+		if err := errorOfStatus(status, err); err != nil {
 			return err
 		}
 		s.snapshot.LifetimeLeft = lifetimeLeft
-		s.adopt(next, s.snapshot)
+		s.adoptLocked(next, s.snapshot)
 		return nil
 	})
 }
 
-// Logout ends the session with all its fields, and clears the cookie. The Session is
-// then as one without a token, so a Set starts a new one. It is sent even if ctx has ended.
+// Logout ends the session, deletes its fields and clears the cookie. The Session then has no token,
+// so a later Set starts a new session. Logout is sent to Redis even if ctx has ended.
 //
-// If a Login has just put another user's session in the place of this one, or any
-// user's in the place of an anonymous one, that session and its cookie stay.
+// If a concurrent Login has just replaced the session, Logout also ends the new one, as long as
+// both belong to the same user. Otherwise the new session and its cookie are left alone.
 func (s *Session) Logout(ctx context.Context) error {
-	return s.runOperation(ctx, operation{name: "Logout", removal: true}, func(ctx context.Context, _ events.Call) error {
-		return s.locked(ctx, records.ToEnd, func(bool) error { return s.logout(ctx) })
+	return s.runOperation(ctx, operation{name: "Logout", endsSession: true}, func(ctx context.Context, _ events.Call) error {
+		return s.withLock(ctx, records.ToEnd, func(bool) error { return s.logoutLocked(ctx) })
 	})
 }
 
-func (s *Session) logout(ctx context.Context) error {
-	// Any other live cookie of our name would log the next request in again.
-	refs := map[records.Ref]bool{}
+func (s *Session) logoutLocked(ctx context.Context) error {
+	// End the sessions of all the cookies, since any that stayed live would log the next request
+	// in.
+	refs := map[records.SessionRef]bool{}
 	for _, t := range s.presented {
-		refs[t.proof.Ref] = true
+		refs[t.proof.SessionRef] = true
 	}
 	if s.token != (token{}) {
-		refs[s.token.proof.Ref] = true
+		refs[s.token.proof.SessionRef] = true
 	}
 	superseded := false
 	for ref := range refs {
@@ -135,7 +153,7 @@ func (s *Session) logout(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if ref == s.token.proof.Ref {
+		if ref == s.token.proof.SessionRef {
 			superseded = successorLeft
 		}
 	}
@@ -155,10 +173,10 @@ func (s *Session) run(ctx context.Context, name string, do func(context.Context)
 	return s.runOperation(ctx, operation{name: name}, func(ctx context.Context, _ events.Call) error { return do(ctx) })
 }
 
-// runOperation is Manager.run for a Session that may be of no use.
-func (s *Session) runOperation(ctx context.Context, op operation, do body) error {
+// runOperation is like [Manager.run], but fails if the Session is nil, zero or unusable.
+func (s *Session) runOperation(ctx context.Context, op operation, do operationFunc) error {
 	if s == nil || s.manager == nil {
-		return opError{&typedcache.OpError{Op: op.name, Field: op.field, Err: errNoManager}}
+		return &typedcache.OpError{Package: packageName, Op: op.name, Field: op.field, Err: errNoManager}
 	}
 	if s.unusable != nil {
 		do = func(context.Context, events.Call) error { return s.unusable }

@@ -1,6 +1,6 @@
 package session
 
-// This file decides when a Session asks Redis about its token, and keeps what it is told.
+// This file decides when a Session checks its token in Redis, and keeps the reply as its snapshot.
 
 import (
 	"context"
@@ -9,11 +9,11 @@ import (
 	"github.com/typedcache/typedcache/session/internal/records"
 )
 
-// locked calls do with the lock held and the token checked. It tells do whether
-// the snapshot was fetched just now.
-func (s *Session) locked(ctx context.Context, why records.Purpose, do func(fresh bool) error) error {
-	// To end a session tells the response nothing about it, so that is never too late.
-	if err := s.http.use(false); err != nil && why != records.ToEnd {
+// withLock locks the Session, checks its tokens if that has not been done, and calls do. The
+// argument fresh is true if the snapshot has only just been fetched.
+func (s *Session) withLock(ctx context.Context, why records.Purpose, do func(fresh bool) error) error {
+	// Ending a session reveals nothing about it, so that is allowed even in a public response.
+	if err := s.http.markUsed(false); err != nil && why != records.ToEnd {
 		return err
 	}
 	select {
@@ -25,8 +25,8 @@ func (s *Session) locked(ctx context.Context, why records.Purpose, do func(fresh
 	if s.loaded {
 		return do(false)
 	}
-	s.begin()
-	if err := s.check(ctx, why); err != nil {
+	s.readCookiesLocked()
+	if err := s.checkTokensLocked(ctx, why); err != nil {
 		return err
 	}
 	return do(true)
@@ -34,10 +34,11 @@ func (s *Session) locked(ctx context.Context, why records.Purpose, do func(fresh
 
 func (s *Session) unlock() { <-s.lock }
 
-// view is locked for a read of the snapshot, which a replaced token may not make.
-func (s *Session) view(ctx context.Context, do func() error) error {
-	return s.locked(ctx, records.ToRead, func(bool) error {
-		if err := s.refresh(ctx); err != nil {
+// withSnapshot is [Session.withLock] for a read. It refreshes an old snapshot, and refuses a token
+// that has been replaced.
+func (s *Session) withSnapshot(ctx context.Context, do func() error) error {
+	return s.withLock(ctx, records.ToRead, func(bool) error {
+		if err := s.refreshLocked(ctx); err != nil {
 			return err
 		}
 		if s.snapshot.Status == records.Replaced {
@@ -47,10 +48,10 @@ func (s *Session) view(ctx context.Context, do func() error) error {
 	})
 }
 
-// change is locked for a write. A replaced token must not even start a session,
-// whose cookie would overwrite the one that replaced it.
-func (s *Session) change(ctx context.Context, do func(fresh bool) error) error {
-	return s.locked(ctx, records.ToWrite, func(fresh bool) error {
+// withWritable is [Session.withLock] for a write. A replaced token must not even start a new
+// session, because that cookie would overwrite the one with the newer token.
+func (s *Session) withWritable(ctx context.Context, do func(fresh bool) error) error {
+	return s.withLock(ctx, records.ToWrite, func(fresh bool) error {
 		if s.snapshot.Status == records.Replaced {
 			return ErrEnded
 		}
@@ -58,16 +59,16 @@ func (s *Session) change(ctx context.Context, do func(fresh bool) error) error {
 	})
 }
 
-func (s *Session) begin() {
-	if !s.begun && s.http != nil {
+func (s *Session) readCookiesLocked() {
+	if !s.cookiesRead && s.http != nil {
 		s.presented = s.http.tokens()
 	}
-	s.begun = true
+	s.cookiesRead = true
 }
 
-// check picks the first live token, or else the first replaced one. After an error, or
-// a check that fetched no values, the Session's next use asks again.
-func (s *Session) check(ctx context.Context, why records.Purpose) error {
+// checkTokensLocked asks Redis about the presented tokens. It picks the first live one, or else the
+// first replaced one. If it fails or fetches no values, the Session's next use calls it again.
+func (s *Session) checkTokensLocked(ctx context.Context, why records.Purpose) error {
 	proofs := make([]records.Proof, len(s.presented))
 	for i, t := range s.presented {
 		proofs[i] = t.proof
@@ -84,10 +85,10 @@ func (s *Session) check(ctx context.Context, why records.Purpose) error {
 		switch {
 		case snapshots[i].Status == records.Unknown:
 			continue
-		case len(known) == 0, live && !s.exists():
+		case len(known) == 0, live && !s.existsLocked():
 			s.token, s.snapshot = t, snapshots[i]
-		case live && t.proof.Ref != s.token.proof.Ref:
-			s.shadowed = append(s.shadowed, t.proof.Ref)
+		case live && t.proof.SessionRef != s.token.proof.SessionRef:
+			s.shadowed = append(s.shadowed, t.proof.SessionRef)
 		}
 		known = append(known, t)
 	}
@@ -95,9 +96,10 @@ func (s *Session) check(ctx context.Context, why records.Purpose) error {
 	return nil
 }
 
-// refresh replaces a snapshot that has grown old, so that a long request learns of a logout.
-func (s *Session) refresh(ctx context.Context) error {
-	if !s.exists() || time.Since(s.checked) < s.manager.snapshotLife {
+// refreshLocked fetches the snapshot again if it is too old, so that a long request learns of a
+// logout.
+func (s *Session) refreshLocked(ctx context.Context) error {
+	if !s.existsLocked() || time.Since(s.checked) < s.manager.snapshotTTL {
 		return nil
 	}
 	snapshots, err := s.manager.store.Load(ctx, []records.Proof{s.token.proof}, records.ToRead)
@@ -105,18 +107,19 @@ func (s *Session) refresh(ctx context.Context) error {
 		return err
 	}
 	s.snapshot, s.checked = snapshots[0], time.Now()
-	if !s.exists() {
-		// Not Unknown, or a Set would start a session, whose cookie could replace a newer login's.
+	if !s.existsLocked() {
+		// With the status Unknown, a Set would start a session, whose cookie could overwrite that
+		// of a newer login.
 		s.snapshot.Status = records.Replaced
 	}
 	return nil
 }
 
-// exists reports whether there was a session when this one last looked.
-func (s *Session) exists() bool { return s.snapshot.Status == records.Live }
+// existsLocked reports whether the session was live when the snapshot was taken.
+func (s *Session) existsLocked() bool { return s.snapshot.Status == records.Live }
 
-// adopt makes a token of our own making the current one, and sends it to the browser.
-func (s *Session) adopt(t token, snapshot records.Snapshot) {
+// adoptLocked makes a newly created token the current one, and sends it to the browser.
+func (s *Session) adoptLocked(t token, snapshot records.Snapshot) {
 	s.token, s.snapshot = t, snapshot
 	s.loaded, s.checked = true, time.Now()
 	var keep time.Duration
@@ -126,8 +129,9 @@ func (s *Session) adopt(t token, snapshot records.Snapshot) {
 	s.http.setCookie(t, keep)
 }
 
-// refusal returns the error of a script that needed the token to be live still.
-func refusal(status records.Status, err error) error {
+// errorOfStatus returns [ErrEnded] if a script found that the token is no longer live, and
+// otherwise err.
+func errorOfStatus(status records.Status, err error) error {
 	if status == records.Unknown || status == records.Replaced {
 		return ErrEnded
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func (e *everywhere) TestAnOldSnapshotLearnsThatItsSessionHasEnded() {
+func (e *everywhere) TestSnapshot_LearnsThatSessionHasEnded() {
 	for _, end := range e.endings() {
 		token := e.begin("ann")
 		header := serve(e.m, func(stream *session.Session) {
@@ -27,7 +27,7 @@ func (e *everywhere) TestAnOldSnapshotLearnsThatItsSessionHasEnded() {
 	}
 }
 
-func (e *everywhere) TestAnOldSnapshotIsFetchedOnceUnderTheCurrentToken() {
+func (e *everywhere) TestSnapshot_IsRefreshedOnceUnderCurrentToken() {
 	m, trips := e.counting()
 	s := m.Open(e.begin(""))
 	e.Require().NoError(s.Login(ctx, "ann", noOptions))
@@ -40,7 +40,7 @@ func (e *everywhere) TestAnOldSnapshotIsFetchedOnceUnderTheCurrentToken() {
 	e.EqualValues(1, trips.Load())
 }
 
-func TestASnapshotIsNotTrustedPastASecondEvenWithRedisAway(t *testing.T) {
+func TestSnapshot_ExpiresAfterASecondEvenDuringOutage(t *testing.T) {
 	server := cachetest.New(t)
 	m, err := session.New(server.Client(), session.Options{Prefix: "s:", Timeout: time.Minute})
 	require.NoError(t, err)

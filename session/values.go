@@ -1,7 +1,7 @@
 package session
 
-// This file holds a Field's operations as they are on bytes, and keeps the
-// Session's snapshot in step with them.
+// This file implements a Field's operations on encoded bytes, and applies each change to the
+// Session's snapshot as well.
 
 import (
 	"context"
@@ -15,83 +15,86 @@ import (
 
 // fieldRef names one field of one session.
 type fieldRef struct {
-	session records.Ref
+	session records.SessionRef
 	name    string
 }
 
-// untilUnchanged repeats a compare-and-set for as long as it gives work.ErrLost. The
-// first try waits for nobody, since only it finds out which session this is. Those who
-// lose take turns, or all but one of them would lose again.
-func (s *Session) untilUnchanged(ctx context.Context, name string, try func() error) error {
-	if err := try(); !errors.Is(err, work.ErrConflict) {
+// retryOnConflict repeats a compare-and-set attempt for as long as it returns [work.ErrConflict].
+//
+// The first attempt takes no lock, because the session is not known until it has run. Later
+// attempts lock the field, since otherwise all but one of the callers would conflict again.
+func (s *Session) retryOnConflict(ctx context.Context, name string, attempt func() error) error {
+	if err := attempt(); !errors.Is(err, work.ErrConflict) {
 		return err
 	}
 	field := fieldRef{name: name}
-	err := s.view(ctx, func() error {
-		field.session = s.token.proof.Ref
+	err := s.withSnapshot(ctx, func() error {
+		field.session = s.token.proof.SessionRef
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return s.manager.updates.Retry(ctx, field, try)
+	return s.manager.updates.Retry(ctx, field, attempt)
 }
 
 // cached returns a value from the snapshot.
-func (s *Session) cached(ctx context.Context, name string) (found records.Found, err error) {
-	err = s.view(ctx, func() error {
+func (s *Session) cached(ctx context.Context, name string) (found records.FieldReply, err error) {
+	err = s.withSnapshot(ctx, func() error {
 		found.Entry, found.Present = s.snapshot.Values[name]
 		return nil
 	})
 	return found, err
 }
 
-// current returns a value as Redis has it now.
-func (s *Session) current(ctx context.Context, name string) (found records.Found, err error) {
-	err = s.change(ctx, func(fresh bool) error {
-		if fresh || !s.exists() {
+// current returns the value that is in Redis now.
+func (s *Session) current(ctx context.Context, name string) (found records.FieldReply, err error) {
+	err = s.withWritable(ctx, func(fresh bool) error {
+		if fresh || !s.existsLocked() {
 			found.Entry, found.Present = s.snapshot.Values[name]
 			return nil
 		}
 		found, err = s.manager.store.Read(ctx, s.token.proof, name)
-		return refusal(found.Status, err)
+		return errorOfStatus(found.Status, err)
 	})
 	return found, err
 }
 
-func (s *Session) take(ctx context.Context, name string) (found records.Found, err error) {
-	err = s.change(ctx, func(fresh bool) error {
+// take returns the value that is in Redis now, and deletes it.
+func (s *Session) take(ctx context.Context, name string) (found records.FieldReply, err error) {
+	err = s.withWritable(ctx, func(fresh bool) error {
 		_, seen := s.snapshot.Values[name]
-		if !s.exists() || fresh && !seen {
+		if !s.existsLocked() || fresh && !seen {
 			return nil
 		}
 		found, err = s.manager.store.Take(ctx, s.token.proof, name)
-		return s.forget(name, refusal(found.Status, err))
+		return s.forgetLocked(name, errorOfStatus(found.Status, err))
 	})
 	return found, err
 }
 
 func (s *Session) remove(ctx context.Context, name string) error {
-	return s.change(ctx, func(bool) error {
-		if !s.exists() {
+	return s.withWritable(ctx, func(bool) error {
+		if !s.existsLocked() {
 			return nil
 		}
-		return s.forget(name, refusal(s.manager.store.Delete(ctx, s.token.proof, name)))
+		return s.forgetLocked(name, errorOfStatus(s.manager.store.Delete(ctx, s.token.proof, name)))
 	})
 }
 
-// forget takes a value out of the snapshot unless its deletion failed with err, which it returns.
-func (s *Session) forget(name string, err error) error {
+// forgetLocked removes a value from the snapshot if err, the result of deleting it, is nil. It
+// returns err.
+func (s *Session) forgetLocked(name string, err error) error {
 	if err == nil {
 		delete(s.snapshot.Values, name)
 	}
 	return err
 }
 
-func (s *Session) write(ctx context.Context, value records.Value, condition records.Condition) error {
-	return s.change(ctx, func(bool) error {
-		if !s.exists() {
-			return s.startWith(ctx, value, condition)
+func (s *Session) write(ctx context.Context, value records.FieldValue, condition records.Condition) error {
+	return s.withWritable(ctx, func(bool) error {
+		if !s.existsLocked() {
+			return s.startWithLocked(ctx, value, condition)
 		}
 		status, err := s.manager.store.Write(ctx, s.token.proof, value, condition)
 		switch status {
@@ -103,23 +106,26 @@ func (s *Session) write(ctx context.Context, value records.Value, condition reco
 			return fmt.Errorf("%w: the session's values would pass %d bytes together, where each counts as at least 1 KiB",
 				typedcache.ErrTooLarge, s.manager.store.MaxWeight)
 		}
-		return refusal(status, err)
+		return errorOfStatus(status, err)
 	})
 }
 
-// startWith starts an anonymous session, under a token of our own making.
-func (s *Session) startWith(ctx context.Context, value records.Value, condition records.Condition) error {
+// startWithLocked starts an anonymous session with one value. It always creates a new token, so
+// that a client cannot choose its own.
+func (s *Session) startWithLocked(ctx context.Context, value records.FieldValue, condition records.Condition) error {
+	// Another condition means that a value was read, and that another goroutine has logged out
+	// since.
 	if condition != records.Always && condition != records.IfAbsent {
 		return work.ErrConflict // another goroutine has logged out since the value was read
 	}
 	if s.http != nil && s.http.withheld {
 		return errWithheld
 	}
-	return s.http.issue(func() error {
+	return s.http.issueToken(func() error {
 		t, opts := newToken(newRef(randomPart())), &s.manager.opts
-		snapshot, _, err := s.manager.store.Start(ctx, t.proof, records.Start{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
+		snapshot, _, err := s.manager.store.Start(ctx, t.proof, records.StartRequest{Idle: opts.Idle, Lifetime: opts.Lifetime, First: &value})
 		if err == nil {
-			s.adopt(t, snapshot)
+			s.adoptLocked(t, snapshot)
 		}
 		return err
 	})

@@ -8,18 +8,20 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
-// maxGroup bounds the keys of one command. Some hosted servers take only a few thousand arguments.
+// maxGroup is the most keys in one command. Some hosted servers accept only a few thousand
+// arguments.
 const maxGroup = 1000
 
-// End ends a session, and those of the same user that a Login has just put in its
-// place. It reports whether a successor is left, which is not that user's.
-func (s *Store) End(ctx context.Context, ref Ref) (successorLeft bool, err error) {
+// End ends a session. If a Login of the same user has just replaced it, End also ends the
+// successor. It reports whether the session has a successor that it left alone, because that
+// belongs to another user.
+func (s *Sessions) End(ctx context.Context, ref SessionRef) (successorLeft bool, err error) {
 	for {
-		reply, err := s.do(ctx, s.call(endScript, Proof{Ref: ref}, final))
+		reply, err := s.do(ctx, s.scriptCmd(endScript, Proof{SessionRef: ref}, final))
 		if err != nil || reply.status() != Replaced {
 			return false, err
 		}
-		successor := Ref{Bucket: reply.text(1), ID: reply.text(2)}
+		successor := SessionRef{Bucket: reply.text(1), ID: reply.text(2)}
 		if successor.Bucket != ref.Bucket {
 			return true, nil
 		}
@@ -27,8 +29,8 @@ func (s *Store) End(ctx context.Context, ref Ref) (successorLeft bool, err error
 	}
 }
 
-// EndAll ends a user's sessions in one step, and returns their IDs for Purge.
-func (s *Store) EndAll(ctx context.Context, bucket string, exceptIDs []string) ([]string, error) {
+// EndAll ends a user's sessions in one step, and returns their IDs for [Sessions.Purge].
+func (s *Sessions) EndAll(ctx context.Context, bucket string, exceptIDs []string) ([]string, error) {
 	cmd := conn.Cmd{Script: revokeScript, Key: s.indexKey(bucket), Flags: conn.IgnoreBreaker}
 	for _, id := range exceptIDs {
 		cmd.Args = append(cmd.Args, id)
@@ -37,15 +39,15 @@ func (s *Store) EndAll(ctx context.Context, bucket string, exceptIDs []string) (
 	return reply.texts(), err
 }
 
-// Purge deletes the hashes of sessions that have left the index. It only frees
-// memory sooner: those sessions have ended already.
-func (s *Store) Purge(ctx context.Context, bucket string, ids []string) error {
+// Purge deletes the hashes of sessions that have been removed from the index. Those sessions have
+// already ended, so this only frees their memory sooner.
+func (s *Sessions) Purge(ctx context.Context, bucket string, ids []string) error {
 	_, err := s.onEachGroup(ctx, "del", final, bucket, slices.Collect(slices.Chunk(ids, 1)))
 	return err
 }
 
 // List returns a user's live sessions without their values, most recently used first.
-func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
+func (s *Sessions) List(ctx context.Context, bucket string) ([]Snapshot, error) {
 	index, err := s.do(ctx, conn.Cmd{Name: "zrevrange", Key: s.indexKey(bucket), Args: []any{0, -1}, Flags: conn.ReadOnly})
 	if err != nil {
 		return nil, err
@@ -53,7 +55,7 @@ func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
 	ids := index.texts()
 	cmds := make([]conn.Cmd, len(ids))
 	for i, id := range ids {
-		cmds[i] = s.call(describeScript, Proof{Ref: Ref{Bucket: bucket, ID: id}}, conn.ReadOnly)
+		cmds[i] = s.scriptCmd(describeScript, Proof{SessionRef: SessionRef{Bucket: bucket, ID: id}}, conn.ReadOnly)
 	}
 	var live []Snapshot
 	for i, raw := range s.Conn.DoMany(ctx, cmds) {
@@ -72,10 +74,12 @@ func (s *Store) List(ctx context.Context, bucket string) ([]Snapshot, error) {
 	return live, nil
 }
 
-// withoutHash returns those of ids whose hash has expired or was evicted. EXISTS only counts
-// its keys, so a group that is partly alive is halved. The ids come in the order of their last
-// use, which puts most dead ones side by side.
-func (s *Store) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
+// withoutHash returns the ids whose hash has expired or been evicted.
+//
+// EXISTS only counts its keys, so a group in which only some exist is split in half and checked
+// again. That is rarely needed, because ids are in the order of last use, which puts most of the
+// expired ones next to each other.
+func (s *Sessions) withoutHash(ctx context.Context, bucket string, ids []string) ([]string, error) {
 	var dead []string
 	groups := slices.Collect(slices.Chunk(ids, maxGroup))
 	for len(groups) > 0 {
@@ -97,14 +101,16 @@ func (s *Store) withoutHash(ctx context.Context, bucket string, ids []string) ([
 	return dead, nil
 }
 
-// onEachGroup runs a command that answers with a number on the hashes of each group of sessions.
-func (s *Store) onEachGroup(ctx context.Context, command string, flags conn.Flag, bucket string, groups [][]string) ([]int64, error) {
+// onEachGroup runs a command on the hashes of each group of sessions, and returns its integer
+// replies.
+func (s *Sessions) onEachGroup(ctx context.Context, command string, flags conn.Flag, bucket string, groups [][]string) ([]int64, error) {
 	cmds := make([]conn.Cmd, len(groups))
 	for i, group := range groups {
-		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(Ref{Bucket: bucket, ID: group[0]}), Flags: flags}
-		// Not as MoreKeys, which are a script's. All of a bucket's keys have one Cluster slot.
+		cmds[i] = conn.Cmd{Name: command, Key: s.hashKey(SessionRef{Bucket: bucket, ID: group[0]}), Flags: flags}
+		// MoreKeys is only for scripts, so the other keys are passed as arguments. That is safe,
+		// because all the keys of a bucket are in one Cluster slot.
 		for _, id := range group[1:] {
-			cmds[i].Args = append(cmds[i].Args, s.hashKey(Ref{Bucket: bucket, ID: id}))
+			cmds[i].Args = append(cmds[i].Args, s.hashKey(SessionRef{Bucket: bucket, ID: id}))
 		}
 	}
 	numbers := make([]int64, len(groups))

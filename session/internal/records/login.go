@@ -9,26 +9,30 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// Freeze is what the first step of a Login found.
+// Freeze is the result of the first step of a Login.
 type Freeze struct {
-	// Status is Frozen, Sealed once some Login has finished, or
-	// Unknown if there is no session to succeed.
+	// Status is Frozen, or Sealed if another Login has already finished. It is Unknown if there is
+	// no session to replace.
 	Status Status
-	// Successor is in another user's bucket if that user's Login came first.
-	Successor Ref
+	// Successor is the session that replaces the old one. It is in another user's bucket if that
+	// user's Login came first.
+	Successor SessionRef
 
-	old          Ref
-	readAt, thaw int64 // by the clock of the old session's server
-	values       []any // as lua/start.lua takes them
+	old SessionRef
+	// These are when the values were read and when the freeze ends, by the clock of the old
+	// session's server.
+	readAt, endsAt int64
+	// values are in the form that lua/start.lua takes.
+	values []any
 }
 
-// SameUser reports whether the old session is that of its successor's user.
+// SameUser reports whether the old session and its successor belong to the same user.
 func (f *Freeze) SameUser() bool { return f.old.Bucket == f.Successor.Bucket }
 
-// Freeze stops all writes to a session, and proposes successor for it.
-func (s *Store) Freeze(ctx context.Context, old Proof, successor Ref) (*Freeze, error) {
+// Freeze stops all writes to a session, and names its successor unless another Login has done so.
+func (s *Sessions) Freeze(ctx context.Context, old Proof, successor SessionRef) (*Freeze, error) {
 	sameUser := old.Bucket == successor.Bucket
-	cmd := s.call(freezeScript, old, conn.IgnoreBreaker|conn.ReturnsValues, successor.Bucket, successor.ID, sameUser)
+	cmd := s.scriptCmd(freezeScript, old, conn.IgnoreBreaker|conn.ReturnsValues, successor.Bucket, successor.ID, sameUser)
 	reply, err := s.do(ctx, cmd)
 	if err != nil {
 		return nil, err
@@ -36,30 +40,35 @@ func (s *Store) Freeze(ctx context.Context, old Proof, successor Ref) (*Freeze, 
 	return &Freeze{
 		Status:    reply.status(),
 		readAt:    reply.number(1),
-		thaw:      reply.number(2),
-		Successor: Ref{Bucket: reply.text(3), ID: reply.text(4)},
+		endsAt:    reply.number(2),
+		Successor: SessionRef{Bucket: reply.text(3), ID: reply.text(4)},
 		values:    reply.list(5),
-		old:       old.Ref,
+		old:       old.SessionRef,
 	}, nil
 }
 
-// Start describes a session to start.
-type Start struct {
-	User, Device   string // User is empty for an anonymous session
+// StartRequest describes a session to start.
+type StartRequest struct {
+	// User is empty for an anonymous session.
+	User, Device   string
 	Idle, Lifetime time.Duration
 	Remember       bool
-	First          *Value  // of an anonymous session
-	Succeeds       *Freeze // whose values it takes over, if there is one
+	// First is the first value of an anonymous session.
+	First *FieldValue
+	// Succeeds is the frozen session whose values the new one takes over, or nil.
+	Succeeds *Freeze
 }
 
-// Start starts a session that proof opens, or lets proof open the successor that
-// another Login has started. For a successor, the snapshot's Status may be
-// Ended or Lapsed. Start also returns the IDs of the user's sessions that
-// had to end, whose hashes are left for Purge.
-func (s *Store) Start(ctx context.Context, proof Proof, start Start) (_ Snapshot, evicted []string, _ error) {
+// Start starts a session that proof opens. If another Login has already started the same successor,
+// Start adds proof to that one. For a successor, the snapshot's Status may be Ended or Lapsed.
+//
+// Start also returns the IDs of the sessions that it ended to stay within MaxPerUser. Pass them to
+// [Sessions.Purge].
+func (s *Sessions) Start(ctx context.Context, proof Proof, start StartRequest) (_ Snapshot, evicted []string, _ error) {
 	reply, err := s.do(ctx, s.startCmd(proof, start, "unchecked"))
 	if reply.status() == crowded {
-		// A script may touch only the keys that it was given, so it cannot see which have expired.
+		// A script may use only the keys that it was given, so it cannot see which sessions have
+		// expired.
 		var dead []string
 		dead, err = s.withoutHash(ctx, proof.Bucket, reply.list(1).texts())
 		if err == nil {
@@ -72,7 +81,7 @@ func (s *Store) Start(ctx context.Context, proof Proof, start Start) (_ Snapshot
 	return reply.snapshot(proof.ID), reply.list(4).texts(), nil
 }
 
-func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
+func (s *Sessions) startCmd(proof Proof, start StartRequest, dead string) conn.Cmd {
 	kind, ownPredecessor, freeze := "new", "", &Freeze{}
 	if start.Succeeds != nil {
 		freeze = start.Succeeds
@@ -81,15 +90,16 @@ func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
 			ownPredecessor = freeze.old.ID
 		}
 	}
-	cmd := s.call(startScript, proof, conn.IgnoreBreaker,
+	cmd := s.scriptCmd(startScript, proof, conn.IgnoreBreaker,
 		kind, asEntry(start.User), asEntry(start.Device), entry.Millis(start.Idle), entry.Millis(start.Lifetime), start.Remember,
-		s.MaxPerUser, dead, ownPredecessor, freeze.thaw, freeze.readAt)
+		s.MaxPerUser, dead, ownPredecessor, freeze.endsAt, freeze.readAt)
 	cmd.Args = append(cmd.Args, freeze.values...)
 	if start.First != nil {
 		cmd.Args = append(cmd.Args, start.First.args()...)
 	}
 	cmd.MoreKeys = append(cmd.MoreKeys, cmd.Key+":started")
-	// Any other start gives back about the values that it was sent, which its weight counts already.
+	// Only a start that joins a sealed successor can return values that it did not send. In any
+	// other case, the size of the command already accounts for the size of the reply.
 	if freeze.Status == Sealed {
 		cmd.Flags |= conn.ReturnsValues
 	}
@@ -98,12 +108,12 @@ func (s *Store) startCmd(proof Proof, start Start, dead string) conn.Cmd {
 
 // Seal makes a freeze final. It reports false if the freeze has lapsed, or the
 // old session has ended.
-func (s *Store) Seal(ctx context.Context, freeze *Freeze) (bool, error) {
-	reply, err := s.do(ctx, s.call(sealScript, Proof{Ref: freeze.old}, final, freeze.Successor.ID))
+func (s *Sessions) Seal(ctx context.Context, freeze *Freeze) (bool, error) {
+	reply, err := s.do(ctx, s.scriptCmd(sealScript, Proof{SessionRef: freeze.old}, final, freeze.Successor.ID))
 	return reply.status() == Sealed, err
 }
 
-// Withdraw undoes a Start whose token was never handed out.
-func (s *Store) Withdraw(ctx context.Context, proof Proof) error {
-	return s.Conn.Do(ctx, s.call(withdrawScript, proof, final)).Err
+// Withdraw undoes a [Sessions.Start] whose token was never handed out.
+func (s *Sessions) Withdraw(ctx context.Context, proof Proof) error {
+	return s.Conn.Do(ctx, s.scriptCmd(withdrawScript, proof, final)).Err
 }

@@ -1,5 +1,8 @@
-// Package records holds the commands and scripts of login sessions, whose keys
-// docs/format.md describes. It deals in strings and leaves policy to package session.
+// Package records has the Redis commands and scripts of login sessions. It works on encoded
+// strings, and leaves all policy to package session.
+//
+// Each session is one hash. A user's sessions are also listed in an index, which is a sorted set,
+// and a session that is missing from its index has ended. docs/format.md describes the keys.
 package records
 
 import (
@@ -17,7 +20,8 @@ var ownLua embed.FS
 var (
 	lua = conn.ScriptFiles{ownLua, entry.Lua}
 
-	// The scripts that touch no single value leave out field.lua, and its question to the server.
+	// A script that handles no single value leaves out field.lua, and so avoids asking the server
+	// whether it can expire fields.
 	onRecord = []string{"clock", "frame", "record", "change"}
 	onValues = []string{"clock", "native", "frame", "field", "record", "change", "data"}
 
@@ -37,60 +41,75 @@ var (
 // final is the flags of a step that ends one session or secret for good, so that a second run undoes nobody's write.
 const final = conn.IgnoreBreaker | conn.Repeatable
 
-// valuePrefix begins the hash field of each value, and none of the session's own.
+// valuePrefix begins the name of each hash field that stores a value. The session's own hash fields
+// never begin with it.
 const valuePrefix = "f:"
 
-// Store reads and writes the login sessions under one Prefix.
-type Store struct {
+// Sessions reads and writes the login sessions under one Prefix.
+type Sessions struct {
 	Conn       *conn.Conn
 	Layout     entry.Layout
 	Prefix     string
 	MaxPerUser int
-	MaxWeight  int64 // of one session's values, as lua/data.lua weighs them
+	// MaxWeight is the most that one session's values may weigh together. lua/data.lua defines a
+	// weight.
+	MaxWeight int64
 }
 
-// Ref names a session. Both parts are in hex.
-type Ref struct{ Bucket, ID string }
+// SessionRef names a session. Bucket is the Cluster hash tag of its keys. Both parts are in hex.
+type SessionRef struct{ Bucket, ID string }
 
-// Proof is a token as Redis may see it, with the secret's SHA-256 in hex.
+// Proof is the form of a token that is sent to Redis. In place of the secret it has the secret's
+// SHA-256, in hex.
 type Proof struct {
-	Ref
+	SessionRef
 	Digest string
 }
 
 // Status is the first element of a session script's reply.
 type Status string
 
-// What a token is.
+// These statuses describe a token.
 const (
-	Live     Status = "live"
-	Replaced Status = "replaced" // by a Login or a rotation, a moment ago
-	Unknown  Status = "unknown"  // it never was one, or its session has ended
+	// The token opens its session.
+	Live Status = "live"
+	// A Login or Rotate replaced the token a short while ago.
+	Replaced Status = "replaced"
+	// The token never existed, or its session has ended.
+	Unknown Status = "unknown"
 )
 
-// Why a live token's write did not happen.
+// These statuses say why a write with a live token did not happen.
 const (
-	Changed  Status = "changed" // the value is not the expected one
-	TooLarge Status = "large"   // the session would pass MaxWeight
+	// The stored value is not the expected one.
+	Changed Status = "changed"
+	// The session would weigh more than MaxWeight.
+	TooLarge Status = "large"
 )
 
-// How the steps of a Login end.
+// These statuses are the results of the steps of a Login.
 const (
-	Frozen  Status = "frozen"
-	Sealed  Status = "sealed"
-	Ended   Status = "ended"
-	Lapsed  Status = "lapsed"
+	// The old session refuses writes for a limited time.
+	Frozen Status = "frozen"
+	// The old session has been replaced for good.
+	Sealed Status = "sealed"
+	// The old session or its successor has ended.
+	Ended Status = "ended"
+	// The freeze is over, and the old session was not sealed.
+	Lapsed Status = "lapsed"
+	// The user's index is full, but may list sessions that have expired.
 	crowded Status = "crowded"
 )
 
-// Snapshot is a session at one moment. Only Status is set unless that is Live.
+// Snapshot is a session at one moment. Unless Status is Live, the other fields are zero.
 type Snapshot struct {
 	Status                  Status
 	ID, User, Device        string
 	Started, LastUsed, Ends time.Time
 	LifetimeLeft            time.Duration
 	Remember                bool
-	Values                  map[string]entry.Entry // each of the kind Value or Malformed
+	// The Kind of each entry is Value or Malformed.
+	Values map[string]entry.Entry
 }
 
 // Purpose says why tokens are checked.
@@ -105,7 +124,7 @@ const (
 )
 
 // Load checks tokens, and renews and reads the sessions that they open.
-func (s *Store) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapshot, error) {
+func (s *Sessions) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapshot, error) {
 	flags := conn.Repeatable // a second run only renews the session again
 	if why != ToRead {
 		flags |= conn.IgnoreBreaker
@@ -116,7 +135,7 @@ func (s *Store) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapsh
 	}
 	cmds := make([]conn.Cmd, len(proofs))
 	for i, proof := range proofs {
-		cmds[i] = s.call(loadScript, proof, flags, fetch)
+		cmds[i] = s.scriptCmd(loadScript, proof, flags, fetch)
 	}
 	snapshots := make([]Snapshot, len(proofs))
 	for i, raw := range s.Conn.DoMany(ctx, cmds) {
@@ -130,28 +149,28 @@ func (s *Store) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapsh
 }
 
 // Rotate makes digest the session's only secret, and returns what is left of its Lifetime.
-func (s *Store) Rotate(ctx context.Context, proof Proof, digest string) (Status, time.Duration, error) {
-	reply, err := s.do(ctx, s.call(rotateScript, proof, conn.IgnoreBreaker, digest))
+func (s *Sessions) Rotate(ctx context.Context, proof Proof, digest string) (Status, time.Duration, error) {
+	reply, err := s.do(ctx, s.scriptCmd(rotateScript, proof, conn.IgnoreBreaker, digest))
 	return reply.status(), entry.Duration(reply.number(1)), err
 }
 
-func (s *Store) hashKey(ref Ref) string {
+func (s *Sessions) hashKey(ref SessionRef) string {
 	return s.Prefix + "{" + ref.Bucket + "}:" + ref.ID
 }
 
-func (s *Store) indexKey(bucket string) string { return s.Prefix + "{" + bucket + "}:index" }
+func (s *Sessions) indexKey(bucket string) string { return s.Prefix + "{" + bucket + "}:index" }
 
-// call builds a call of a script that includes lua/record.lua.
-func (s *Store) call(script *conn.Script, proof Proof, flags conn.Flag, args ...any) conn.Cmd {
+// scriptCmd builds the command for a script that includes lua/record.lua.
+func (s *Sessions) scriptCmd(script *conn.Script, proof Proof, flags conn.Flag, args ...any) conn.Cmd {
 	return conn.Cmd{
 		Script:   script,
-		Key:      s.hashKey(proof.Ref),
+		Key:      s.hashKey(proof.SessionRef),
 		MoreKeys: []string{s.indexKey(proof.Bucket)},
 		Args:     append([]any{string(s.Layout), proof.ID, proof.Digest}, args...),
 		Flags:    flags,
 	}
 }
 
-func (s *Store) do(ctx context.Context, cmd conn.Cmd) (list, error) {
+func (s *Sessions) do(ctx context.Context, cmd conn.Cmd) (scriptReply, error) {
 	return replyOf(s.Conn.Do(ctx, cmd))
 }

@@ -13,10 +13,10 @@ import (
 
 var errReply = errors.New("a session script gave an unexpected reply")
 
-// list is the reply of a script. An element that it lacks reads as zero.
-type list []any
+// scriptReply is the array that a script returns. A missing element reads as a zero value.
+type scriptReply []any
 
-func replyOf(reply conn.Reply) (list, error) {
+func replyOf(reply conn.Reply) (scriptReply, error) {
 	if reply.Err != nil {
 		return nil, reply.Err
 	}
@@ -27,31 +27,31 @@ func replyOf(reply conn.Reply) (list, error) {
 	return elements, nil
 }
 
-func (r list) at(i int) any {
+func (r scriptReply) at(i int) any {
 	if i >= len(r) {
 		return nil
 	}
 	return r[i]
 }
 
-func (r list) status() Status { return Status(r.text(0)) }
+func (r scriptReply) status() Status { return Status(r.text(0)) }
 
-func (r list) number(i int) int64 {
+func (r scriptReply) number(i int) int64 {
 	number, _ := r.at(i).(int64)
 	return number
 }
 
-func (r list) text(i int) string {
+func (r scriptReply) text(i int) string {
 	text, _ := r.at(i).(string)
 	return text
 }
 
-func (r list) list(i int) list {
+func (r scriptReply) list(i int) scriptReply {
 	elements, _ := r.at(i).([]any)
 	return elements
 }
 
-func (r list) texts() []string {
+func (r scriptReply) texts() []string {
 	texts := make([]string, len(r))
 	for i := range r {
 		texts[i] = r.text(i)
@@ -59,8 +59,8 @@ func (r list) texts() []string {
 	return texts
 }
 
-// snapshot reads what the function of that name in lua/record.lua returns.
-func (r list) snapshot(id string) Snapshot {
+// snapshot parses the reply that the function snapshot in lua/record.lua builds.
+func (r scriptReply) snapshot(id string) Snapshot {
 	if r.status() != Live {
 		return Snapshot{Status: r.status()}
 	}
@@ -93,7 +93,7 @@ func (s *Snapshot) addField(field, raw string, now int64) {
 	}
 }
 
-// addRecord reads "1,started,deadline,idle,remember". A script has checked that form.
+// addRecord parses "1,started,deadline,idle,remember". The script has already checked that form.
 func (s *Snapshot) addRecord(record string, now int64) {
 	var numbers [5]int64
 	for i := range numbers {
@@ -105,11 +105,11 @@ func (s *Snapshot) addRecord(record string, now int64) {
 	s.Started, s.LifetimeLeft, s.Remember = time.UnixMilli(started), entry.Duration(deadline-now), remember == 1
 }
 
-// parseValue parses a value's bytes. Those of a later format count as absent.
+// parseValue parses a value's stored bytes. A value in a later format counts as absent.
 func parseValue(raw string) (e entry.Entry, present bool) {
 	e = entry.Parse(raw)
 	return e, slices.Contains([]entry.Kind{entry.Value, entry.Malformed}, e.Kind)
 }
 
-// asEntry puts text in a frame if it could be taken for one.
+// asEntry encodes text as an entry, which adds a header only if text could be mistaken for one.
 func asEntry(text string) string { return entry.Entry{Kind: entry.Value, Payload: text}.Encode() }

@@ -1,4 +1,4 @@
--- A part of the scripts that change a session's record. It needs record.lua before it.
+-- Defines functions for the scripts that change a session's record. It must follow record.lua.
 
 local function split(text)
   local list = {}
@@ -10,7 +10,7 @@ end
 local function join_latest(list) return table.concat(list, ',', math.max(#list - MAX_SECRETS + 1, 1)) end
 
 local function successor_text(record, stage)
-  return table.concat({stage, int(record.thaw), record.successor.bucket, record.successor.id}, ',')
+  return table.concat({stage, int(record.freeze_end), record.successor.bucket, record.successor.id}, ',')
 end
 
 local function delete_session()
@@ -20,11 +20,13 @@ end
 
 local KEPT_WHEN_RETIRED = {record = true, secrets = true, rotated = true, successor = true}
 
--- Leaves of a claimed session only what tells its tokens that they were replaced. The hash is
--- not deleted and made anew, which would stop the script halfway while its Cluster slot migrates.
+-- Strips a session that a Login has replaced down to the fields that tell its tokens so. The hash
+-- is not deleted and created again, because that would stop the script while its Cluster slot
+-- migrates.
 local function retire(record, stage)
   local ttl = record.stage == 'frozen' and GRACE or math.max(redis.call('PTTL', KEYS[1]), 1)
-  -- A full server lets a script go on writing if its first write needs no memory.
+  -- ZREM comes first, because a full server lets a script continue if its first write needs no
+  -- memory.
   redis.call('ZREM', KEYS[2], id)
   for _, name in ipairs(redis.call('HKEYS', KEYS[1])) do
     if not KEPT_WHEN_RETIRED[name] then redis.call('HDEL', KEYS[1], name) end

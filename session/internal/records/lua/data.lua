@@ -1,6 +1,7 @@
--- A part of the scripts that handle a session's values. It needs field.lua before it.
+-- Defines functions for the scripts that handle a session's values. It must follow field.lua.
 
--- Each field counts as at least this many bytes, so a bound on bytes bounds their number too.
+-- A value's weight is its size in bytes, but at least this much. The bound on a session's weight
+-- therefore also bounds the number of its values.
 local MIN_WEIGHT = 1024
 
 local function weight(name, e) return math.max(#name + #e.raw - e.at + 1, MIN_WEIGHT) end

@@ -1,6 +1,6 @@
--- Reads a logged-in session's record, and renews nothing.
--- Keys and ARGV[1…3] are those of record.lua.
--- Reply  a snapshot without values and then the time of last use, or {'unknown'}
+-- Reads the record of a logged-in session, without renewing it.
+-- The keys and ARGV[1…3] are described in record.lua.
+-- Reply  a snapshot without values, followed by the time of last use; or {'unknown'}
 
 local record, score = read_record(), is_listed(id)
 if not record or not score then return {'unknown'} end

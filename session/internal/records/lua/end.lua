@@ -1,6 +1,6 @@
--- Ends a session by its ID. One that a Login has claimed goes on naming its
--- successor, so that a caller whose next step fails can try again.
--- Keys and ARGV[1…3] are those of record.lua.
+-- Ends a session by its ID. If a Login has replaced the session, its record keeps naming the
+-- successor, so that a caller who then fails to end the successor can try again.
+-- The keys and ARGV[1…3] are described in record.lua.
 -- Reply  {'ended'}, or {'replaced', the successor's bucket, its ID}
 
 local record = read_record()

@@ -1,21 +1,21 @@
--- The first step of a Login: stops all writes to the old session, and names its
+-- Runs the first step of a Login. It stops all writes to the old session and names its
 -- successor, unless an earlier Login has done both.
--- Keys and ARGV[1…3] are those of record.lua.
--- ARGV[4]  the bucket of the user who logs in
+-- The keys and ARGV[1…3] are described in record.lua.
+-- ARGV[4]  the bucket of the user who is logging in
 -- ARGV[5]  an ID for the successor
 -- ARGV[6]  '1' if the old session is in that bucket too
--- Reply    {'unknown'} if there is nothing to succeed, or else {'frozen' or 'sealed', time,
---          the freeze's end, the successor's bucket, its ID, a name, bytes and life for each value}
+-- Reply    {'unknown'} if there is no session to replace. Otherwise {'frozen' or 'sealed', the time,
+--          the end of the freeze, the successor's bucket, its ID, each value's name, bytes and TTL}
 
 local bucket, new_id, same_user = ARGV[4], ARGV[5], ARGV[6] == '1'
 
 local status, record = check_token()
 if status == 'unknown' or not is_current(record) then return {'unknown'} end
 if status == 'live' then
-  record.stage, record.thaw = 'frozen', now() + GRACE
+  record.stage, record.freeze_end = 'frozen', now() + GRACE
   record.successor = {bucket = bucket, id = new_id}
   redis.call('HSET', KEYS[1], 'successor', successor_text(record, 'frozen'))
-elseif record.stage == 'ended' or record.thaw <= now() then
+elseif record.stage == 'ended' or record.freeze_end <= now() then
   return {'unknown'}
 end
 
@@ -26,4 +26,4 @@ if record.successor.bucket == bucket and (same_user or not record.user) then
     values[n + 1], values[n + 2], values[n + 3] = name, e.raw, own_life(name, e)
   end)
 end
-return {record.stage, now(), record.thaw, record.successor.bucket, record.successor.id, values}
+return {record.stage, now(), record.freeze_end, record.successor.bucket, record.successor.id, values}

@@ -1,5 +1,5 @@
 -- Checks a token, renews the session and reads all of it.
--- Keys and ARGV[1…3] are those of record.lua.
+-- The keys and ARGV[1…3] are described in record.lua.
 -- ARGV[4]  '1' to read the session, or '0' for its status alone
 -- Reply    a snapshot, {'live'}, {'replaced'} or {'unknown'}
 

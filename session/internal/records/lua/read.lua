@@ -1,5 +1,5 @@
 -- Reads one value, and may delete it.
--- Keys and ARGV[1…3] are those of record.lua.
+-- The keys and ARGV[1…3] are described in record.lua.
 -- ARGV[4]  the field's name
 -- ARGV[5]  'read', 'take' (read and delete) or 'delete'
 -- Reply    {'live', bytes if there are any to return}, {'replaced'} or {'unknown'}

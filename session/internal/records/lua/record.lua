@@ -1,19 +1,21 @@
--- A part of every session script: the session's own fields, as in docs/format.md.
--- It needs clock.lua before it.
+-- Defines functions for a session's own hash fields, which docs/format.md describes. Every script
+-- that acts on one session includes it. It must follow clock.lua.
 -- KEYS[1]  the session's hash
--- KEYS[2]  the index of its bucket, which exists only if the bucket is a user's
+-- KEYS[2]  the index of its bucket, which exists only if the bucket belongs to a user
 -- ARGV[1]  the layout, for native.lua
 -- ARGV[2]  the session's ID
--- ARGV[3]  the SHA-256 of the caller's secret, or '' where none is needed
+-- ARGV[3]  the SHA-256 of the caller's secret, or '' if the script needs none
 -- Reply    a list that begins with a status
 
 local id, digest = ARGV[2], ARGV[3]
 
-local GRACE = 30000 -- how long a replaced token is told apart from an unknown one
-local MAX_SECRETS = 128 -- of the current ones, and of the rotated ones
+-- GRACE is how many milliseconds a freeze lasts, and how long a replaced token is recognized.
+local GRACE = 30000
+-- A session keeps at most this many current secrets, and as many rotated ones.
+local MAX_SECRETS = 128
 
--- Returns the session's record, or nil if it has ended. Its stage is nil unless a
--- Login has claimed it: then 'frozen', and later 'sealed' or 'ended'.
+-- Returns the session's record, or nil if the session has ended. The record's stage is nil until a
+-- Login begins to replace the session. It is then 'frozen', and later 'sealed' or 'ended'.
 local function read_record()
   local stored = redis.call('HMGET', KEYS[1], 'record', 'user', 'secrets', 'rotated', 'successor')
   local deadline, idle = string.match(stored[1] or '', '^1,%d+,(%d+),(%d+),')
@@ -23,10 +25,10 @@ local function read_record()
     deadline = tonumber(deadline), idle = tonumber(idle),
   }
   if stored[5] then
-    local stage, thaw, bucket, successor = string.match(stored[5], '^(%a+),(%d+),(%x+),(%x+)$')
-    local lapsed = stage == 'frozen' and tonumber(thaw) <= now()
+    local stage, freeze_end, bucket, successor = string.match(stored[5], '^(%a+),(%d+),(%x+),(%x+)$')
+    local lapsed = stage == 'frozen' and tonumber(freeze_end) <= now()
     if not lapsed then
-      record.stage, record.thaw = stage, tonumber(thaw)
+      record.stage, record.freeze_end = stage, tonumber(freeze_end)
       record.successor = {bucket = bucket, id = successor}
     end
   end
@@ -43,7 +45,8 @@ local function was_rotated(record)
   return forgotten and tonumber(forgotten) > now()
 end
 
--- Returns what the caller's token is, 'live', 'replaced' or 'unknown', and the record.
+-- Returns the status of the caller's token, which is 'live', 'replaced' or 'unknown', and the
+-- record.
 local function check_token()
   local record = read_record()
   if not record then return 'unknown' end
@@ -54,26 +57,27 @@ local function check_token()
   return current and 'live' or 'replaced', record
 end
 
--- Gives the hash the TTL of a session that is used now, and returns that.
+-- Restarts the hash's TTL because the session has been used, and returns the new TTL.
 local function renew_hash(record)
   local ttl = math.min(record.idle, record.deadline - now())
   redis.call('PEXPIRE', KEYS[1], int(ttl))
   return ttl
 end
 
--- Scores never tie, so that uses within one millisecond keep their order.
+-- Makes the session the most recently used in its index. Its score is always above all the others,
+-- so that uses within one millisecond keep their order.
 local function touch_index()
   local latest = tonumber(redis.call('ZRANGE', KEYS[2], '-1', '-1', 'WITHSCORES')[2] or 0)
   redis.call('ZADD', KEYS[2], int(math.max(now() * 1000, latest + 1)), id)
 end
 
--- Renews a live session, and returns its TTL. A full server lets a script go on
--- writing if its first write needs no memory, so PEXPIRE comes before ZADD.
+-- Renews a live session, and returns its TTL. PEXPIRE comes before ZADD, because a full server lets
+-- a script continue if its first write needs no memory.
 local function renew(record)
   local ttl = renew_hash(record)
   if record.user then touch_index() end
   return ttl
 end
 
--- The reply that opens a session: {'live', time, time to live, names and bytes}.
+-- Builds the reply for a live session: {'live', the time, the TTL, the hash's names and bytes}.
 local function snapshot(ttl) return {'live', now(), ttl, redis.call('HGETALL', KEYS[1])} end

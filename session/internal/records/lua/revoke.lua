@@ -1,7 +1,7 @@
--- Takes sessions out of a user's index, which ends them.
+-- Removes sessions from a user's index, which ends them.
 -- KEYS[1]  the index
 -- ARGV     the IDs to keep
--- Reply    the IDs that were taken out
+-- Reply    the IDs that were removed
 
 local keep, removed = {}, {}
 for _, id in ipairs(ARGV) do keep[id] = true end

@@ -1,5 +1,5 @@
 -- Replaces all of a session's secrets with a new one.
--- Keys and ARGV[1…3] are those of record.lua.
+-- The keys and ARGV[1…3] are described in record.lua.
 -- ARGV[4]  the SHA-256 of the new secret
 -- Reply    {'live', the time left of the session's Lifetime}, {'replaced'} or {'unknown'}
 

@@ -1,6 +1,6 @@
--- Takes back a secret that a Login never handed out. The session goes too, unless
--- another Login has a secret for it.
--- Keys and ARGV[1…3] are those of record.lua.
+-- Removes a secret that a Login never handed out. It deletes the session too, unless another
+-- Login has a secret for it.
+-- The keys and ARGV[1…3] are described in record.lua.
 -- Reply  {'ended'}
 
 local record = read_record()

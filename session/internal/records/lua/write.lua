@@ -1,9 +1,9 @@
 -- Stores one value. The key's TTL stays as it is.
--- Keys and ARGV[1…3] are those of record.lua.
+-- The keys and ARGV[1…3] are described in record.lua.
 -- ARGV[4]  the field's name
 -- ARGV[5]  its bytes
--- ARGV[6]  its life
--- ARGV[7]  what must be there: 'any', 'absent', or the SHA-1 of a payload
+-- ARGV[6]  its TTL
+-- ARGV[7]  what the field must contain: 'any', 'absent', or the SHA-1 of a payload
 -- ARGV[8]  the most that the session's values may weigh
 -- Reply    {'live'} if it was stored, {'changed'}, {'large'}, {'replaced'} or {'unknown'}
 
@@ -19,8 +19,8 @@ if expected ~= 'any' then
   if found ~= expected then return {'changed'} end
 end
 
--- The stored weight still counts the values that were deleted or have expired, so it
--- is worked out anew before it refuses a write.
+-- The stored weight still includes values that have been deleted or have expired, so the weight is
+-- computed again before a write is refused.
 local growth = weight(name, new) - (old and weight(name, old) or 0)
 local total = tonumber(redis.call('HGET', KEYS[1], 'weight') or 0) + growth
 if growth > 0 and total > max_weight then
