@@ -15,12 +15,12 @@ import (
 )
 
 func ExampleObserver() {
-	server, err := embedded.Start() // stands for your Redis
+	server, err := embedded.Start() // stands in for your Redis
 	if err != nil {
 		panic(err)
 	}
 	defer server.Close()
-	exporter := tracetest.NewInMemoryExporter() // stands for your collector
+	exporter := tracetest.NewInMemoryExporter() // stands in for your collector
 	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter)))
 
 	observer, err := otelcache.Observer(otelcache.Options{}) // the global providers

@@ -25,8 +25,8 @@ const (
 	errorTypeKey  = attribute.Key("error.type")
 )
 
-// labels are the attributes that all operations of one name and Prefix share. Making
-// them costs more than a local hit does.
+// labels are the attributes that all operations with one name and Prefix share. They are cached,
+// because building them takes longer than a hit in the local tier.
 type labels struct {
 	isLoad      bool
 	spanName    string
@@ -38,7 +38,7 @@ type labels struct {
 }
 
 func newLabels(op typedcache.Op) *labels {
-	// An exporter fails a whole batch for one string that is not UTF-8.
+	// An exporter rejects a whole batch if one string in it is not valid UTF-8.
 	prefix := prefixKey.String(strings.ToValidUTF8(op.Prefix, "\uFFFD"))
 	isLoad := op.Name == events.LoadName
 	kind := operationKey.String(op.Name)
@@ -70,31 +70,33 @@ func newLabels(op typedcache.Op) *labels {
 	}
 }
 
-// A program may make a cache for each tenant. Past these bounds, labels are made for each call.
+// These constants bound the labelCache, since a program may open a cache for each tenant. Beyond
+// them, labels are built for each call.
 const (
-	maxKeptLabels = 4096
-	maxKeptPrefix = 1024
+	maxCachedLabels = 4096
+	maxCachedPrefix = 1024
 )
 
 type labelCache struct {
-	byOp  sync.Map // a typedcache.Op without Keys to its *labels
+	// byOp maps a typedcache.Op whose Keys is 0 to its *labels.
+	byOp  sync.Map
 	count atomic.Int64
 }
 
 func (c *labelCache) of(op typedcache.Op) *labels {
 	op.Keys = 0
-	if kept, ok := c.byOp.Load(op); ok {
-		return kept.(*labels)
+	if cached, ok := c.byOp.Load(op); ok {
+		return cached.(*labels)
 	}
 	made := newLabels(op)
-	if len(op.Prefix) <= maxKeptPrefix && c.count.Add(1) <= maxKeptLabels {
+	if len(op.Prefix) <= maxCachedPrefix && c.count.Add(1) <= maxCachedLabels {
 		c.byOp.Store(op, made)
 	}
 	return made
 }
 
-// errorTypes are in order, since an error may match several: ErrUnavailable wraps a
-// deadline's error, and a lossy load is also corrupt.
+// errorTypes give errors their error.type attribute. The first match counts, because an error may
+// match several: ErrUnavailable can wrap a deadline's error, and a lossy load is also corrupt.
 var errorTypes = []struct {
 	err  error
 	name string
@@ -111,7 +113,8 @@ var errorTypes = []struct {
 	{events.ErrPanicked, "panic"},
 }
 
-// errorType returns one of a few fixed words, or "" for nil.
+// errorType returns the error.type attribute for err, which is one of a few fixed words. It returns
+// "" for nil.
 func errorType(err error) string {
 	if err == nil {
 		return ""
@@ -124,5 +127,6 @@ func errorType(err error) string {
 	if _, ok := errors.AsType[*typedcache.PanicError](err); ok {
 		return "panic"
 	}
-	return "_OTHER" // OpenTelemetry's word for it
+	// This is OpenTelemetry's value for an error that has no type of its own.
+	return "_OTHER"
 }

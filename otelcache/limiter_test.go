@@ -12,7 +12,7 @@ import (
 	"github.com/typedcache/typedcache/ratelimit"
 )
 
-func TestOneObserverServesACacheAndALimiter(t *testing.T) {
+func TestObserver_ServesCacheAndLimiter(t *testing.T) {
 	tel, client := newTelemetry(t), cachetest.New(t).Client()
 	require.NoError(t, newCache(t, client, tel.observer, typedcache.Options{}).Set(ctx, "k", "v"))
 	limiter, err := ratelimit.New(client, ratelimit.Options{

@@ -10,9 +10,10 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-// The bounds of the buckets, in seconds. The SDK's own are meant for milliseconds.
+// These are the bounds of the histograms' buckets, in seconds. The SDK's default bounds are meant
+// for milliseconds.
 var (
-	// From a local hit to a call that waits for the default LoadTimeout.
+	// They range from a hit in the local tier to a call that waits for the default LoadTimeout.
 	callBounds = []float64{0.00001, 0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30}
 	loadBounds = callBounds[4:]
 )

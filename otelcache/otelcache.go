@@ -1,11 +1,14 @@
-// Package otelcache turns what caches, tags, sessions and limiters do into OpenTelemetry
-// spans and metrics.
+// Package otelcache records the operations of caches, tags, sessions and limiters as OpenTelemetry
+// spans and metrics. Call [Observer] once, and pass its result as the Observer option of each of
+// them.
 //
-// Each call has a span, and each run of a loader has one under its caller's. A background
-// refresh begins a trace of its own, with a link to the call that set it off. No key, field,
-// tag, subject or value is recorded, nor the message of an error, which may quote one.
+// Each call has a span, and each run of a loader has a span under its caller's. A background
+// refresh begins a new trace, with a span link to the call that triggered it.
 //
-// docs/observability.md lists the metrics and attributes, with the alerts that they suit.
+// Keys, fields, tags, subjects and values are never recorded. Nor are the messages of errors, since
+// they may quote one of those.
+//
+// docs/observability.md lists the metrics and attributes, and suggests alerts.
 package otelcache
 
 import (
@@ -22,16 +25,22 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-const scope = "github.com/typedcache/typedcache/otelcache"
+const scopeName = "github.com/typedcache/typedcache/otelcache"
 
-// Options say where spans and metrics go.
+// Options tell [Observer] where to send spans and metrics. The zero value uses the global
+// providers.
 type Options struct {
-	TracerProvider trace.TracerProvider // nil means the global one
-	MeterProvider  metric.MeterProvider // nil means the global one
+	// TracerProvider creates the spans. The default is [otel.GetTracerProvider].
+	TracerProvider trace.TracerProvider
+	// MeterProvider creates the metrics. The default is [otel.GetMeterProvider].
+	MeterProvider metric.MeterProvider
 }
 
-// Observer returns a value for the option Observer. One serves any number of caches and
-// limiters, which their Prefix tells apart.
+// Observer returns a [typedcache.Observer] that records spans and metrics. One Observer can serve
+// any number of caches, session Managers and limiters. The attribute typedcache.prefix tells them
+// apart.
+//
+// Observer fails only if the MeterProvider refuses to create an instrument.
 func Observer(opts Options) (typedcache.Observer, error) {
 	if opts.TracerProvider == nil {
 		opts.TracerProvider = otel.GetTracerProvider()
@@ -39,25 +48,26 @@ func Observer(opts Options) (typedcache.Observer, error) {
 	if opts.MeterProvider == nil {
 		opts.MeterProvider = otel.GetMeterProvider()
 	}
-	instruments, err := newInstruments(opts.MeterProvider.Meter(scope))
+	instruments, err := newInstruments(opts.MeterProvider.Meter(scopeName))
 	if err != nil {
 		return nil, fmt.Errorf("otelcache: Observer: %w", err)
 	}
-	o := &observer{tracer: opts.TracerProvider.Tracer(scope), instruments: instruments}
+	o := &otelObserver{tracer: opts.TracerProvider.Tracer(scopeName), instruments: instruments}
 	return o.begin, nil
 }
 
-type observer struct {
+type otelObserver struct {
 	tracer      trace.Tracer
 	instruments *instruments
 	labels      labelCache
 }
 
-func (o *observer) begin(ctx context.Context, op typedcache.Op) (context.Context, func(typedcache.Outcome)) {
+func (o *otelObserver) begin(ctx context.Context, op typedcache.Op) (context.Context, func(typedcache.Outcome)) {
 	labels := o.labels.of(op)
 	options := labels.spanOptions
 	if op.Background {
-		// A refresh outlives the call that set it off, whose trace it would stretch.
+		// A refresh outlasts the call that triggered it. As a child span, it would make that call's
+		// trace look slow.
 		options = append([]trace.SpanStartOption{trace.WithNewRoot(), trace.WithLinks(trace.LinkFromContext(ctx))}, options...)
 	}
 	spanCtx, span := o.tracer.Start(ctx, labels.spanName, options...)
@@ -72,7 +82,8 @@ func (o *observer) begin(ctx context.Context, op typedcache.Op) (context.Context
 	}
 }
 
-// describe leaves out the counts that are zero.
+// describe sets a span's attributes and status from the outcome. It leaves out the counts that are
+// zero.
 func describe(span trace.Span, keys int, outcome *typedcache.Outcome, failure string) {
 	attributes := append(make([]attribute.KeyValue, 0, 4), attribute.Int("typedcache.keys", keys))
 	add := func(name string, count int) {

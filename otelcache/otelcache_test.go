@@ -25,7 +25,7 @@ import (
 	"github.com/typedcache/typedcache/otelcache"
 )
 
-func TestEachOfManyConcurrentHitsHasASpanUnderItsCaller(t *testing.T) {
+func TestSpans_OfConcurrentHitsAreUnderTheirCallers(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		tel := newTelemetry(t)
 		cache := newCache(t, s.Client(), tel.observer, typedcache.Options{})
@@ -49,7 +49,7 @@ func TestEachOfManyConcurrentHitsHasASpanUnderItsCaller(t *testing.T) {
 	})
 }
 
-func TestALoadIsUnderItsCallerAndOverTheLoadersOwnSpans(t *testing.T) {
+func TestSpans_OfLoadIsBetweenCallerAndLoader(t *testing.T) {
 	tel := newTelemetry(t)
 	cache := newCache(t, cachetest.New(t).Client(), tel.observer, typedcache.Options{})
 	_, err := cache.GetOrLoad(ctx, "k", func(ctx context.Context) (string, error) {
@@ -65,7 +65,7 @@ func TestALoadIsUnderItsCallerAndOverTheLoadersOwnSpans(t *testing.T) {
 	assert.Equal(t, "background=false,keys=1,prefix=p:", text(load.Attributes))
 }
 
-func TestARefreshIsATraceOfItsOwnLinkedToItsTrigger(t *testing.T) {
+func TestSpans_OfRefreshBeginsLinkedTrace(t *testing.T) {
 	tel, server := newTelemetry(t), cachetest.New(t)
 	cache := newCache(t, server.Client(), tel.observer, typedcache.Options{StaleWhileRevalidate: time.Hour})
 	require.NoError(t, cache.Set(ctx, "k", "old"))
@@ -83,7 +83,7 @@ func TestARefreshIsATraceOfItsOwnLinkedToItsTrigger(t *testing.T) {
 	assert.Equal(t, map[string]int{"prefix=p:,result=stale,tier=redis": 1}, tel.counts("typedcache.reads"))
 }
 
-func TestAMissIsNoErrorAndAnOutageIsNoHit(t *testing.T) {
+func TestObserver_TellsMissFromOutage(t *testing.T) {
 	tel, server := newTelemetry(t), cachetest.New(t)
 	cache := newCache(t, server.Client(), tel.observer, typedcache.Options{OnError: redistest.OnError(t, typedcache.ErrUnavailable)})
 	_, err := cache.Get(ctx, "k")
@@ -107,7 +107,7 @@ func TestAMissIsNoErrorAndAnOutageIsNoHit(t *testing.T) {
 	}, tel.counts("typedcache.operation.duration"))
 }
 
-func TestLocalHitsHaveTheirOwnTier(t *testing.T) {
+func TestMetrics_GiveLocalHitsTheirOwnTier(t *testing.T) {
 	tel := newTelemetry(t)
 	cache := newLocalCache(t, redistest.Start(t, redistest.Newest(t)).Client(), tel.observer)
 	assert.Equal(t, map[string]int{
@@ -116,7 +116,7 @@ func TestLocalHitsHaveTheirOwnTier(t *testing.T) {
 	}, tel.counts("typedcache.reads"))
 }
 
-func TestEveryMetricIsAsDocumented(t *testing.T) {
+func TestMetrics_AreAsDocumented(t *testing.T) {
 	docs, err := os.ReadFile("../docs/observability.md")
 	require.NoError(t, err)
 	synctest.Test(t, func(t *testing.T) {
@@ -145,7 +145,7 @@ func TestEveryMetricIsAsDocumented(t *testing.T) {
 	})
 }
 
-func TestErrorsAreNamedByAFixedWord(t *testing.T) {
+func TestErrorType_IsAFixedWord(t *testing.T) {
 	for want, err := range map[string]error{
 		"unavailable":   &typedcache.OpError{Err: fmt.Errorf("%w: %w", typedcache.ErrUnavailable, context.DeadlineExceeded)},
 		"lossy":         errors.Join(typedcache.ErrCorrupt, typedcache.ErrLossy),
@@ -161,7 +161,7 @@ func TestErrorsAreNamedByAFixedWord(t *testing.T) {
 	}
 }
 
-func TestNoKeyFieldTagOrValueIsRecorded(t *testing.T) {
+func TestObserver_RecordsNoKeyFieldTagOrValue(t *testing.T) {
 	const secret = "s3cret"
 	tel, client := newTelemetry(t), cachetest.New(t).Client()
 	tags, err := typedcache.NewTags(client, typedcache.TagOptions{Prefix: "t:", Observer: tel.observer, Timeout: redistest.Patience, OnError: redistest.OnError(t)})
@@ -188,7 +188,7 @@ func TestNoKeyFieldTagOrValueIsRecorded(t *testing.T) {
 	assert.NotContains(t, string(recorded), secret)
 }
 
-func TestAnyNumberAndKindOfPrefixesIsLabelled(t *testing.T) {
+func TestLabels_WorkForAnyNumberAndKindOfPrefixes(t *testing.T) {
 	tel := newTelemetry(t)
 	prefixes := []string{"", "\xff:", strings.Repeat("x", 5000)}
 	for i := range 4200 { // more than have their labels kept
@@ -216,7 +216,7 @@ func (refusingMeter) Int64Counter(string, ...metric.Int64CounterOption) (metric.
 	return nil, errRefused
 }
 
-func TestAProvidersErrorIsReturned(t *testing.T) {
+func TestObserver_ReturnsProvidersError(t *testing.T) {
 	_, err := otelcache.Observer(otelcache.Options{MeterProvider: refusingProvider{}})
 	assert.ErrorIs(t, err, errRefused)
 }

@@ -13,17 +13,18 @@ import (
 	"time"
 )
 
-// Bodies of the login form.
+// These are bodies for the login form.
 const (
 	guestLogin = "name=guest&password=" + demoPassword
 	guestGuess = "name=guest&password=guess"
 )
 
-// browser keeps the cookie that it was last sent.
+// browser sends requests to a handler, with the cookie that it last received.
 type browser struct {
 	handler http.Handler
-	site    string // Sec-Fetch-Site
-	cookie  atomic.Pointer[http.Cookie]
+	// site is the value of the Sec-Fetch-Site header.
+	site   string
+	cookie atomic.Pointer[http.Cookie]
 }
 
 func (b *browser) do(method, path, body string) *httptest.ResponseRecorder {
@@ -44,7 +45,7 @@ func (b *browser) do(method, path, body string) *httptest.ResponseRecorder {
 
 func demo(ctx context.Context, s *shop, out io.Writer) error {
 	b := &browser{handler: s.routes()}
-	// A real server remembers the last run.
+	// A real server still has the data of the previous run, so remove it.
 	err := errors.Join(s.products.Clear(ctx), s.lists.Clear(ctx), s.logins.Reset(ctx, "192.0.2.1"), s.failures.Reset(ctx, "guest"))
 	if err != nil {
 		return err

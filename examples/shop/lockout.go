@@ -8,7 +8,8 @@ import (
 )
 
 const (
-	// demoPassword is every user's. A real shop compares with a hash from its database.
+	// demoPassword is the password of every user. A real shop would compare with a hash from its
+	// database.
 	demoPassword = "teapot"
 
 	maxFailures = 5
@@ -20,19 +21,20 @@ var (
 	errLockedOut     = errors.New("too many wrong passwords")
 )
 
-// authenticate counts an attempt first, and takes it back if the password is right. If
-// it counted only after the check, any number of parallel guesses would be checked.
+// authenticate counts the attempt first, and refunds it if the password is right. If it counted
+// only after checking the password, any number of concurrent guesses would be checked.
 func (s *shop) authenticate(ctx context.Context, user, password string) error {
 	result, err := s.failures.Allow(ctx, user)
 	switch {
 	case err != nil:
-		return err // a guess that cannot be counted is not checked
+		// A guess that cannot be counted must not be checked.
+		return err
 	case !result.Allowed:
 		return errLockedOut
 	case password != demoPassword:
 		return errWrongPassword
 	}
-	// A client that hangs up gets its refund too. If that fails, the login still holds.
+	// A client that hangs up gets its refund too. If the refund fails, the login still succeeds.
 	if err := s.failures.Refund(context.WithoutCancel(ctx), user, 1); err != nil {
 		log.Print(err)
 	}

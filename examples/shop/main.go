@@ -1,6 +1,7 @@
-// Command shop is a small product service over a slow source, with tagged lists, logins
-// and a lockout. By default it makes some requests to itself, on an embedded Redis,
-// and prints what happened.
+// Command shop is a small product service in front of a slow database. It shows cached rows, tagged
+// lists, login sessions and a lockout after wrong passwords.
+//
+// By default it starts an embedded Redis, sends some requests to itself and prints what happened.
 package main
 
 import (
@@ -82,7 +83,7 @@ func connect(ctx context.Context, url string) (*redis.Client, error) {
 		return nil, fmt.Errorf("-redis: %w", err)
 	}
 	client := redis.NewClient(opts)
-	// The shop can start without Redis, so this is only news.
+	// The shop can start without Redis, so a failure here is only logged.
 	info, err := typedcache.Inspect(ctx, client)
 	if err != nil {
 		log.Print(err)

@@ -20,7 +20,7 @@ type Product struct {
 	Category string `json:"category"`
 }
 
-// source stands for a slow database.
+// source stands in for a slow database.
 type source struct {
 	mu       sync.Mutex
 	products map[string]Product
@@ -76,8 +76,9 @@ func (s *shop) getProduct(_ http.ResponseWriter, r *http.Request) (Product, erro
 	return s.products.GetOrLoad(r.Context(), id, func(ctx context.Context) (Product, error) { return s.source.read(ctx, id) })
 }
 
-// getCategory tags a list with each product in it, which only the query can tell, and
-// with the category, for a product that comes to it later.
+// getCategory caches the list of a category's products. The loader tags the list with each product
+// that the query finds. The list is also tagged with the category, so that it can be invalidated
+// when another product joins it.
 func (s *shop) getCategory(_ http.ResponseWriter, r *http.Request) (map[string]Product, error) {
 	name := r.PathValue("name")
 	return s.lists.GetOrLoad(r.Context(), name, func(ctx context.Context) (map[string]Product, error) {
@@ -89,8 +90,9 @@ func (s *shop) getCategory(_ http.ResponseWriter, r *http.Request) (map[string]P
 	}, typedcache.WithTags("category:"+name))
 }
 
-// putProduct removes before it writes, inside a Change. Nobody then gets the old product
-// after the write, even if this process dies. If Redis fails, nothing is written.
+// putProduct removes the cached product and then writes the new one, both inside a Change. Nobody
+// gets the old product after the write, even if this process dies. If Redis fails, nothing is
+// written.
 func (s *shop) putProduct(w http.ResponseWriter, r *http.Request) (product Product, err error) {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&product); err != nil {
 		return product, fmt.Errorf("%w: %w", errBadRequest, err)
@@ -101,7 +103,8 @@ func (s *shop) putProduct(w http.ResponseWriter, r *http.Request) (product Produ
 		if err != nil {
 			return err
 		}
-		s.source.write(id, product) // with SQL, this is the commit
+		// With an SQL database, this is where the transaction would commit.
+		s.source.write(id, product)
 		return nil
 	})
 }

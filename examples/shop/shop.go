@@ -19,8 +19,10 @@ type shop struct {
 	products *typedcache.Typed[Product]
 	lists    *typedcache.Typed[map[string]Product]
 	tags     *typedcache.Tags
-	logins   *ratelimit.Limiter // all attempts, by address
-	failures *ratelimit.Limiter // wrong passwords, by user
+	// logins limits all login attempts of an IP address.
+	logins *ratelimit.Limiter
+	// failures limits the wrong passwords of a user.
+	failures *ratelimit.Limiter
 	sessions *session.Manager
 }
 

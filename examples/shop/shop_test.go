@@ -18,7 +18,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestDemo(t *testing.T) {
+func TestDemo_PrintsEachStep(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var url string
 		if s.Real() {
@@ -27,26 +27,26 @@ func TestDemo(t *testing.T) {
 		for range 2 {
 			var out strings.Builder
 			require.NoError(t, run(t.Context(), url, "", &out))
-			for _, line := range []string{
+			for _, output := range []string{
 				`a miss .* loads: 1  200`, `a hit .* loads: 0  200`, `100 callers .* loads: 1  200`, `the new price .*1900`,
 				`remembered .* loads: 0  404`, `none of them lost .*"1":10,"2":1`, `another site.* 403`, `the first device .* 401`,
 				`in the list too .* loads: 1 .*1900`, `wrong guesses .* 429`,
 			} {
-				assert.Regexp(t, line, out.String())
+				assert.Regexp(t, output, out.String())
 			}
 		}
 	})
 }
 
-func TestListen(t *testing.T) {
+func TestListen_ServesHTTP(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	printed, out := io.Pipe()
 	done := make(chan error)
 	go func() { done <- run(ctx, "", "127.0.0.1:0", out) }()
-	line, err := bufio.NewReader(printed).ReadString('\n')
+	output, err := bufio.NewReader(printed).ReadString('\n')
 	require.NoError(t, err)
-	response, err := http.Get(strings.Fields(line)[3])
+	response, err := http.Get(strings.Fields(output)[3])
 	require.NoError(t, err)
 	defer response.Body.Close()
 	assert.Equal(t, http.StatusOK, response.StatusCode)
@@ -70,7 +70,7 @@ func loggedIn(t *testing.T, server *cachetest.Server) *browser {
 
 func (b *browser) home() string { return b.do("GET", "/", "").Body.String() }
 
-func TestLoginSlides(t *testing.T) {
+func TestLogin_IsRenewedByUse(t *testing.T) {
 	server := cachetest.New(t)
 	b := loggedIn(t, server)
 	for range 3 {
@@ -81,7 +81,7 @@ func TestLoginSlides(t *testing.T) {
 	assert.Equal(t, http.StatusUnauthorized, b.do("GET", "/session", "").Code)
 }
 
-func TestAFlashIsShownOnce(t *testing.T) {
+func TestFlash_IsShownOnce(t *testing.T) {
 	b := loggedIn(t, cachetest.New(t))
 	assert.Contains(t, b.home(), "Welcome.")
 	assert.NotContains(t, b.home(), "Welcome.")
@@ -89,7 +89,7 @@ func TestAFlashIsShownOnce(t *testing.T) {
 	assert.Regexp(t, `(?s)You are logged out\..*Log in`, b.home())
 }
 
-func TestOneDeviceLogsAnotherOut(t *testing.T) {
+func TestLogoutDevice_EndsAnotherSession(t *testing.T) {
 	server := cachetest.New(t)
 	laptop, phone := loggedIn(t, server), loggedIn(t, server)
 	others := regexp.MustCompile(`/devices/\w+/logout`)
@@ -101,7 +101,7 @@ func TestOneDeviceLogsAnotherOut(t *testing.T) {
 	assert.Contains(t, phone.home(), "Log in")
 }
 
-func TestOnlyFiveOfThirtyParallelGuessesAreChecked(t *testing.T) {
+func TestLockout_ChecksOnlyFiveOfThirtyParallelGuesses(t *testing.T) {
 	server := cachetest.New(t)
 	_, b := openShop(t, server)
 	var mu sync.Mutex
@@ -125,7 +125,7 @@ func TestOnlyFiveOfThirtyParallelGuessesAreChecked(t *testing.T) {
 	assert.Equal(t, http.StatusSeeOther, b.do("POST", "/login", guestLogin).Code)
 }
 
-func TestRightPasswordsDoNotCountTowardsALockout(t *testing.T) {
+func TestLockout_DoesNotCountRightPasswords(t *testing.T) {
 	_, b := openShop(t, cachetest.New(t))
 	for range maxFailures {
 		require.Equal(t, http.StatusSeeOther, b.do("POST", "/login", guestLogin).Code)
@@ -134,7 +134,7 @@ func TestRightPasswordsDoNotCountTowardsALockout(t *testing.T) {
 	assert.Equal(t, http.StatusTooManyRequests, b.do("POST", "/login", guestLogin).Code)
 }
 
-func TestAnOutageStopsLoginsButNotBrowsing(t *testing.T) {
+func TestOutage_StopsLoginsButNotBrowsing(t *testing.T) {
 	server := cachetest.New(t)
 	_, b := openShop(t, server)
 	server.Down()
@@ -142,7 +142,7 @@ func TestAnOutageStopsLoginsButNotBrowsing(t *testing.T) {
 	assert.Equal(t, http.StatusOK, b.do("GET", "/products/1", "").Code)
 }
 
-func TestAChangedProductLeavesOneListAndEntersAnother(t *testing.T) {
+func TestPutProduct_MovesProductBetweenLists(t *testing.T) {
 	s, b := openShop(t, cachetest.New(t))
 	list := func(category string) string { return b.do("GET", "/categories/"+category, "").Body.String() }
 	for range 2 {
@@ -159,7 +159,7 @@ func TestAChangedProductLeavesOneListAndEntersAnother(t *testing.T) {
 	assert.EqualValues(t, 5, s.loads(), "the third list is still cached")
 }
 
-func TestAWriteThatRedisFailsChangesNothing(t *testing.T) {
+func TestPutProduct_ChangesNothingIfRedisFails(t *testing.T) {
 	server := cachetest.New(t)
 	_, b := openShop(t, server)
 	server.Down()

@@ -19,7 +19,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestPrometheusHasEverySeriesThatTheDocsName(t *testing.T) {
+func TestServeMetrics_HasEveryDocumentedSeries(t *testing.T) {
 	mux, server := http.NewServeMux(), cachetest.New(t)
 	observer, err := telemetry.ServeMetrics(mux)
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
-// Package telemetry holds the recipes of docs/observability.md, to be copied. It is a module
-// of its own, so that users of the library get neither Prometheus nor redisotel with it.
+// Package telemetry has the recipes of docs/observability.md, for you to copy. It is a separate
+// module, so that the library does not depend on Prometheus or redisotel.
 package telemetry
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/typedcache/typedcache/otelcache"
 )
 
-// ServeMetrics returns an Observer whose metrics mux serves to Prometheus. Call it once.
+// ServeMetrics returns an Observer, and makes mux serve its metrics to Prometheus. Call it once.
 func ServeMetrics(mux *http.ServeMux) (typedcache.Observer, error) {
 	exporter, err := prometheus.New()
 	if err != nil {
@@ -27,8 +27,9 @@ func ServeMetrics(mux *http.ServeMux) (typedcache.Observer, error) {
 	return otelcache.Observer(otelcache.Options{MeterProvider: meters})
 }
 
-// TraceCommands gives processor a span, without arguments, for each round trip of client
-// that is part of a sampled trace. Polls, renewals and probes are part of none.
+// TraceCommands sends processor a span for each round trip of client that is part of a sampled
+// trace. The spans leave out the commands' arguments. Background commands, such as polls, renewals
+// and probes, belong to no trace and get no span.
 func TraceCommands(client redis.UniversalClient, processor sdktrace.SpanProcessor) error {
 	onlyInTraces := sdktrace.NewTracerProvider(
 		sdktrace.WithSpanProcessor(processor),

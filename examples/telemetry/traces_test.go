@@ -26,7 +26,7 @@ type process struct {
 	*typedcache.Typed[string]
 	spans *tracetest.SpanRecorder
 	trips atomic.Int64
-	away  atomic.Bool
+	down  atomic.Bool
 }
 
 func newProcess(t *testing.T, server *cachetest.Server) *process {
@@ -35,7 +35,7 @@ func newProcess(t *testing.T, server *cachetest.Server) *process {
 	require.NoError(t, telemetry.TraceCommands(client, p.spans))
 	client.AddHook(redistest.Hook(func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		defer p.trips.Add(1)
-		if !p.away.Load() {
+		if !p.down.Load() {
 			return send()
 		}
 		for _, cmd := range cmds {
@@ -57,7 +57,7 @@ func (p *process) assertNoSpansIn(t *testing.T, trips int64) {
 	assert.Len(t, p.spans.Started(), spans)
 }
 
-func TestPollsAndRenewalsLeaveNoSpans(t *testing.T) {
+func TestTraceCommands_SkipsPollsAndRenewals(t *testing.T) {
 	server := cachetest.New(t)
 	holder, waiter := newProcess(t, server), newProcess(t, server)
 	entered, finish := make(chan struct{}), make(chan struct{})
@@ -92,9 +92,9 @@ func TestPollsAndRenewalsLeaveNoSpans(t *testing.T) {
 	}
 }
 
-func TestProbesLeaveNoSpans(t *testing.T) {
+func TestTraceCommands_SkipsProbes(t *testing.T) {
 	p := newProcess(t, cachetest.New(t))
-	p.away.Store(true)
+	p.down.Store(true)
 	_, err := p.Get(t.Context(), secret)
 	require.ErrorIs(t, err, typedcache.ErrUnavailable)
 	p.assertNoSpansIn(t, 3)

@@ -1,5 +1,6 @@
-// Package request lets a middleware add a value to a request's context, without hiding
-// from those further out what the handler does to the request.
+// Package request lets a middleware add a value to a request's context. That needs a copy of the
+// request, which would hide from outer middleware what the handler learns about it. [CarryBack]
+// copies that information back.
 //
 //	inner := request.WithValue(r, key{}, value)
 //	defer request.CarryBack(r, inner)
@@ -12,15 +13,15 @@ import (
 	"strings"
 )
 
-// WithValue returns a copy of r whose context has value. Its CarryBack must be deferred.
+// WithValue returns a copy of r whose context has value. The caller must defer [CarryBack].
 func WithValue(r *http.Request, key, value any) *http.Request {
 	return r.WithContext(context.WithValue(r.Context(), key, value))
 }
 
-// CarryBack gives outer the route and the forms that net/http has written into its copy.
-// The server removes upload files, and logs and metrics read the route, from outer.
+// CarryBack copies the route and the parsed forms from inner to outer. The server looks in outer
+// for uploaded files to remove, and logs and metrics read the route from it.
 //
-// It writes only what has changed, since another goroutine may be reading the rest.
+// It writes only the fields that have changed, because another goroutine may be reading the others.
 func CarryBack(outer, inner *http.Request) {
 	if inner.MultipartForm != outer.MultipartForm {
 		outer.MultipartForm = inner.MultipartForm
@@ -37,11 +38,13 @@ func CarryBack(outer, inner *http.Request) {
 	}
 }
 
-// carryPathValues goes by the wildcards of the pattern, since a request does not list its values.
+// carryPathValues copies the path values. It takes their names from the pattern's wildcards,
+// because a request cannot list them.
 func carryPathValues(outer, inner *http.Request) {
 	for segment := range strings.SplitSeq(inner.Pattern, "/") {
 		name, isWildcard := strings.CutPrefix(segment, "{")
-		name, _, _ = strings.Cut(strings.TrimRight(name, ".}"), ":") // chi puts a regular expression after a colon
+		// In chi's patterns, a colon and a regular expression may follow the name.
+		name, _, _ = strings.Cut(strings.TrimRight(name, ".}"), ":")
 		if (isWildcard || name == "*") && inner.PathValue(name) != outer.PathValue(name) {
 			outer.SetPathValue(name, inner.PathValue(name))
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/typedcache/typedcache/internal/request"
 )
 
-func TestPathValuesAreCarriedBackInEachRoutersSyntax(t *testing.T) {
+func TestCarryBack_CopiesPathValuesInEachRoutersSyntax(t *testing.T) {
 	type key struct{}
 	for pattern, name := range map[string]string{"GET /a/{id}": "id", "/a/{rest...}": "rest", "/a/{id:[0-9]+}": "id", "/a/*": "*"} {
 		outer := httptest.NewRequest(http.MethodGet, "/a/7", nil)
