@@ -101,7 +101,7 @@ func assertNoAlarm[T any](t *testing.T, c codec.Codec, value T, meanwhile func()
 	writers.Wait()
 }
 
-func TestOrdinaryRowsRaiseNoAlarm(t *testing.T) {
+func TestLossCheck_AcceptsOrdinaryRows(t *testing.T) {
 	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, codec.Msgpack{ArrayStructs: true}} {
 		busy := fullCustomer()
 		assertNoAlarm(t, c, page[*customer]{Items: []*customer{busy, {}, nil}}, func() {
@@ -112,7 +112,7 @@ func TestOrdinaryRowsRaiseNoAlarm(t *testing.T) {
 	}
 }
 
-func TestOrdinaryRowsAreNotStoredAsJSON(t *testing.T) {
+func TestMsgpack_DoesNotStoreOrdinaryRowsAsJSON(t *testing.T) {
 	data, err := codec.Msgpack{}.Marshal(&[]*customer{fullCustomer(), {}})
 	require.NoError(t, err)
 	assert.NotContains(t, string(data), "JSON")
@@ -136,13 +136,13 @@ func message(t *testing.T) *structpb.Struct {
 	return m
 }
 
-func TestMessagesRaiseNoAlarm(t *testing.T) {
+func TestLossCheck_AcceptsProtobufMessages(t *testing.T) {
 	shared := message(t)
 	assertNoAlarm(t, protoCodec[*structpb.Struct](), shared, func() { proto.Size(shared) })
 	assertNoAlarm(t, protoCodec[*emptypb.Empty](), &emptypb.Empty{}, func() {})
 }
 
-func TestTheTableOfAwkwardValuesIsCurrent(t *testing.T) {
+func TestAwkwardValues_TableIsCurrent(t *testing.T) {
 	page, err := os.ReadFile("../docs/benchmarks.md")
 	require.NoError(t, err)
 	assert.Contains(t, string(page), awkwardTable())

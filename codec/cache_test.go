@@ -63,7 +63,7 @@ func throughCache[T any](t *testing.T, client *redis.Client, c codec.Codec, valu
 	return got
 }
 
-func TestAwkwardValuesComeBackWholeAtDepth(t *testing.T) {
+func TestCache_KeepsNestedAwkwardValues(t *testing.T) {
 	type Row struct{ ID, Age int }
 	type awkward struct {
 		Row
@@ -85,7 +85,7 @@ func TestAwkwardValuesComeBackWholeAtDepth(t *testing.T) {
 	})
 }
 
-func TestValuesThatComeBackWholeRaiseNoAlarm(t *testing.T) {
+func TestCache_AcceptsValuesThatComeBackIntact(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		client := s.Client()
 		for _, c := range generalCodecs {
@@ -100,7 +100,7 @@ func TestValuesThatComeBackWholeRaiseNoAlarm(t *testing.T) {
 	})
 }
 
-func TestMsgpackKeepsAsMuchAsJSONOfAValueThatNeitherKeepsWhole(t *testing.T) {
+func TestMsgpack_KeepsAsMuchAsJSONOfALossyValue(t *testing.T) {
 	for _, c := range generalCodecs {
 		data, err := c.Marshal(&box[seconds]{seconds(time.Unix(1_700_000_000, 5))})
 		require.NoError(t, err)
@@ -110,23 +110,23 @@ func TestMsgpackKeepsAsMuchAsJSONOfAValueThatNeitherKeepsWhole(t *testing.T) {
 	}
 }
 
-// assertLossy checks that no call stores value, and that the loss at path is told.
+// assertLossy checks that no call stores value, and that the loss at path is reported.
 func assertLossy[T any](t *testing.T, client *redis.Client, c codec.Codec, value T, path string) {
 	t.Helper()
 	ctx := t.Context()
-	var told []error
-	cache := newCache[T](t, client, typedcache.Options{Codec: c, OnError: func(_ context.Context, err error) { told = append(told, err) }})
+	var reported []error
+	cache := newCache[T](t, client, typedcache.Options{Codec: c, OnError: func(_ context.Context, err error) { reported = append(reported, err) }})
 	for range 2 {
 		got, err := cache.GetOrLoad(ctx, "k", returning(value))
 		require.NoError(t, err)
 		assert.Equal(t, value, got)
 	}
-	require.Len(t, told, 1, path)
+	require.Len(t, reported, 1, path)
 
 	strict := newCache[T](t, client, typedcache.Options{Codec: c, Verify: true})
 	fields := newFields[T](t, client, typedcache.HashOptions{Codec: c, Verify: true})
 	for i, err := range []error{
-		told[0],
+		reported[0],
 		cache.Set(ctx, "k", value),
 		cache.SetMany(ctx, map[string]T{"k": value}),
 		errOf(cache.Update(ctx, "k", func(T, bool) (T, error) { return value, nil })),
@@ -142,7 +142,7 @@ func assertLossy[T any](t *testing.T, client *redis.Client, c codec.Codec, value
 	assert.ErrorIs(t, errOf(fields.Get(ctx, "hash", "f")), typedcache.ErrMiss)
 }
 
-func TestAValueThatWouldChangeIsNotStored(t *testing.T) {
+func TestCache_DoesNotStoreValueThatWouldChange(t *testing.T) {
 	type nullTime struct {
 		time.Time
 		Valid bool
@@ -160,7 +160,7 @@ func TestAValueThatWouldChangeIsNotStored(t *testing.T) {
 	})
 }
 
-func TestSchemaOfMakesARenamedFieldAMiss(t *testing.T) {
+func TestSchemaOf_MakesRenamedFieldAMiss(t *testing.T) {
 	type before struct{ Name string }
 	type after struct{ Title string }
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
@@ -173,7 +173,7 @@ func TestSchemaOfMakesARenamedFieldAMiss(t *testing.T) {
 	})
 }
 
-func TestFallbackChangesTheCodecUnderLiveLogins(t *testing.T) {
+func TestFallback_ChangesCodecWhileTwoVersionsRun(t *testing.T) {
 	steps := []codec.Codec{
 		codec.JSON{},
 		codec.Fallback(codec.JSON{}, codec.Msgpack{}),
@@ -194,7 +194,7 @@ func TestFallbackChangesTheCodecUnderLiveLogins(t *testing.T) {
 	})
 }
 
-func TestForServesOneTypeAndMayWriteNoBytes(t *testing.T) {
+func TestFor_ServesOneTypeAndMayWriteNoBytes(t *testing.T) {
 	c := codec.For(
 		func(b *box[string]) ([]byte, error) { return []byte(b.Value), nil },
 		func(data []byte) (*box[string], error) { return &box[string]{string(data)}, nil })
@@ -208,7 +208,7 @@ func TestForServesOneTypeAndMayWriteNoBytes(t *testing.T) {
 	})
 }
 
-func TestAnUnwrapLoopReachesTheCodecsMessage(t *testing.T) {
+func TestCache_ErrorsUnwrapToTheCodecsMessage(t *testing.T) {
 	fails := codec.For(
 		func(text string) ([]byte, error) { return []byte(text), nil },
 		func([]byte) (string, error) { return "", errors.New("secret") })

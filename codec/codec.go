@@ -1,7 +1,10 @@
-// Package codec turns values into the bytes that a cache stores.
+// Package codec converts values to the bytes that a cache stores, and back.
 //
-// The codecs here answer hostile input with an error, and their messages never
-// quote a value. docs/codecs.md lists what each one loses.
+// [JSON] is the default, and [Msgpack] is smaller and faster. Use [For] for a type with its own
+// encoding, such as a protobuf message, and [Fallback] to change codecs without losing entries.
+//
+// The codecs here return an error for malformed input, and their messages never quote a value.
+// docs/codecs.md lists what each one cannot store.
 package codec
 
 import (
@@ -45,14 +48,14 @@ func (f *funcs) Unmarshal(data []byte, v any) error {
 	return f.unmarshal(data, v)
 }
 
-// broken is what For and Fallback make of a nil argument. A cache refuses it in New.
-type broken struct{ err error }
+// invalidCodec is what a constructor returns for a bad argument. A cache refuses it in New.
+type invalidCodec struct{ err error }
 
-func (b broken) Marshal(any) ([]byte, error)       { return nil, b.err }
-func (b broken) Unmarshal([]byte, any) error       { return b.err }
-func (b broken) CheckValueType(reflect.Type) error { return b.err }
+func (b invalidCodec) Marshal(any) ([]byte, error)       { return nil, b.err }
+func (b invalidCodec) Unmarshal([]byte, any) error       { return b.err }
+func (b invalidCodec) CheckValueType(reflect.Type) error { return b.err }
 
-// Raw stores a string or a []byte, or a type defined as one, as it is.
+// Raw stores a string or a []byte unchanged. It also accepts types that are defined as either.
 type Raw struct{}
 
 // Marshal returns a copy of the bytes of *v.

@@ -34,13 +34,13 @@ func roundTrip[T any](t *testing.T, c codec.Codec, value T) (got T, data []byte)
 	return got, data
 }
 
-func TestContract(t *testing.T) {
+func TestCodecs_KeepTheContract(t *testing.T) {
 	each(t, codectest.Run)
 	t.Run("Raw", func(t *testing.T) { codectest.Run(t, codec.Raw{}) })
 	t.Run("Funcs", func(t *testing.T) { codectest.Run(t, codec.Funcs(json.Marshal, json.Unmarshal)) })
 }
 
-func TestJSONTagsAreFollowed(t *testing.T) {
+func TestCodecs_FollowJSONTags(t *testing.T) {
 	type Inner struct {
 		Token string `json:"-"`
 	}
@@ -64,7 +64,7 @@ func TestJSONTagsAreFollowed(t *testing.T) {
 
 type node struct{ Next *node }
 
-func TestCyclesAndDeepNestingAreErrors(t *testing.T) {
+func TestCodecs_RefuseCyclesAndDeepNesting(t *testing.T) {
 	ring, table, list := &node{}, map[string]any{}, []any{nil}
 	var self any
 	ring.Next, table["t"], list[0], self = ring, table, list, &self
@@ -87,7 +87,7 @@ func TestCyclesAndDeepNestingAreErrors(t *testing.T) {
 	})
 }
 
-func TestHostileInputCostsLittle(t *testing.T) {
+func TestCodecs_AllocateLittleForHostileInput(t *testing.T) {
 	inputs := []string{
 		"", "\xdd\xff\xff\xff\xff", "\xdf\xff\xff\xff\xff", "\xdb\xff\xff\xff\xff", "\xc6\xff\xff\xff\xff", "\xc9\xff\xff\xff\xff\x01",
 		"\x81\xa1a\xdd\x7f\xff\xff\xff", "\x90\x90", "\xc1", "\xc7\x05\x01\xdf\xff\xff\xff\xff",
@@ -108,7 +108,7 @@ func TestHostileInputCostsLittle(t *testing.T) {
 	})
 }
 
-func TestNeitherCodecReadsTheOthersBytes(t *testing.T) {
+func TestCodecs_RefuseEachOthersBytes(t *testing.T) {
 	for n := -200; n < 200; n++ {
 		_, asJSON := roundTrip(t, codec.JSON{}, n)
 		got, asMsgpack := roundTrip(t, codec.Msgpack{}, n)
@@ -118,7 +118,7 @@ func TestNeitherCodecReadsTheOthersBytes(t *testing.T) {
 	}
 }
 
-func TestErrorsQuoteNoValue(t *testing.T) {
+func TestCodecs_QuoteNoValueInErrors(t *testing.T) {
 	type target struct {
 		N  int8
 		At time.Time
@@ -133,7 +133,7 @@ func TestErrorsQuoteNoValue(t *testing.T) {
 	})
 }
 
-func TestMisuseIsAnError(t *testing.T) {
+func TestCodecs_ReturnErrorsForMisuse(t *testing.T) {
 	for _, c := range []codec.Codec{
 		codec.JSON{}, codec.Msgpack{}, codec.Raw{}, codec.Funcs(nil, nil),
 		codec.For[string](nil, nil), codec.Fallback(nil), codec.Fallback(codec.JSON{}, nil), codec.Fallback(codec.JSON{}, codec.Msgpack{}),

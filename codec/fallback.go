@@ -16,17 +16,17 @@ import (
 func Fallback(write Codec, alsoRead ...Codec) Codec {
 	codecs := slices.Concat([]Codec{write}, alsoRead)
 	if slices.Contains(codecs, nil) {
-		return broken{errs.Safef(nil, "codec.Fallback was given a nil codec")}
+		return invalidCodec{errs.Safef(nil, "codec.Fallback was given a nil codec")}
 	}
-	return &fallback{codecs}
+	return &fallbackCodec{codecs}
 }
 
 // fallback holds the codecs in the order in which they read. The first one writes.
-type fallback struct{ codecs []Codec }
+type fallbackCodec struct{ codecs []Codec }
 
-func (f *fallback) Marshal(v any) ([]byte, error) { return f.codecs[0].Marshal(v) }
+func (f *fallbackCodec) Marshal(v any) ([]byte, error) { return f.codecs[0].Marshal(v) }
 
-func (f *fallback) Unmarshal(data []byte, v any) error {
+func (f *fallbackCodec) Unmarshal(data []byte, v any) error {
 	target := reflect.ValueOf(v)
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return errs.Safef(nil, "codec.Fallback needs a pointer that is not nil, which this %T is not", v)
@@ -53,4 +53,4 @@ func tryUnmarshal(c Codec, data []byte, v any) (err error) {
 }
 
 // WrappedCodecs shows internal/value the codecs within, the writer first.
-func (f *fallback) WrappedCodecs() []Codec { return f.codecs }
+func (f *fallbackCodec) WrappedCodecs() []Codec { return f.codecs }

@@ -14,11 +14,11 @@ import (
 	"github.com/typedcache/typedcache/codec/compress"
 )
 
-func TestFallbackKeepsTheContract(t *testing.T) {
+func TestFallback_KeepsTheContract(t *testing.T) {
 	codectest.Run(t, codec.Fallback(codec.Msgpack{}, codec.JSON{}))
 }
 
-func TestFallbackWritesWithOneCodecAndReadsAll(t *testing.T) {
+func TestFallback_WritesWithOneCodecAndReadsAll(t *testing.T) {
 	switching := codec.Fallback(codec.Msgpack{}, compress.Zstd(codec.JSON{}, 0))
 	for _, n := range []int{7, 55, 1000} { // JSON's 7 is MessagePack's 55
 		_, written := roundTrip(t, switching, n)
@@ -31,7 +31,7 @@ func TestFallbackWritesWithOneCodecAndReadsAll(t *testing.T) {
 	}
 }
 
-func TestFallbackLeavesNothingOfAFailedAttempt(t *testing.T) {
+func TestFallback_LeavesNothingOfAFailedAttempt(t *testing.T) {
 	type pair struct{ A, B int }
 	errHalfway := errors.New("halfway")
 	halfway := codec.Funcs(json.Marshal, func(_ []byte, v any) error { v.(*pair).A = 1; return errHalfway })
@@ -44,7 +44,7 @@ func TestFallbackLeavesNothingOfAFailedAttempt(t *testing.T) {
 	assert.ErrorIs(t, c.Unmarshal([]byte("{"), &got), errHalfway)
 }
 
-func TestForPassesTheValueItself(t *testing.T) {
+func TestFor_PassesTheValueItself(t *testing.T) {
 	c := codec.For(
 		func(n *int) ([]byte, error) { return []byte(strconv.Itoa(*n)), nil },
 		func(data []byte) (*int, error) { n, err := strconv.Atoi(string(data)); return &n, err })

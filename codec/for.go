@@ -6,12 +6,12 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// For makes a Codec of a pair of functions for one type, such as a protobuf
-// message's. A cache of any other type refuses it in New. The functions must be
-// safe for concurrent use, and unmarshal must not keep or change its input.
+// For makes a [Codec] from a pair of functions for one type, such as a protobuf message. A cache of
+// any other type refuses it in New. The functions must be safe for concurrent use, and unmarshal
+// must not keep or change its input.
 func For[T any](marshal func(T) ([]byte, error), unmarshal func([]byte) (T, error)) Codec {
 	if marshal == nil || unmarshal == nil {
-		return broken{errs.Safef(nil, "codec.For was given a nil function")}
+		return invalidCodec{errs.Safef(nil, "codec.For was given a nil function")}
 	}
 	return &forType[T]{marshal, unmarshal}
 }
@@ -50,7 +50,7 @@ func (f *forType[T]) target(v any) (*T, error) {
 	return target, nil
 }
 
-// CheckValueType tells internal/value whether the codec can serve a cache of t.
+// CheckValueType returns an error unless t is T. A cache calls it in New.
 func (f *forType[T]) CheckValueType(t reflect.Type) error {
 	if own := reflect.TypeFor[T](); t != own {
 		return errs.Safef(nil, "codec.For was made for a %v, not for a %v", own, t)

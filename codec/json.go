@@ -7,21 +7,22 @@ import (
 	"strings"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
-// JSON is encoding/json. Any language reads what it stores.
+// JSON stores values with encoding/json, so programs in any language can read them. It is the
+// default codec.
 type JSON struct{}
 
 // Marshal returns the JSON of *v.
 func (JSON) Marshal(v any) ([]byte, error) {
-	data, err := pack.MarshalJSON(v)
+	data, err := msgpack.MarshalJSON(v)
 	if err != nil {
 		return nil, explainJSON(err)
 	}
-	// encoding/json writes nesting that it then refuses to read.
-	if len(data) > 2*pack.MaxDepth && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > pack.MaxDepth && !json.Valid(data) {
-		return nil, pack.ErrTooDeep
+	// encoding/json can write deeper nesting than it is able to read.
+	if len(data) > 2*msgpack.MaxDepth && bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) > msgpack.MaxDepth && !json.Valid(data) {
+		return nil, msgpack.ErrTooDeep
 	}
 	return data, nil
 }
@@ -34,7 +35,7 @@ func (JSON) Unmarshal(data []byte, v any) error {
 	return nil
 }
 
-// explainJSON says what encoding/json said, less the input that it quotes.
+// explainJSON rewords an error of encoding/json so that it does not quote the input.
 func explainJSON(err error) error {
 	if e, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return errs.Safef(err, "invalid JSON at byte %d", e.Offset)
@@ -44,10 +45,10 @@ func explainJSON(err error) error {
 		return errs.Safef(err, "the JSON %s at byte %d does not fit a %v", kind, e.Offset, e.Type)
 	}
 	if e, ok := errors.AsType[*json.UnsupportedTypeError](err); ok {
-		return errs.Safef(err, "JSON cannot hold a %v", e.Type)
+		return errs.Safef(err, "JSON cannot store a %v", e.Type)
 	}
 	if _, ok := errors.AsType[*json.UnsupportedValueError](err); ok {
-		return errs.Safef(err, "JSON cannot hold a cyclic value, NaN or an infinity")
+		return errs.Safef(err, "JSON cannot store a cyclic value, NaN or an infinity")
 	}
 	return errs.Redact(err)
 }

@@ -21,7 +21,7 @@ func (s *streamed) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	return json.UnmarshalDecode(d, &s.cents)
 }
 
-func TestATypeWithOnlyMarshalJSONToComesBackWhole(t *testing.T) {
+func TestMarshalJSONTo_IsEnoughToKeepAType(t *testing.T) {
 	client := cachetest.New(t).Client()
 	for _, c := range generalCodecs {
 		assert.Equal(t, streamed{2400}, throughCache(t, client, c, streamed{2400}))

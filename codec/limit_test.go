@@ -30,7 +30,7 @@ func allocatedBy(fn func()) uint64 {
 	return after.TotalAlloc - before.TotalAlloc
 }
 
-func TestAFewCompressedBytesCannotTakeMuchMemory(t *testing.T) {
+func TestMsgpackBudget_AppliesToCompressedInput(t *testing.T) {
 	stored, err := compress.Zstd(codec.Raw{}, 0).Marshal(new(msgpackList("\x80", 300_000)))
 	require.NoError(t, err)
 	require.Less(t, len(stored), 300)
@@ -39,7 +39,7 @@ func TestAFewCompressedBytesCannotTakeMuchMemory(t *testing.T) {
 	assert.Less(t, taken, uint64(8<<20))
 }
 
-func TestMsgpackCountsEveryWayOfBuildingAValue(t *testing.T) {
+func TestMsgpackBudget_CountsEveryAllocation(t *testing.T) {
 	type Huge struct {
 		A    int
 		Rest [70 << 20]byte
@@ -57,7 +57,7 @@ func TestMsgpackCountsEveryWayOfBuildingAValue(t *testing.T) {
 	}
 }
 
-func TestValuesInAnInterfaceAreCountedToo(t *testing.T) {
+func TestMsgpackBudget_CountsValuesInAnInterface(t *testing.T) {
 	// The first field uses up nearly all that is allowed, so that the test needs few values.
 	var target struct {
 		A *struct{ Rest [127 << 20]byte }

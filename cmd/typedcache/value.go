@@ -11,14 +11,14 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/fields"
-	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
 // maxValueSize is the library's default MaxValueSize.
@@ -62,7 +62,7 @@ func decodeBare(data []byte, list string) (decoded, error) {
 		value, err := marshal(string(data))
 		return decoded{fmt.Sprintf("text, or the number %d in Msgpack", data[0]), value}, err
 	}
-	err := pack.Unmarshal(data, new(msgpack.RawMessage))
+	err := msgpack.Unmarshal(data, new(vmsgpack.RawMessage))
 	switch {
 	case err == nil:
 		return decodeMsgpack(data)
@@ -77,7 +77,7 @@ func decodeBare(data []byte, list string) (decoded, error) {
 
 func decodeMsgpack(data []byte) (decoded, error) {
 	// Unlike Unmarshal, Content keeps every digit of the parts that are stored as JSON.
-	content, err := pack.Content(msgpack.RawMessage(data), false)
+	content, err := msgpack.Content(vmsgpack.RawMessage(data), false)
 	if err != nil {
 		return decoded{}, fmt.Errorf("the Msgpack cannot be read without its Go type: %w", err)
 	}

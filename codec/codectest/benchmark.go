@@ -8,11 +8,12 @@ import (
 	"github.com/typedcache/typedcache/codec"
 )
 
-// Benchmark runs the sub-benchmarks NAME/encode and NAME/decode for each codec,
-// which report time, allocations and, as "bytes", the encoded size.
+// Benchmark compares codecs on a value of your own. It runs the sub-benchmarks NAME/encode and
+// NAME/decode for each codec. They report the time, the allocations and, as "bytes", the encoded
+// size.
 //
-// A codec that does not return value whole fails. The comparison is the one by
-// which a cache reports typedcache.ErrLossy.
+// A codec fails if it does not return value intact. The comparison is the same one that makes a
+// cache report typedcache.ErrLossy.
 func Benchmark[T any](b *testing.B, value T, codecs map[string]codec.Codec) {
 	b.Helper()
 	for _, name := range slices.Sorted(maps.Keys(codecs)) {

@@ -17,8 +17,8 @@ import (
 	"github.com/typedcache/typedcache/internal/value/compare"
 )
 
-// record has only what any general codec can hold.
-type record struct {
+// sampleRecord has only the kinds of field that every general codec can store.
+type sampleRecord struct {
 	ID     int64
 	Name   string
 	Price  float64
@@ -26,42 +26,44 @@ type record struct {
 	Tags   []string
 	Blob   []byte
 	Counts map[string]int
-	Next   *record
+	Next   *sampleRecord
 }
 
-func newRecord(n int) record {
-	return record{
+func newRecord(n int) sampleRecord {
+	return sampleRecord{
 		ID: math.MaxInt64 - int64(n), Name: fmt.Sprintf("naïve \"日本\" <%d>\n", n), Price: -0.1 * float64(n), Active: true,
 		Tags: []string{"a", strings.Repeat("long ", 20*n)}, Blob: []byte{0xc1, 0, byte(n), 0xff},
-		Counts: map[string]int{"x": n, "y": -1}, Next: &record{Name: "inner"},
+		Counts: map[string]int{"x": n, "y": -1}, Next: &sampleRecord{Name: "inner"},
 	}
 }
 
-// sample returns the nth of a series of different values, each a new *T.
-type sample func(n int) any
+// sampler returns the nth of a series of different values, each as a new *T.
+type sampler func(n int) any
 
-func series[T any](nth func(n int) T) sample { return func(n int) any { return new(nth(n)) } }
+func series[T any](nth func(n int) T) sampler { return func(n int) any { return new(nth(n)) } }
 
 var (
 	records = series(newRecord)
-	texts   = []sample{
+	texts   = []sampler{
 		series(func(n int) string { return strings.Repeat("naïve 日本 ", n*n) }),
 		series(func(n int) []byte { return bytes.Repeat([]byte{0xc1, 1, byte(n), 0xff}, n*n) }),
 	}
-	general = []sample{
+	general = []sampler{
 		records,
-		series(func(int) record { return record{} }),
-		series(func(n int) []record { return []record{newRecord(n), newRecord(n + 1)} }),
+		series(func(int) sampleRecord { return sampleRecord{} }),
+		series(func(n int) []sampleRecord { return []sampleRecord{newRecord(n), newRecord(n + 1)} }),
 		series(func(n int) map[string]string { return map[string]string{"k": fmt.Sprint(n), "": ""} }),
 		series(func(n int) int { return 45 + n }),
 		series(func(n int) bool { return n%2 == 0 }),
 	}
 )
 
-// Run checks that c returns what it was given, shares no memory with its callers,
-// is safe for concurrent use (add -race for the full check), and answers cut
-// input with an error. It tries structs, maps, slices and scalars; a codec that
-// refuses structs, as codec.Raw does, is tried on strings and bytes alone.
+// Run checks that c returns the values that it was given, shares no memory with its callers, is
+// safe for concurrent use, and returns an error for truncated input. Run the test with -race for
+// the full check.
+//
+// It tries structs, maps, slices and scalars. A codec that refuses structs, as [codec.Raw] does, is
+// tried only on strings and bytes.
 func Run(t *testing.T, c codec.Codec) {
 	t.Helper()
 	for _, check := range checks {
@@ -75,7 +77,7 @@ func Run(t *testing.T, c codec.Codec) {
 
 var checks = []struct {
 	name string
-	run  func(codec.Codec, sample) error
+	run  func(codec.Codec, sampler) error
 }{
 	{"RoundTrips", roundTrips},
 	{"SharesNoMemory", sharesNoMemory},
@@ -83,7 +85,7 @@ var checks = []struct {
 	{"RefusesCutInput", refusesCutInput},
 }
 
-func verify(c codec.Codec, check func(codec.Codec, sample) error) error {
+func verify(c codec.Codec, check func(codec.Codec, sampler) error) error {
 	return guard(func() error {
 		samples := texts
 		if _, err := c.Marshal(records(1)); err == nil {
@@ -133,7 +135,7 @@ func roundTrip(c codec.Codec, want any) (data []byte, got any, err error) {
 	return data, got, nil
 }
 
-func roundTrips(c codec.Codec, s sample) error {
+func roundTrips(c codec.Codec, s sampler) error {
 	for _, n := range []int{0, 1, 3, 7, 100} {
 		value := s(n)
 		if _, _, err := roundTrip(c, value); err != nil {
@@ -146,7 +148,7 @@ func roundTrips(c codec.Codec, s sample) error {
 	return nil
 }
 
-func sharesNoMemory(c codec.Codec, s sample) error {
+func sharesNoMemory(c codec.Codec, s sampler) error {
 	for _, n := range []int{2, 100} {
 		value := s(n)
 		data, first, err := roundTrip(c, value)
@@ -177,7 +179,7 @@ func sharesNoMemory(c codec.Codec, s sample) error {
 	return nil
 }
 
-func concurrentUse(c codec.Codec, s sample) error {
+func concurrentUse(c codec.Codec, s sampler) error {
 	failures := make([]error, 8)
 	var wg sync.WaitGroup
 	for g := range failures {
@@ -194,11 +196,11 @@ func concurrentUse(c codec.Codec, s sample) error {
 	return errors.Join(failures...)
 }
 
-func refusesCutInput(c codec.Codec, s sample) error {
+func refusesCutInput(c codec.Codec, s sampler) error {
 	value := s(3)
 	data, _, err := roundTrip(c, value)
-	// The start of a number or of a raw string can be a whole one.
-	_, strict := value.(*record)
+	// A prefix of a number or of a raw string can itself be a valid value.
+	_, strict := value.(*sampleRecord)
 	for end := 0; err == nil && end < len(data); end++ {
 		got := blank(value)
 		if c.Unmarshal(bytes.Clone(data[:end]), got) == nil && strict {

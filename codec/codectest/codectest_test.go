@@ -72,7 +72,7 @@ func exclusive() func(any) ([]byte, error) {
 }
 
 // A failure cannot be caught within its own test binary, so this one starts another.
-func TestRunFailsBrokenCodecs(t *testing.T) {
+func TestRun_FailsBrokenCodecs(t *testing.T) {
 	const variable = "BROKEN_CODEC"
 	if name := os.Getenv(variable); name != "" {
 		codectest.Run(t, broken[name].codec)
@@ -87,7 +87,7 @@ func TestRunFailsBrokenCodecs(t *testing.T) {
 	}
 }
 
-func TestBenchmarkChecksTheRoundTrip(t *testing.T) {
+func TestBenchmark_ChecksTheRoundTrip(t *testing.T) {
 	type value struct {
 		At     time.Time
 		Any    any

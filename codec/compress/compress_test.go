@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var wrappers = map[string]func(codec.Codec, int) codec.Codec{"S2": compress.S2, "Zstd": compress.Zstd}
 
-func TestContract(t *testing.T) {
+func TestCompress_KeepsTheContract(t *testing.T) {
 	for name, wrap := range wrappers {
 		for _, inner := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, codec.Raw{}, compress.S2(codec.JSON{}, 0)} {
 			t.Run(name, func(t *testing.T) { codectest.Run(t, wrap(inner, 0)) })
@@ -32,7 +32,7 @@ func TestContract(t *testing.T) {
 	}
 }
 
-func TestEachReadsWhatAnyWrote(t *testing.T) {
+func TestCompress_EachMethodReadsTheOthers(t *testing.T) {
 	noise := make([]byte, 4096)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	for _, wrap := range wrappers {
@@ -58,7 +58,7 @@ func TestEachReadsWhatAnyWrote(t *testing.T) {
 }
 
 // These bytes are format version 1. Every later release must read them.
-func TestGoldenBytes(t *testing.T) {
+func TestCompress_GoldenBytes(t *testing.T) {
 	for raw, want := range map[string]string{
 		"\xc1TCZ0\xc1TCZ":                               "\xc1TCZ",
 		"\xc1TCZs\x64\x00a\x11\x01\x15\x00\x53":         strings.Repeat("a", 100),
@@ -70,7 +70,7 @@ func TestGoldenBytes(t *testing.T) {
 	}
 }
 
-func TestBombsAreRefusedBeforeTheyAreAllocated(t *testing.T) {
+func TestCompress_RefusesBombsBeforeAllocating(t *testing.T) {
 	huge := make([]byte, 64<<20+1)
 	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1))
 	require.NoError(t, err)
@@ -100,7 +100,7 @@ func TestBombsAreRefusedBeforeTheyAreAllocated(t *testing.T) {
 	assert.ErrorIs(t, err, typedcache.ErrTooLarge, "what could not be read is not written")
 }
 
-func TestTurningItOnKeepsEntriesReadable(t *testing.T) {
+func TestCompress_CanBeTurnedOnOverExistingEntries(t *testing.T) {
 	client, long := cachetest.New(t).Client(), strings.Repeat("text ", 1000)
 	for _, c := range []codec.Codec{codec.JSON{}, compress.S2(codec.JSON{}, 0), compress.Zstd(codec.JSON{}, 0), compress.S2(codec.JSON{}, 0)} {
 		cache, err := typedcache.New[string](client, typedcache.Options{TTL: time.Hour, Codec: c})

@@ -101,7 +101,7 @@ func TestUUIDAndDecimal(t *testing.T) {
 	}})
 }
 
-func TestAUUIDOrADecimalComesBackFromAnAnyAsItsText(t *testing.T) {
+func TestUUIDAndDecimal_ComeBackFromAnyAsText(t *testing.T) {
 	id := uuid.MustParse("6ba7b810-9dad-11d1-80b4-00c04fd430c8")
 	assertCached(t, map[string]any{"id": id, "ids": []uuid.UUID{id}, "total": decimal.New(1250, -2), "at": midnight})
 }
@@ -195,20 +195,20 @@ func TestProtobuf(t *testing.T) {
 // few well-known messages have.
 type withOneof structpb.Value
 
-func TestAOneofNeedsProtobufAsItsCodec(t *testing.T) {
+func TestProtobuf_OneofNeedsProtobufCodec(t *testing.T) {
 	value := (*withOneof)(structpb.NewBoolValue(true))
 	for _, c := range codecs {
-		var told error
+		var reported error
 		cache, err := newCache[*withOneof](t, typedcache.Options{
 			Codec:    c,
 			Unstored: []string{"withOneof"}, // It has also lost the method that marks it as a message.
-			OnError:  func(_ context.Context, err error) { told = err },
+			OnError:  func(_ context.Context, err error) { reported = err },
 		})
 		require.NoError(t, err)
 		got, err := cache.GetOrLoad(t.Context(), "k", returning(value))
 		require.NoError(t, err)
 		assert.Same(t, value, got)
-		for _, err := range []error{told, cache.Set(t.Context(), "k", value)} {
+		for _, err := range []error{reported, cache.Set(t.Context(), "k", value)} {
 			require.ErrorIs(t, err, typedcache.ErrLossy)
 			assert.ErrorContains(t, err, "withOneof.Kind")
 		}
@@ -226,7 +226,7 @@ func protoCodec[M proto.Message]() codec.Codec {
 		})
 }
 
-func TestProtobufAsTheCodec(t *testing.T) {
+func TestProtobuf_AsTheCodec(t *testing.T) {
 	opts := typedcache.Options{Codec: protoCodec[*structpb.Value]()}
 	cache, err := newCache[*structpb.Value](t, opts)
 	require.NoError(t, err)

@@ -23,7 +23,7 @@ func through[T any](t *testing.T, c codec.Codec, verify bool, given T) T {
 	return got
 }
 
-func TestAValueWithMarshalTextComesBackFromAnAnyAsItsText(t *testing.T) {
+func TestAny_ValueWithMarshalTextComesBackAsText(t *testing.T) {
 	addr := netip.MustParseAddr("192.0.2.1") // It has a MarshalBinary too.
 	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
 		given := []any{addr, &addr, netip.Addr{}, Word(1), Color(1), []Color{1}, map[netip.Addr]Color{addr: 1}, Box[netip.Addr]{addr}}
@@ -40,7 +40,7 @@ func TestAValueWithMarshalTextComesBackFromAnAnyAsItsText(t *testing.T) {
 	}
 }
 
-func TestATimeInAnAnyKeepsItsOffsetInMsgpack(t *testing.T) {
+func TestAny_TimeKeepsItsOffsetInMsgpack(t *testing.T) {
 	at := time.Date(2026, 3, 1, 0, 0, 0, 5, time.FixedZone("", -(5*3600+60)))
 	given := map[string]any{"at": at, "list": []any{at, at.UTC()}, "text": at.Format(time.RFC3339)}
 	for _, c := range msgpackCodecs {
@@ -53,7 +53,7 @@ func TestATimeInAnAnyKeepsItsOffsetInMsgpack(t *testing.T) {
 }
 
 // A reader numbers the marshaler's text among the interned strings, and the writer does not.
-func TestTextInAnInternedAnyNeverStandsForAnotherString(t *testing.T) {
+func TestAny_InternedTextIsNeverReadAsAnotherString(t *testing.T) {
 	type row struct {
 		Any any `msgpack:",intern"`
 	}

@@ -37,7 +37,7 @@ func assertBlames[T any](t *testing.T, c codec.Codec, given T, part string) {
 
 type base struct{ Tint Color }
 
-func TestAnErrorOfEncodingNamesThePart(t *testing.T) {
+func TestEncodeWrite_EncodingErrorNamesThePart(t *testing.T) {
 	type car struct {
 		Roof  Color `json:",omitzero"`
 		Trim  Color `json:",omitempty"`
@@ -55,7 +55,7 @@ func TestAnErrorOfEncodingNamesThePart(t *testing.T) {
 	assertBlames(t, codec.JSON{}, Box[[]float64]{[]float64{1, math.NaN()}}, "float64 Box.Item[]")
 }
 
-func TestAValueThatWouldNotDecodeNamesThePart(t *testing.T) {
+func TestEncodeWrite_DecodingErrorNamesThePart(t *testing.T) {
 	type Row struct{ *base }
 	type outer struct{ Row }
 	assertBlames(t, codec.JSON{}, Row{&base{1}}, "unexported embedded pointer Row.base")
@@ -65,7 +65,7 @@ func TestAValueThatWouldNotDecodeNamesThePart(t *testing.T) {
 	}
 }
 
-func TestTheSearchForThePartEndsInACyclicValue(t *testing.T) {
+func TestEncodeWrite_RefusesCyclicValue(t *testing.T) {
 	cyclic := &Tree{}
 	cyclic.Children = []*Tree{cyclic, cyclic}
 	held := &Box[any]{}

@@ -7,7 +7,7 @@ import (
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/value/compare"
 	"github.com/typedcache/typedcache/internal/value/fields"
-	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
 // proof reports whether a value is sure to come back whole from its payload, without
@@ -52,7 +52,7 @@ func rulesFor(t reflect.Type, config Config) (rules compare.Rules) {
 // written is compare.Rules.Written for a format.
 func written(format fields.Format, held any) (content any, ok bool) {
 	if format != fields.JSON {
-		content, err := pack.Content(held, format == fields.Arrays)
+		content, err := msgpack.Content(held, format == fields.Arrays)
 		return content, err == nil && !compare.IsAltered(format, reflect.ValueOf(held))
 	}
 	text, err := marshal(codec.JSON{}, &held)

@@ -34,8 +34,8 @@ func checkHidden(t reflect.Type, format fields.Format, unstored []string) error 
 }
 
 // partlyStored returns the stored fields of each struct within t that has hidden ones.
-func partlyStored(t reflect.Type, format fields.Format) map[reflect.Type][]fields.Field {
-	stored := map[reflect.Type][]fields.Field{}
+func partlyStored(t reflect.Type, format fields.Format) map[reflect.Type][]fields.StoredField {
+	stored := map[reflect.Type][]fields.StoredField{}
 	for inner := range format.Types(t) {
 		if len(format.HiddenIn(inner)) > 0 {
 			stored[inner] = format.Stored(inner)

@@ -40,7 +40,7 @@ type Price struct {
 	TenantID int `json:"-"`
 }
 
-func TestNewNamesEachHiddenField(t *testing.T) {
+func TestNew_NamesEachHiddenField(t *testing.T) {
 	type shadows struct {
 		Item
 		ID string
@@ -84,7 +84,7 @@ func TestATypeWithNoStoredFieldIsNotOfferedUnstored(t *testing.T) {
 	}
 }
 
-func TestWhatIsHiddenDependsOnTheCodec(t *testing.T) {
+func TestHiddenFields_DependOnTheCodec(t *testing.T) {
 	type row struct {
 		N      int
 		Packed int `json:"-" msgpack:"p"`
@@ -98,7 +98,7 @@ func TestWhatIsHiddenDependsOnTheCodec(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestATypeOrAPackageCanBeNamed(t *testing.T) {
+func TestUnstored_AcceptsTypesAndPackages(t *testing.T) {
 	for _, name := range []string{"Price", "value_test.*"} {
 		_, err := newWith[Box[Price]](codec.JSON{}, "Gone.field", name)
 		assert.NoError(t, err)
@@ -107,7 +107,7 @@ func TestATypeOrAPackageCanBeNamed(t *testing.T) {
 	assert.ErrorContains(t, err, `Unstored: []string{"Box", "value.*", "Price.cents", "Price.TenantID"},`, "the line keeps the names that were given")
 }
 
-func TestSomeFieldsNeedNoNaming(t *testing.T) {
+func TestUnstored_IsNotNeededForLocksAndEmptyFields(t *testing.T) {
 	//nolint:unused // They are there to be passed over.
 	type row struct {
 		sync.RWMutex
@@ -123,7 +123,7 @@ func TestSomeFieldsNeedNoNaming(t *testing.T) {
 	}
 }
 
-func TestTheStoredFieldsBesideHiddenOnesAreCompared(t *testing.T) {
+func TestUnstored_StillComparesStoredFields(t *testing.T) {
 	type row struct {
 		*Price
 		Any any
@@ -135,7 +135,7 @@ func TestTheStoredFieldsBesideHiddenOnesAreCompared(t *testing.T) {
 	assert.ErrorContains(t, err, "row.Currency changes")
 }
 
-func TestADeferredCheckStillReads(t *testing.T) {
+func TestDeferHiddenCheck_StillAllowsReads(t *testing.T) {
 	coder, err := value.New[Price](value.Config{Codec: codec.JSON{}, MaxSize: 100, DeferHiddenCheck: true})
 	require.NoError(t, err)
 	got, err := coder.DecodeStored(`{"Currency":"EUR"}`)

@@ -28,21 +28,21 @@ var (
 // assertLoses checks all four ways of meeting a loss: a write and a load, with and without Verify.
 func assertLoses[T any](t *testing.T, c codec.Codec, given T, message string) {
 	t.Helper()
-	coder, told := newCoder[T](t, c, false)
+	coder, reported := newCoder[T](t, c, false)
 	for range 20 {
 		loaded, err := coder.EncodeLoaded(t.Context(), given)
 		require.NoError(t, err)
 		require.Equal(t, value.Loaded[T]{Value: given, Lossy: true}, loaded, "%T", c)
 	}
 	_, refused := coder.EncodeWrite(given)
-	require.Len(t, *told, 1)
+	require.Len(t, *reported, 1)
 
 	verifier, verified := newCoder[T](t, c, true)
 	_, refusedWrite := verifier.EncodeWrite(given)
 	_, refusedLoad := verifier.EncodeLoaded(t.Context(), given)
 	assert.Empty(t, *verified)
 
-	for _, err := range []error{(*told)[0], refused, refusedWrite, refusedLoad} {
+	for _, err := range []error{(*reported)[0], refused, refusedWrite, refusedLoad} {
 		require.ErrorIs(t, err, errs.ErrLossy)
 		assert.Equal(t, strings.Contains(message, "read back"), errors.Is(err, errs.ErrCorrupt))
 		assert.ErrorContains(t, err, "value would not come back as it was given: "+message)
@@ -52,13 +52,13 @@ func assertLoses[T any](t *testing.T, c codec.Codec, given T, message string) {
 
 func assertKeeps[T any](t *testing.T, c codec.Codec, given T) {
 	t.Helper()
-	coder, told := newCoder[T](t, c, false)
+	coder, reported := newCoder[T](t, c, false)
 	_, err := coder.EncodeWrite(given)
 	require.NoError(t, err, "%+v in %#v", given, c)
 	loaded, err := coder.EncodeLoaded(t.Context(), given)
 	require.NoError(t, err)
 	assert.False(t, loaded.Lossy)
-	assert.Empty(t, *told)
+	assert.Empty(t, *reported)
 }
 
 type (
@@ -90,7 +90,7 @@ func (n Negative) IsZero() bool           { return n <= 0 }
 
 var oddZone = time.FixedZone("LMT", -(4*3600 + 56*60 + 2))
 
-func TestAValueThatWouldChangeIsNeverStored(t *testing.T) {
+func TestLossCheck_RefusesValueThatWouldChange(t *testing.T) {
 	for _, c := range jsonCodecs {
 		assertLoses(t, c, &Order{[]Line{{"fine"}, {"secret \xff"}}}, "Order.Lines[].Note changes")
 		assertLoses(t, c, Account{7, "secret"}, "Account.ID changes")
@@ -100,7 +100,7 @@ func TestAValueThatWouldChangeIsNeverStored(t *testing.T) {
 	}
 }
 
-func TestTypesThatOnlyLookPlainAreChecked(t *testing.T) {
+func TestLossCheck_CoversTypesThatOnlyLookPlain(t *testing.T) {
 	type Marker struct {
 		N int `json:",omitempty"`
 	}
@@ -124,7 +124,7 @@ func TestTypesThatOnlyLookPlainAreChecked(t *testing.T) {
 	}
 }
 
-func TestPlainValuesAreKept(t *testing.T) {
+func TestLossCheck_AcceptsPlainValues(t *testing.T) {
 	type row struct {
 		Text  string
 		Zero  float64 `json:",omitempty"`
@@ -139,7 +139,7 @@ func TestPlainValuesAreKept(t *testing.T) {
 	}
 }
 
-func TestAPlainValueIsNotDecodedToBeWritten(t *testing.T) {
+func TestEncodeWrite_DoesNotDecodePlainValue(t *testing.T) {
 	order := Order{make([]Line, 100)}
 	for i := range order.Lines {
 		order.Lines[i].Note = "needs an allocation to be decoded"
@@ -151,7 +151,7 @@ func TestAPlainValueIsNotDecodedToBeWritten(t *testing.T) {
 	}
 }
 
-func TestAnAnyMayComeBackAsAnotherTypeWithTheSameContent(t *testing.T) {
+func TestAny_MayComeBackAsAnotherTypeWithTheSameContent(t *testing.T) {
 	type row struct {
 		Z, A int64
 		At   time.Time
@@ -174,7 +174,7 @@ type sealedNull struct{}
 
 func (sealedNull) MarshalJSON() ([]byte, error) { return []byte("null"), nil }
 
-func TestAnAnyMustNotLoseContent(t *testing.T) {
+func TestAny_MustNotLoseContent(t *testing.T) {
 	// JSON prints the nearest float64 with these very digits.
 	const printsAlike = 1234567890123456800
 	for _, c := range jsonCodecs {
@@ -191,22 +191,22 @@ func TestAnAnyMustNotLoseContent(t *testing.T) {
 	}
 }
 
-func TestEachPathIsReported(t *testing.T) {
-	coder, told := newCoder[struct{ A, B, C string }](t, codec.JSON{}, false)
+func TestReport_IsCalledForEachPath(t *testing.T) {
+	coder, reported := newCoder[struct{ A, B, C string }](t, codec.JSON{}, false)
 	for _, given := range []struct{ A, B, C string }{{A: "\xff", B: "\xff"}, {B: "\xff", C: "\xff"}} {
 		_, err := coder.EncodeLoaded(t.Context(), given)
 		require.NoError(t, err)
 	}
-	require.Len(t, *told, 3)
-	assert.ErrorContains(t, (*told)[2], "struct.C")
+	require.Len(t, *reported, 3)
+	assert.ErrorContains(t, (*reported)[2], "struct.C")
 }
 
-func TestReportedPathsAreBounded(t *testing.T) {
+func TestReport_PathsAreBounded(t *testing.T) {
 	type node struct {
 		Text        string
 		Left, Right *node
 	}
-	coder, told := newCoder[*node](t, codec.JSON{}, false)
+	coder, reported := newCoder[*node](t, codec.JSON{}, false)
 	// One check finds 64 paths at most.
 	for batch := range 16 {
 		var full func(depth int) *node
@@ -223,7 +223,7 @@ func TestReportedPathsAreBounded(t *testing.T) {
 		_, err := coder.EncodeLoaded(t.Context(), tree)
 		require.NoError(t, err)
 	}
-	assert.Len(t, *told, 1000)
+	assert.Len(t, *reported, 1000)
 }
 
 // countingJSON counts its decodings.
@@ -231,7 +231,7 @@ func countingJSON(count *int) codec.Codec {
 	return codec.Funcs(json.Marshal, func(data []byte, v any) error { *count++; return json.Unmarshal(data, v) })
 }
 
-func TestEveryWriteWithAnotherCodecIsChecked(t *testing.T) {
+func TestEncodeWrite_AlwaysChecksAnUnknownCodec(t *testing.T) {
 	count := 0
 	coder, _ := newCoder[int](t, countingJSON(&count), false)
 	for range 100 {
@@ -241,7 +241,7 @@ func TestEveryWriteWithAnotherCodecIsChecked(t *testing.T) {
 	assert.Equal(t, 100, count)
 }
 
-func TestALoadIsDecodedOnce(t *testing.T) {
+func TestEncodeLoaded_DecodesOnce(t *testing.T) {
 	count := 0
 	coder, _ := newCoder[[]int](t, countingJSON(&count), true)
 	given := []int{1}
@@ -252,7 +252,7 @@ func TestALoadIsDecodedOnce(t *testing.T) {
 	assert.Equal(t, 1, count)
 }
 
-func TestAValueThatWouldNotDecodeIsALoss(t *testing.T) {
+func TestLossCheck_RefusesValueThatWouldNotDecode(t *testing.T) {
 	for _, c := range generalCodecs {
 		given := &Box[map[string][]fmt.Stringer]{map[string][]fmt.Stringer{"secret": {nil, time.Second}}}
 		assertLoses(t, c, given, "Box cannot be read back, probably because of the interface Box.Item[][]:")
@@ -285,7 +285,7 @@ func (s *Scores) MarshalJSON() ([]byte, error) {
 }
 
 // The race detector is what fails this test.
-func TestTheCheckReadsNothingThatALockGuards(t *testing.T) {
+func TestLossCheck_ReadsNothingThatALockGuards(t *testing.T) {
 	profile, scores := &Profile{Name: "Ann"}, &Scores{Points: map[int]int{}}
 	var changing sync.WaitGroup
 	defer changing.Wait()

@@ -15,18 +15,18 @@ import (
 	"github.com/typedcache/typedcache/internal/value"
 )
 
-// reports collects what a Coder tells.
+// reports collects what a Coder reports.
 type reports []error
 
 func newCoder[T any](t *testing.T, c codec.Codec, verify bool) (*value.Coder[T], *reports) {
 	t.Helper()
-	told := &reports{}
+	reported := &reports{}
 	coder, err := value.New[T](value.Config{
 		Codec: c, MaxSize: 1000, Verify: verify,
-		Report: func(_ context.Context, err error) { *told = append(*told, err) },
+		Report: func(_ context.Context, err error) { *reported = append(*reported, err) },
 	})
 	require.NoError(t, err)
-	return coder, told
+	return coder, reported
 }
 
 func errOfNew[T any](c codec.Codec) error {
@@ -36,7 +36,7 @@ func errOfNew[T any](c codec.Codec) error {
 
 type opaque struct{ text string }
 
-func TestNewRefusesACodecForAnotherType(t *testing.T) {
+func TestNew_RefusesCodecForAnotherType(t *testing.T) {
 	forOpaque := codec.For(
 		func(o *opaque) ([]byte, error) { return []byte(o.text), nil },
 		func(data []byte) (*opaque, error) { return &opaque{string(data)}, nil })
@@ -59,7 +59,7 @@ type money struct{ cents int }
 func (m money) MarshalJSON() ([]byte, error)     { return json.Marshal(m.cents) }
 func (m *money) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &m.cents) }
 
-func TestNewRefusesATypeOfWhichNothingIsStored(t *testing.T) {
+func TestNew_RefusesTypeOfWhichNothingIsStored(t *testing.T) {
 	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, compress.S2(codec.Fallback(codec.Msgpack{ArrayStructs: true}), 0)} {
 		assert.NoError(t, errOfNew[[]money](c))
 		assert.ErrorContains(t, errOfNew[struct{ Field opaque }](c), "nothing of a")
@@ -74,7 +74,7 @@ func innermost(err error) error {
 	return err
 }
 
-func TestUnwrappingReachesTheCodecsOwnMessage(t *testing.T) {
+func TestErrors_UnwrapToTheCodecsMessage(t *testing.T) {
 	for _, fail := range []func() error{
 		func() error { return errors.New("secret") },
 		func() error { panic("secret") },
@@ -95,7 +95,7 @@ func TestUnwrappingReachesTheCodecsOwnMessage(t *testing.T) {
 	}
 }
 
-func TestOnlyAWriteIsLimitedInSize(t *testing.T) {
+func TestMaxSize_LimitsOnlyWrites(t *testing.T) {
 	coder, _ := newCoder[[]byte](t, codec.Raw{}, true)
 	_, err := coder.EncodeWrite(make([]byte, 1000))
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
-// Package entry reads and writes the stored format, which docs/format.md
-// specifies. The scripts' half of it is lua/frame.lua.
+// Package entry reads and writes the stored format, which docs/format.md specifies. The scripts use
+// the same format through lua/frame.lua.
 package entry
 
 import (
@@ -13,17 +13,17 @@ import (
 // Kind says what an entry is.
 type Kind byte
 
-// The first four kinds are the bytes that frames carry.
+// The first four kinds are the bytes that are stored in a header.
 const (
 	Value     Kind = 'v'
 	Lease     Kind = 'l'
 	NotFound  Kind = 'n'
-	Hold      Kind = 'h' // its payload has the names of the Changes that hold the entry
-	Unknown   Kind = '?' // a frame of a later version or kind
-	Malformed Kind = '!' // starts as a frame and is none
+	Hold      Kind = 'h' // The payload has the names of the Changes that hold the entry.
+	Unknown   Kind = '?' // The header has a later version or kind.
+	Malformed Kind = '!' // The bytes begin like a header, but are not one.
 )
 
-// In a frame that a cache with tags wrote, these take the places of Value and NotFound.
+// A cache with tags stores these bytes instead of Value and NotFound.
 const (
 	taggedValue    = 'V'
 	taggedNotFound = 'N'
@@ -34,47 +34,49 @@ const (
 	version = 1
 	endTag  = 0
 
-	// MaxAttribute is the longest attribute, such as a schema, that a frame holds.
+	// MaxAttribute is the length of the longest attribute, such as a schema, that fits in a header.
 	MaxAttribute = math.MaxUint16
-	// Fifteen digits stay exact in a Lua number.
+	// A Lua number can represent every integer of up to 15 digits exactly.
 	maxDigits = 15
 )
 
-// IsHold reports whether stored bytes are a Hold.
+// IsHold reports whether the stored bytes are a [Hold].
 func IsHold(raw string) bool { return Parse(raw).Kind == Hold }
 
-// Entry is what a key or a field holds. Times are milliseconds, deadlines by
-// the server's clock, and zero means absent.
+// Entry is the content of a key or a hash field. Durations are in milliseconds, and deadlines are
+// Unix milliseconds by the server's clock. A zero field is not stored.
 type Entry struct {
 	Kind        Kind
-	Deadline    int64  // end of a hash field written in fallback mode
+	Deadline    int64  // when a hash field that was written in fallback mode expires
 	Refresh     int64  // until when no other refresh may start
 	Schema      string // the writer's Schema
 	Token       string // the load that may store here
-	StaleWindow int64  // the tail of the key's TTL in which the value is stale
-	Tagged      bool   // a value or a not-found of a cache with tags, though it may have none
+	StaleWindow int64  // the last part of the key's TTL, during which the value is stale
+	Tagged      bool   // a cache with tags wrote this Value or NotFound, which may still have no tags
 	TagTokens   TagTokens
 	Shape       Shape
 	Payload     string // the codec's bytes; all the bytes if Unknown or Malformed
 }
 
-// Shape says from which fields a value was written, and how. The zero value says nothing.
+// Shape describes the type that a value was written from, and the kind of call that wrote it. The
+// zero Shape means that neither is known.
 type Shape struct {
 	Origin Origin
-	Fields string // the list of package value
+	Fields string // the list of fields, which package value writes and reads
 }
 
-// Origin is what made a value, and so tells whether it can be made again.
+// Origin is the kind of call that wrote a value. It tells a reader whether a loader can make the
+// value again.
 type Origin byte
 
-// The origins, as frames carry them.
+// These are the origins, as they are stored in a header.
 const (
 	FromLoader Origin = 'l'
 	FromSet    Origin = 's'
 	FromUpdate Origin = 'u'
 )
 
-// ShapeOf returns the zero Shape if there is no list of fields.
+// ShapeOf returns the Shape to store with a value. It is the zero Shape if fields is empty.
 func ShapeOf(origin Origin, fields string) Shape {
 	if fields == "" {
 		return Shape{}
@@ -133,7 +135,7 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 		e.Token, ok = data, true
 	case 'T':
 		if !e.Tagged {
-			return true // to the other kinds it is an unknown attribute
+			return true // For the other kinds, it is an unknown attribute.
 		}
 		e.TagTokens, ok = TagTokens(data), len(data)%pairSize == 0
 	case 'f':
@@ -152,8 +154,7 @@ func number(text string) (int64, bool) {
 	return int64(n), err == nil && n > 0 && len(text) <= maxDigits
 }
 
-// Encode returns the bytes to store: the payload alone where nothing calls for
-// a frame.
+// Encode returns the bytes to store. They are the payload alone unless the entry needs a header.
 func (e Entry) Encode() string {
 	if e == (Entry{Kind: Value, Payload: e.Payload}) && !strings.HasPrefix(e.Payload, marker) {
 		return e.Payload
@@ -192,10 +193,10 @@ func digits(n int64) string {
 	return strconv.FormatInt(n, 10)
 }
 
-// Digest lets a script check that an entry is still the one that was read,
-// without the value travelling back. It leaves out the times, which renewals
-// change. SHA-1 is the only hash that scripts have.
-func Digest(token string, stamp TagTokens, payload string) string {
-	sum := sha1.Sum([]byte(token + string(stamp) + payload))
+// Digest lets a script check that an entry is still the one that was read, so that the value need
+// not be sent back to Redis. It leaves out the times, because renewals change them. SHA-1 is the
+// only hash that scripts can compute.
+func Digest(token string, tagTokens TagTokens, payload string) string {
+	sum := sha1.Sum([]byte(token + string(tagTokens) + payload))
 	return hex.EncodeToString(sum[:])
 }

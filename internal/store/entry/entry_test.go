@@ -30,7 +30,7 @@ var kinds = map[string]entry.Kind{
 	"\xc1\x01vd\x00\x10" + strings.Repeat("9", 16) + "\x00": entry.Malformed,
 }
 
-func TestKinds(t *testing.T) {
+func TestParse_RecognizesEachKind(t *testing.T) {
 	for raw, want := range kinds {
 		assert.Equal(t, want, entry.Parse(raw).Kind, "%q", raw)
 	}
@@ -47,6 +47,6 @@ func FuzzParse(f *testing.F) {
 			require.Equal(t, e, entry.Parse(e.Encode()))
 		}
 		value := entry.Entry{Kind: entry.Value, Payload: raw}
-		require.Equal(t, value, entry.Parse(value.Encode()), "a payload was taken for a frame")
+		require.Equal(t, value, entry.Parse(value.Encode()), "a payload was taken for a header")
 	})
 }

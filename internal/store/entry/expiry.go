@@ -6,12 +6,12 @@ import (
 	"time"
 )
 
-// Lua holds the parts of scripts that know the format, and how hash fields expire.
+// Lua contains the parts of scripts that know the stored format and how hash fields expire.
 //
 //go:embed lua
 var Lua embed.FS
 
-// Layout says where entries live.
+// Layout says whether entries are keys or hash fields, and how those fields expire.
 type Layout string
 
 // The hash layouts are the values of ARGV[1] in lua/native.lua.
@@ -22,10 +22,11 @@ const (
 	HashFallback Layout = "f"
 )
 
-// Forever is the life of an entry that does not expire.
+// NoExpiry is the TTL of an entry that does not expire.
 const NoExpiry time.Duration = math.MaxInt64
 
-// Millis is a life as scripts take it. It rounds up, so that no positive life becomes none.
+// Millis converts a TTL to the milliseconds that scripts take. It rounds up, so that a positive TTL
+// never becomes zero.
 func Millis(d time.Duration) int64 {
 	if d == NoExpiry {
 		return d.Milliseconds()
@@ -33,7 +34,7 @@ func Millis(d time.Duration) int64 {
 	return (d + time.Millisecond - 1).Milliseconds()
 }
 
-// Duration is the reverse of Millis.
+// Duration is the inverse of [Millis].
 func Duration(ms int64) time.Duration {
 	if ms >= Millis(NoExpiry) {
 		return NoExpiry

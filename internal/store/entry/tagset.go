@@ -11,13 +11,13 @@ import (
 // MaxTags is the most tags that an entry can have.
 const MaxTags = 1000
 
-// The errors of tags that an entry cannot have.
+// These errors say why an entry cannot have the tags that it was given.
 var (
 	ErrEmptyTag    = errors.New("a tag is empty")
 	ErrTooManyTags = fmt.Errorf("too many tags: an entry can have %d", MaxTags)
 )
 
-// TagsOf returns the tags of names, sorted and each once.
+// TagsOf returns the tags for names, sorted and without duplicates.
 func TagsOf(names []string) ([]Tag, error) {
 	if slices.Contains(names, "") {
 		return nil, ErrEmptyTag
@@ -29,7 +29,7 @@ func TagsOf(names []string) ([]Tag, error) {
 	return Distinct(hashed), nil
 }
 
-// CheckTags says why an entry cannot have the tags of names, if it cannot.
+// CheckTags returns an error if one of the names is empty, or if there are too many for one entry.
 func CheckTags(names []string) error {
 	if len(names) <= MaxTags && !slices.Contains(names, "") {
 		return nil
@@ -39,13 +39,15 @@ func CheckTags(names []string) error {
 	return set.err
 }
 
-// TagSet gathers the tags of one entry, and never holds more than MaxTags. The zero value is empty.
+// TagSet collects the tags of one entry. It never grows past [MaxTags]. The zero value is an empty
+// set.
 type TagSet struct {
 	tags []Tag // sorted
 	err  error
 }
 
-// Add adds the tags of names. What is wrong with them comes out of With.
+// Add adds the tags for names. If a name is empty or the set is full, [TagSet.With] returns the
+// error.
 func (s *TagSet) Add(names []string) {
 	for _, name := range names {
 		tag := TagOf(name)
@@ -62,7 +64,8 @@ func (s *TagSet) Add(names []string) {
 	}
 }
 
-// With returns the TagSet's tags together with others, which must be sorted and are not changed.
+// With returns the union of the set and others. The slice others must be sorted, and is not
+// changed.
 func (s *TagSet) With(others []Tag) ([]Tag, error) {
 	if s.err != nil {
 		return nil, s.err
@@ -70,7 +73,8 @@ func (s *TagSet) With(others []Tag) ([]Tag, error) {
 	return Union(others, s.tags)
 }
 
-// Union returns the tags of a and b, which must be sorted and are not changed, or ErrTooManyTags.
+// Union returns the tags that are in a or b, or [ErrTooManyTags]. Both slices must be sorted, and
+// are not changed.
 func Union(a, b []Tag) ([]Tag, error) {
 	if len(b) == 0 {
 		return a, nil
@@ -88,7 +92,7 @@ func Includes(tags []Tag, tag Tag) bool {
 	return found
 }
 
-// Distinct sorts tags in place, and drops the repeats.
+// Distinct sorts tags in place and removes the duplicates.
 func Distinct(tags []Tag) []Tag {
 	slices.SortFunc(tags, CompareTags)
 	return slices.Compact(tags)

@@ -28,7 +28,7 @@ func Losses(want, got reflect.Value) []string { return Rules{}.Losses(want, got)
 // Rules name more differences that are no loss.
 type Rules struct {
 	// PartlyStored has the stored fields of structs whose other fields may be lost.
-	PartlyStored map[reflect.Type][]fields.Field
+	PartlyStored map[reflect.Type][]fields.StoredField
 	// Written returns all that the encoding of a value in an any says, with exact numbers,
 	// or false if that is not all of the value. If it is set, such a value may come back
 	// as another type with that content: a time as its text, or a struct as a map.
@@ -36,33 +36,33 @@ type Rules struct {
 }
 
 // Losses is the function of that name, less what r excuses.
-func (r Rules) Losses(want, got reflect.Value) []string { return run(comparison{rules: r}, want, got) }
+func (r Rules) Losses(want, got reflect.Value) []string { return run(comparer{rules: r}, want, got) }
 
 // AllLosses is Losses that also looks at unexported fields, and at those tagged
 // json:"-". A field tagged msgpack:"-" must come back empty.
-func AllLosses(want, got reflect.Value) []string { return run(comparison{allFields: true}, want, got) }
+func AllLosses(want, got reflect.Value) []string { return run(comparer{allFields: true}, want, got) }
 
 // Differences is AllLosses with fewer excuses: it tells nil from empty, compares
 // raw JSON by its bytes, and asks no Equal or Cmp method.
 func Differences(want, got reflect.Value) []string {
-	return run(comparison{allFields: true, exact: true}, want, got)
+	return run(comparer{allFields: true, exact: true}, want, got)
 }
 
-func run(c comparison, want, got reflect.Value) []string {
+func run(c comparer, want, got reflect.Value) []string {
 	c.values(want, got)
 	return c.found
 }
 
 // comparison is one walk over a pair of values.
-type comparison struct {
+type comparer struct {
 	rules            Rules
 	allFields, exact bool
-	isGlance         bool // see looksSame
+	isShallow        bool // see looksSame
 
 	steps   int
 	path    path
 	found   []string
-	visited map[visit]bool
+	visited map[addressPair]bool
 }
 
 // path is a list of field names, and of element for a step into a container.
@@ -85,7 +85,7 @@ func (p path) String() string {
 }
 
 // check records the current path unless same is true.
-func (c *comparison) check(same bool) {
+func (c *comparer) check(same bool) {
 	if same || len(c.found) == maxPaths {
 		return
 	}
@@ -95,8 +95,8 @@ func (c *comparison) check(same bool) {
 }
 
 // within compares two parts that lie one step down.
-func (c *comparison) within(step string, want, got reflect.Value) {
-	if len(c.path) == maxDepth || c.isGlance && c.steps == maxGlanceSteps {
+func (c *comparer) within(step string, want, got reflect.Value) {
+	if len(c.path) == maxDepth || c.isShallow && c.steps == maxShallowSteps {
 		return
 	}
 	c.steps++
@@ -105,7 +105,7 @@ func (c *comparison) within(step string, want, got reflect.Value) {
 	c.path = c.path[:len(c.path)-1]
 }
 
-func (c *comparison) values(want, got reflect.Value) {
+func (c *comparer) values(want, got reflect.Value) {
 	if want.Type() != got.Type() {
 		// Only an interface can hold another type than it was given.
 		c.check(SameNumber(want, got))
@@ -130,7 +130,7 @@ func Covers(outer, inner string) bool {
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
-func (c *comparison) parts(traits *traits, want, got reflect.Value) {
+func (c *comparer) parts(traits *traits, want, got reflect.Value) {
 	switch want.Kind() {
 	case reflect.Pointer:
 		c.pointees(want, got)
@@ -154,7 +154,7 @@ func (c *comparison) parts(traits *traits, want, got reflect.Value) {
 }
 
 // isReshaped reports whether an any has come back holding another type, with the same content.
-func (c *comparison) isReshaped(want, got reflect.Value) bool {
+func (c *comparer) isReshaped(want, got reflect.Value) bool {
 	if c.rules.Written == nil || want.IsNil() || want.Type().NumMethod() > 0 {
 		return false
 	}
@@ -166,7 +166,7 @@ func (c *comparison) isReshaped(want, got reflect.Value) bool {
 	return ok && len(Losses(reflect.ValueOf(&content).Elem(), reflect.ValueOf(new(got.Interface())).Elem())) == 0
 }
 
-func (c *comparison) pointees(want, got reflect.Value) {
+func (c *comparer) pointees(want, got reflect.Value) {
 	switch {
 	case want.IsNil() && got.IsNil():
 	case want.IsNil():
@@ -189,7 +189,7 @@ func isNothing(v reflect.Value) bool {
 	return false
 }
 
-func (c *comparison) lists(traits *traits, want, got reflect.Value) {
+func (c *comparer) lists(traits *traits, want, got reflect.Value) {
 	switch {
 	case c.exact && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
 		c.check(false)
@@ -206,7 +206,7 @@ func (c *comparison) lists(traits *traits, want, got reflect.Value) {
 }
 
 // visit identifies a pair of pointers, slices or maps.
-type visit struct {
+type addressPair struct {
 	want, got unsafe.Pointer
 	typ       reflect.Type
 	length    int
@@ -214,8 +214,8 @@ type visit struct {
 
 // firstVisit reports whether the pair is still to be compared. Values can be
 // cyclic, through fields that no codec sees or by a codec that allows it.
-func (c *comparison) firstVisit(want, got reflect.Value) bool {
-	v := visit{want: want.UnsafePointer(), got: got.UnsafePointer(), typ: want.Type()}
+func (c *comparer) firstVisit(want, got reflect.Value) bool {
+	v := addressPair{want: want.UnsafePointer(), got: got.UnsafePointer(), typ: want.Type()}
 	if want.Kind() == reflect.Slice {
 		v.length = want.Len()
 	}
@@ -224,7 +224,7 @@ func (c *comparison) firstVisit(want, got reflect.Value) bool {
 	}
 	if traitsOf(v.typ).mayCycle {
 		if c.visited == nil {
-			c.visited = map[visit]bool{}
+			c.visited = map[addressPair]bool{}
 		}
 		c.visited[v] = true
 	}

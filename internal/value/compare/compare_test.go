@@ -59,7 +59,7 @@ func atomicOf(n int64) *atomic.Int64 {
 	return &a
 }
 
-func TestTheseDifferencesAreNoLoss(t *testing.T) {
+func TestLosses_IgnoresHarmlessDifferences(t *testing.T) {
 	type row struct {
 		opaque
 		Base
@@ -96,7 +96,7 @@ func TestTheseDifferencesAreNoLoss(t *testing.T) {
 	}
 }
 
-func TestTheseDifferencesAreLosses(t *testing.T) {
+func TestLosses_FindsRealDifferences(t *testing.T) {
 	for name, found := range map[string][]string{
 		"length":           losses([]int{1}, nil),
 		"bytes":            losses([2]byte{1}, [2]byte{}),
@@ -121,7 +121,7 @@ func TestTheseDifferencesAreLosses(t *testing.T) {
 	}
 }
 
-func TestPathsNameFieldsAndNothingElse(t *testing.T) {
+func TestLosses_PathsNameOnlyFields(t *testing.T) {
 	type row struct {
 		Tags map[string][]caseless
 		Dash int `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
@@ -145,7 +145,7 @@ func chain(length, last int) *node {
 	return n
 }
 
-func TestCyclicAndDeepValuesEnd(t *testing.T) {
+func TestLosses_EndsOnCyclicAndDeepValues(t *testing.T) {
 	ring := func(n int) *node {
 		r := &node{N: n}
 		r.Next, r.Any = r, []any{r, r}

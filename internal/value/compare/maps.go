@@ -5,29 +5,29 @@ import (
 	"slices"
 )
 
-// maxSearches bounds the keys of one map that are searched for among all the
-// others, which would otherwise take quadratic time.
+// maxSearches limits how many keys of one map are searched for among all the others. Without a
+// limit, that would take quadratic time.
 const maxSearches = 32
 
-// maxGlanceSteps bounds the parts that looksSame compares.
-const maxGlanceSteps = 32
+// maxShallowSteps limits how many parts looksSame compares.
+const maxShallowSteps = 32
 
-type entry struct{ key, value reflect.Value }
+type mapEntry struct{ key, value reflect.Value }
 
-func (c *comparison) maps(want, got reflect.Value) {
+func (c *comparer) maps(want, got reflect.Value) {
 	if want.Len() != got.Len() || c.exact && want.IsNil() != got.IsNil() {
 		c.check(false)
 		return
 	}
-	if c.isGlance || !c.firstVisit(want, got) {
+	if c.isShallow || !c.firstVisit(want, got) {
 		return
 	}
-	var missing []entry
+	var missing []mapEntry
 	for key, value := range want.Seq2() {
 		if other := got.MapIndex(key); other.IsValid() {
 			c.within(element, value, other)
 		} else if len(missing) < maxSearches {
-			missing = append(missing, entry{key, value})
+			missing = append(missing, mapEntry{key, value})
 		}
 	}
 	if len(missing) > 0 {
@@ -35,17 +35,17 @@ func (c *comparison) maps(want, got reflect.Value) {
 	}
 }
 
-// searchFor pairs entries whose keys == does not find, though they may have come
-// back whole: pointers, times in another zone, and numbers of another type.
-func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
-	var spare []entry
+// searchFor pairs up the entries whose keys differ by ==, but may still have come back intact:
+// pointers, times in another zone, and numbers of another type.
+func (c *comparer) searchFor(missing []mapEntry, want, got reflect.Value) {
+	var spare []mapEntry
 	for key, value := range got.Seq2() {
 		if !want.MapIndex(key).IsValid() {
-			spare = append(spare, entry{key, value})
+			spare = append(spare, mapEntry{key, value})
 		}
 	}
 	for _, m := range missing {
-		var matches []entry
+		var matches []mapEntry
 		for _, s := range spare {
 			if c.looksSame(m.key, s.key) {
 				matches = append(matches, s)
@@ -56,16 +56,16 @@ func (c *comparison) searchFor(missing []entry, want, got reflect.Value) {
 			c.check(false)
 		case 1:
 			c.within(element, m.value, matches[0].value)
-		default: // such as two pointers to equal keys
-			c.check(slices.ContainsFunc(matches, func(s entry) bool { return c.looksSame(m.value, s.value) }))
+		default: // For example, two keys point to equal values.
+			c.check(slices.ContainsFunc(matches, func(s mapEntry) bool { return c.looksSame(m.value, s.value) }))
 		}
 	}
 }
 
-// looksSame compares the first few parts of two values, and of maps only the length.
-// A search calls it for many pairs, and a pointer that is a key may lead to a whole
-// graph, with more maps to search.
-func (c *comparison) looksSame(want, got reflect.Value) bool {
-	glance := comparison{rules: c.rules, allFields: c.allFields, exact: c.exact, isGlance: true}
-	return len(run(glance, want, got)) == 0
+// looksSame compares only the first few parts of two values, and only the length of maps. A search
+// calls it for many pairs, and a key that is a pointer may lead to a whole graph with more maps to
+// search.
+func (c *comparer) looksSame(want, got reflect.Value) bool {
+	shallow := comparer{rules: c.rules, allFields: c.allFields, exact: c.exact, isShallow: true}
+	return len(run(shallow, want, got)) == 0
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 )
 
-// SameNumber reports whether a and b are numbers, of any types, with one value.
+// SameNumber reports whether a and b are numbers with the same value. Their types may differ.
 func SameNumber(a, b reflect.Value) bool {
 	if a.CanFloat() && b.CanFloat() && (a.Float() == b.Float() || math.IsNaN(a.Float()) && math.IsNaN(b.Float())) {
 		return true
@@ -17,7 +17,7 @@ func SameNumber(a, b reflect.Value) bool {
 	if a.CanInt() && b.CanInt() {
 		return a.Int() == b.Int()
 	}
-	// This is what JSON makes of most integers. A float64 holds each one of up to 53 bits.
+	// JSON decodes most integers this way. A float64 is exact for those of up to 53 bits.
 	if a.CanInt() && b.Kind() == reflect.Float64 && -1<<53 <= a.Int() && a.Int() <= 1<<53 {
 		return float64(a.Int()) == b.Float()
 	}
@@ -31,9 +31,9 @@ func SameNumber(a, b reflect.Value) bool {
 	return false
 }
 
-// readings returns the exact values that v may stand for, and none if v is no
-// finite number. A fraction also stands for the decimal that it prints as, so
-// that 0.1 is the same in a float32, a float64 and a json.Number.
+// readings returns the exact values that v may stand for, or none if v is not a finite number. A
+// fraction also stands for the decimal that it prints as, so that 0.1 is the same in a float32, a
+// float64 and a json.Number.
 func readings(v reflect.Value) []*big.Rat {
 	switch {
 	case v.CanInt():
@@ -45,7 +45,7 @@ func readings(v reflect.Value) []*big.Rat {
 		if exact == nil {
 			return nil
 		}
-		// A float64 that is read in place of an integer must be that very integer.
+		// A float64 that replaces an integer must be exactly that integer.
 		if v.Kind() == reflect.Float64 && exact.IsInt() && math.Abs(v.Float()) <= math.MaxUint64 {
 			return []*big.Rat{exact}
 		}

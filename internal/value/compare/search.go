@@ -8,33 +8,33 @@ import (
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// maxSearchDepth ends the search of a cyclic value. The codecs refuse more than 10,000
-// levels, and a level is a few steps at most, such as a pointer and its struct.
+// maxSearchDepth ends the search of a cyclic value. The codecs refuse more than 10,000 levels, and
+// each level takes only a few steps, such as a pointer and its struct.
 const maxSearchDepth = 50_000
 
-// search looks for something among the parts of a value that a format stores. It goes
-// only where the types say that it may be, and does not look into a type that writes itself.
+// search looks for something among the parts of a value that a format stores. It skips the parts
+// whose types rule out a match, and does not look into a type that writes itself.
 type search struct {
 	format   fields.Format
 	concerns func(fields.Format, reflect.Type) bool
-	routeOf  func(reflect.Type) *route
+	routeOf  func(reflect.Type) *searchRoute
 }
 
-// route is where a search goes from a value of one type. The routes that follow are
-// made on first use, since those of a recursive type have no end.
-type route struct {
+// searchRoute says where a search continues from a value of one type. The routes that follow it are
+// made on first use, because a recursive type has endlessly many.
+type searchRoute struct {
 	concerned bool
-	key, elem func() *route // nil if there is nothing to find there
+	key, elem func() *searchRoute // nil if there is nothing to find there
 	fields    []fieldRoute
 }
 
 type fieldRoute struct {
-	fields.Field
-	route     func() *route
+	fields.StoredField
+	route     func() *searchRoute
 	omitsZero bool // its zero value is not written
 }
 
-// searchesFor returns a search in each format.
+// searchesFor returns a search for each format. concerns selects the types that may match.
 func searchesFor(concerns func(fields.Format, reflect.Type) bool) map[fields.Format]*search {
 	searches := map[fields.Format]*search{}
 	for _, format := range fields.Formats {
@@ -45,8 +45,8 @@ func searchesFor(concerns func(fields.Format, reflect.Type) bool) map[fields.For
 	return searches
 }
 
-func (s *search) newRoute(t reflect.Type) *route {
-	r := &route{concerned: s.concerns(s.format, t)}
+func (s *search) newRoute(t reflect.Type) *searchRoute {
+	r := &searchRoute{concerned: s.concerns(s.format, t)}
 	if s.format.WritesItself(t) || fields.IsLock(t) {
 		return r
 	}
@@ -67,35 +67,36 @@ func (s *search) newRoute(t reflect.Type) *route {
 	return r
 }
 
-func (s *search) routeTo(t reflect.Type) func() *route {
+func (s *search) routeTo(t reflect.Type) func() *searchRoute {
 	mayBeThere := func(t reflect.Type) bool { return t.Kind() == reflect.Interface || s.concerns(s.format, t) }
-	if !s.format.Holds(t, mayBeThere) {
+	if !s.format.Contains(t, mayBeThere) {
 		return nil
 	}
-	return sync.OnceValue(func() *route { return s.routeOf(t) })
+	return sync.OnceValue(func() *searchRoute { return s.routeOf(t) })
 }
 
-// find returns the path of the first match in v, where a value's parts come before the
-// value. It asks match only about the types that s concerns. A value that is too deep is one.
+// find returns the path of the first match in v. It tries a value's parts before the value itself,
+// and calls match only for the types that s concerns. A value that is nested too deeply counts as a
+// match.
 func (s *search) find(v reflect.Value, match func(reflect.Value) bool) (where path, found bool) {
-	w := walk{search: s, match: match}
+	w := searchState{search: s, match: match}
 	found = w.value(s.routeOf(v.Type()), v, 0)
 	slices.Reverse(w.wayBack)
 	return w.wayBack, found
 }
 
-// walk is the search of one value.
-type walk struct {
+// searchState is the state of a search through one value.
+type searchState struct {
 	*search
 	match   func(reflect.Value) bool
 	wayBack path // from the match to the root
 }
 
-func (w *walk) value(r *route, v reflect.Value, depth int) bool {
+func (w *searchState) value(r *searchRoute, v reflect.Value, depth int) bool {
 	return depth == maxSearchDepth || w.parts(r, v, depth) || r.concerned && w.match(v)
 }
 
-func (w *walk) parts(r *route, v reflect.Value, depth int) bool {
+func (w *searchState) parts(r *searchRoute, v reflect.Value, depth int) bool {
 	switch v.Kind() {
 	case reflect.Interface:
 		return !v.IsNil() && w.value(w.routeOf(v.Elem().Type()), v.Elem(), depth+1)
@@ -122,7 +123,7 @@ func (w *walk) parts(r *route, v reflect.Value, depth int) bool {
 	return false
 }
 
-func (w *walk) entries(r *route, v reflect.Value, depth int) bool {
+func (w *searchState) entries(r *searchRoute, v reflect.Value, depth int) bool {
 	if r.key == nil && r.elem == nil {
 		return false
 	}
@@ -137,7 +138,7 @@ func (w *walk) entries(r *route, v reflect.Value, depth int) bool {
 	return false
 }
 
-func (w *walk) within(step string, r func() *route, v reflect.Value, depth int) bool {
+func (w *searchState) within(step string, r func() *searchRoute, v reflect.Value, depth int) bool {
 	found := w.value(r(), v, depth+1)
 	if found {
 		w.wayBack = append(w.wayBack, step)

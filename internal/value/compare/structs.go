@@ -17,7 +17,7 @@ import (
 )
 
 // structs compares two addressable structs.
-func (c *comparison) structs(traits *traits, want, got reflect.Value) {
+func (c *comparer) structs(traits *traits, want, got reflect.Value) {
 	if stored, ok := c.rules.PartlyStored[want.Type()]; ok {
 		c.storedFields(stored, want, got)
 		return
@@ -58,7 +58,7 @@ func (c *comparison) structs(traits *traits, want, got reflect.Value) {
 	}
 }
 
-func (c *comparison) storedFields(stored []fields.Field, want, got reflect.Value) {
+func (c *comparer) storedFields(stored []fields.StoredField, want, got reflect.Value) {
 	for i := range stored {
 		f := &stored[i]
 		a, inWant := f.In(want)
@@ -72,7 +72,7 @@ func (c *comparison) storedFields(stored []fields.Field, want, got reflect.Value
 
 // hiddenField compares an unexported field. A loss in it is the struct's own, since
 // the name would mean nothing to the struct's user.
-func (c *comparison) hiddenField(name string, want, got reflect.Value) {
+func (c *comparer) hiddenField(name string, want, got reflect.Value) {
 	if c.allFields {
 		c.within(name, want, got)
 		return

@@ -1,6 +1,5 @@
-// Package fields says which fields of a struct are stored, and under what names. It
-// also answers the other questions about Go types that the codecs and the comparison
-// of values have in common.
+// Package fields says which fields of a struct are stored, and under what names. It also answers
+// the other questions about Go types that both the codecs and package compare ask.
 package fields
 
 import (
@@ -12,7 +11,7 @@ import (
 // Class says whether codecs in general are expected to store a field.
 type Class int
 
-// The classes of fields.
+// These are the classes of fields.
 const (
 	Visible    Class = iota // exported, or an embedded struct with visible fields
 	Unexported              // or an embedded struct with nothing visible
@@ -23,7 +22,7 @@ const (
 // ClassOf returns the class of f.
 func ClassOf(f reflect.StructField) Class { return classWithin(nil, f) }
 
-// classWithin classes f, which lies within the embedded structs outer.
+// classWithin returns the class of f. outer lists the embedded structs that enclose f.
 func classWithin(outer []reflect.Type, f reflect.StructField) Class {
 	if f.Name == "_" || IsLock(f.Type) {
 		return NoData
@@ -32,7 +31,7 @@ func classWithin(outer []reflect.Type, f reflect.StructField) Class {
 		return Excluded
 	}
 	t := Pointee(f.Type)
-	// An embedded struct lends its fields, unless it is a value with a form of its own.
+	// The fields of an embedded struct are promoted, unless it has a stored form of its own.
 	isOwnValue := !EmbedsStruct(f) || MarshalsItself(t) || t.PkgPath() == "sync/atomic"
 	if f.IsExported() && isOwnValue {
 		return Visible
@@ -43,7 +42,7 @@ func classWithin(outer []reflect.Type, f reflect.StructField) Class {
 	return Unexported
 }
 
-// HasVisible reports whether the struct t has a Visible field.
+// HasVisible reports whether the struct t has a [Visible] field.
 func HasVisible(t reflect.Type) bool { return hasVisibleWithin(nil, t) }
 
 func hasVisibleWithin(outer []reflect.Type, t reflect.Type) bool {
@@ -58,15 +57,15 @@ func hasVisibleWithin(outer []reflect.Type, t reflect.Type) bool {
 // IsExcludedBy reports whether f is tagged "-" under that key.
 func IsExcludedBy(f reflect.StructField, key string) bool {
 	tag := f.Tag.Get(key)
-	// Only the msgpack package ignores what follows the dash. To the others, "-," is a name.
+	// Only the msgpack package ignores what follows the dash. The others read "-," as a name.
 	return tag == "-" || key == "msgpack" && strings.HasPrefix(tag, "-,")
 }
 
-// isInSchema reports whether JSON or Msgpack may store f. What Schema returns is pinned,
-// so this cannot follow a change to the classes.
+// isInSchema reports whether JSON or Msgpack may store f. It does not use [ClassOf], because the
+// result of [Schema] must stay the same even if the classes change.
 func isInSchema(f reflect.StructField) bool {
 	if f.Name == "_msgpack" {
-		return true // its tag holds the options of the whole struct
+		return true // Its tag has the options of the whole struct.
 	}
 	ownTag := f.Tag.Get("msgpack")
 	excluded := IsExcludedBy(f, "json") && (ownTag == "" || ownTag == "-")

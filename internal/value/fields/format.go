@@ -24,7 +24,7 @@ const (
 var Formats = []Format{JSON, Msgpack, Arrays}
 
 // Field is a part of a struct that is stored, which may lie in an embedded struct.
-type Field struct {
+type StoredField struct {
 	Name      string // as it is stored
 	GoName    string
 	Index     []int // as for reflect.Value.FieldByIndex
@@ -36,7 +36,7 @@ type Field struct {
 
 	// The others are set only for Msgpack.
 
-	Place    string // such as "2/5", if an array holds the struct
+	Position string // such as "2/5", if an array holds the struct
 	Intern   bool   // tagged for the msgpack package's dictionary of strings
 	Shadowed bool   // a later field has its name, so only an array stores it
 	Blank    bool   // unexported: it has a place in an array, and is never stored
@@ -44,7 +44,7 @@ type Field struct {
 
 // In returns the field's value in the addressable struct v. It is absent behind a nil
 // pointer.
-func (f *Field) In(v reflect.Value) (value reflect.Value, present bool) {
+func (f *StoredField) In(v reflect.Value) (value reflect.Value, present bool) {
 	for _, i := range f.Index {
 		if v.Kind() == reflect.Pointer {
 			if v.IsNil() {
@@ -70,19 +70,19 @@ func writesMsgpack(t reflect.Type) bool { return WriterOf(t) != NoMethods || Has
 
 // Stored returns the fields of the struct t that f stores, if t does not write itself.
 // The result must not be changed.
-func (f Format) Stored(t reflect.Type) []Field { return storedIn[f](t) }
+func (f Format) Stored(t reflect.Type) []StoredField { return storedIn[f](t) }
 
-var storedIn = map[Format]func(reflect.Type) []Field{
+var storedIn = map[Format]func(reflect.Type) []StoredField{
 	JSON:    Memo(jsonFields),
-	Msgpack: Memo(func(t reflect.Type) []Field { return msgpackFields(t, false) }),
-	Arrays:  Memo(func(t reflect.Type) []Field { return msgpackFields(t, true) }),
+	Msgpack: Memo(func(t reflect.Type) []StoredField { return msgpackFields(t, false) }),
+	Arrays:  Memo(func(t reflect.Type) []StoredField { return msgpackFields(t, true) }),
 }
 
-func msgpackFields(t reflect.Type, arrays bool) (stored []Field) {
+func msgpackFields(t reflect.Type, arrays bool) (stored []StoredField) {
 	layout := LayoutOf(t)
 	for i, field := range layout.Fields {
 		if arrays || layout.AsArray {
-			field.Place = fmt.Sprintf("%d/%d", i+1, len(layout.Fields))
+			field.Position = fmt.Sprintf("%d/%d", i+1, len(layout.Fields))
 		}
 		if !field.Shadowed && !field.Blank {
 			stored = append(stored, field)
@@ -109,7 +109,7 @@ func (f Format) Types(t reflect.Type) iter.Seq[reflect.Type] {
 }
 
 // Holds reports whether match is true of one of Types(t).
-func (f Format) Holds(t reflect.Type, match func(reflect.Type) bool) bool {
+func (f Format) Contains(t reflect.Type, match func(reflect.Type) bool) bool {
 	for inner := range f.Types(t) {
 		if match(inner) {
 			return true

@@ -23,15 +23,15 @@ func (f Format) HiddenIn(t reflect.Type) []Hidden {
 }
 
 // hiddenWithin looks at owner, which lies at index in the struct whose fields are stored.
-func hiddenWithin(owner reflect.Type, index []int, stored []Field) (hidden []Hidden) {
+func hiddenWithin(owner reflect.Type, index []int, stored []StoredField) (hidden []Hidden) {
 	for field := range owner.Fields() {
 		here := slices.Concat(index, field.Index)
-		isStored := slices.ContainsFunc(stored, func(s Field) bool { return slices.Equal(s.Index, here) })
-		lends := slices.ContainsFunc(stored, func(s Field) bool { return len(s.Index) > len(here) && slices.Equal(s.Index[:len(here)], here) })
+		isStored := slices.ContainsFunc(stored, func(s StoredField) bool { return slices.Equal(s.Index, here) })
+		promotes := slices.ContainsFunc(stored, func(s StoredField) bool { return len(s.Index) > len(here) && slices.Equal(s.Index[:len(here)], here) })
 		switch {
 		case isStored, field.Name == "_", !holdsData(field.Type), isBookkeeping(owner, field):
-		// An embedded pointer that lends no field is itself lost: it comes back nil.
-		case lends, field.Anonymous && field.Type.Kind() == reflect.Struct && ClassOf(field) != Excluded:
+		// An embedded pointer that promotes no field is itself lost: it comes back nil.
+		case promotes, field.Anonymous && field.Type.Kind() == reflect.Struct && ClassOf(field) != Excluded:
 			hidden = append(hidden, hiddenWithin(Pointee(field.Type), here, stored)...)
 		default:
 			hidden = append(hidden, Hidden{owner, field.Name})

@@ -8,35 +8,37 @@ import (
 	"unicode"
 )
 
-// claim is a field that encoding/json stores, unless another has a better right to its name.
-type claim struct {
-	Field
+// candidateField is a field that encoding/json stores, unless another field with its name takes
+// precedence.
+type candidateField struct {
+	StoredField
 	tagged bool // the name is from a tag
 }
 
 // jsonFields follows the rules in the documentation of json.Marshal.
-func jsonFields(t reflect.Type) (stored []Field) {
-	claims := claimsWithin([]reflect.Type{t}, Field{})
+func jsonFields(t reflect.Type) (stored []StoredField) {
+	claims := candidatesWithin([]reflect.Type{t}, StoredField{})
 	for i, c := range claims {
-		isBeaten := func(rival claim) bool { return rival.Name == c.Name && !c.beats(rival) }
+		isBeaten := func(rival candidateField) bool { return rival.Name == c.Name && !c.beats(rival) }
 		if !slices.ContainsFunc(claims[:i], isBeaten) && !slices.ContainsFunc(claims[i+1:], isBeaten) {
-			stored = append(stored, c.Field)
+			stored = append(stored, c.StoredField)
 		}
 	}
 	return stored
 }
 
-// beats reports whether c is less deeply embedded than rival, or else the only one with
-// a tag. If neither beats the other, neither is stored.
-func (c claim) beats(rival claim) bool {
+// beats reports whether c takes precedence over rival: it is less deeply embedded, or it is the
+// only one of the two with a tag. If neither beats the other, neither is stored.
+func (c candidateField) beats(rival candidateField) bool {
 	if len(c.Index) != len(rival.Index) {
 		return len(c.Index) < len(rival.Index)
 	}
 	return c.tagged && !rival.tagged
 }
 
-// claimsWithin lists the fields of the last of the enclosing structs, which via leads to.
-func claimsWithin(enclosing []reflect.Type, via Field) (claims []claim) {
+// candidatesWithin lists the fields of the last struct in enclosing. via is the embedded field that
+// leads to that struct.
+func candidatesWithin(enclosing []reflect.Type, via StoredField) (claims []candidateField) {
 	for f := range enclosing[len(enclosing)-1].Fields() {
 		if IsExcludedBy(f, "json") || !f.IsExported() && !EmbedsStruct(f) {
 			continue
@@ -46,7 +48,7 @@ func claimsWithin(enclosing []reflect.Type, via Field) (claims []claim) {
 		if isRefused {
 			name = ""
 		}
-		field := Field{
+		field := StoredField{
 			Name:      cmp.Or(name, f.Name),
 			GoName:    f.Name,
 			Index:     slices.Concat(via.Index, f.Index),
@@ -57,15 +59,15 @@ func claimsWithin(enclosing []reflect.Type, via Field) (claims []claim) {
 			Unusual:   via.Unusual || isRefused || slices.ContainsFunc(options, isUnusualOption),
 		}
 		inner := Pointee(f.Type)
-		lends := EmbedsStruct(f) && name == "" || IsJSONv2 && inner.Kind() == reflect.Struct && slices.Contains(options, "inline")
+		promotes := EmbedsStruct(f) && name == "" || IsJSONv2 && inner.Kind() == reflect.Struct && slices.Contains(options, "inline")
 		switch {
-		case !lends:
+		case !promotes:
 			// A decoder cannot set an unexported pointer.
 			field.Unusual = field.Unusual || !f.IsExported()
-			claims = append(claims, claim{field, name != ""})
+			claims = append(claims, candidateField{field, name != ""})
 		case !slices.Contains(enclosing, inner):
 			field.Optional = field.Optional || f.Type.Kind() == reflect.Pointer
-			claims = append(claims, claimsWithin(append(slices.Clip(enclosing), inner), field)...)
+			claims = append(claims, candidatesWithin(append(slices.Clip(enclosing), inner), field)...)
 		}
 	}
 	return claims

@@ -22,11 +22,11 @@ type List struct {
 	// a type that has no stored fields.
 	Bytes string
 
-	sources []source // of each pair
+	sources []listedField // of each pair
 }
 
 // source is the field that a pair stands for.
-type source struct {
+type listedField struct {
 	name string // "Type.Field"
 	rank int    // outer fields come first
 }
@@ -51,12 +51,12 @@ func (f Format) List(t reflect.Type) List {
 
 // pairs finds each distinct pair of a field's name and the name of the field that holds
 // its struct. Whole paths would have no end in a recursive type.
-func (f Format) pairs(t reflect.Type) map[string]source {
+func (f Format) pairs(t reflect.Type) map[string]listedField {
 	type child struct {
 		parent string
 		typ    reflect.Type
 	}
-	sources := map[string]source{}
+	sources := map[string]listedField{}
 	seen := map[child]bool{}
 	for queue := []child{{"", t}}; len(queue) > 0; queue = queue[1:] {
 		c := queue[0]
@@ -73,7 +73,7 @@ func (f Format) pairs(t reflect.Type) map[string]source {
 		stored := f.Stored(c.typ)
 		for i, name := range listedNames(stored) {
 			pair := digest(c.parent+"\x00"+name, pairSize)
-			sources[pair] = cmp.Or(sources[pair], source{TypeName(c.typ) + "." + stored[i].GoName, len(sources)})
+			sources[pair] = cmp.Or(sources[pair], listedField{TypeName(c.typ) + "." + stored[i].GoName, len(sources)})
 			queue = append(queue, child{name, stored[i].Type})
 		}
 	}
@@ -91,11 +91,11 @@ func (f Format) isOneField(t reflect.Type) bool {
 
 // listedNames folds the names, since the decoders match them in any case. One that
 // differs from an earlier one only in case is followed by its own spelling.
-func listedNames(stored []Field) (names []string) {
+func listedNames(stored []StoredField) (names []string) {
 	for _, field := range stored {
 		name := string(AppendFolded(nil, []byte(field.Name)))
-		if field.Place != "" {
-			name += "," + field.Place
+		if field.Position != "" {
+			name += "," + field.Position
 		}
 		if slices.Contains(names, name) {
 			name += "," + field.Name
@@ -131,7 +131,7 @@ func (l List) Compare(written string) (d Difference, ok bool) {
 		return Difference{Lacks: true}, true
 	}
 	mine, theirs := l.Bytes[1:], written[1:]
-	var lacking source
+	var lacking listedField
 	for i, s := range l.sources {
 		pair := mine[i*pairSize:][:pairSize]
 		for theirs != "" && theirs[:pairSize] < pair {

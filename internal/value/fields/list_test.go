@@ -19,9 +19,9 @@ func listOf(count int) fields.List {
 	return fields.JSON.List(reflect.StructOf(all))
 }
 
-func TestALongListIsOneFingerprint(t *testing.T) {
+func TestList_BecomesAFingerprintWhenLong(t *testing.T) {
 	assert.Len(t, listOf(100).Bytes, 1+3*100)
-	assert.Equal(t, "j\x39\x97\x93\xad\x8f\x14\x15\xed", listOf(101).Bytes, "entries hold this, so no release may change it")
+	assert.Equal(t, "j\x39\x97\x93\xad\x8f\x14\x15\xed", listOf(101).Bytes, "entries contain this, so no release may change it")
 
 	for _, counts := range [][2]int{{100, 101}, {101, 100}, {101, 102}, {102, 101}, {101, 101}} {
 		difference, ok := listOf(counts[0]).Compare(listOf(counts[1]).Bytes)

@@ -15,12 +15,12 @@ func Has[I any](t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[I]())
 }
 
-// IsJSONv2 is set in a build whose encoding/json rests on json/v2. RawMessage is then an
-// alias of a type in another package.
+// IsJSONv2 is true if encoding/json is built on json/v2. In such a build, RawMessage is an alias of
+// a type in another package.
 var IsJSONv2 = reflect.TypeFor[json.RawMessage]().PkgPath() != "encoding/json"
 
-// WritesJSON reports whether t has a MarshalJSON, or a MarshalJSONTo that encoding/json
-// calls. That is found by its name, since its interface is not in every build.
+// WritesJSON reports whether t has a MarshalJSON, or a MarshalJSONTo that encoding/json calls. It
+// looks for the latter by name, because not every build has its interface.
 func WritesJSON(t reflect.Type) bool {
 	_, streams := reflect.PointerTo(t).MethodByName("MarshalJSONTo")
 	return Has[json.Marshaler](t) || IsJSONv2 && streams
@@ -35,7 +35,7 @@ func HasJSONMethod(t reflect.Type) bool {
 // Family is a kind of marshaling methods that the msgpack package calls.
 type Family int
 
-// The families, in that package's order of preference.
+// These are the families, in that package's order of preference.
 const (
 	NoMethods Family = iota
 	MsgpackMethods
@@ -56,7 +56,7 @@ func ReaderOf(t reflect.Type) Family {
 	return NoMethods
 }
 
-// WriterOf returns the family that t is written with. It prefers that of ReaderOf.
+// WriterOf returns the family that t is written with. It prefers the one that [ReaderOf] returns.
 func WriterOf(t reflect.Type) Family {
 	has := [...]bool{
 		MsgpackMethods: Has[msgpack.CustomEncoder](t) || Has[msgpack.Marshaler](t),
@@ -87,8 +87,8 @@ func MarshalsItself(t reflect.Type) bool {
 	return HasJSONMethod(t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
 }
 
-// marshalsInSchema is MarshalsItself for Schema, whose result is the same in every build
-// and release. The list of methods must not change.
+// marshalsInSchema is like [MarshalsItself], but its list of methods must never change, because
+// [Schema] returns the same result in every build and release.
 func marshalsInSchema(t reflect.Type) bool {
 	return Has[json.Marshaler](t) || Has[json.Unmarshaler](t) || HasMsgpackMethod(t) || Has[gob.GobEncoder](t)
 }

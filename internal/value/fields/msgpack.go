@@ -8,32 +8,31 @@ import (
 	"github.com/vmihailenco/tagparser/v2"
 )
 
-// Layout is how Msgpack stores a struct. The names and the order of Fields are
-// those of the msgpack package, which wrote the first release's entries, and so
-// are part of the stored format.
-type Layout struct {
-	Fields   []Field
-	AlsoRead []Field // further names that are understood, the strongest first
-	AsArray  bool    // the struct asks to be stored without names
+// StructLayout describes how Msgpack stores a struct. The names and the order of Fields follow the
+// msgpack package. They are part of the stored format, so they must not change.
+type StructLayout struct {
+	Fields   []StoredField
+	AlsoRead []StoredField // other names that the decoder accepts, in order of precedence
+	AsArray  bool          // the struct asks to be stored without names
 	// Incomplete is set if encoding/json may keep something that Fields cannot.
 	Incomplete bool
 }
 
 // LayoutOf returns the layout of the struct t.
-func LayoutOf(t reflect.Type) Layout { return layoutWithin(nil, t, hasOwnMsgpack) }
+func LayoutOf(t reflect.Type) StructLayout { return layoutWithin(nil, t, hasOwnMsgpack) }
 
 var unstorableKinds = []reflect.Kind{reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128}
 
 // layoutBuilder collects the layout of one struct.
 type layoutBuilder struct {
-	Layout
-	ownFormat func(reflect.Type) bool // such an embedded struct is one field, and lends none
+	StructLayout
+	ownFormat func(reflect.Type) bool // An embedded struct of such a type is one field.
 	enclosing []reflect.Type          // this struct, and those that embed it
 	taken     map[string]bool
 	omitAll   bool
 }
 
-func layoutWithin(outer []reflect.Type, t reflect.Type, ownFormat func(reflect.Type) bool) Layout {
+func layoutWithin(outer []reflect.Type, t reflect.Type, ownFormat func(reflect.Type) bool) StructLayout {
 	b := layoutBuilder{ownFormat: ownFormat, enclosing: append(slices.Clip(outer), t), taken: map[string]bool{}}
 	for f := range t.Fields() {
 		b.add(f)
@@ -46,7 +45,7 @@ func layoutWithin(outer []reflect.Type, t reflect.Type, ownFormat func(reflect.T
 		}
 		last[f.Name] = i
 	}
-	return b.Layout
+	return b.StructLayout
 }
 
 func (b *layoutBuilder) add(f reflect.StructField) {
@@ -65,7 +64,7 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 	if !f.IsExported() && !f.Anonymous {
 		return
 	}
-	field := Field{
+	field := StoredField{
 		Name:      cmp.Or(tag.Name, f.Name),
 		GoName:    f.Name,
 		Index:     f.Index,
@@ -76,7 +75,7 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 		Intern:    tag.HasOption("intern"),
 		Blank:     !f.IsExported() && !EmbedsStruct(f),
 	}
-	// encoding/json accepts a field that no format holds, as long as omitzero leaves it out.
+	// encoding/json accepts a field that no format can store, as long as omitzero leaves it out.
 	if tag.HasOption("omitzero") && slices.Contains(unstorableKinds, f.Type.Kind()) {
 		b.Incomplete = true
 	}
@@ -100,13 +99,13 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 	}
 }
 
-func (b *layoutBuilder) readAs(name string, field Field) {
+func (b *layoutBuilder) readAs(name string, field StoredField) {
 	field.Name = name
 	b.AlsoRead = append(b.AlsoRead, field)
 }
 
-// inline adds the fields of an embedded struct, unless it is to be one field.
-func (b *layoutBuilder) inline(embedded Field, tag *tagparser.Tag) (inlined bool) {
+// inline adds the fields of an embedded struct, unless the struct must be stored as one field.
+func (b *layoutBuilder) inline(embedded StoredField, tag *tagparser.Tag) (inlined bool) {
 	t, forced := Pointee(embedded.Type), tag.HasOption("inline")
 	// Whether encoding/json calls an embedded struct's marshaler depends on its neighbours and its tag.
 	b.Incomplete = b.Incomplete || MarshalsItself(t)
@@ -115,24 +114,24 @@ func (b *layoutBuilder) inline(embedded Field, tag *tagparser.Tag) (inlined bool
 	}
 	inner := layoutWithin(b.enclosing, t, b.ownFormat)
 	behindPointer := embedded.Type.Kind() == reflect.Pointer
-	alwaysWritten := func(f Field) bool { return !f.OmitEmpty && !f.Optional && !f.Blank }
-	// A pointer of which no field is written would come back nil.
+	alwaysWritten := func(f StoredField) bool { return !f.OmitEmpty && !f.Optional && !f.Blank }
+	// If none of its fields is written, the pointer comes back nil.
 	mayVanish := behindPointer && !slices.ContainsFunc(inner.Fields, alwaysWritten)
-	for _, list := range [][]Field{inner.Fields, inner.AlsoRead} {
+	for _, list := range [][]StoredField{inner.Fields, inner.AlsoRead} {
 		for i := range list {
 			list[i].Index = slices.Concat(embedded.Index, list[i].Index)
 			list[i].Optional = list[i].Optional || behindPointer
 		}
 	}
-	clashes := slices.ContainsFunc(inner.Fields, func(f Field) bool { return b.taken[f.Name] })
+	clashes := slices.ContainsFunc(inner.Fields, func(f StoredField) bool { return b.taken[f.Name] })
 	if clashes && !forced {
-		// Other programs write these fields side by side all the same, as encoding/json does.
+		// Other programs may still write these fields side by side, as encoding/json does.
 		b.AlsoRead = slices.Concat(b.AlsoRead, inner.Fields)
 		return false
 	}
 	for _, f := range inner.Fields {
 		if !forced || !b.taken[f.Name] {
-			f.Shadowed = false // decided again, among this struct's fields
+			f.Shadowed = false // This is decided again among this struct's fields.
 			b.Fields = append(b.Fields, f)
 			b.taken[f.Name] = true
 		}

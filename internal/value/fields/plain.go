@@ -12,7 +12,7 @@ import (
 // agrees to write, apart from hidden fields. JSON can still change two things: a string
 // that is not UTF-8, and a time whose offset is not in whole minutes.
 func (f Format) IsPlain(t reflect.Type) bool {
-	return !f.Holds(t, func(t reflect.Type) bool { return !f.isPlainItself(t) })
+	return !f.Contains(t, func(t reflect.Type) bool { return !f.isPlainItself(t) })
 }
 
 // isPlainItself judges t, and leaves the types within it to the caller.
@@ -58,7 +58,7 @@ func (f Format) hasOwnCode(t reflect.Type) bool {
 }
 
 // mayLose reports whether the way in which a field is stored can change its value.
-func (f Format) mayLose(field Field) bool {
+func (f Format) mayLose(field StoredField) bool {
 	// An embedded pointer comes back nil if all of its fields are left out.
 	if field.Optional || field.Unusual {
 		return true

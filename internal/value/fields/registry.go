@@ -8,38 +8,39 @@ import (
 	_ "unsafe" // for go:linkname
 )
 
-// This file holds the one reliance on the internals of the msgpack package, the engine.
-// Programs can give a type a format of its own with msgpack.Register and
-// msgpack.RegisterExt, and the engine has no way to ask whether they did.
-// TestRegisteredTypesKeepTheirFormat fails if a new version moves these tables.
+// This file is the only one that relies on the internals of the msgpack package. A program can give
+// a type its own format with msgpack.Register or msgpack.RegisterExt, and that package has no way
+// to ask whether it did. TestRegisteredTypes_KeepTheirFormat fails if a new version moves these
+// tables.
 
-//go:linkname engineEncoders github.com/vmihailenco/msgpack/v5.typeEncMap
-var engineEncoders sync.Map
+//go:linkname registeredEncoders github.com/vmihailenco/msgpack/v5.typeEncMap
+var registeredEncoders sync.Map
 
-//go:linkname engineDecoders github.com/vmihailenco/msgpack/v5.typeDecMap
-var engineDecoders sync.Map
+//go:linkname registeredDecoders github.com/vmihailenco/msgpack/v5.typeDecMap
+var registeredDecoders sync.Map
 
-// HasRegisteredEncoder reports whether the program has given the engine an encoder for t.
-func HasRegisteredEncoder(t reflect.Type) bool { return isRegistered(&engineEncoders, t) }
+// HasRegisteredEncoder reports whether the program has registered a msgpack encoder for t.
+func HasRegisteredEncoder(t reflect.Type) bool { return isRegistered(&registeredEncoders, t) }
 
-// HasRegisteredDecoder reports whether the program has given the engine a decoder for t.
-func HasRegisteredDecoder(t reflect.Type) bool { return isRegistered(&engineDecoders, t) }
+// HasRegisteredDecoder reports whether the program has registered a msgpack decoder for t.
+func HasRegisteredDecoder(t reflect.Type) bool { return isRegistered(&registeredDecoders, t) }
 
-// isRegistered reports whether a program has put a function for t into one of the
-// engine's tables. The engine also caches its own functions there.
+// isRegistered reports whether the program has put a function for t into table. The msgpack package
+// caches its own functions in the same table, and those do not count.
 func isRegistered(table *sync.Map, t reflect.Type) bool {
 	function, ok := table.Load(t)
-	// The engine caches a nil function for a kind that it does not know, such as uintptr.
+	// The package caches a nil function for a kind that it does not know, such as uintptr.
 	if !ok || reflect.ValueOf(function).IsNil() {
 		return false
 	}
 	name := runtime.FuncForPC(reflect.ValueOf(function).Pointer()).Name()
-	isEngines := strings.HasPrefix(name, "github.com/vmihailenco/msgpack/v5.")
-	// The engine wraps an extension's functions in closures. That for decoding is
-	// nilAwareDecoder's, as for a type's own method, but its encoder gives it away.
+	isBuiltIn := strings.HasPrefix(name, "github.com/vmihailenco/msgpack/v5.")
+	// The package wraps an extension's functions in closures. The decoder's closure comes from
+	// nilAwareDecoder, just like that for a type's own method, so only the encoder tells them
+	// apart.
 	isExtension := strings.Contains(name, "Ext")
-	if table == &engineDecoders && strings.Contains(name, "nilAwareDecoder") {
-		return isRegistered(&engineEncoders, t) || ReaderOf(Pointee(t)) == NoMethods
+	if table == &registeredDecoders && strings.Contains(name, "nilAwareDecoder") {
+		return isRegistered(&registeredEncoders, t) || ReaderOf(Pointee(t)) == NoMethods
 	}
-	return !isEngines || isExtension
+	return !isBuiltIn || isExtension
 }

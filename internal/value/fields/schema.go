@@ -10,45 +10,45 @@ import (
 	"strings"
 )
 
-// Schema returns 16 hexadecimal digits that stand for the stored shape of t.
+// Schema returns 16 hexadecimal digits that identify the stored shape of t.
 //
-// They are stored in entries, and must be the same in every later release. Any
-// change to what is hashed here turns all of its users' entries into misses.
+// They are stored in entries, so they must be the same in every later release. Any change to what
+// is hashed here would make misses of all the entries that use them.
 func Schema(t reflect.Type) string {
-	g := graph{numbers: map[place]int{}}
-	g.add(place{typ: t})
+	g := schemaGraph{numbers: map[schemaType]int{}}
+	g.add(schemaType{typ: t})
 	sum := sha256.Sum256([]byte(g.describe()))
 	return hex.EncodeToString(sum[:8])
 }
 
-// place is a type, and whether it is among the internals of a generic type that
-// marshals itself, such as an Optional[T]. Those are the only way to its T.
-type place struct {
+// schemaType is a type within a schema. internal is true among the unexported fields of a generic
+// type that marshals itself, such as an Optional[T]. Those fields are the only way to reach its T.
+type schemaType struct {
 	typ      reflect.Type
 	internal bool
 }
 
-// node is one type: what is to be said of it, and the types that it is made of.
-type node struct {
+// schemaNode describes one type, and refers to the types that it is made of.
+type schemaNode struct {
 	label string
 	parts []int
 }
 
-// graph holds a type, as node 0, and all the types within it.
-type graph struct {
-	nodes   []node
-	numbers map[place]int
+// schemaGraph has a node for a type, with the number 0, and one for each type within it.
+type schemaGraph struct {
+	nodes   []schemaNode
+	numbers map[schemaType]int
 }
 
-func (g *graph) add(p place) int {
+func (g *schemaGraph) add(p schemaType) int {
 	if number, ok := g.numbers[p]; ok {
 		return number
 	}
 	number := len(g.nodes)
 	g.numbers[p] = number
-	g.nodes = append(g.nodes, node{})
+	g.nodes = append(g.nodes, schemaNode{})
 	label, parts := shapeOf(p)
-	n := node{label: label}
+	n := schemaNode{label: label}
 	for _, part := range parts {
 		n.parts = append(n.parts, g.add(part))
 	}
@@ -56,12 +56,12 @@ func (g *graph) add(p place) int {
 	return number
 }
 
-func shapeOf(p place) (label string, parts []place) {
+func shapeOf(p schemaType) (label string, parts []schemaType) {
 	t := p.typ
 	label = t.Kind().String()
 	name, _, isGeneric := strings.Cut(t.Name(), "[")
 	if t == reflect.TypeFor[json.RawMessage]() {
-		name = "RawMessage" // in some builds it is an alias of a type with another name
+		name = "RawMessage" // In some builds, it is an alias of a type with another name.
 	}
 	marshals := marshalsInSchema(t)
 	if marshals {
@@ -70,30 +70,30 @@ func shapeOf(p place) (label string, parts []place) {
 	internal := p.internal || marshals && isGeneric
 	switch t.Kind() {
 	case reflect.Array:
-		return fmt.Sprint(label, " ", t.Len()), []place{{t.Elem(), internal}}
+		return fmt.Sprint(label, " ", t.Len()), []schemaType{{t.Elem(), internal}}
 	case reflect.Pointer, reflect.Slice:
-		return label, []place{{t.Elem(), internal}}
+		return label, []schemaType{{t.Elem(), internal}}
 	case reflect.Map:
-		return label, []place{{t.Key(), internal}, {t.Elem(), internal}}
+		return label, []schemaType{{t.Key(), internal}, {t.Elem(), internal}}
 	case reflect.Struct:
-		// What the standard library keeps in its own generic types changes with Go's version.
+		// The internals of the standard library's generic types change with Go's version.
 		showsInternals := internal && isGeneric && !slices.Contains([]string{"sync/atomic", "unique", "weak"}, t.PkgPath())
 		for f := range t.Fields() {
 			switch {
 			case isInSchema(f):
 				label += fmt.Sprintf(" %x:%x", storedName(t, f), string(f.Tag))
-				parts = append(parts, place{f.Type, internal})
+				parts = append(parts, schemaType{f.Type, internal})
 			case showsInternals && !f.IsExported() && !IsLock(f.Type):
 				label += " hidden"
-				parts = append(parts, place{f.Type, internal})
+				parts = append(parts, schemaType{f.Type, internal})
 			}
 		}
 	}
 	return label, parts
 }
 
-// storedName is the name of f, a field of t. That of an embedded struct is a type's
-// name, and counts only if Msgpack stores it.
+// storedName returns the name of f, which is a field of t. An embedded struct is named after its
+// type, so that name counts only if Msgpack stores it.
 func storedName(t reflect.Type, f reflect.StructField) string {
 	if !EmbedsStruct(f) {
 		return f.Name
@@ -108,7 +108,7 @@ func storedName(t reflect.Type, f reflect.StructField) string {
 
 // describe lists the graph's different shapes in the order in which they were met.
 // It makes no difference whether two fields share a type, or have two types of one shape.
-func (g *graph) describe() string {
+func (g *schemaGraph) describe() string {
 	shapes := g.shapes()
 	var text strings.Builder
 	position := map[int]int{shapes[0]: 0}
@@ -127,9 +127,9 @@ func (g *graph) describe() string {
 	return text.String()
 }
 
-// shapes numbers the nodes so that two have the same number if no path through their
-// parts tells them apart. All start out alike, and each round looks one step further.
-func (g *graph) shapes() []int {
+// shapes numbers the nodes so that two have the same number if no path through their parts tells
+// them apart. All begin with the same number, and each round looks one level deeper.
+func (g *schemaGraph) shapes() []int {
 	shapes := make([]int, len(g.nodes))
 	for count := 1; ; {
 		numbers := map[string]int{}

@@ -36,8 +36,8 @@ func (o Optional[T]) MarshalJSON() ([]byte, error) { return json.Marshal(o.value
 func (Cents) MarshalText() ([]byte, error)         { return nil, nil }
 func (*Euros) MarshalText() ([]byte, error)        { return nil, nil }
 
-// Entries hold these, so no release may change them.
-func TestSchemasArePinned(t *testing.T) {
+// Entries contain these, so no release may change them.
+func TestSchema_GoldenValues(t *testing.T) {
 	type everything struct {
 		*Row
 		Name   string `json:"name,omitempty"`
@@ -54,7 +54,7 @@ func TestSchemasArePinned(t *testing.T) {
 	assert.Equal(t, []string{"0c68feae3aa59d3d", "c1087498f0a26bf6", "2da76174342579d9"}, []string{of[string](), of[Row](), of[everything]()})
 }
 
-func TestWhatIsNotStoredIsIgnored(t *testing.T) {
+func TestSchema_IgnoresWhatIsNotStored(t *testing.T) {
 	type cached struct {
 		sync.Mutex
 		ID      int
@@ -79,7 +79,7 @@ func TestWhatIsNotStoredIsIgnored(t *testing.T) {
 	}
 }
 
-func TestEveryStoredShapeHasItsOwnSchema(t *testing.T) {
+func TestSchema_DiffersForEveryStoredShape(t *testing.T) {
 	seen := map[string]int{}
 	for i, s := range []string{
 		of[int](), of[int64](), of[uint](), of[string](), of[any](), of[Cents](), of[Euros](), of[time.Time](), of[netip.Addr](),

@@ -19,7 +19,7 @@ func IsBytes(t reflect.Type) bool {
 	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8
 }
 
-// BytesOf returns the content of a value whose type IsBytes accepts.
+// BytesOf returns the content of a value whose type satisfies [IsBytes].
 func BytesOf(v reflect.Value) []byte {
 	if v.Kind() == reflect.Array {
 		v = Addressable(v)
@@ -27,8 +27,8 @@ func BytesOf(v reflect.Value) []byte {
 	return v.Bytes()
 }
 
-// IsLock reports whether t is, or points to, a type of package sync that holds no
-// data, such as a Mutex or a Once.
+// IsLock reports whether t is, or points to, a type of package sync that contains no data, such as
+// a Mutex or a Once.
 func IsLock(t reflect.Type) bool {
 	t = Pointee(t)
 	return t.PkgPath() == "sync" && t != reflect.TypeFor[sync.Map]()
@@ -53,7 +53,7 @@ func IsGuarded(t reflect.Type) bool {
 	return false
 }
 
-// Pointee returns what t points to, or t if it is no pointer.
+// Pointee returns the type that t points to, or t itself if it is not a pointer.
 func Pointee(t reflect.Type) reflect.Type {
 	if t.Kind() == reflect.Pointer {
 		return t.Elem()
@@ -76,8 +76,8 @@ func Addressable(v reflect.Value) reflect.Value {
 	return copied
 }
 
-// FieldOf returns a field of an addressable struct. Unlike with v.Field, an
-// unexported one can be set and have its methods called.
+// FieldOf returns a field of an addressable struct. Unlike the result of v.Field, it can be set and
+// have its methods called even if it is unexported.
 func FieldOf(v reflect.Value, i int) reflect.Value {
 	field := v.Field(i)
 	if field.CanSet() {
@@ -99,8 +99,8 @@ func AppendFolded(out, name []byte) []byte {
 	return out
 }
 
-// Memo returns a function that calls compute once for each type, or a few times
-// if goroutines race to be first.
+// Memo returns a function that remembers the result of compute for each type. Goroutines that race
+// to be first may each call compute.
 func Memo[V any](compute func(reflect.Type) V) func(reflect.Type) V {
 	var results sync.Map
 	return func(t reflect.Type) V {
@@ -112,8 +112,8 @@ func Memo[V any](compute func(reflect.Type) V) func(reflect.Type) V {
 	}
 }
 
-// Reaches reports whether match is true of t, or of a type that a value of type t
-// can hold by way of pointers, containers and the fields that follow accepts.
+// Reaches reports whether match is true of t, or of a type that a value of type t can contain. It
+// goes through pointers, containers and the fields that follow accepts.
 func Reaches(t reflect.Type, follow func(reflect.StructField) bool, match func(reflect.Type) bool) bool {
 	within := func(t reflect.Type) (inner []reflect.Type) {
 		if t.Kind() != reflect.Struct {
@@ -134,7 +134,7 @@ func Reaches(t reflect.Type, follow func(reflect.StructField) bool, match func(r
 	return false
 }
 
-// reachable yields t, and once each type that within leads to, the nearest first.
+// reachable yields t and every type that within leads to, once each and the nearest first.
 func reachable(t reflect.Type, within func(reflect.Type) []reflect.Type) iter.Seq[reflect.Type] {
 	return func(yield func(reflect.Type) bool) {
 		seen := map[reflect.Type]bool{}
@@ -152,7 +152,7 @@ func reachable(t reflect.Type, within func(reflect.Type) []reflect.Type) iter.Se
 	}
 }
 
-// contents returns the types that a pointer or a container holds.
+// contents returns the types directly inside a pointer or a container.
 func contents(t reflect.Type) []reflect.Type {
 	switch t.Kind() {
 	case reflect.Map:

@@ -1,6 +1,7 @@
--- A part of the scripts that judge deadlines: the server's clock, read once and only if needed.
+-- This part reads the server's clock for scripts that check deadlines. It calls TIME at most once,
+-- and only if a script asks for the time.
 
--- Redis turns a number into text with too few digits.
+-- Formats an integer. Redis's own conversion keeps only 14 digits.
 local function int(n) return string.format('%d', n) end
 
 local clock

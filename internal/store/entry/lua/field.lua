@@ -1,10 +1,10 @@
--- Entries as hash fields, with the functions of key.lua.
--- It needs clock.lua, native.lua and frame.lua before it.
+-- This part stores entries as hash fields. It has the same functions as key.lua, and needs
+-- clock.lua, native.lua and frame.lua before it.
 --
--- No script goes on after deleting a hash's last field. While a Cluster slot migrates, touching
--- a key that is not there would stop it halfway.
+-- A script must not touch the hash after deleting its last field. While a Cluster slot migrates,
+-- touching a key that does not exist stops the script halfway.
 
-local CHUNK = 500 -- fields in a command: unpack is unsafe past 1,000 values
+local CHUNK = 500 -- The most fields in one command, because unpack is unsafe past 1,000 values.
 
 local function get(name)
   local raw = redis.call('HGET', KEYS[1], name)
@@ -12,7 +12,7 @@ local function get(name)
   return not (e and e.d and e.d <= now()) and e
 end
 
--- What is left of the life that a field was given, whatever the key's TTL is.
+-- Returns the field's own remaining TTL, whatever the TTL of the key is.
 local function own_life(name, e)
   local ms = e.d and e.d - now() or native() and redis.call('HPTTL', KEYS[1], 'FIELDS', 1, name)[1] or -1
   return ms == -1 and FOREVER or ms
@@ -20,7 +20,7 @@ end
 
 local function life(name, e)
   local ms = own_life(name, e)
-  -- The key's end is the field's too.
+  -- The field also expires when the key does.
   local ttl = redis.call('PTTL', KEYS[1])
   return math.max(ttl >= 0 and math.min(ms, ttl) or ms, 1)
 end
@@ -32,7 +32,7 @@ local function chunks(list, fn)
   end
 end
 
--- Calls fn with the names in the hash and their bytes, some at a time, until it returns true.
+-- Calls fn with batches of the hash's field names and their bytes, until it returns true.
 local function walk(fn)
   local cursor = '0'
   repeat
@@ -51,9 +51,9 @@ local function walk(fn)
   return false
 end
 
--- Whether any field holds an unexpired value. The expired fields on the way are
--- deleted, so that the next call need not walk past them again. That waits for the
--- end of the walk, because miniredis's cursor is a position, which a delete would shift.
+-- Reports whether any field has an unexpired value. It deletes the expired fields that it passes,
+-- so that the next call need not scan them again. The deletes wait until the scan has ended,
+-- because miniredis's cursor is a position, which a delete would shift.
 local function live()
   local expired, any_stays = {}, false
   local found = walk(function(names, raws)
@@ -67,14 +67,14 @@ local function live()
       end
     end
   end)
-  if not any_stays then expired[#expired] = nil end -- the hash's last field
+  if not any_stays then expired[#expired] = nil end -- Keep the hash's last field.
   chunks(expired, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
   return found
 end
 
 local function fallback() return layout == 'f' or not native() end
 
--- The longest life that any of the fields has of its own.
+-- Returns the longest TTL that any of the fields has of its own.
 local function longest(names)
   local ttls = native() and redis.call('HPTTL', KEYS[1], 'FIELDS', #names, unpack(names))
   local raws = redis.call('HMGET', KEYS[1], unpack(names))
@@ -94,7 +94,8 @@ local function any_forever(names)
   return chunks(names, function(some) return longest(some) == FOREVER end)
 end
 
--- Gives the key a TTL again if it has no NoExpiry field, but for those in the set leaving.
+-- Gives the key a TTL again, unless a field with NoExpiry remains. The fields in the set leaving
+-- are about to be deleted, so they do not count.
 local function restore_key_ttl(leaving)
   local most = 1
   local forever = walk(function(names)
@@ -125,7 +126,7 @@ local function prune(written)
   end
 end
 
--- Stores fields of one life, with that as their own TTL if timed.
+-- Stores fields that all have the TTL ms. If timed is true, the server expires them.
 local function put_run(names, flat, ms, timed, stored)
   if not stored then redis.call('HSET', KEYS[1], unpack(flat)) end
   if not timed or ms == FOREVER then
@@ -135,7 +136,7 @@ local function put_run(names, flat, ms, timed, stored)
   end
 end
 
--- A script's writes stay when it fails, so find out first what could fail.
+-- A script's earlier writes remain when it fails, so this checks the rights before any write.
 local function check_expiry_rights()
   if redis.acl_check_cmd and not (redis.acl_check_cmd('PEXPIRE', KEYS[1], '1')
     and (not native() or redis.acl_check_cmd('HPEXPIRE', KEYS[1], '1', 'FIELDS', '1', 'f'))) then
@@ -143,14 +144,14 @@ local function check_expiry_rights()
   end
 end
 
--- Stores items, each with its own life, and leaves the key's TTL alone. With
--- also_timed, a server that can expire fields does so in the fallback too.
+-- Stores items, each with its own TTL, and leaves the key's TTL alone. With also_timed, a server
+-- that can expire fields does so in fallback mode too.
 local function put_fields(items, also_timed)
-  local framed = fallback()
-  local timed = native() and (not framed or also_timed)
+  local in_header = fallback()
+  local timed = native() and (not in_header or also_timed)
   local names, flat = {}, {}
   for i, item in ipairs(items) do
-    set(item.entry, 'd', framed and item.life < FOREVER and now() + item.life or nil)
+    set(item.entry, 'd', in_header and item.life < FOREVER and now() + item.life or nil)
     local n = #names + 1
     names[n], flat[2 * n - 1], flat[2 * n] = item.name, item.name, bytes(item.entry)
     if n == CHUNK or i == #items or items[i + 1].life ~= item.life then
@@ -160,11 +161,11 @@ local function put_fields(items, also_timed)
   end
 end
 
--- Stores items, and makes the key's TTL cover them. Fields that the server expires need that
--- too, since the volatile policies evict only keys that have a TTL.
+-- Stores items, and extends the key's TTL so that it outlasts them. The key needs a TTL even if the
+-- server expires the fields, because the volatile policies evict only keys that have one.
 local function put(items)
   check_expiry_rights()
-  local key_ttl, framed = redis.call('PTTL', KEYS[1]), fallback()
+  local key_ttl, in_header = redis.call('PTTL', KEYS[1]), fallback()
   local all, most = {}, 0
   for i, item in ipairs(items) do
     all[i] = item.name
@@ -180,7 +181,7 @@ local function put(items)
   elseif key_ttl ~= -1 and key_ttl < most then
     redis.call('PEXPIRE', KEYS[1], int(most))
   end
-  if framed and key_ttl ~= -2 then prune(#items) end
+  if in_header and key_ttl ~= -2 then prune(#items) end
 end
 
 local function drop(names)

@@ -1,7 +1,9 @@
--- A part of every script that looks into entries: the format of docs/format.md.
--- It needs clock.lua before it.
--- An entry is a table of its raw bytes, its kind as in package entry, the offset
--- of its payload, whether a cache with tags wrote it, and its attributes by their letters.
+-- This part parses and writes the entry header that docs/format.md specifies. It needs clock.lua
+-- before it.
+--
+-- A parsed entry is a table. raw is the stored bytes, kind is as in package entry, at is the offset
+-- of the payload, and tagged says whether a cache with tags wrote it. Each attribute that scripts
+-- use is under its letter. The rest are kept unparsed in others.
 
 local function parse(raw)
   local marker, version, kind = string.byte(raw, 1, 3)
@@ -59,8 +61,8 @@ local function bytes(e)
   return '\193\1' .. e.kind .. head .. '\0' .. payload
 end
 
--- Whether the cache has tags. tagged.lua sets it.
+-- This is true if the cache has tags. tagged.lua sets it.
 local TAGGED
 
--- A life is in milliseconds. This one is NoExpiry's.
+-- This is NoExpiry in milliseconds, the unit of every TTL in a script.
 local FOREVER = 9223372036854

@@ -1,8 +1,11 @@
--- A part of every hash script but hget.lua: whether the server expires fields itself.
--- ARGV[1]  the layout: 'n' insists that it does, 'a' finds out, 'f' leaves it until it matters.
+-- This part finds out whether the server can expire hash fields. Every hash script except hget.lua
+-- includes it.
 --
--- Asking inside the script makes the answer true for the very server that runs
--- the write, whatever upgrade or failover came before.
+-- ARGV[1] is the layout: 'n' requires field expiry, 'a' checks for it at once, and 'f' checks only
+-- when the answer matters.
+--
+-- The check is inside the script so that the answer is about the server that runs the write, even
+-- after an upgrade or a failover.
 
 local layout = ARGV[1]
 

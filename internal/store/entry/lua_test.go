@@ -13,8 +13,8 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// The format is read and written in two languages, which must agree on damaged frames too.
-func TestLuaAndGoAgreeOnFrames(t *testing.T) {
+// Both Go and Lua read and write the format, so they must agree on damaged headers too.
+func TestHeaders_AreReadAlikeInLuaAndGo(t *testing.T) {
 	source, err := os.ReadFile("lua/frame.lua")
 	require.NoError(t, err)
 	clock, err := os.ReadFile("lua/clock.lua")

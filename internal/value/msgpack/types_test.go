@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"bytes"
@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 )
 
 // Types with methods cannot be made by reflection, so the generated types are built
@@ -181,9 +181,9 @@ func (c *Counter) fill(r *rand.Rand)               { c.n = r.IntN(2) }
 // Pair has the msgpack package's streaming marshalers.
 type Pair struct{ A, B string }
 
-func (p *Pair) EncodeMsgpack(e *msgpack.Encoder) error { return e.EncodeString(p.A + "\x00" + p.B) }
+func (p *Pair) EncodeMsgpack(e *vmsgpack.Encoder) error { return e.EncodeString(p.A + "\x00" + p.B) }
 
-func (p *Pair) DecodeMsgpack(d *msgpack.Decoder) error {
+func (p *Pair) DecodeMsgpack(d *vmsgpack.Decoder) error {
 	text, err := d.DecodeString()
 	p.A, p.B, _ = strings.Cut(text, "\x00")
 	return err
@@ -192,16 +192,16 @@ func (p *Pair) DecodeMsgpack(d *msgpack.Decoder) error {
 // Negated has the msgpack package's other marshalers.
 type Negated int16
 
-func (n Negated) MarshalMsgpack() ([]byte, error) { return msgpack.Marshal(-int(n)) }
+func (n Negated) MarshalMsgpack() ([]byte, error) { return vmsgpack.Marshal(-int(n)) }
 
 func (n *Negated) UnmarshalMsgpack(data []byte) error {
 	var stored int
-	err := msgpack.Unmarshal(data, &stored)
+	err := vmsgpack.Unmarshal(data, &stored)
 	*n = Negated(-stored)
 	return err
 }
 
-// Extension is registered under the number of the extension that holds JSON.
+// Extension is registered under the number of the extension that contains JSON.
 type Extension struct{ Text string }
 
 func (x *Extension) MarshalMsgpack() ([]byte, error) { return []byte("x" + x.Text), nil }

@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"encoding/json"
@@ -14,17 +14,17 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
-	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
 // readAs writes value, and reads the bytes as a T.
 func readAs[T, V any](t *testing.T, value V) (got T, err error) {
 	t.Helper()
-	data, err := pack.Marshal(&value, false)
+	data, err := msgpack.Marshal(&value, false)
 	require.NoError(t, err)
-	err = pack.Unmarshal(data, &got)
+	err = msgpack.Unmarshal(data, &got)
 	return got, err
 }
 
@@ -44,15 +44,15 @@ func assertRefusedAs[T, V any](t *testing.T, value V) {
 func assertKept[T any](t *testing.T, value T) {
 	t.Helper()
 	for _, arrays := range []bool{false, true} {
-		data, err := pack.Marshal(&value, arrays)
+		data, err := msgpack.Marshal(&value, arrays)
 		require.NoError(t, err)
 		var got T
-		require.NoError(t, pack.Unmarshal(data, &got))
+		require.NoError(t, msgpack.Unmarshal(data, &got))
 		assert.Equal(t, value, got)
 	}
 }
 
-func TestOmitEmptyLeavesOutOnlyWhatIsEmpty(t *testing.T) {
+func TestOmitEmpty_LeavesOutOnlyWhatIsEmpty(t *testing.T) {
 	type row struct {
 		Addr  netip.Addr `json:",omitempty"`
 		Big   big.Int    `json:",omitempty"`
@@ -64,7 +64,7 @@ func TestOmitEmptyLeavesOutOnlyWhatIsEmpty(t *testing.T) {
 	assertReadsAs(t, map[string]any{}, row{})
 }
 
-func TestJSONMarshalersKeepWhatFieldsCannot(t *testing.T) {
+func TestJSONForm_KeepsWhatFieldsCannot(t *testing.T) {
 	assertKept(t, struct{ Total Money }{Money{5, "EUR"}})
 	assertKept(t, map[string][]*Ticket{"a": {{"1A", "Ann"}, nil}})
 	assertKept(t, Drawing{Circle{2}})
@@ -79,13 +79,13 @@ func TestJSONIsUsedThoughItChangesWhatIsNoLoss(t *testing.T) {
 	assertReadsAs(t, settings{1, json.RawMessage(`[1]`)}, settings{1, json.RawMessage(`[ 1 ]`)})
 }
 
-func TestJSONIsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
+func TestJSONForm_IsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
 	assertKept(t, Public{7, "Ann"})
 	type secretive struct {
 		Dash   int    `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
 		Secret string `msgpack:"-"`
 	}
-	data, err := pack.Marshal(&secretive{1, "secret"}, false)
+	data, err := msgpack.Marshal(&secretive{1, "secret"}, false)
 	require.NoError(t, err)
 	assert.NotContains(t, string(data), "secret")
 }
@@ -109,22 +109,22 @@ func TestARecursiveTypeIsNotTriedAgainAtEachLevel(t *testing.T) {
 		thread = &Thread{Reply: thread, Tip: Money{cents: 5}, marshals: &marshals}
 		want = &Thread{Reply: want, Tip: Money{cents: 5}}
 	}
-	data, err := pack.Marshal(thread, false)
+	data, err := msgpack.Marshal(thread, false)
 	require.NoError(t, err)
 	assert.Equal(t, 1, marshals)
 	got := new(Thread)
-	require.NoError(t, pack.Unmarshal(data, got))
+	require.NoError(t, msgpack.Unmarshal(data, got))
 	assert.Equal(t, want, got)
 }
 
-func TestAFieldThatOmitZeroHidesFromJSONIsNoObstacle(t *testing.T) {
+func TestOmitZero_AllowsNilFunc(t *testing.T) {
 	assertKept(t, struct {
 		Name   string
 		OnDone func() `json:",omitzero"`
 	}{Name: "a"})
 }
 
-func TestAnEmbeddedPointerToNothingIsKeptBesideALock(t *testing.T) {
+func TestEmbeddedPointer_ToEmptyStructIsKept(t *testing.T) {
 	type Marker struct{}
 	assertKept(t, &struct {
 		*Marker `json:"marker"`
@@ -133,7 +133,7 @@ func TestAnEmbeddedPointerToNothingIsKeptBesideALock(t *testing.T) {
 	}{Marker: &Marker{}, Name: "a"})
 }
 
-func TestTheOuterFieldWinsAName(t *testing.T) {
+func TestEmbeddedStruct_LosesNameToOuterField(t *testing.T) {
 	type Row struct{ ID, Age int }
 	type user struct {
 		Row
@@ -142,13 +142,13 @@ func TestTheOuterFieldWinsAName(t *testing.T) {
 	assertReadsAs(t, user{Row{0, 40}, "u7"}, user{Row{7, 40}, "u7"})
 }
 
-func TestKeysOfAMapInAnInterfaceBecomeText(t *testing.T) {
+func TestAny_MapKeysBecomeText(t *testing.T) {
 	assertReadsAs[any](t, map[string]any{"-1": "a", "300": "b"}, map[int]string{-1: "a", 300: "b"})
 	assertReadsAs[any](t, []any{map[string]any{"true": nil}}, []any{map[bool]*int{true: nil}})
 	assertRefusedAs[any](t, map[Circle]int{{1}: 1})
 }
 
-func TestNumbersOutOfRangeAreRefused(t *testing.T) {
+func TestUnmarshal_RefusesNumbersOutOfRange(t *testing.T) {
 	assertRefusedAs[int32](t, 3_000_000_000)
 	assertRefusedAs[struct{ N int8 }](t, map[string]int{"N": 128})
 	assertRefusedAs[map[uint8]bool](t, map[int]bool{256: true})
@@ -165,7 +165,7 @@ func TestNumbersOutOfRangeAreRefused(t *testing.T) {
 	assertRefusedAs[float32](t, 1e39)
 }
 
-func TestKeysMatchAsInJSON(t *testing.T) {
+func TestUnmarshal_MatchesKeysAsJSONDoes(t *testing.T) {
 	type Row struct{ ID, Age int }
 	type user struct {
 		UserID, Kelvin int
@@ -183,7 +183,7 @@ func TestKeysMatchAsInJSON(t *testing.T) {
 	assertReadsAs(t, want, foreign)
 }
 
-func TestTextIsParsedAsText(t *testing.T) {
+func TestUnmarshal_ParsesStringsWithUnmarshalText(t *testing.T) {
 	const address = "2001:db8:10:20::7"
 	assertReadsAs(t, netip.MustParseAddr(address), address)
 	assertRefusedAs[netip.Addr](t, "four")
@@ -197,11 +197,11 @@ type (
 	extendedStruct    struct{ n int }
 )
 
-func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
+func TestRegisteredTypes_KeepTheirFormat(t *testing.T) {
 	register := func(zero any, get func(reflect.Value) int, make func(int) any) {
-		msgpack.Register(zero,
-			func(e *msgpack.Encoder, v reflect.Value) error { return e.EncodeInt(int64(100 * get(v))) },
-			func(d *msgpack.Decoder, v reflect.Value) error {
+		vmsgpack.Register(zero,
+			func(e *vmsgpack.Encoder, v reflect.Value) error { return e.EncodeInt(int64(100 * get(v))) },
+			func(d *vmsgpack.Decoder, v reflect.Value) error {
 				n, err := d.DecodeInt()
 				v.Set(reflect.ValueOf(make(n / 100)))
 				return err
@@ -210,10 +210,10 @@ func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
 	register(registeredStruct{}, func(v reflect.Value) int { return int(v.Field(0).Int()) }, func(n int) any { return registeredStruct{n} })
 	register(registeredNumber(0), func(v reflect.Value) int { return int(v.Int()) }, func(n int) any { return registeredNumber(n) })
 	register(&registeredPointer{}, func(v reflect.Value) int { return int(v.Elem().Field(0).Int()) }, func(n int) any { return &registeredPointer{n} })
-	msgpack.RegisterExtEncoder(9, extendedStruct{}, func(_ *msgpack.Encoder, v reflect.Value) ([]byte, error) {
+	vmsgpack.RegisterExtEncoder(9, extendedStruct{}, func(_ *vmsgpack.Encoder, v reflect.Value) ([]byte, error) {
 		return []byte{byte(v.Field(0).Int())}, nil
 	})
-	msgpack.RegisterExtDecoder(9, extendedStruct{}, func(d *msgpack.Decoder, v reflect.Value, _ int) error {
+	vmsgpack.RegisterExtDecoder(9, extendedStruct{}, func(d *vmsgpack.Decoder, v reflect.Value, _ int) error {
 		n, err := d.DecodeInt()
 		v.Set(reflect.ValueOf(extendedStruct{n}))
 		return err
@@ -227,21 +227,21 @@ func TestRegisteredTypesKeepTheirFormat(t *testing.T) {
 	}{registeredStruct{1}, 2, &registeredPointer{3}, extendedStruct{4}, []any{extendedStruct{5}, &Extension{"y"}}}
 	assertKept(t, value)
 	const want = "\x85\xa6Struct\x64\xa6Number\xcc\xc8\xa7Pointer\xcd\x01\x2c\xa8Extended\xd4\x09\x04\xa3Any\x92\xd4\x09\x05\xd5Jxy"
-	got, err := pack.Marshal(&value, false)
+	got, err := msgpack.Marshal(&value, false)
 	require.NoError(t, err)
 	assert.Equal(t, want, string(got))
 }
 
-func TestATypeThatTheEngineFailedOnIsNotTakenForRegistered(t *testing.T) {
+func TestRegisteredTypes_ExcludeThoseTheMsgpackPackageFailedOn(t *testing.T) {
 	type handle uintptr
 	func() {
 		defer func() { _ = recover() }()
-		_, _ = msgpack.Marshal(handle(1))
+		_, _ = vmsgpack.Marshal(handle(1))
 	}()
 	assertKept(t, handle(1))
 }
 
-func TestInternedStringsAreStoredOnce(t *testing.T) {
+func TestIntern_StoresStringOnce(t *testing.T) {
 	type row struct {
 		Tag   string `msgpack:",intern"`
 		Total Money
@@ -250,14 +250,14 @@ func TestInternedStringsAreStoredOnce(t *testing.T) {
 	}
 	rows := []row{{"shared", Money{1, ""}, "shared", "shared"}, {Tag: "shared", Any: true}}
 	assertKept(t, rows)
-	data, err := pack.Marshal(&rows, false)
+	data, err := msgpack.Marshal(&rows, false)
 	require.NoError(t, err)
 	assert.Equal(t, 1, strings.Count(string(data), "shared"))
 }
 
-func TestWhatTheReleasesStoredInAnAnyIsReadAsBefore(t *testing.T) {
+func TestAny_ReadsWhatReleasesStored(t *testing.T) {
 	var got []any
-	require.NoError(t, pack.Unmarshal([]byte("\x92\xc4\x04\x01\x02\x03\x04\xd6\xff\x00\x00\x00\x01"), &got))
+	require.NoError(t, msgpack.Unmarshal([]byte("\x92\xc4\x04\x01\x02\x03\x04\xd6\xff\x00\x00\x00\x01"), &got))
 	assert.Equal(t, []any{[]byte{1, 2, 3, 4}, utc}, got)
 }
 
@@ -267,19 +267,19 @@ var errRefused = errors.New("refused")
 
 func (refusing) MarshalBinary() ([]byte, error) { return nil, errRefused }
 
-func TestAMarshalersErrorIsReturned(t *testing.T) {
-	_, err := pack.Marshal(&[]refusing{{}}, false)
+func TestMarshal_ReturnsMarshalersError(t *testing.T) {
+	_, err := msgpack.Marshal(&[]refusing{{}}, false)
 	assert.ErrorIs(t, err, errRefused)
 }
 
-func TestAPointerInAnInterfaceSaysWhatToRead(t *testing.T) {
+func TestUnmarshal_DecodesIntoPointerInInterface(t *testing.T) {
 	var circle Circle
 	var target any = &circle
-	require.NoError(t, pack.Unmarshal([]byte("\x81\xa6Radius\x02"), &target))
+	require.NoError(t, msgpack.Unmarshal([]byte("\x81\xa6Radius\x02"), &target))
 	assert.Equal(t, Circle{2}, circle)
 }
 
-func TestGoldenBytes(t *testing.T) {
+func TestMarshal_GoldenBytes(t *testing.T) {
 	type Row struct{ ID int }
 	type nested struct {
 		ID string
@@ -306,11 +306,11 @@ func TestGoldenBytes(t *testing.T) {
 		{&[]any{east}, false, "\x91\xdb\x00\x00\x00\x191970-01-01T09:01:01+09:01"},
 		{new(int64(1)), false, "\xd3\x00\x00\x00\x00\x00\x00\x00\x01"},
 	} {
-		data, err := pack.Marshal(golden.value, golden.arrays)
+		data, err := msgpack.Marshal(golden.value, golden.arrays)
 		require.NoError(t, err)
 		assert.Equal(t, golden.bytes, string(data))
 		got := reflect.New(reflect.TypeOf(golden.value).Elem()).Interface()
-		require.NoError(t, pack.Unmarshal([]byte(golden.bytes), got))
+		require.NoError(t, msgpack.Unmarshal([]byte(golden.bytes), got))
 		assert.Equal(t, golden.value, got)
 	}
 }

@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"bytes"
@@ -12,54 +12,54 @@ import (
 
 var (
 	errOutOfRange = errors.New("the number is out of the type's range")
-	errTooLong    = errors.New("there are more elements than the array holds")
+	errTooLong    = errors.New("there are more elements than fit in the array")
 )
 
-// scalar returns the functions for a kind that fields.IsScalar accepts. Integers
-// of a stated size keep it on the wire, and so their Go type when read into an any.
+// scalar returns the functions for a kind that [fields.IsScalar] accepts. An integer of a fixed
+// size is written in that size, so it keeps its Go type when it is read into an any.
 func scalar(kind reflect.Kind) (encodeFunc, decodeFunc) {
 	switch kind {
 	case reflect.Bool:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeBool(v.Bool()) }, decodeBool
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeBool(v.Bool()) }, decodeBool
 	case reflect.Int:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeInt(v.Int()) }, decodeInt
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeInt(v.Int()) }, decodeInt
 	case reflect.Int8:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeInt8(int8(v.Int())) }, decodeInt
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeInt8(int8(v.Int())) }, decodeInt
 	case reflect.Int16:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeInt16(int16(v.Int())) }, decodeInt
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeInt16(int16(v.Int())) }, decodeInt
 	case reflect.Int32:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeInt32(int32(v.Int())) }, decodeInt
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeInt32(int32(v.Int())) }, decodeInt
 	case reflect.Int64:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeInt64(v.Int()) }, decodeInt
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeInt64(v.Int()) }, decodeInt
 	case reflect.Uint, reflect.Uintptr:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeUint(v.Uint()) }, decodeUint
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeUint(v.Uint()) }, decodeUint
 	case reflect.Uint8:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeUint8(uint8(v.Uint())) }, decodeUint
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeUint8(uint8(v.Uint())) }, decodeUint
 	case reflect.Uint16:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeUint16(uint16(v.Uint())) }, decodeUint
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeUint16(uint16(v.Uint())) }, decodeUint
 	case reflect.Uint32:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeUint32(uint32(v.Uint())) }, decodeUint
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeUint32(uint32(v.Uint())) }, decodeUint
 	case reflect.Uint64:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeUint64(v.Uint()) }, decodeUint
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeUint64(v.Uint()) }, decodeUint
 	case reflect.Float32:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeFloat32(float32(v.Float())) }, decodeFloat
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeFloat32(float32(v.Float())) }, decodeFloat
 	case reflect.Float64:
-		return func(e *encoder, v reflect.Value) error { return e.engine.EncodeFloat64(v.Float()) }, decodeFloat
+		return func(e *encoder, v reflect.Value) error { return e.wire.EncodeFloat64(v.Float()) }, decodeFloat
 	}
-	return func(e *encoder, v reflect.Value) error { return e.engine.EncodeString(v.String()) }, decodeString
+	return func(e *encoder, v reflect.Value) error { return e.wire.EncodeString(v.String()) }, decodeString
 }
 
 func decodeBool(d *decoder, v reflect.Value) error {
-	b, err := d.engine.DecodeBool()
+	b, err := d.wire.DecodeBool()
 	v.SetBool(b)
 	return err
 }
 
-// The engine reads every integer into either 64-bit type without a word. Only the
-// code tells a huge uint64 from a negative number.
+// decodeInt checks the range itself, because the msgpack package converts any integer to either
+// 64-bit type without an error. Only the code byte tells a huge uint64 from a negative number.
 func decodeInt(d *decoder, v reflect.Value) error {
 	unsigned := d.in.peek() == msgpcode.Uint64
-	n, err := d.engine.DecodeInt64()
+	n, err := d.wire.DecodeInt64()
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func decodeInt(d *decoder, v reflect.Value) error {
 
 func decodeUint(d *decoder, v reflect.Value) error {
 	unsigned := d.in.peek() == msgpcode.Uint64
-	n, err := d.engine.DecodeInt64()
+	n, err := d.wire.DecodeInt64()
 	if err != nil {
 		return err
 	}
@@ -85,12 +85,12 @@ func decodeUint(d *decoder, v reflect.Value) error {
 
 func decodeFloat(d *decoder, v reflect.Value) error {
 	if d.in.peek() == msgpcode.Uint64 {
-		n, err := d.engine.DecodeUint64()
+		n, err := d.wire.DecodeUint64()
 		v.SetFloat(float64(n))
 		return err
 	}
 	// Many languages write every fraction as a float64, so a float32 reads those too.
-	f, err := d.engine.DecodeFloat64()
+	f, err := d.wire.DecodeFloat64()
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (d *decoder) string() (string, error) {
 		return string(text), err
 	}
 	if isExt(code) {
-		return d.engine.DecodeString()
+		return d.wire.DecodeString()
 	}
 	text, err := d.text()
 	return string(text), err
@@ -126,14 +126,14 @@ func (d *decoder) string() (string, error) {
 // text reads a string or binary data, and returns it as a part of the input. It
 // returns nil for nil.
 func (d *decoder) text() ([]byte, error) {
-	n, err := d.engine.DecodeBytesLen()
+	n, err := d.wire.DecodeBytesLen()
 	if err != nil || n == -1 {
 		return nil, err
 	}
 	return d.in.take(n)
 }
 
-func encodeBytes(e *encoder, v reflect.Value) error { return e.engine.EncodeBytes(fields.BytesOf(v)) }
+func encodeBytes(e *encoder, v reflect.Value) error { return e.wire.EncodeBytes(fields.BytesOf(v)) }
 
 func decodeBytes(d *decoder, v reflect.Value) error {
 	data, err := d.text()
@@ -155,12 +155,12 @@ const maxFreeZero = 4096
 
 // zero reads a nil, or an empty array, and clears v.
 func (d *decoder) zero(v reflect.Value) error {
-	// A key that is repeated without end could have a huge value cleared as often.
+	// Hostile input could repeat a key to have a huge value cleared over and over.
 	if size := v.Type().Size(); size > maxFreeZero {
 		if err := d.budget.spend(1, size); err != nil {
 			return err
 		}
 	}
 	v.SetZero()
-	return d.engine.Skip()
+	return d.wire.Skip()
 }

@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"bytes"
@@ -10,19 +10,19 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// MessagePack's timestamp has no offset, and reads as UTC. The first release reads a time
-// within a value in no other form, but it skips the keys that a struct does not know. So
-// the outermost struct keeps the other offsets of all the times within it under one more
-// key, which comes first. No tag can give a field that name.
+// MessagePack's timestamp has no offset, so it is read as UTC. The outermost struct therefore lists
+// the offsets of all the times within it under this extra key, which comes first. A reader that
+// skips the key still gets the right instants. No tag can give a field this name.
 const offsetsKey = "\xa8,offsets"
 
-// An any outside every struct has no place for that key, and there a time with an offset
-// is text. The longest header, which no string of under 256 bytes needs, tells it from a
-// string that was stored as such. One byte of the length is still to follow.
+// A time in an any that is outside every struct has no map for that key, so it is written as text
+// if it has an offset. It gets the longest string header, which no real string of under 256 bytes
+// uses, so that the decoder can tell the two apart. The last byte of the length follows this
+// constant.
 const timeTextHeader = "\xdb\x00\x00\x00"
 
-// offset belongs to the timestamp that begins at a byte of the encoding.
-type offset struct{ at, seconds int }
+// zoneOffset is the offset from UTC of the timestamp that begins at byte at of the encoding.
+type zoneOffset struct{ at, seconds int }
 
 func encodeTime(e *encoder, v reflect.Value) error {
 	t, _ := reflect.TypeAssert[time.Time](v)
@@ -30,7 +30,7 @@ func encodeTime(e *encoder, v reflect.Value) error {
 	switch {
 	case seconds == 0:
 	case e.listsOffsets:
-		e.offsets = append(e.offsets, offset{e.out.Len(), seconds})
+		e.offsets = append(e.offsets, zoneOffset{e.out.Len(), seconds})
 	case e.inAny:
 		layout := time.RFC3339Nano
 		if seconds%60 != 0 {
@@ -42,17 +42,17 @@ func encodeTime(e *encoder, v reflect.Value) error {
 		e.out.WriteString(text)
 		return nil
 	case seconds%60 == 0:
-		// With no struct around it, text is the only form that has room for the offset.
-		// What RFC 3339 cannot express keeps its instant, as a timestamp.
+		// Outside every struct, only text has room for the offset. A time that RFC 3339 cannot
+		// express is written as a timestamp, which keeps its instant.
 		if text, err := t.MarshalText(); err == nil {
-			return e.engine.EncodeString(string(text))
+			return e.wire.EncodeString(string(text))
 		}
 	}
-	return e.engine.EncodeTime(t)
+	return e.wire.EncodeTime(t)
 }
 
-// encodeOutermost writes a struct that is to keep the offsets of the times within it.
-func (r *record) encodeOutermost(e *encoder, v reflect.Value, asArray bool) error {
+// encodeOutermost writes a struct together with the offsets of all the times within it.
+func (r *structPlan) encodeOutermost(e *encoder, v reflect.Value, asArray bool) error {
 	e.listsOffsets = true
 	defer func() { e.listsOffsets = false }()
 	start := e.mark()
@@ -70,8 +70,8 @@ func (r *record) encodeOutermost(e *encoder, v reflect.Value, asArray bool) erro
 	return e.insertOffsets(start.size, r.mapLen(v))
 }
 
-// insertOffsets adds their key to the map of count entries that begins at the byte start.
-// Its value lists each timestamp's position, counted from the end of the list, and its offset.
+// insertOffsets adds offsetsKey to the map of count entries that begins at byte start. The key's
+// value lists each timestamp's position, counted from the end of the list, and its offset.
 func (e *encoder) insertOffsets(start, count int) error {
 	written := e.out.Bytes()
 	firstEntry := start + 1 + int(codeShapes[written[start]].lenBytes)
@@ -86,8 +86,8 @@ func (e *encoder) insertOffsets(start, count int) error {
 	}
 	for _, o := range e.offsets {
 		// A bytes.Buffer cannot fail.
-		_ = e.engine.EncodeInt(int64(o.at - firstEntry))
-		_ = e.engine.EncodeInt(int64(o.seconds))
+		_ = e.wire.EncodeInt(int64(o.at - firstEntry))
+		_ = e.wire.EncodeInt(int64(o.seconds))
 	}
 	e.offsets = e.offsets[:0]
 	e.close()
@@ -103,23 +103,23 @@ func (d *decoder) atOffsets() bool { return bytes.HasPrefix(d.in.rest(), []byte(
 // readOffsets reads the key that atOffsets has found, and its value.
 func (d *decoder) readOffsets() error {
 	d.in.at += len(offsetsKey)
-	n, err := d.engine.DecodeArrayLen()
+	n, err := d.wire.DecodeArrayLen()
 	if err != nil {
 		return err
 	}
 	if n < 0 || n%2 != 0 {
 		return errOffsets
 	}
-	if err := d.budget.spend(n/2, unsafe.Sizeof(offset{})); err != nil {
+	if err := d.budget.spend(n/2, unsafe.Sizeof(zoneOffset{})); err != nil {
 		return err
 	}
-	d.offsets = make([]offset, n/2)
+	d.offsets = make([]zoneOffset, n/2)
 	for i := range d.offsets {
-		d.offsets[i].at, err = d.engine.DecodeInt()
+		d.offsets[i].at, err = d.wire.DecodeInt()
 		if err != nil {
 			return err
 		}
-		d.offsets[i].seconds, err = d.engine.DecodeInt()
+		d.offsets[i].seconds, err = d.wire.DecodeInt()
 		if err != nil {
 			return err
 		}
@@ -135,7 +135,7 @@ func decodeTime(d *decoder, v reflect.Value) error {
 	if code == msgpcode.Nil {
 		return d.zero(v)
 	}
-	t, err := d.engine.DecodeTime()
+	t, err := d.wire.DecodeTime()
 	if !msgpcode.IsString(code) {
 		t = d.withOffset(t, start)
 	}
@@ -156,8 +156,8 @@ func (d *decoder) anyText() (any, error) {
 	return text, err
 }
 
-// withOffset gives its offset to the timestamp that began at the byte start. As with
-// JSON, the zone is the local one if that has the offset.
+// withOffset restores the offset of the timestamp that began at byte start. As with JSON, the time
+// is in the local zone if that has the same offset.
 func (d *decoder) withOffset(t time.Time, start int) time.Time {
 	// Earlier ones belong to fields that were skipped.
 	for len(d.offsets) > 0 && d.offsets[0].at < start {

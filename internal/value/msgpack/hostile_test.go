@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"errors"
@@ -10,44 +10,44 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/value/fields"
-	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
 // careless reads the start of a string, and leaves its text unread.
 type careless struct{}
 
-func (*careless) DecodeMsgpack(d *msgpack.Decoder) error {
+func (*careless) DecodeMsgpack(d *vmsgpack.Decoder) error {
 	_, err := d.DecodeBytesLen()
 	return err
 }
 
-func TestADecoderThatStopsShortIsAnError(t *testing.T) {
+func TestUnmarshal_RefusesDecoderThatStopsShort(t *testing.T) {
 	var target struct {
 		A careless
 		B []int
 	}
 	// Read from the wrong place, the text of A is a key, and a length of four thousand million.
-	assert.Error(t, pack.Unmarshal([]byte("\x82\xa1A\xa7\xa1B\xdd\xff\xff\xff\xff\xa1B\x90"), &target))
+	assert.Error(t, msgpack.Unmarshal([]byte("\x82\xa1A\xa7\xa1B\xdd\xff\xff\xff\xff\xa1B\x90"), &target))
 }
 
-// delegating asks the engine for a map.
+// delegating asks the msgpack package for a map.
 type delegating struct{ entries map[string]any }
 
-func (m *delegating) DecodeMsgpack(d *msgpack.Decoder) error { return d.Decode(&m.entries) }
+func (m *delegating) DecodeMsgpack(d *vmsgpack.Decoder) error { return d.Decode(&m.entries) }
 
-func TestAnExtensionIsNotReadAsAMap(t *testing.T) {
+func TestUnmarshal_DoesNotReadExtensionAsMap(t *testing.T) {
 	const data = "\xd7\x01\xdf\xff\xff\xff\xff\x00\x00\x00"
-	assert.Error(t, pack.Unmarshal([]byte(data), new(delegating)))
-	assert.Error(t, pack.Unmarshal([]byte(data), new(map[string]int)))
+	assert.Error(t, msgpack.Unmarshal([]byte(data), new(delegating)))
+	assert.Error(t, msgpack.Unmarshal([]byte(data), new(map[string]int)))
 }
 
-func TestAPointerTypeWithoutEndHoldsOnlyNil(t *testing.T) {
+func TestEndlessPointer_CanOnlyBeNil(t *testing.T) {
 	type endless *endless
 	assertKept(t, endless(nil))
-	assert.ErrorIs(t, pack.Unmarshal([]byte{1}, new(endless)), pack.ErrTooDeep)
+	assert.ErrorIs(t, msgpack.Unmarshal([]byte{1}, new(endless)), msgpack.ErrTooDeep)
 }
 
 // Ring is doubtful, and its MarshalJSON would overflow the stack on a cycle.
@@ -66,13 +66,13 @@ func (r *Ring) MarshalJSON() ([]byte, error) {
 func TestACycleIsNotTriedAsJSON(t *testing.T) {
 	ring := &Ring{note: "x"}
 	ring.Next = ring
-	_, err := pack.Marshal(ring, false)
-	assert.ErrorIs(t, err, pack.ErrTooDeep)
+	_, err := msgpack.Marshal(ring, false)
+	assert.ErrorIs(t, err, msgpack.ErrTooDeep)
 }
 
-func TestClearingAHugeFieldAgainAndAgainEnds(t *testing.T) {
+func TestBudget_CountsClearingAHugeField(t *testing.T) {
 	var target struct{ A [1 << 17]int64 }
-	assert.ErrorContains(t, pack.Unmarshal([]byte("\xde\xff\xff"+strings.Repeat("\xa1A\xc0", 0xffff)), &target), "memory")
+	assert.ErrorContains(t, msgpack.Unmarshal([]byte("\xde\xff\xff"+strings.Repeat("\xa1A\xc0", 0xffff)), &target), "memory")
 }
 
 // The seed chooses the type, so that the bytes meet every part of a plan.
@@ -85,7 +85,7 @@ func FuzzUnmarshal(f *testing.F) {
 		t, r := typeFor(seed)
 		value := reflect.New(t)
 		fill(r, value.Elem(), 0)
-		if data, err := pack.Marshal(value.Interface(), seed%2 == 0); err == nil {
+		if data, err := msgpack.Marshal(value.Interface(), seed%2 == 0); err == nil {
 			f.Add(seed, data)
 		}
 	}
@@ -95,10 +95,10 @@ func FuzzUnmarshal(f *testing.F) {
 		everyField := func(reflect.StructField) bool { return true }
 		mayPanic := fields.Reaches(typ, everyField, func(t reflect.Type) bool { return t == reflect.TypeFor[Link]() })
 		for _, target := range []any{reflect.New(typ).Interface(), new(any)} {
-			_ = pack.Unmarshal([]byte{0xc0}, target) // Making the plan is not counted.
+			_ = msgpack.Unmarshal([]byte{0xc0}, target) // Making the plan is not counted.
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			err := pack.Unmarshal(data, target)
+			err := msgpack.Unmarshal(data, target)
 			runtime.ReadMemStats(&after)
 			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(4<<20+2000*len(data)))
 			if err != nil && !mayPanic {

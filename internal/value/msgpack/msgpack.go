@@ -1,19 +1,16 @@
-// Package pack is the Msgpack codec: it maps Go types onto MessagePack, by a plan
-// that is made once for each type. The package github.com/vmihailenco/msgpack,
-// called the engine here, writes and reads the wire format and extensions.
+// Package msgpack implements codec.Msgpack. It maps Go types to MessagePack, following a plan that
+// is made once for each type. It uses github.com/vmihailenco/msgpack, which the comments call the
+// msgpack package, for the wire format and for extensions.
 //
-// Two rules shape the mapping. A value that the engine's own mapping keeps whole
-// is written so that the engine reads it, since the first release used that
-// mapping. And a value that encoding/json keeps whole is kept whole: where the
-// first rule's form cannot do that, its JSON is stored (see json.go).
-package pack
+// The decoder reads every form that any release has written. docs/format.md lists them.
+package msgpack
 
 import (
 	"bytes"
 	"reflect"
 	"sync"
 
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/errs"
 )
@@ -24,39 +21,40 @@ const MaxDepth = 10_000
 // ErrTooDeep is the error for nesting beyond MaxDepth.
 var ErrTooDeep = errs.Safef(nil, "the value is cyclic or nested more than %d deep", MaxDepth)
 
-// maxPooled keeps one huge value from pinning its buffer.
+// maxPooled is the size of the largest buffer that is reused, so that one huge value does not pin
+// its memory.
 const maxPooled = 1 << 20
 
 // encoder is the state of one call of Marshal.
 type encoder struct {
-	engine       *msgpack.Encoder
+	wire         *vmsgpack.Encoder
 	out          bytes.Buffer
-	interned     map[string]int // the engine's dictionary, for fields tagged "intern"
+	interned     map[string]int // the dictionary of strings, for fields tagged "intern"
 	arrayStructs bool
 	depth        int // containers that are open
 	hops         int // pointers and interfaces followed since the last container
 	trial        trialState
-	inAny        bool     // a reader will not know the Go type of what is being written
-	listsOffsets bool     // an enclosing struct keeps the offsets of times under offsetsKey
-	offsets      []offset // of the outermost struct that is open
+	inAny        bool         // a reader will not know the Go type of what is being written
+	listsOffsets bool         // an enclosing struct keeps the offsets of times under offsetsKey
+	offsets      []zoneOffset // of the outermost struct that is open
 }
 
 // decoder is the state of one call of Unmarshal.
 type decoder struct {
-	engine  *msgpack.Decoder
-	in      reader
+	wire    *vmsgpack.Decoder
+	in      inputReader
 	budget  budget
-	offsets []offset // of the timestamps that are still to come
-	exact   bool     // see Content
+	offsets []zoneOffset // of the timestamps that are still to come
+	exact   bool         // see Content
 
-	// A pooled decoder mostly meets one type again, and so saves looking up its plan.
+	// A pooled decoder usually decodes the same type again, so it remembers the last plan.
 	lastType reflect.Type
-	lastPlan *plan
+	lastPlan *typePlan
 }
 
 var (
-	encoders = sync.Pool{New: func() any { return &encoder{engine: msgpack.NewEncoder(nil), interned: map[string]int{}} }}
-	decoders = sync.Pool{New: func() any { return &decoder{engine: msgpack.NewDecoder(nil)} }}
+	encoders = sync.Pool{New: func() any { return &encoder{wire: vmsgpack.NewEncoder(nil), interned: map[string]int{}} }}
+	decoders = sync.Pool{New: func() any { return &decoder{wire: vmsgpack.NewDecoder(nil)} }}
 )
 
 // Marshal returns the MessagePack of v. With arrayStructs, it leaves out the names
@@ -66,17 +64,17 @@ func Marshal(v any, arrayStructs bool) (data []byte, err error) {
 	e := encoders.Get().(*encoder)
 	e.out.Reset()
 	e.arrayStructs = arrayStructs
-	// A type's own marshaler is given the engine, and may encode structs with it.
-	e.engine.ResetDict(&e.out, e.interned)
-	e.engine.SetCustomStructTag("json")
-	e.engine.UseArrayEncodedStructs(arrayStructs)
+	// A type's own marshaler is given this encoder, and may encode structs with it.
+	e.wire.ResetDict(&e.out, e.interned)
+	e.wire.SetCustomStructTag("json")
+	e.wire.UseArrayEncodedStructs(arrayStructs)
 	value := reflect.ValueOf(v)
-	// The caller's pointer is no part of the value, but may be the type that is registered.
+	// The caller's pointer is not part of the value, unless it is itself a registered type.
 	if value.Kind() == reflect.Pointer && !planOf(value.Type()).registered {
 		value = value.Elem()
 	}
 	if err := e.dynamic(value); err != nil {
-		return nil, errs.Explain(err, "MessagePack cannot hold this %T", v)
+		return nil, errs.Explain(err, "MessagePack cannot store this %T", v)
 	}
 	data = bytes.Clone(e.out.Bytes())
 	if e.out.Cap() <= maxPooled {
@@ -95,10 +93,10 @@ func Unmarshal(data []byte, v any) error {
 	return unmarshal(data, nil, target.Elem(), false)
 }
 
-// Content returns all that is written for a value in an any. It is what Unmarshal makes
-// of that, except that a number in a part that is stored as JSON is an exact json.Number.
-func Content(held any, arrayStructs bool) (content any, err error) {
-	data, err := Marshal(&held, arrayStructs)
+// Content returns everything that is written for a value in an any. The result is what [Unmarshal]
+// would return, except that a number in a part that is stored as JSON is an exact json.Number.
+func Content(inner any, arrayStructs bool) (content any, err error) {
+	data, err := Marshal(&inner, arrayStructs)
 	if err != nil {
 		return nil, err
 	}
@@ -117,12 +115,12 @@ func unmarshal(data []byte, interned []string, target reflect.Value, exact bool)
 		return errs.Safef(nil, "the MessagePack ends at byte %d of %d", size, len(data))
 	}
 	d := decoders.Get().(*decoder)
-	d.in = reader{data: data, traps: traps}
+	d.in = inputReader{data: data, traps: traps}
 	d.budget = budgetFor(len(data))
 	d.offsets = nil
 	d.exact = exact
-	d.engine.ResetDict(&d.in, interned)
-	d.engine.SetCustomStructTag("json")
+	d.wire.ResetDict(&d.in, interned)
+	d.wire.SetCustomStructTag("json")
 	if t := target.Type(); t != d.lastType {
 		d.lastType, d.lastPlan = t, planOf(t)
 	}
@@ -130,22 +128,22 @@ func unmarshal(data []byte, interned []string, target reflect.Value, exact bool)
 		return errs.Explain(err, "the MessagePack near byte %d does not fit a %v", d.in.at, target.Addr().Type())
 	}
 	if len(data) <= maxPooled {
-		d.in = reader{}
+		d.in = inputReader{}
 		decoders.Put(d)
 	}
 	return nil
 }
 
 // value decodes the next value into v, which is addressable and has p's type.
-func (d *decoder) value(p *plan, v reflect.Value) error {
+func (d *decoder) value(p *typePlan, v reflect.Value) error {
 	if p.readsJSON && isExt(d.in.peek()) && d.atJSON() {
 		return d.json(v)
 	}
 	return p.decode(d, v)
 }
 
-// open notes that a container begins, and close that it has ended. After an error
-// they need not be paired.
+// open records that a container begins, and close that it has ended. After an error, the calls need
+// not be paired.
 func (e *encoder) open() error {
 	if e.depth == MaxDepth {
 		return ErrTooDeep

@@ -6,34 +6,35 @@ import (
 	"iter"
 )
 
-// The sizes of a stamp's parts, in bytes.
+// These are the sizes in bytes of the two parts of each pair in [TagTokens].
 const (
 	TagSize   = 16
 	TokenSize = 16
 	pairSize  = TagSize + TokenSize
 )
 
-// Tag is the start of a tag's SHA-256, which stands for it everywhere in Redis.
+// Tag is the first half of the SHA-256 of a tag's name. Redis only ever sees this hash.
 type Tag [TagSize]byte
 
-// TagOf returns the Tag of the user's name for it.
+// TagOf returns the Tag for a name that the user chose.
 func TagOf(name string) Tag {
 	sum := sha256.Sum256([]byte(name))
 	return Tag(sum[:TagSize])
 }
 
-// Name stands for the tag in its key.
+// Name returns the tag in hexadecimal, as it appears in the tag's Redis key.
 func (t Tag) Name() string { return hex.EncodeToString(t[:]) }
 
-// Stamp is an entry's tags, each with the token that it had when the entry was stored.
+// TagTokens lists an entry's tags, each with the token that it had when the entry was stored.
 type TagTokens string
 
-// AppendPair appends a tag and its token, which must have TokenSize, to the bytes of a Stamp.
-func AppendPair(stamp []byte, tag Tag, token string) []byte {
-	return append(append(stamp, tag[:]...), token...)
+// AppendPair appends a tag and its token to the bytes of a [TagTokens]. The token must be
+// [TokenSize] bytes long.
+func AppendPair(tagTokens []byte, tag Tag, token string) []byte {
+	return append(append(tagTokens, tag[:]...), token...)
 }
 
-// Len is the number of tags.
+// Len returns the number of tags.
 func (s TagTokens) Len() int { return len(s) / pairSize }
 
 // All yields each tag with its token.

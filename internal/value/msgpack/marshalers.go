@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"bytes"
@@ -6,7 +6,7 @@ import (
 	"errors"
 	"reflect"
 
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -82,18 +82,18 @@ func writesNilAsNil(t reflect.Type) bool {
 		return false
 	}
 	switch reflect.Zero(t).Interface().(type) {
-	case msgpack.CustomEncoder, msgpack.Marshaler, encoding.BinaryMarshaler, encoding.TextMarshaler:
+	case vmsgpack.CustomEncoder, vmsgpack.Marshaler, encoding.BinaryMarshaler, encoding.TextMarshaler:
 		return true
 	}
 	return false
 }
 
 func encodeRegistered(e *encoder, v reflect.Value) error {
-	return e.engine.EncodeValue(fields.Addressable(v))
+	return e.wire.EncodeValue(fields.Addressable(v))
 }
 
 func decodeRegistered(d *decoder, v reflect.Value) error {
-	return d.handOver(func() error { return d.engine.DecodeValue(v) })
+	return d.handOver(func() error { return d.wire.DecodeValue(v) })
 }
 
 var errMisread = errors.New("a type's own decoder did not read exactly one value")
@@ -124,7 +124,7 @@ type methodWriter struct {
 
 func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	if w.nilAsNil && v.IsNil() {
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	}
 	receiver := fields.Addressable(v).Addr().Interface()
 	// No unmarshaler will be asked, so binary data would come back as a []byte.
@@ -134,7 +134,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 			if err != nil {
 				return err
 			}
-			return e.engine.EncodeString(string(text))
+			return e.wire.EncodeString(string(text))
 		}
 	}
 	var data []byte
@@ -145,10 +145,10 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	case fields.TextMethods:
 		data, err = receiver.(encoding.TextMarshaler).MarshalText()
 	default:
-		if custom, ok := receiver.(msgpack.CustomEncoder); ok {
-			return custom.EncodeMsgpack(e.engine)
+		if custom, ok := receiver.(vmsgpack.CustomEncoder); ok {
+			return custom.EncodeMsgpack(e.wire)
 		}
-		data, err = receiver.(msgpack.Marshaler).MarshalMsgpack()
+		data, err = receiver.(vmsgpack.Marshaler).MarshalMsgpack()
 		e.out.Write(data)
 		return err
 	}
@@ -158,7 +158,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 	if data == nil && !fields.IsGuarded(v.Type()) && !v.IsZero() {
 		data = []byte{} // nil would be read as the zero value
 	}
-	return e.engine.EncodeBytes(data)
+	return e.wire.EncodeBytes(data)
 }
 
 // methodReader reads a value with its own unmarshaler.
@@ -176,7 +176,7 @@ func (r methodReader) decode(d *decoder, v reflect.Value) error {
 	}
 	receiver := v.Addr().Interface()
 	if r.family == fields.MsgpackMethods {
-		return d.handOver(func() error { return readMsgpack(d.engine, receiver) })
+		return d.handOver(func() error { return readMsgpack(d.wire, receiver) })
 	}
 	data, err := d.text()
 	if err != nil {
@@ -190,13 +190,13 @@ func (r methodReader) decode(d *decoder, v reflect.Value) error {
 	return receiver.(encoding.BinaryUnmarshaler).UnmarshalBinary(data)
 }
 
-func readMsgpack(engine *msgpack.Decoder, receiver any) error {
-	if custom, ok := receiver.(msgpack.CustomDecoder); ok {
-		return custom.DecodeMsgpack(engine)
+func readMsgpack(wire *vmsgpack.Decoder, receiver any) error {
+	if custom, ok := receiver.(vmsgpack.CustomDecoder); ok {
+		return custom.DecodeMsgpack(wire)
 	}
-	data, err := engine.DecodeRaw()
+	data, err := wire.DecodeRaw()
 	if err != nil {
 		return err
 	}
-	return receiver.(msgpack.Unmarshaler).UnmarshalMsgpack(data)
+	return receiver.(vmsgpack.Unmarshaler).UnmarshalMsgpack(data)
 }

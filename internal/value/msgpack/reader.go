@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"io"
@@ -6,15 +6,15 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// reader feeds the engine, and keeps it out of the bytes that scan could
-// not vouch for.
-type reader struct {
+// inputReader supplies the input to the msgpack package, and keeps it out of the bytes that scan
+// could not check.
+type inputReader struct {
 	data  []byte
 	at    int
 	traps []int // see scan
 }
 
-func (r *reader) Read(p []byte) (int, error) {
+func (r *inputReader) Read(p []byte) (int, error) {
 	if r.at == len(r.data) && len(p) > 0 {
 		return 0, io.EOF
 	}
@@ -23,7 +23,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (r *reader) ReadByte() (byte, error) {
+func (r *inputReader) ReadByte() (byte, error) {
 	for len(r.traps) > 0 && r.traps[0] <= r.at {
 		if r.traps[0] == r.at {
 			return 0, errs.Safef(nil, "an extension stands where a map belongs")
@@ -37,7 +37,7 @@ func (r *reader) ReadByte() (byte, error) {
 	return r.data[r.at-1], nil
 }
 
-func (r *reader) UnreadByte() error {
+func (r *inputReader) UnreadByte() error {
 	if r.at == 0 {
 		return io.ErrNoProgress
 	}
@@ -46,10 +46,10 @@ func (r *reader) UnreadByte() error {
 }
 
 // rest returns the bytes that are still to be read.
-func (r *reader) rest() []byte { return r.data[r.at:] }
+func (r *inputReader) rest() []byte { return r.data[r.at:] }
 
 // peek returns the next code without reading it, or an invalid one at the end.
-func (r *reader) peek() byte {
+func (r *inputReader) peek() byte {
 	if r.at == len(r.data) {
 		return neverUsed
 	}
@@ -57,7 +57,7 @@ func (r *reader) peek() byte {
 }
 
 // take reads n bytes without copying them.
-func (r *reader) take(n int) ([]byte, error) {
+func (r *inputReader) take(n int) ([]byte, error) {
 	if n < 0 || n > len(r.rest()) {
 		return nil, errCutShort
 	}

@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"errors"
@@ -8,12 +8,12 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
-// list is a slice or an array, of anything but bytes.
-type list struct{ item *plan }
+// listPlan encodes and decodes a slice or an array of anything but bytes.
+type listPlan struct{ item *typePlan }
 
-func (l list) encode(e *encoder, v reflect.Value) error {
+func (l listPlan) encode(e *encoder, v reflect.Value) error {
 	if v.Kind() == reflect.Slice && v.IsNil() {
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	}
 	if err := e.openArray(v.Len()); err != nil {
 		return err
@@ -27,11 +27,11 @@ func (l list) encode(e *encoder, v reflect.Value) error {
 	return nil
 }
 
-func (l list) decode(d *decoder, v reflect.Value) error {
+func (l listPlan) decode(d *decoder, v reflect.Value) error {
 	if d.in.peek() == msgpcode.Nil {
 		return d.zero(v)
 	}
-	n, err := d.engine.DecodeArrayLen()
+	n, err := d.wire.DecodeArrayLen()
 	if err != nil {
 		return err
 	}
@@ -51,12 +51,12 @@ func (l list) decode(d *decoder, v reflect.Value) error {
 	return nil
 }
 
-// decodeStrings is list.decode for the most common of lists, a []string, without reflection.
+// decodeStrings decodes a []string without reflection, because it is the most common list.
 func decodeStrings(d *decoder, v reflect.Value) error {
 	if d.in.peek() == msgpcode.Nil {
 		return d.zero(v)
 	}
-	n, err := d.engine.DecodeArrayLen()
+	n, err := d.wire.DecodeArrayLen()
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func decodeStrings(d *decoder, v reflect.Value) error {
 			return err
 		}
 	}
-	*(*[]string)(unsafe.Pointer(v.UnsafeAddr())) = items // v.Set would allocate
+	*(*[]string)(unsafe.Pointer(v.UnsafeAddr())) = items // Calling v.Set would allocate.
 	return nil
 }
 
@@ -83,7 +83,7 @@ func (d *decoder) makeSlice(v reflect.Value, n int) error {
 	if err := d.budget.spend(n, v.Type().Elem().Size()); err != nil {
 		return err
 	}
-	// This takes one allocation, and reflect.MakeSlice two.
+	// This takes one allocation, whereas reflect.MakeSlice takes two.
 	v.SetZero()
 	v.Grow(n)
 	v.SetLen(n)
@@ -94,22 +94,22 @@ func (e *encoder) openArray(n int) error {
 	if err := e.open(); err != nil {
 		return err
 	}
-	return e.engine.EncodeArrayLen(n)
+	return e.wire.EncodeArrayLen(n)
 }
 
 func (e *encoder) openMap(n int) error {
 	if err := e.open(); err != nil {
 		return err
 	}
-	return e.engine.EncodeMapLen(n)
+	return e.wire.EncodeMapLen(n)
 }
 
-// table is a map.
-type table struct{ key, value *plan }
+// mapPlan encodes and decodes a map.
+type mapPlan struct{ key, value *typePlan }
 
-func (t table) encode(e *encoder, v reflect.Value) error {
+func (t mapPlan) encode(e *encoder, v reflect.Value) error {
 	if v.IsNil() {
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	}
 	if err := e.openMap(v.Len()); err != nil {
 		return err
@@ -129,7 +129,7 @@ func (t table) encode(e *encoder, v reflect.Value) error {
 	return nil
 }
 
-func (t table) decode(d *decoder, v reflect.Value) error {
+func (t mapPlan) decode(d *decoder, v reflect.Value) error {
 	if d.in.peek() == msgpcode.Nil {
 		return d.zero(v)
 	}
@@ -160,26 +160,27 @@ func (t table) decode(d *decoder, v reflect.Value) error {
 
 var errNoMap = errors.New("a map was expected")
 
-// mapLen reads the start of a map, and pays for a Go map of type t to hold it.
+// mapLen reads the length of a map, and spends the budget for a Go map of type t with that length.
 func (d *decoder) mapLen(t reflect.Type) (int, error) {
-	// The engine would look for a map inside an extension.
+	// The msgpack package would look for a map inside an extension.
 	if !isMap(d.in.peek()) {
 		return 0, errNoMap
 	}
-	n, err := d.engine.DecodeMapLen()
+	n, err := d.wire.DecodeMapLen()
 	if err != nil {
 		return 0, err
 	}
 	return n, d.budget.spendOnMap(t, n)
 }
 
-// pointer is stored as what it points to.
-type pointer struct {
-	target  *plan
+// pointerPlan encodes and decodes a pointer, which is stored as the value that it points to.
+type pointerPlan struct {
+	target  *typePlan
 	endless bool // see pointsToItself
 }
 
-// maxHops catches a cycle made of pointers and interfaces alone.
+// maxHops limits how many pointers and interfaces may follow each other. It catches a cycle that
+// passes through no container.
 const maxHops = 32
 
 // pointsToItself reports whether t leads only to pointers, as with type P *P.
@@ -193,8 +194,8 @@ func pointsToItself(t reflect.Type) bool {
 	return true
 }
 
-// follow writes what a pointer or an interface holds.
-func (e *encoder) follow(p *plan, v reflect.Value) error {
+// follow writes the value inside a pointer or an interface.
+func (e *encoder) follow(p *typePlan, v reflect.Value) error {
 	hops := e.hops
 	if hops == maxHops {
 		return ErrTooDeep
@@ -205,9 +206,9 @@ func (e *encoder) follow(p *plan, v reflect.Value) error {
 	return err
 }
 
-func (p pointer) encode(e *encoder, v reflect.Value) error {
+func (p pointerPlan) encode(e *encoder, v reflect.Value) error {
 	if v.IsNil() {
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	}
 	start := e.mark()
 	if err := e.follow(p.target, v.Elem()); err != nil {
@@ -220,7 +221,7 @@ func (p pointer) encode(e *encoder, v reflect.Value) error {
 	return nil
 }
 
-func (p pointer) decode(d *decoder, v reflect.Value) error {
+func (p pointerPlan) decode(d *decoder, v reflect.Value) error {
 	if d.in.peek() == msgpcode.Nil {
 		return d.zero(v)
 	}
@@ -233,7 +234,7 @@ func (p pointer) decode(d *decoder, v reflect.Value) error {
 	return d.value(p.target, v.Elem())
 }
 
-// allocate gives the pointer v something to point to, if it is nil.
+// allocate points v at a new zero value, if it is nil.
 func (d *decoder) allocate(v reflect.Value) error {
 	if !v.IsNil() {
 		return nil

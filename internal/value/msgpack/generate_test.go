@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"database/sql"

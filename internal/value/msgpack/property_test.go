@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"encoding/json"
@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/value/compare"
@@ -23,7 +23,7 @@ import (
 var seeds = flag.Uint64("seeds", 1500, "how many types each property is tried on")
 
 func TestMain(m *testing.M) {
-	msgpack.RegisterExt('J', (*Extension)(nil))
+	vmsgpack.RegisterExt('J', (*Extension)(nil))
 	os.Exit(m.Run())
 }
 
@@ -84,7 +84,7 @@ func forAll(t *testing.T, property func(sample) (applies bool)) {
 	assert.Greater(t, applied, tried/2)
 }
 
-func TestWhatJSONKeepsMsgpackKeeps(t *testing.T) {
+func TestMsgpack_KeepsWhatJSONKeeps(t *testing.T) {
 	forAll(t, func(s sample) bool {
 		if !s.isKeptBy(codec.JSON{}) {
 			return false
@@ -96,7 +96,7 @@ func TestWhatJSONKeepsMsgpackKeeps(t *testing.T) {
 	})
 }
 
-func TestAValueThatIsKeptRaisesNoAlarm(t *testing.T) {
+func TestLosses_FindsNoneInValueThatIsKept(t *testing.T) {
 	forAll(t, func(s sample) bool {
 		if !s.isKeptBy(s.msgpack) {
 			return false
@@ -110,13 +110,13 @@ func TestAValueThatIsKeptRaisesNoAlarm(t *testing.T) {
 
 // The tests below are about package fields, and are here for the generator.
 
-func TestAValueOfAPlainTypeIsKept(t *testing.T) {
+func TestIsPlain_ImpliesValueIsKept(t *testing.T) {
 	proven := 0
 	for seed := range 4 * *seeds {
 		for _, s := range samplesOf(seed) {
 			for format, c := range map[fields.Format]codec.Codec{fields.JSON: codec.JSON{}, fields.Msgpack: s.msgpack} {
 				typ := s.value.Type()
-				hasHidden := format.Holds(typ, func(t reflect.Type) bool { return len(format.HiddenIn(t)) > 0 })
+				hasHidden := format.Contains(typ, func(t reflect.Type) bool { return len(format.HiddenIn(t)) > 0 })
 				if hasHidden || !format.IsPlain(typ) {
 					continue
 				}
@@ -134,7 +134,7 @@ func TestAValueOfAPlainTypeIsKept(t *testing.T) {
 	assert.Greater(t, proven, int(*seeds))
 }
 
-func TestTheStoredFieldsAreThoseThatJSONWrites(t *testing.T) {
+func TestStored_MatchesWhatJSONWrites(t *testing.T) {
 	for seed := range *seeds {
 		r := rand.New(rand.NewPCG(seed, 22))
 		value := reflect.New(randomStruct(r, 3)).Elem()

@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"math"
@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestTheBudgetIsExact(t *testing.T) {
+func TestBudget_IsExact(t *testing.T) {
 	b := budgetFor(1000)
 	require.NoError(t, b.spend(128, 1<<20))
 	require.NoError(t, b.spend(4000, 1))

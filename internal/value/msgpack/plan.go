@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"reflect"
@@ -15,7 +15,7 @@ type (
 )
 
 // plan is how the values of one type are written and read.
-type plan struct {
+type typePlan struct {
 	encode     encodeFunc
 	decode     decodeFunc
 	readsJSON  bool // the extension that holds JSON may stand for a value
@@ -27,9 +27,9 @@ var (
 	planning sync.Mutex
 )
 
-func planOf(t reflect.Type) *plan {
+func planOf(t reflect.Type) *typePlan {
 	if p, ok := plans.Load(t); ok {
-		return p.(*plan)
+		return p.(*typePlan)
 	}
 	planning.Lock()
 	defer planning.Unlock()
@@ -43,19 +43,19 @@ func planOf(t reflect.Type) *plan {
 
 // planner holds the plans that are being made. That of a recursive type refers to
 // itself, so a plan's fields may be read only when values are encoded or decoded.
-type planner map[reflect.Type]*plan
+type planner map[reflect.Type]*typePlan
 
-func (pl planner) plan(t reflect.Type) *plan {
+func (pl planner) plan(t reflect.Type) *typePlan {
 	if p, ok := plans.Load(t); ok {
-		return p.(*plan)
+		return p.(*typePlan)
 	}
 	if p, ok := pl[t]; ok {
 		return p
 	}
-	p := &plan{}
+	p := &typePlan{}
 	pl[t] = p
 	if t == reflect.TypeFor[time.Time]() {
-		*p = plan{encode: encodeTime, decode: decodeTime}
+		*p = typePlan{encode: encodeTime, decode: decodeTime}
 		return p
 	}
 	own := ownFormatOf(t)
@@ -88,24 +88,24 @@ func (pl planner) byKind(t reflect.Type) (encode encodeFunc, decode decodeFunc, 
 	case fields.IsBytes(t):
 		encode, decode = encodeBytes, decodeBytes
 	case t == reflect.TypeFor[[]string]():
-		encode, decode = list{pl.plan(t.Elem())}.encode, decodeStrings
+		encode, decode = listPlan{pl.plan(t.Elem())}.encode, decodeStrings
 	case t.Kind() == reflect.Slice, t.Kind() == reflect.Array:
-		l := list{pl.plan(t.Elem())}
+		l := listPlan{pl.plan(t.Elem())}
 		encode, decode = l.encode, l.decode
 	case t.Kind() == reflect.Map:
-		m := table{pl.plan(t.Key()), pl.plan(t.Elem())}
+		m := mapPlan{pl.plan(t.Key()), pl.plan(t.Elem())}
 		encode, decode = m.encode, m.decode
 	case t.Kind() == reflect.Pointer:
-		p := pointer{pl.plan(t.Elem()), pointsToItself(t)}
+		p := pointerPlan{pl.plan(t.Elem()), pointsToItself(t)}
 		encode, decode = p.encode, p.decode
 	case t.Kind() == reflect.Interface:
 		encode, decode = encodeInterface, decodeInterface
 	case t.Kind() == reflect.Struct:
 		layout := fields.LayoutOf(t)
-		r := pl.record(t, layout)
+		r := pl.structPlan(t, layout)
 		encode, decode, incomplete = r.encode, r.decode, layout.Incomplete
 	default:
-		err := errs.Safef(nil, "MessagePack cannot hold a %v", t)
+		err := errs.Safef(nil, "MessagePack cannot store a %v", t)
 		encode = func(*encoder, reflect.Value) error { return err }
 		decode = func(*decoder, reflect.Value) error { return err }
 	}

@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"reflect"
@@ -8,9 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/typedcache/typedcache/internal/value/pack"
+	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
 // No machine that runs these tests has either offset as its own.
@@ -27,7 +26,7 @@ type event struct {
 	ByKey map[time.Time]time.Time
 	Any   any
 	Next  *event
-	Total Money // Its trial rewinds the encoder.
+	Total Money // It is stored as JSON.
 }
 
 func fullEvent() event {
@@ -37,7 +36,7 @@ func fullEvent() event {
 	}
 }
 
-func TestATimeKeepsItsOffset(t *testing.T) {
+func TestTime_KeepsItsOffset(t *testing.T) {
 	assertKept(t, utc)
 	assertKept(t, west)
 	assertKept(t, map[string][]time.Time{"a": {west, utc}})
@@ -46,23 +45,23 @@ func TestATimeKeepsItsOffset(t *testing.T) {
 	assertKept(t, event{At: time.Unix(1, 0).In(time.FixedZone("", 1))})
 }
 
-func TestALocalTimeComesBackWithTheLocalOffset(t *testing.T) {
+func TestTime_KeepsTheLocalOffset(t *testing.T) {
 	now := time.Now()
 	got, err := readAs[event](t, event{At: now})
 	require.NoError(t, err)
 	assert.Equal(t, now.Format(time.RFC3339Nano), got.At.Format(time.RFC3339Nano))
 }
 
-func TestAnOddOffsetOutsideEveryStructAndAnyComesBackInUTC(t *testing.T) {
+func TestTime_WithOddOffsetOutsideStructComesBackInUTC(t *testing.T) {
 	assertReadsAs(t, utc, utc.In(time.FixedZone("", 1)))
 }
 
-func TestOffsetsSurviveSkippedFields(t *testing.T) {
+func TestOffsets_SurviveSkippedFields(t *testing.T) {
 	type later struct{ Next struct{ At time.Time } }
 	assertReadsAs(t, later{struct{ At time.Time }{east}}, fullEvent())
 }
 
-func TestOffsetsFitAMapOfAnySize(t *testing.T) {
+func TestOffsets_FitMapOfAnySize(t *testing.T) {
 	for _, count := range []int{15, 16} {
 		var all []reflect.StructField
 		for i := range count {
@@ -70,30 +69,19 @@ func TestOffsetsFitAMapOfAnySize(t *testing.T) {
 		}
 		given, got := reflect.New(reflect.StructOf(all)), reflect.New(reflect.StructOf(all))
 		given.Elem().Field(count - 1).Set(reflect.ValueOf(east))
-		data, err := pack.Marshal(given.Interface(), false)
+		data, err := msgpack.Marshal(given.Interface(), false)
 		require.NoError(t, err)
-		require.NoError(t, pack.Unmarshal(data, got.Interface()))
+		require.NoError(t, msgpack.Unmarshal(data, got.Interface()))
 		assert.Equal(t, given.Interface(), got.Interface())
 	}
 }
 
-// The first release left decoding to the msgpack package.
-func TestTheMsgpackPackageReadsATimeWithAnOffset(t *testing.T) {
-	for _, arrays := range []bool{false, true} {
-		data, err := pack.Marshal(&event{At: west, Until: &east, List: []time.Time{west}}, arrays)
-		require.NoError(t, err)
-		var got event
-		require.NoError(t, msgpack.Unmarshal(data, &got))
-		assert.Equal(t, []time.Time{utc, utc, utc}, []time.Time{got.At.UTC(), got.Until.UTC(), got.List[0].UTC()})
-	}
-}
-
-func TestBadOffsetsAreRefusedOrIgnored(t *testing.T) {
+func TestOffsets_MalformedAreRefusedOrIgnored(t *testing.T) {
 	withOffsets := func(list string) []byte { return []byte("\x82\xa8,offsets" + list + "\xa2At\xd6\xff\x00\x00\x00\x01") }
 	for _, list := range []string{"\xc0", "\x01", "\x91\x03", "\x92\x03\xa1x"} {
-		assert.Error(t, pack.Unmarshal(withOffsets(list), new(event)), "%q", list)
+		assert.Error(t, msgpack.Unmarshal(withOffsets(list), new(event)), "%q", list)
 	}
 	var got event
-	require.NoError(t, pack.Unmarshal(withOffsets("\x94\xff\x3c\x7f\x3c"), &got))
+	require.NoError(t, msgpack.Unmarshal(withOffsets("\x94\xff\x3c\x7f\x3c"), &got))
 	assert.Equal(t, utc, got.At)
 }

@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"encoding/json"
@@ -18,7 +18,7 @@ func (s Status) MarshalText() ([]byte, error) {
 
 func (s *Status) UnmarshalText(text []byte) error { return json.Unmarshal(text, (*int)(s)) }
 
-func TestAZeroThatJSONLeavesOutIsNotMarshaled(t *testing.T) {
+func TestOmitZero_DoesNotCallTheMarshaler(t *testing.T) {
 	type Inner struct {
 		Status Status `json:",omitzero"`
 	}

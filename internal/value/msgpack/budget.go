@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"reflect"
@@ -6,10 +6,10 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// A byte of input can stand for a struct of any size, and MessagePack states a list's
-// length first, so that all of its memory would be taken at once. A decoding may
-// therefore build baseBudget bytes, and budgetPerByte more for each byte of its input.
-// The text of strings and byte slices is not counted: it is no longer than the input.
+// One byte of input can stand for a struct of any size, and MessagePack states a list's length
+// first, so a short input could make the decoder allocate a huge amount at once. A decoding may
+// therefore allocate only baseBudget bytes, plus budgetPerByte for each byte of its input. The
+// content of strings and byte slices is not counted, because it is no longer than the input.
 const (
 	baseBudget    = 128 << 20
 	budgetPerByte = 4
@@ -17,12 +17,12 @@ const (
 
 var errSpent = errs.Safef(nil, "the value would take more memory than one decoding may: %d MiB, plus %d times its encoded size", baseBudget>>20, budgetPerByte)
 
-// budget is what one decoding may still build.
+// budget is the memory that one decoding may still allocate.
 type budget struct{ left uint64 }
 
 func budgetFor(inputSize int) budget { return budget{baseBudget + budgetPerByte*uint64(inputSize)} }
 
-// spend takes the cost of count values of the given size, before they are made.
+// spend subtracts the cost of count values of the given size. Call it before allocating them.
 func (b *budget) spend(count int, size uintptr) error {
 	// The first test keeps the product in the second from overflowing.
 	if uint64(size) > 1<<31 || uint64(count)*uint64(size) > b.left {
@@ -32,14 +32,14 @@ func (b *budget) spend(count int, size uintptr) error {
 	return nil
 }
 
-// What the runtime takes for a map, roughly.
+// These are rough figures for the memory that the runtime uses for a map.
 const (
 	mapHeader   = 48
-	mapMinSlots = 8   // a map with any entries has room for this many
-	mapMaxSlot  = 144 // of larger entries a map holds only pointers
+	mapMinSlots = 8   // A map with any entries has room for this many.
+	mapMaxSlot  = 144 // A map keeps only pointers to larger entries.
 )
 
-// spendOnMap takes the cost of a map of type t with count entries.
+// spendOnMap subtracts the cost of a map of type t with count entries.
 func (b *budget) spendOnMap(t reflect.Type, count int) error {
 	if count == 0 {
 		return b.spend(1, mapHeader)

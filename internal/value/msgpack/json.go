@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"bytes"
@@ -184,7 +184,7 @@ func (e *encoder) avoidNil(start mark, target reflect.Value) {
 
 func (e *encoder) replaceWithJSON(start mark, text []byte) {
 	e.rewind(start)
-	_ = e.engine.EncodeExtHeader(jsonExtension, len(jsonMark)+len(text)) // A bytes.Buffer cannot fail.
+	_ = e.wire.EncodeExtHeader(jsonExtension, len(jsonMark)+len(text)) // A bytes.Buffer cannot fail.
 	e.out.WriteString(jsonMark)
 	e.out.Write(text)
 }
@@ -217,7 +217,7 @@ func (e *encoder) internedBefore(m mark) []string {
 // atJSON reports whether the extension that comes next is the one that holds JSON.
 func (d *decoder) atJSON() bool {
 	start := d.in.at
-	id, size, err := d.engine.DecodeExtHeader()
+	id, size, err := d.wire.DecodeExtHeader()
 	marked := bytes.HasPrefix(d.in.rest(), []byte(jsonMark))
 	d.in.at = start
 	return err == nil && id == jsonExtension && size > len(jsonMark) && marked
@@ -225,7 +225,7 @@ func (d *decoder) atJSON() bool {
 
 // json decodes the extension that atJSON has found.
 func (d *decoder) json(v reflect.Value) error {
-	_, size, err := d.engine.DecodeExtHeader()
+	_, size, err := d.wire.DecodeExtHeader()
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 
 var errFieldCount = errors.New("the array does not have as many elements as the struct has fields")
 
-func (r *record) decode(d *decoder, v reflect.Value) error {
+func (r *structPlan) decode(d *decoder, v reflect.Value) error {
 	switch code := d.in.peek(); {
 	case isMap(code):
 		return r.decodeMap(d, v)
@@ -21,7 +21,7 @@ func (r *record) decode(d *decoder, v reflect.Value) error {
 	case !isArray(code):
 		return errNoMap
 	}
-	n, err := d.engine.DecodeArrayLen()
+	n, err := d.wire.DecodeArrayLen()
 	if err != nil {
 		return err
 	}
@@ -36,8 +36,8 @@ func (r *record) decode(d *decoder, v reflect.Value) error {
 	return nil
 }
 
-func (r *record) decodeMap(d *decoder, v reflect.Value) error {
-	n, err := d.engine.DecodeMapLen()
+func (r *structPlan) decodeMap(d *decoder, v reflect.Value) error {
+	n, err := d.wire.DecodeMapLen()
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (r *record) decodeMap(d *decoder, v reflect.Value) error {
 		n--
 	}
 	for i := range n {
-		// Most maps were written from this very type, and have its fields in order.
+		// Most maps were written from this same type, so their fields are in order.
 		if i < len(r.named) && bytes.HasPrefix(d.in.rest(), r.named[i].key) {
 			d.in.at += len(r.named[i].key)
 			err = d.field(r.named[i], v)
@@ -63,20 +63,20 @@ func (r *record) decodeMap(d *decoder, v reflect.Value) error {
 }
 
 // decodeEntry reads a key and its value, which is skipped if the struct has no such field.
-func (r *record) decodeEntry(d *decoder, v reflect.Value) error {
+func (r *structPlan) decodeEntry(d *decoder, v reflect.Value) error {
 	f, err := r.readKey(d)
 	if err != nil {
 		return err
 	}
 	if f == nil {
-		return d.engine.Skip()
+		return d.wire.Skip()
 	}
 	return d.field(f, v)
 }
 
-func (r *record) readKey(d *decoder) (*field, error) {
+func (r *structPlan) readKey(d *decoder) (*fieldPlan, error) {
 	if isExt(d.in.peek()) {
-		interned, err := d.engine.DecodeString()
+		interned, err := d.wire.DecodeString()
 		return r.exact[interned], err
 	}
 	name, err := d.text()
@@ -87,8 +87,8 @@ func (r *record) readKey(d *decoder) (*field, error) {
 	return r.folded[string(fields.AppendFolded(room[:0], name))], nil
 }
 
-// field decodes a field of the struct v, and makes the embedded structs that lead to it.
-func (d *decoder) field(f *field, v reflect.Value) error {
+// field decodes a field of the struct v, and allocates the embedded structs that lead to it.
+func (d *decoder) field(f *fieldPlan, v reflect.Value) error {
 	if f.isDirect {
 		return d.value(f.plan, v.Field(f.Index[0]))
 	}

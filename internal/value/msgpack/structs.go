@@ -1,49 +1,49 @@
-package pack
+package msgpack
 
 import (
 	"reflect"
 	"slices"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
+	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// record is a struct that is stored by its fields.
-type record struct {
-	all     []*field // as an array holds them
-	named   []*field // as a map holds them
-	exact   map[string]*field
-	folded  map[string]*field // see fields.AppendFolded
+// structPlan encodes and decodes a struct that is stored by its fields.
+type structPlan struct {
+	all     []*fieldPlan // in the order of an array
+	named   []*fieldPlan // in the order of a map
+	exact   map[string]*fieldPlan
+	folded  map[string]*fieldPlan // see fields.AppendFolded
 	asArray bool
-	// needsArray is set if the struct asks for an array, or a map may keep less of it.
+	// needsArray is set if the struct asks for an array, or if a map may lose some of its fields.
 	needsArray bool
 	varies     bool // some field is not always in the map
 }
 
-type field struct {
-	fields.Field
-	plan *plan
+type fieldPlan struct {
+	fields.StoredField
+	plan *typePlan
 	key  []byte // the name, encoded
 	// isDirect is set for an exported field of the struct itself, as most are.
 	isDirect bool
 	// omitsZero is set if a map leaves the field out when it is all zeros, whatever its kind.
 	omitsZero bool
-	// nilWhenZero is set if JSON leaves out the zero value, which a marshaler may therefore
-	// refuse. Where the field cannot be left out, nil stands for it.
+	// nilWhenZero is set if JSON leaves out the zero value, so that a marshaler may not expect it.
+	// Where the field cannot be left out, nil is written instead.
 	nilWhenZero bool
 }
 
-func (pl planner) record(t reflect.Type, layout fields.Layout) *record {
-	r := &record{exact: map[string]*field{}, folded: map[string]*field{}, asArray: layout.AsArray}
+func (pl planner) structPlan(t reflect.Type, layout fields.StructLayout) *structPlan {
+	r := &structPlan{exact: map[string]*fieldPlan{}, folded: map[string]*fieldPlan{}, asArray: layout.AsArray}
 	r.needsArray = layout.AsArray || layout.Incomplete
 	for _, described := range layout.Fields {
 		f := pl.field(described)
 		f.isDirect = len(f.Index) == 1 && t.Field(f.Index[0]).IsExported()
 		r.all = append(r.all, f)
 		if !f.Shadowed {
-			r.answerTo(f)
+			r.acceptName(f)
 		}
 		if !f.Shadowed && !f.Blank {
 			r.named = append(r.named, f)
@@ -52,23 +52,23 @@ func (pl planner) record(t reflect.Type, layout fields.Layout) *record {
 	}
 	for _, described := range layout.AlsoRead {
 		if !described.Shadowed {
-			r.answerTo(pl.field(described))
+			r.acceptName(pl.field(described))
 		}
 	}
 	return r
 }
 
-func (pl planner) field(described fields.Field) *field {
-	f := &field{Field: described}
-	f.key, _ = msgpack.Marshal(f.Name) // A string cannot fail.
+func (pl planner) field(described fields.StoredField) *fieldPlan {
+	f := &fieldPlan{StoredField: described}
+	f.key, _ = vmsgpack.Marshal(f.Name) // A string cannot fail.
 	switch {
 	case f.Blank:
-		f.plan = &plan{
-			encode: func(e *encoder, _ reflect.Value) error { return e.engine.EncodeNil() },
-			decode: func(d *decoder, _ reflect.Value) error { return d.engine.Skip() },
+		f.plan = &typePlan{
+			encode: func(e *encoder, _ reflect.Value) error { return e.wire.EncodeNil() },
+			decode: func(d *decoder, _ reflect.Value) error { return d.wire.Skip() },
 		}
 	case f.Intern && (f.Type.Kind() == reflect.String || f.Type.Kind() == reflect.Interface):
-		f.plan = &plan{encode: encodeInterned, decode: decodeInterned, readsJSON: true}
+		f.plan = &typePlan{encode: encodeInterned, decode: decodeInterned, readsJSON: true}
 	default:
 		f.plan = pl.plan(f.Type)
 	}
@@ -80,11 +80,11 @@ func (pl planner) field(described fields.Field) *field {
 	return f
 }
 
-// mayRefuseZero reports whether a marshaler has a say in the zero value of t. It is false
-// for a time and a registered type, which the first release cannot read from nil.
+// mayRefuseZero reports whether a marshaler would be called for the zero value of t, and so might
+// refuse it. A time accepts its zero value, and a registered decoder may not accept nil.
 func mayRefuseZero(t reflect.Type) bool {
 	hasMarshaler := func(t reflect.Type) bool { return t != reflect.TypeFor[time.Time]() && fields.HasMsgpackMethod(t) }
-	return !fields.HasRegisteredDecoder(t) && fields.Msgpack.Holds(t, hasMarshaler)
+	return !fields.HasRegisteredDecoder(t) && fields.Msgpack.Contains(t, hasMarshaler)
 }
 
 // countsAsEmpty reports whether omitempty applies to the zero value of a struct,
@@ -93,15 +93,15 @@ func countsAsEmpty(t reflect.Type) bool {
 	if fields.IsGuarded(t) {
 		return false
 	}
-	isWrittenWhenZero := func(f fields.Field) bool {
+	isWrittenWhenZero := func(f fields.StoredField) bool {
 		isStruct, isArray := f.Type.Kind() == reflect.Struct, f.Type.Kind() == reflect.Array
 		return !f.Optional && (!f.OmitEmpty || isStruct && !countsAsEmpty(f.Type) || isArray && f.Type.Len() > 0)
 	}
 	return fields.Has[interface{ IsZero() bool }](t) || !slices.ContainsFunc(fields.LayoutOf(t).Fields, isWrittenWhenZero)
 }
 
-// answerTo makes f the field for its name, unless an earlier one is.
-func (r *record) answerTo(f *field) {
+// acceptName makes the decoder use f for its name, unless an earlier field has that name.
+func (r *structPlan) acceptName(f *fieldPlan) {
 	if r.exact[f.Name] == nil {
 		r.exact[f.Name] = f
 	}
@@ -111,9 +111,9 @@ func (r *record) answerTo(f *field) {
 	}
 }
 
-// forMap is In for a map, which also leaves out what omitempty and omitzero allow. That
-// is never more than a reader puts back by leaving the field alone.
-func (f *field) forMap(v reflect.Value) (value reflect.Value, present bool) {
+// forMap returns the field's value in v, and whether a map includes it. A field is left out only if
+// omitempty or omitzero allows it, and the decoder's zero value is equivalent.
+func (f *fieldPlan) forMap(v reflect.Value) (value reflect.Value, present bool) {
 	value, present = f.In(v)
 	if !present || f.omitsZero && value.IsZero() {
 		return value, false
@@ -130,14 +130,14 @@ func (f *field) forMap(v reflect.Value) (value reflect.Value, present bool) {
 	return value, !value.IsZero()
 }
 
-func (f *field) encode(e *encoder, value reflect.Value) error {
+func (f *fieldPlan) encode(e *encoder, value reflect.Value) error {
 	if f.nilWhenZero && value.IsZero() {
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	}
 	return f.plan.encode(e, value)
 }
 
-func (r *record) encode(e *encoder, v reflect.Value) error {
+func (r *structPlan) encode(e *encoder, v reflect.Value) error {
 	v = fields.Addressable(v)
 	asArray := (e.arrayStructs || r.asArray) && r.fitsArray(v)
 	mayBeMap := !asArray || !r.needsArray
@@ -152,7 +152,7 @@ func (r *record) encode(e *encoder, v reflect.Value) error {
 }
 
 // mapLen returns the number of entries in the map of v.
-func (r *record) mapLen(v reflect.Value) int {
+func (r *structPlan) mapLen(v reflect.Value) int {
 	count := len(r.named)
 	if r.varies {
 		for _, f := range r.named {
@@ -164,7 +164,7 @@ func (r *record) mapLen(v reflect.Value) int {
 	return count
 }
 
-func (r *record) encodeMap(e *encoder, v reflect.Value) error {
+func (r *structPlan) encodeMap(e *encoder, v reflect.Value) error {
 	if err := e.openMap(r.mapLen(v)); err != nil {
 		return err
 	}
@@ -182,9 +182,9 @@ func (r *record) encodeMap(e *encoder, v reflect.Value) error {
 	return nil
 }
 
-// fitsArray is false if v has a nil embedded pointer, which an array cannot tell
-// from one whose fields are all nil.
-func (r *record) fitsArray(v reflect.Value) bool {
+// fitsArray reports whether v can be written as an array. It cannot if it has a nil embedded
+// pointer, because an array cannot tell that from a pointer to fields that are all nil.
+func (r *structPlan) fitsArray(v reflect.Value) bool {
 	for _, f := range r.all {
 		if !f.Optional {
 			continue
@@ -196,7 +196,7 @@ func (r *record) fitsArray(v reflect.Value) bool {
 	return true
 }
 
-func (r *record) encodeArray(e *encoder, v reflect.Value) error {
+func (r *structPlan) encodeArray(e *encoder, v reflect.Value) error {
 	if err := e.openArray(len(r.all)); err != nil {
 		return err
 	}

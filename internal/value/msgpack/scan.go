@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -48,14 +48,13 @@ const neverUsed = 0xc1
 
 var errCutShort = errs.Safef(nil, "the MessagePack is cut short, or a length in it is wrong")
 
-// scan returns the size of the value that data begins with, having made sure
-// that its lengths are true and its nesting is bounded. The engine trusts both,
-// and what follows from a lie, a huge allocation or a stack overflow, is past
-// recover.
+// scan returns the size of the value that data begins with. It checks that every length fits the
+// input and that the nesting is bounded. The msgpack package trusts both, and neither a huge
+// allocation nor a stack overflow can be recovered from.
 //
-// When a type's own decoder asks for a map, the engine also reads on into an
-// extension's data, which is opaque here. traps lists the offsets of such data
-// that would pass for a map.
+// When a type's own decoder asks for a map, that package also reads on into an extension's data,
+// which scan does not look at. traps lists the offsets of extension data that could be mistaken for
+// a map.
 func scan(data []byte) (size int, traps []int, err error) {
 	outer := make([]uint64, 0, 8) // values still due at each enclosing level
 	at, due := 0, uint64(1)
@@ -70,7 +69,7 @@ func scan(data []byte) (size int, traps []int, err error) {
 		}
 		code := data[at]
 		if code&^msgpcode.FixedStrMask == msgpcode.FixedStrLow {
-			// Most values are short strings, field names above all.
+			// Most values are short strings, especially field names.
 			at += 1 + int(code&msgpcode.FixedStrMask)
 			if at > len(data) {
 				return 0, nil, errCutShort

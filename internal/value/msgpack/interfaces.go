@@ -1,4 +1,4 @@
-package pack
+package msgpack
 
 import (
 	"encoding/json"
@@ -26,25 +26,25 @@ func encodeInterface(e *encoder, v reflect.Value) error {
 	}
 	switch {
 	case v.IsNil():
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	case v.Type() == errorType:
-		return e.engine.EncodeString(v.Interface().(error).Error())
+		return e.wire.EncodeString(v.Interface().(error).Error())
 	case v.Elem().Type() == reflect.TypeFor[json.Number]():
 		return e.dynamic(asNumber(v.Elem()))
 	}
 	return e.dynamic(v.Elem())
 }
 
-// dynamic writes a value whose type no plan could know.
+// dynamic writes a value whose type is known only at run time.
 func (e *encoder) dynamic(v reflect.Value) error {
 	if !v.IsValid() {
-		return e.engine.EncodeNil()
+		return e.wire.EncodeNil()
 	}
 	return e.follow(planOf(v.Type()), v)
 }
 
-// asNumber returns a json.Number as a number, which is what an any gets back from
-// JSON. One that no number holds exactly stays text, and keeps its digits.
+// asNumber converts a json.Number to a Go number, because JSON too decodes it into an any as a
+// number. If no Go number can represent it exactly, it stays text and keeps its digits.
 func asNumber(text reflect.Value) reflect.Value {
 	for _, number := range []any{new(int64), new(uint64), new(float64)} {
 		err := json.Unmarshal([]byte(text.String()), number)
@@ -58,9 +58,9 @@ func asNumber(text reflect.Value) reflect.Value {
 
 func decodeInterface(d *decoder, v reflect.Value) error {
 	// A caller may put a pointer into the interface, to say what type it expects.
-	if held := v.Elem(); held.Kind() == reflect.Pointer && !held.IsNil() {
-		if kind := held.Elem().Kind(); kind != reflect.Interface && kind != reflect.Pointer {
-			return d.value(planOf(held.Type().Elem()), held.Elem())
+	if inner := v.Elem(); inner.Kind() == reflect.Pointer && !inner.IsNil() {
+		if kind := inner.Elem().Kind(); kind != reflect.Interface && kind != reflect.Pointer {
+			return d.value(planOf(inner.Type().Elem()), inner.Elem())
 		}
 	}
 	value, err := d.any()
@@ -74,19 +74,19 @@ func decodeInterface(d *decoder, v reflect.Value) error {
 	case value == nil:
 		v.SetZero()
 	case !reflect.TypeOf(value).AssignableTo(v.Type()):
-		return errs.Safef(nil, "MessagePack does not say which type a %v held", v.Type())
+		return errs.Safef(nil, "MessagePack does not say which type a %v contained", v.Type())
 	default:
 		v.Set(reflect.ValueOf(value))
 	}
 	return nil
 }
 
-// any reads a value as the engine does for an interface. The containers are read
-// here, so that they are paid for.
+// any reads a value as the msgpack package does for an interface. It reads the containers itself,
+// so that they count against the budget.
 func (d *decoder) any() (any, error) {
 	code := d.in.peek()
 	if code != msgpcode.Nil {
-		// An interface holds a copy of its value, of a slice's size at most.
+		// An interface contains a copy of its value, which is no larger than a slice header.
 		if err := d.budget.spend(1, listType.Size()); err != nil {
 			return nil, err
 		}
@@ -101,7 +101,7 @@ func (d *decoder) any() (any, error) {
 	case isExt(code):
 		return d.anyExtension()
 	}
-	return d.engine.DecodeInterface()
+	return d.wire.DecodeInterface()
 }
 
 func (d *decoder) anyExtension() (value any, err error) {
@@ -111,7 +111,7 @@ func (d *decoder) anyExtension() (value any, err error) {
 	}
 	start := d.in.at
 	err = d.handOver(func() (err error) {
-		value, err = d.engine.DecodeInterface()
+		value, err = d.wire.DecodeInterface()
 		return err
 	})
 	if t, ok := value.(time.Time); ok {
@@ -121,7 +121,7 @@ func (d *decoder) anyExtension() (value any, err error) {
 }
 
 func (d *decoder) anyList() ([]any, error) {
-	n, err := d.engine.DecodeArrayLen()
+	n, err := d.wire.DecodeArrayLen()
 	if err != nil {
 		return nil, err
 	}
@@ -175,8 +175,8 @@ func (d *decoder) anyKey() (string, error) {
 	return "", errs.Safef(nil, "a map in an interface cannot have a %T for a key", key)
 }
 
-// encodeInterned writes a string or an interface that is tagged "intern". The
-// engine remembers such a string, and writes a reference when it comes again.
+// encodeInterned writes a string or an interface that is tagged "intern". The msgpack package
+// remembers such a string, and writes a reference to it the next time.
 func encodeInterned(e *encoder, v reflect.Value) error {
 	text := v
 	if v.Kind() == reflect.Interface {
@@ -185,18 +185,18 @@ func encodeInterned(e *encoder, v reflect.Value) error {
 	if text.Kind() != reflect.String {
 		return encodeInterface(e, v)
 	}
-	e.engine.UseInternedStrings(true)
-	defer e.engine.UseInternedStrings(false)
-	return e.engine.EncodeString(text.String())
+	e.wire.UseInternedStrings(true)
+	defer e.wire.UseInternedStrings(false)
+	return e.wire.EncodeString(text.String())
 }
 
 func decodeInterned(d *decoder, v reflect.Value) error {
 	if v.Kind() == reflect.Interface && !msgpcode.IsString(d.in.peek()) {
 		return decodeInterface(d, v)
 	}
-	d.engine.UseInternedStrings(true)
-	defer d.engine.UseInternedStrings(false)
-	text, err := d.engine.DecodeString()
+	d.wire.UseInternedStrings(true)
+	defer d.wire.UseInternedStrings(false)
+	text, err := d.wire.DecodeString()
 	v.Set(reflect.ValueOf(text).Convert(v.Type()))
 	return err
 }

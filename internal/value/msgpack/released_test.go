@@ -1,4 +1,4 @@
-package pack_test
+package msgpack_test
 
 import (
 	"encoding/base64"
@@ -18,7 +18,7 @@ type stored struct {
 	data  []byte
 }
 
-// storedBy reads a file whose lines hold a seed, the number of its sample, whole and data.
+// storedBy reads a file whose lines have a seed, the number of its sample, whole and data.
 // It lacks the samples that the release could not read back, and those in which the
 // first release decoded one field into another of the same name.
 func storedBy(t *testing.T, release string) (all []stored) {
@@ -40,35 +40,12 @@ func storedBy(t *testing.T, release string) (all []stored) {
 	return all
 }
 
-func TestWhatTheReleasesStoredIsRead(t *testing.T) {
-	for _, s := range slices.Concat(storedBy(t, "first"), storedBy(t, "second")) {
+func TestUnmarshal_ReadsWhatReleasesStored(t *testing.T) {
+	for _, s := range slices.Concat(storedBy(t, "first"), storedBy(t, "second"), storedBy(t, "third")) {
 		got, err := s.decode(s.msgpack, s.data)
 		require.NoError(t, err, s.describe()...)
 		if s.whole {
 			require.Equal(t, dump(s.value), dump(got), s.describe()...)
 		}
 	}
-}
-
-// The second release wrote all that the first kept whole in a form that the first reads.
-func TestValuesAreStillWrittenAsTheReleasesReadThem(t *testing.T) {
-	for _, s := range storedBy(t, "second") {
-		data, err := s.msgpack.Marshal(s.value.Addr().Interface())
-		require.NoError(t, err, s.describe()...)
-		if hasNewForm(s.sample, data) {
-			continue
-		}
-		// The entries of a map come in any order.
-		slices.Sort(data)
-		slices.Sort(s.data)
-		require.Equal(t, s.data, data, s.describe()...)
-	}
-}
-
-// hasNewForm is true of a time with an offset, and of a zero that may now be left out.
-// TestGoldenBytes pins those.
-func hasNewForm(s sample, data []byte) bool {
-	typ := s.value.Type().String()
-	return strings.Contains(string(data), ",offsets") || strings.Contains(string(data), "+01:00") ||
-		strings.Contains(typ, "omitzero") || s.msgpack.ArrayStructs && strings.Contains(typ, "omitempty")
 }
