@@ -115,9 +115,11 @@ func TestValues_ThatCannotBeStored(t *testing.T) {
 		assert.Equal(t, ok(long), is(text.GetOrLoad(ctx, "new", returning(long))))
 		require.ErrorIs(t, told.all(), typedcache.ErrTooLarge)
 
-		number := open[float64](t, p, opts{})
+		var unencodable reports
+		number := open[float64](t, p, opts{OnError: unencodable.add})
 		require.ErrorContains(t, number.Set(ctx, "new", math.NaN()), "NaN")
-		require.ErrorContains(t, errOf(number.GetOrLoad(ctx, "new", returning(math.NaN()))), "NaN")
+		assert.Equal(t, ok(math.Inf(1)), is(number.GetOrLoad(ctx, "new", returning(math.Inf(1)))))
+		require.ErrorIs(t, unencodable.all(), typedcache.ErrLossy)
 		assert.Empty(t, p.raw("new"))
 
 		panics := codec.Funcs(func(any) ([]byte, error) { panic("secret") }, func([]byte, any) error { panic("secret") })

@@ -36,6 +36,26 @@ func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 	return losses
 }
 
+// Difference returns the path of the first difference between two decoded values, such as
+// "Product.Cents". The path never contains a value or a map key. Differences that are not losses,
+// such as a time's zone, are ignored.
+func (c *Coder[T]) Difference(a, b T) (path string, differ bool) {
+	rules := c.rules
+	rules.Written = nil // Both values are decoded already, so an any has its final type in each.
+	found := rules.Losses(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem())
+	if len(found) == 0 {
+		return "", false
+	}
+	return rootName(reflect.TypeFor[T]()) + found[0], true
+}
+
+// unencodable describes a value that the codec refused with err.
+func (c *Coder[T]) unencodable(value *T, err error) loss {
+	what := fmt.Sprintf("encoding %v failed", reflect.TypeFor[T]())
+	what += blame(writerOf(c.config.Codec), reflect.ValueOf(value).Elem(), marshal)
+	return loss{what, fmt.Errorf("%s: %w", what, errs.Redact(err))}
+}
+
 // unreadable describes a value whose payload Decode refused with err.
 func (c *Coder[T]) unreadable(value reflect.Value, err error) loss {
 	writer := writerOf(c.config.Codec)

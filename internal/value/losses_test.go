@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -309,4 +310,56 @@ func TestLossCheck_ReadsNothingThatALockGuards(t *testing.T) {
 	require.NoError(t, err)
 	_, err = coder.EncodeLoaded(t.Context(), scores)
 	require.NoError(t, err)
+}
+
+type panicking struct{ N int }
+
+func (panicking) MarshalText() ([]byte, error) { panic("secret") }
+
+func TestEncodeLoaded_ReturnsAndReportsValueThatCannotBeEncoded(t *testing.T) {
+	type row struct {
+		Score float64
+		At    time.Time
+		Own   *panicking
+	}
+	coder, reported := newCoder[row](t, codec.JSON{}, false)
+	verifier, _ := newCoder[row](t, codec.JSON{}, true)
+	given := []row{{Score: math.Inf(1)}, {At: time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC)}, {Own: &panicking{}}}
+	for _, r := range slices.Repeat(given, 3) {
+		loaded, err := coder.EncodeLoaded(t.Context(), r)
+		require.NoError(t, err)
+		assert.Equal(t, value.Loaded[row]{Value: r, Lossy: true}, loaded)
+		_, err = verifier.EncodeLoaded(t.Context(), r)
+		assert.ErrorIs(t, err, errs.ErrLossy)
+	}
+	require.Len(t, *reported, 3)
+	for i, path := range []string{"row.Score", "row.At", "row.Own"} {
+		require.ErrorIs(t, (*reported)[i], errs.ErrLossy)
+		assert.ErrorContains(t, (*reported)[i], path)
+		assert.NotContains(t, (*reported)[i].Error(), "secret")
+	}
+}
+
+func TestDifference_NamesThePathAndNoValue(t *testing.T) {
+	type product struct {
+		At     time.Time
+		Prices map[string]Item
+		Extra  any
+	}
+	coder, _ := newCoder[*product](t, codec.JSON{}, false)
+	now := time.Now()
+	base := &product{now, map[string]Item{"secret": {1, 5}}, "text"}
+	for want, other := range map[string]*product{
+		"":                       {now.In(oddZone), base.Prices, "text"},
+		"product":                nil,
+		"product.Prices":         {now, map[string]Item{"other": {1, 5}}, "text"},
+		"product.Prices[].Cents": {now, map[string]Item{"secret": {1, 6}}, 7},
+		"product.Extra":          {now, base.Prices, 7},
+	} {
+		for _, pair := range [][2]*product{{base, other}, {other, base}} {
+			path, differ := coder.Difference(pair[0], pair[1])
+			assert.Equal(t, want, path)
+			assert.Equal(t, want != "", differ)
+		}
+	}
 }

@@ -1,6 +1,6 @@
-// Package value turns values into the bytes that are stored, and back. It holds
-// the size limit, the check for losses, the list of fields, and all that the
-// library knows about particular codecs.
+// Package value converts values to the bytes that are stored, and back. It enforces the size
+// limit, checks that a value would come back intact, and writes and judges the list of fields.
+// No other internal package knows about particular codecs.
 package value
 
 import (
@@ -16,21 +16,23 @@ import (
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// Config describes a Coder.
+// Config configures a [Coder].
 type Config struct {
-	Codec   codec.Codec
-	MaxSize int // of a payload, in bytes
-	// Verify makes a loss in a loaded value an error, and counts another type in an any
-	// as a loss, unless it is a number of the same value.
+	// Codec encodes and decodes the values.
+	Codec codec.Codec
+	// MaxSize is the size in bytes of the largest payload.
+	MaxSize int
+	// Verify makes a loss in a loaded value an error. It also makes it a loss if an any comes back
+	// with another type, unless that is a number of the same value.
 	Verify bool
-	// Plain has no list of fields written, and any ignored.
+	// Plain turns off the list of fields: none is written, and an entry's list is ignored.
 	Plain bool
-	// Unstored names the hidden fields that may be lost: "Type.Field", "Type" or "package.*".
+	// Unstored names the hidden fields that may be lost, as "Type.Field", "Type" or "package.*".
 	Unstored []string
-	// DeferHiddenCheck makes other hidden fields an error of each encoding, rather than of New.
+	// DeferHiddenCheck moves the error about other hidden fields from [New] to each encoding.
 	DeferHiddenCheck bool
-	// Report is told of the losses in loaded values without Verify, once for each
-	// path. It is called by the goroutine that encodes, and may be nil.
+	// Report is called with the losses in loaded values, once for each path, unless Verify is set.
+	// It runs on the goroutine that encodes. It may be nil.
 	Report func(context.Context, error)
 }
 
@@ -44,11 +46,11 @@ type Coder[T any] struct {
 	rules     compare.Rules
 
 	mu       sync.Mutex
-	reported map[string]bool // the ids of losses
+	reported map[string]bool // by the id of the loss
 }
 
-// New returns a Coder. It refuses a codec that was made for another type, a T of which
-// nothing would be stored, and one with hidden fields that Unstored does not name.
+// New returns a Coder. It refuses an invalid codec, a codec that was made for another type, a T of
+// which nothing would be stored, and a T with hidden fields that Unstored does not name.
 func New[T any](config Config) (*Coder[T], error) {
 	t := reflect.TypeFor[T]()
 	if err := checkCodec(t, config.Codec); err != nil {
@@ -73,13 +75,17 @@ func New[T any](config Config) (*Coder[T], error) {
 	return c, nil
 }
 
-// EncodeWrite returns the payload of a value that a caller writes. It gives
-// errs.ErrTooLarge for one over the limit, and errs.ErrLossy for one that would not
-// come back whole. If the bytes would not decode, that also matches errs.ErrCorrupt.
+// EncodeWrite returns the payload of a value that a caller writes. It returns
+// [errs.ErrTooLarge] if the payload is over the limit, and [errs.ErrLossy] if the value would not
+// come back intact. If the payload would not decode at all, the error also matches
+// [errs.ErrCorrupt].
 func (c *Coder[T]) EncodeWrite(value T) (string, error) {
+	if c.hiddenErr != nil {
+		return "", c.hiddenErr
+	}
 	payload, err := c.encode(&value)
 	if err != nil {
-		return "", err
+		return "", c.unencodable(&value, err).err
 	}
 	if err := c.CheckSize(payload); err != nil {
 		return "", err
@@ -95,28 +101,40 @@ func (c *Coder[T]) EncodeWrite(value T) (string, error) {
 
 // Loaded is a loader's result, ready to be stored and returned.
 type Loaded[T any] struct {
-	// Payload is "" if Lossy is set.
+	// Payload is the encoded value. It is empty if Lossy is set.
 	Payload string
-	// Value may be given to one caller. It is a decoding of Payload, or with Lossy the
-	// loader's own value.
+	// Value may be given to one caller. It is a decoding of Payload, or the loader's own value if
+	// Lossy is set.
 	Value T
-	// Lossy is set for a value that would change. It can be neither stored nor shared.
+	// Lossy is set if the value would change, or cannot be encoded. It must not be stored.
 	Lossy bool
 }
 
-// EncodeLoaded encodes a loader's result. It leaves CheckSize to whoever stores the
-// payload, since callers get a value of any size. A value that would not come back
-// whole is Lossy and goes to Report, or with Verify gives the error of EncodeWrite.
+// EncodeLoaded encodes a loader's result. It does not call [Coder.CheckSize], because callers get
+// a value of any size, even one that is too large to store.
+//
+// A value that cannot be encoded, or would not come back intact, is returned as Lossy and
+// reported. With Verify it is an error instead. Both errors match [errs.ErrLossy].
 func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (Loaded[T], error) {
+	if c.hiddenErr != nil {
+		return Loaded[T]{}, c.hiddenErr
+	}
 	payload, err := c.encode(&value)
 	if err != nil {
-		return Loaded[T]{}, err
+		failure := c.unencodable(&value, err)
+		failure.err = errs.Mark(errs.ErrLossy, failure.err)
+		return c.lossy(ctx, value, []loss{failure})
 	}
 	isProven := c.isProven(reflect.ValueOf(&value).Elem(), payload)
 	decoded, losses := c.readBack(&value, payload, isProven)
-	if len(losses) == 0 {
-		return Loaded[T]{Payload: payload, Value: decoded}, nil
+	if len(losses) > 0 {
+		return c.lossy(ctx, value, losses)
 	}
+	return Loaded[T]{Payload: payload, Value: decoded}, nil
+}
+
+// lossy returns the result of [Coder.EncodeLoaded] for a value that has losses.
+func (c *Coder[T]) lossy(ctx context.Context, value T, losses []loss) (Loaded[T], error) {
 	if c.config.Verify {
 		return Loaded[T]{}, losses[0].err
 	}
@@ -129,25 +147,18 @@ func (c *Coder[T]) EncodeLoaded(ctx context.Context, value T) (Loaded[T], error)
 }
 
 func (c *Coder[T]) encode(value *T) (string, error) {
-	if c.hiddenErr != nil {
-		return "", c.hiddenErr
-	}
 	data, err := marshal(c.config.Codec, value)
-	if err != nil {
-		why := blame(writerOf(c.config.Codec), reflect.ValueOf(value).Elem(), marshal)
-		return "", fmt.Errorf("encoding %v failed%s: %w", reflect.TypeFor[T](), why, errs.Redact(err))
-	}
-	return string(data), nil
+	return string(data), err
 }
 
-// Decode returns a value that shares nothing with any other, whatever the
-// payload's size. Its error matches errs.ErrCorrupt.
+// Decode decodes a payload of any size. The value shares no memory with any other. The error
+// matches [errs.ErrCorrupt].
 func (c *Coder[T]) Decode(payload string) (T, error) {
 	var value T
 	var data []byte
 	switch c.config.Codec.(type) {
 	case codec.Msgpack, codec.Raw:
-		// These only ever copy out of their input. Other codecs are not trusted with shared bytes.
+		// These two only ever copy from their input. Other codecs might change it, so they get a copy.
 		data = unsafe.Slice(unsafe.StringData(payload), len(payload))
 	default:
 		data = []byte(payload)
@@ -159,7 +170,7 @@ func (c *Coder[T]) Decode(payload string) (T, error) {
 	return value, nil
 }
 
-// DecodeStored is Decode for a payload from Redis, which must first pass CheckSize.
+// DecodeStored decodes a payload from Redis, if it passes [Coder.CheckSize].
 func (c *Coder[T]) DecodeStored(payload string) (zero T, _ error) {
 	if err := c.CheckSize(payload); err != nil {
 		return zero, err
@@ -167,7 +178,7 @@ func (c *Coder[T]) DecodeStored(payload string) (zero T, _ error) {
 	return c.Decode(payload)
 }
 
-// CheckSize gives errs.ErrTooLarge for a payload over the limit.
+// CheckSize returns [errs.ErrTooLarge] if payload is over the limit.
 func (c *Coder[T]) CheckSize(payload string) error {
 	if len(payload) > c.config.MaxSize {
 		return fmt.Errorf("%w: %d bytes, and MaxValueSize is %d", errs.ErrTooLarge, len(payload), c.config.MaxSize)
@@ -175,8 +186,8 @@ func (c *Coder[T]) CheckSize(payload string) error {
 	return nil
 }
 
-// BuildsTrees reports whether the codec is known to decode into values without
-// pointers to anything shared, so that nobody can tell a copy from another decoding.
+// DecodesWithoutSharing reports whether the codec is known to build values that point to nothing
+// shared. If so, a deep copy of a decoded value is as good as another decoding.
 func (c *Coder[T]) DecodesWithoutSharing() bool {
 	switch c.config.Codec.(type) {
 	case codec.JSON, codec.Msgpack, codec.Raw:
