@@ -36,7 +36,7 @@ func batches(l *lab, cold bool) []contender {
 		}
 		return b
 	}
-	return []contender{batch(l.keys), batch(10 * l.keys)}
+	return []contender{batch(l.Keys), batch(10 * l.Keys)}
 }
 
 func batchName(size int) string { return whole(size) + " keys" }

@@ -73,7 +73,7 @@ func BenchmarkCodecThroughRedis(b *testing.B) {
 }
 
 func BenchmarkSpeed(b *testing.B) {
-	for _, e := range slices.Concat(servicePlan(), speedPlan(), batchPlan(fullScale)) {
+	for _, e := range slices.Concat(servicePlan(), defaultsPlan(), requestPlan(), speedPlan(), batchPlan(fullScale)) {
 		b.Run(e.name, func(b *testing.B) {
 			inLab(b, func(l *lab) {
 				for _, c := range e.setUp(l) {

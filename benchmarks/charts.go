@@ -2,7 +2,6 @@ package main
 
 import (
 	"bytes"
-	"errors"
 	"image/color"
 	"os"
 	"path/filepath"
@@ -30,16 +29,27 @@ func (p *panel) add(name string, value float64) {
 	p.names, p.values = append(p.names, name), append(p.values, value)
 }
 
-func (r report) draw(dir string) error {
-	var hits, sizes, reads []panel
-	for _, f := range r.service {
+// chart is an SVG file with some panels.
+type chart struct {
+	file   string
+	panels []panel
+}
+
+func hitsChart(findings []finding) chart {
+	hits := chart{file: "hits.svg"}
+	for _, f := range findings {
 		p := panel{title: f.name, format: number}
-		for _, c := range f.contenders {
+		for _, c := range f.pageContenders() {
 			p.add(c.name, f.median(c.name, speed))
 		}
-		hits = append(hits, p)
+		hits.panels = append(hits.panels, p)
 	}
-	for _, c := range r.codecs {
+	return hits
+}
+
+func codecCharts(comparisons []comparison) []chart {
+	var sizes, reads []panel
+	for _, c := range comparisons {
 		size := panel{title: "Bytes in Redis: " + c.shape, format: func(n float64) string { return whole(int(n)) }}
 		read := panel{title: "Time of one Get: " + c.shape, format: duration}
 		for _, t := range c.trials {
@@ -48,12 +58,18 @@ func (r report) draw(dir string) error {
 		}
 		sizes, reads = append(sizes, size), append(reads, read)
 	}
-	return errors.Join(os.MkdirAll(dir, 0o755),
-		save(filepath.Join(dir, "hits.svg"), hits), save(filepath.Join(dir, "codec-size.svg"), sizes), save(filepath.Join(dir, "codec-get.svg"), reads))
+	return []chart{{"codec-size.svg", sizes}, {"codec-get.svg", reads}}
 }
 
-// save lays the panels out in two columns.
-func save(path string, panels []panel) error {
+// save lays the panels out in two columns, and writes the file into dir.
+func (c chart) save(dir string) error {
+	path, panels := filepath.Join(dir, c.file), c.panels
+	if len(panels) == 0 {
+		return nil
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
 	plot.DefaultFont = font.Font{Typeface: "Liberation", Variant: "Sans"}
 	plotter.DefaultFont = plot.DefaultFont
 	var rows [][]*plot.Plot
@@ -89,10 +105,10 @@ func save(path string, panels []panel) error {
 }
 
 func (p panel) plot() (*plot.Plot, error) {
-	chart := plot.New()
-	chart.Title.Text, chart.Title.Padding = p.title, 6
+	bars := plot.New()
+	bars.Title.Text, bars.Title.Padding = p.title, 6
 	names := slices.Clone(p.names)
-	slices.Reverse(names) // the axis runs upwards
+	slices.Reverse(names) // The axis runs upwards.
 	var labels plotter.XYLabels
 	for i, value := range p.values {
 		bar, err := plotter.NewBarChart(plotter.Values{value}, 12)
@@ -103,7 +119,7 @@ func (p panel) plot() (*plot.Plot, error) {
 		if bar.Color = (color.Gray{Y: 170}); strings.HasPrefix(p.names[i], ours) || strings.HasPrefix(p.names[i], "Msgpack") {
 			bar.Color = color.RGBA{R: 31, G: 119, B: 180, A: 255}
 		}
-		chart.Add(bar)
+		bars.Add(bar)
 		labels.XYs, labels.Labels = append(labels.XYs, plotter.XY{X: value, Y: bar.XMin}), append(labels.Labels, " "+p.format(value))
 	}
 	values, err := plotter.NewLabels(labels)
@@ -114,10 +130,10 @@ func (p panel) plot() (*plot.Plot, error) {
 		values.TextStyle[i].YAlign = text.YCenter
 	}
 	values.Offset.X = 3
-	chart.Add(values)
-	chart.NominalY(names...)
-	chart.HideX()
-	chart.Y.Padding = 18
-	chart.X.Min, chart.X.Max = 0, 1.05*slices.Max(p.values)
-	return chart, nil
+	bars.Add(values)
+	bars.NominalY(names...)
+	bars.HideX()
+	bars.Y.Padding = 18
+	bars.X.Min, bars.X.Max = 0, 1.05*slices.Max(p.values)
+	return bars, nil
 }

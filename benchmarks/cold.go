@@ -40,7 +40,8 @@ func setByHand(client *redis.Client, key string, value login) error {
 	return client.Set(ctx, key, data, time.Hour).Err()
 }
 
-// loadByHand is GET, the loader and SET. Like typedcache, it loads if the GET fails.
+// loadByHand sends GET, and on a miss runs the loader and sends SET.
+// Like typedcache, it loads if the GET fails.
 func loadByHand(client *redis.Client, key string, load loader) error {
 	data, readErr := client.Get(ctx, key).Bytes()
 	if readErr == nil {

@@ -26,7 +26,7 @@ func needFieldExpiry(h *typedcache.HashField[login]) {
 	}
 }
 
-// hashOf returns a HashField whose hash "h" holds that many logins.
+// hashOf returns a HashField whose hash "h" contains that many logins.
 func hashOf(l *lab, opts typedcache.HashOptions, size int) (h *typedcache.HashField[login], key string, fields []string) {
 	opts.Prefix = fmt.Sprint(l.prefix, "hash", opts.Mode, opts.Plain, size, ":")
 	h, fields = newHashField(l, opts), numbered("", size)
@@ -67,7 +67,7 @@ func fieldWrites(l *lab) []contender {
 
 const fieldsInHash = 10
 
-// hashes holds the same small hashes twice: for a HashField, and for code by hand.
+// hashes has the same small hashes twice: once for a HashField, and once for hand-written code.
 type hashes struct {
 	field               *typedcache.HashField[login]
 	byHand              *redis.Client
@@ -90,8 +90,8 @@ func newHashes(l *lab) hashes {
 	h := hashes{
 		field:  newHashField(l, typedcache.HashOptions{Prefix: l.prefix + "ours:"}),
 		byHand: l.client(l.addr),
-		keys:   numbered("", l.keys/fieldsInHash),
-		whole:  numbered(l.prefix+"hand:", l.keys/fieldsInHash),
+		keys:   numbered("", l.Keys/fieldsInHash),
+		whole:  numbered(l.prefix+"hand:", l.Keys/fieldsInHash),
 		fields: numbered("", fieldsInHash),
 	}
 	h.fieldExpiry = must(h.field.Mode(ctx)) == typedcache.HashNative
@@ -112,7 +112,7 @@ func (h hashes) at(i int) (int, string) {
 	return i / fieldsInHash % len(h.keys), h.fields[i%fieldsInHash]
 }
 
-// expire gives the field a TTL where the server can, and else the whole key.
+// expire gives the field a TTL. If the server cannot do that, it gives the whole key one.
 func (h hashes) expire(pipe redis.Pipeliner, key, field string) {
 	if h.fieldExpiry {
 		pipe.HExpire(ctx, key, time.Hour, field)

@@ -39,7 +39,7 @@ func withAndWithoutHeader(l *lab, work func(*typedcache.Typed[login]) contender)
 }
 
 func headerSets(l *lab) []contender {
-	keys, value := numbered("", l.keys), newSource().login()
+	keys, value := numbered("", l.Keys), newSource().login()
 	return withAndWithoutHeader(l, func(c *typedcache.Typed[login]) contender {
 		return contender{op: func(i int) error { return c.Set(ctx, keys[i%len(keys)], value) }}
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -22,24 +23,36 @@ var (
 	errNoServer = errors.New("no server")
 )
 
-// lab is a server, and all that was set up on it. Setting up stops at the first
-// error, which check raises as a panic and catch turns back.
+// lab is a server and everything that a row has set up on it. The set-up stops at
+// its first error: [check] raises the error as a panic, and [catch] returns it.
 type lab struct {
 	scale
-	addr    string
-	nodes   []string // the addresses of the servers that do the work: addr, or a Cluster's
-	prefix  string   // of every key, so that nobody else's is touched
-	closers []func()
+	addr      string
+	nodes     []string // The addresses of the servers that do the work: addr, or those of a Cluster.
+	prefix    string   // Every key begins with it, so that nobody else's keys are touched.
+	external  bool     // The server is the user's, so the lab must remove its keys.
+	oursOnly  bool     // No other library will be measured, so a large data set can leave out their keys.
+	filled    bool     // An earlier row has stored the data set.
+	processes []*process
+	closers   []func()
 }
 
-// scale is how large the work is. Tests make it small.
+// scale is the size of the work. Tests make it small. Its fields are exported so that
+// it can be sent to a baseline as JSON.
 type scale struct {
-	keys     int           // that a contender reads
-	loaders  int           // slow ones, that run at once
-	loadTime time.Duration // of each of those
+	Keys       int           // The number of keys that most rows read.
+	Loaders    int           // The number of slow loaders that run at once.
+	LoadTime   time.Duration // The time that a slow loader takes.
+	FaultTime  time.Duration // The length of a fault.
+	IdleTime   time.Duration // The least time for which a connection is idle before it is dropped.
+	SlowReply  time.Duration // The delay of a slow reply.
+	OutageTime time.Duration // The length of the outage.
 }
 
-var fullScale = scale{keys: 10_000, loaders: 50_000, loadTime: 5 * time.Second}
+var fullScale = scale{
+	Keys: 10_000, Loaders: 50_000, LoadTime: 5 * time.Second,
+	FaultTime: 3 * time.Second, IdleTime: 11 * time.Second, SlowReply: 200 * time.Millisecond, OutageTime: 10 * time.Second,
+}
 
 type setupError struct{ error }
 
@@ -67,38 +80,49 @@ func catch(fn func()) (err error) {
 	return nil
 }
 
-// withLab calls fn with a lab on the server at addr, or on one of its own if that is empty.
+// withLab calls fn with a lab on the server at addr. If addr is empty, the lab starts its own server.
 func withLab(addr string, size scale, fn func(*lab)) error {
-	l := &lab{scale: size, addr: addr, nodes: []string{addr}, prefix: "bench:" + rand.Text()[:6] + ":"}
-	defer func() {
-		for _, end := range slices.Backward(l.closers) {
-			end()
-		}
-	}()
+	stem := "bench:" + rand.Text()[:6]
+	l := &lab{scale: size, addr: addr, nodes: []string{addr}, prefix: stem + ":", external: addr != ""}
+	defer l.close()
 	return catch(func() {
-		if addr == "" {
+		if l.external {
+			client := l.client(addr)
+			check(client.Ping(ctx).Err())
+			everything := must(typedcache.New[string](client, typedcache.Options{Prefix: stem, TTL: time.Hour}))
+			l.onClose(func() {
+				_ = everything.Clear(ctx)
+				_ = everything.Close()
+			})
+		} else {
 			l.startServer(newestBinary())
 		}
-		check(l.client(l.addr).Ping(ctx).Err())
-		everything := newCache[string](l, l.addr, typedcache.Options{})
-		l.onClose(func() { _ = everything.Clear(ctx) })
 		fn(l)
 	})
 }
 
+// baselinePrefix is as long as the lab's own prefix, and its keys are removed with the lab's.
+func (l *lab) baselinePrefix() string { return strings.TrimSuffix(l.prefix, ":") + "/" }
+
 func (l *lab) onClose(end func()) { l.closers = append(l.closers, end) }
 
-// forEachKey calls fn with the number of each key, many at once to keep setting up short.
+func (l *lab) close() {
+	for _, end := range slices.Backward(l.closers) {
+		end()
+	}
+}
+
+// forEachKey calls fn with the number of each key. It makes many calls at once, to keep the set-up short.
 func (l *lab) forEachKey(fn func(i int) error) {
 	var group errgroup.Group
 	group.SetLimit(64)
-	for i := range l.keys {
+	for i := range l.Keys {
 		group.Go(func() error { return fn(i) })
 	}
 	check(group.Wait())
 }
 
-// client has default options, and is one contender's alone.
+// client returns a new client with default options. Contenders never share one.
 func (l *lab) client(addr string) *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: addr})
 	l.onClose(func() { _ = client.Close() })
@@ -111,16 +135,24 @@ func (l *lab) rueidisClient(opts rueidis.ClientOption) rueidis.Client {
 	return client
 }
 
-// single is rueidis's default options for one server.
+// single returns the default options of rueidis for one server.
 func single(addr string) rueidis.ClientOption {
 	return rueidis.ClientOption{InitAddress: []string{addr}, ForceSingleClient: true}
 }
 
-// distant returns the address of a proxy that holds each reply for a millisecond.
-func (l *lab) distant() string {
+// distance is the delay of the rows whose server is "1 ms away".
+const distance = time.Millisecond
+
+func (l *lab) testProxy() *redistest.Proxy {
 	proxy := must(redistest.NewProxy(l.addr))
-	proxy.Delay(time.Millisecond)
 	l.onClose(proxy.Close)
+	return proxy
+}
+
+// distant returns the address of a proxy that delays each reply by distance.
+func (l *lab) distant() string {
+	proxy := l.testProxy()
+	proxy.Delay(distance)
 	return proxy.Addr
 }
 

@@ -13,11 +13,11 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-// jobVariable holds a job, as JSON, in the environment of a child process.
+// jobVariable names the environment variable that passes a job to a child process, as JSON.
 const jobVariable = "TYPEDCACHE_BENCHMARK_JOB"
 
 // job asks for many cold keys at once, each with a slow loader. It runs in a new
-// process, so that its peak of memory owes nothing to earlier work.
+// process, so that earlier work does not count towards its peak of memory.
 type job struct {
 	Contender, Addr, Prefix string
 	Keys                    int
@@ -25,25 +25,26 @@ type job struct {
 }
 
 type jobResult struct {
-	Peak uint64 // bytes of heap and stacks
+	Peak uint64 // The bytes of the heap and the stacks.
 	Took time.Duration
 }
 
 func slowLoaders(l *lab) []contender {
-	// What is stored by hand is plain Msgpack, so one cache can count for both.
-	reader, keys, servers := newCache[login](l, l.addr, typedcache.Options{}), numbered("", l.loaders), l.servers()
+	// The hand-written code stores plain Msgpack, so one cache can count the keys of both contenders.
+	reader, keys, servers := newCache[login](l, l.addr, typedcache.Options{}), numbered("", l.Loaders), l.servers()
 	inChild := func(name string) contender {
-		return contender{name: name, whole: func() (sample, error) {
+		return contender{name: name, startsCold: true, measure: func(time.Duration) (sample, error) {
 			check(reader.Clear(ctx))
 			before := servers.cpu()
-			result := job{name, l.addr, l.prefix, l.loaders, l.loadTime}.runInChild()
+			result := job{name, l.addr, l.prefix, l.Loaders, l.LoadTime}.runInChild()
 			cpu := servers.cpu() - before
 			found, err := reader.GetMany(ctx, keys)
 			return sample{
-				stored:    float64(len(found)) / float64(len(keys)),
-				peak:      float64(result.Peak),
-				took:      float64(result.Took),
-				serverCPU: float64(cpu) / float64(len(keys)),
+				PerSecond: float64(len(keys)) / result.Took.Seconds(),
+				Stored:    float64(len(found)) / float64(len(keys)),
+				Peak:      float64(result.Peak),
+				Took:      float64(result.Took),
+				ServerCPU: float64(cpu) / float64(len(keys)),
 			}, err
 		}}
 	}
@@ -58,18 +59,23 @@ func (j job) runInChild() (result jobResult) {
 	return result
 }
 
-// exitAfterJob does the job and ends the process, if this is a child.
-func exitAfterJob() {
-	text := os.Getenv(jobVariable)
-	if text == "" {
+// exitIfChild does a child's work and ends the process, if another run of the benchmarks has started it.
+func exitIfChild() {
+	var serve func()
+	// The job comes first, because a baseline passes its own variable on to its jobs.
+	switch text := os.Getenv(jobVariable); {
+	case text != "":
+		serve = func() {
+			var j job
+			check(json.Unmarshal([]byte(text), &j))
+			check(json.NewEncoder(os.Stdout).Encode(j.run()))
+		}
+	case os.Getenv(baselineVariable) != "":
+		serve = func() { serveAsBaseline(os.Stdin, os.Stdout) }
+	default:
 		return
 	}
-	err := catch(func() {
-		var j job
-		check(json.Unmarshal([]byte(text), &j))
-		check(json.NewEncoder(os.Stdout).Encode(j.run()))
-	})
-	if err != nil {
+	if err := catch(serve); err != nil {
 		log.Fatal(err)
 	}
 	os.Exit(0)
@@ -88,7 +94,7 @@ func (j job) run() jobResult {
 	var callers sync.WaitGroup
 	start := time.Now()
 	for _, key := range numbered("", j.Keys) {
-		callers.Go(func() { _ = get(key) }) // a failure shows in the share that is stored
+		callers.Go(func() { _ = get(key) }) // A failure shows in the share that is stored.
 	}
 	callers.Wait()
 	took := time.Since(start)

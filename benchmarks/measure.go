@@ -16,37 +16,44 @@ type contender struct {
 	name string
 	// op does the work once. Successive calls get values of i that are spread evenly.
 	op func(i int) error
-	// units is how many keys one op handles; 0 means 1.
+	// units is the number of keys that one op handles. Zero means 1.
 	units int
-	// reset, if set, runs before each measurement and is not timed.
+	// timeAll times every op rather than a share of them. It is for slow ops whose p99 matters.
+	timeAll bool
+	// reset, if it is set, runs before each sample and is not timed.
 	reset func() error
-	// verify, if set, runs after each measurement, and fails if the work was not what it should be.
+	// verify, if it is set, runs after each sample, and fails if the contender did the wrong work.
 	verify func() error
-	// whole, if set, stands for op: it does all the work once, and measures it.
-	whole func() (sample, error)
+	// measure, if it is set, replaces op. It takes a sample in another process.
+	measure func(d time.Duration) (sample, error)
+	// startsCold says that each sample starts a new process, so a warm-up would be wasted.
+	startsCold bool
 }
 
-// sample is one measurement. All but the percentiles are for each unit.
+// sample is one measurement. Its fields are exported so that a baseline can send it as JSON.
 type sample struct {
-	perSecond     float64
-	p50, p99      float64 // nanoseconds
-	allocs, bytes float64
-	serverCPU     float64 // nanoseconds
+	// These count units. Times are in nanoseconds.
+	PerSecond     float64
+	Allocs, Bytes float64
+	ServerCPU     float64
+	// These are the latencies of a whole op.
+	P50, P99 float64
 
-	// These are of slow loaders only, and for all the keys.
-	stored float64 // a share
-	peak   float64 // bytes
-	took   float64 // nanoseconds
+	// These are only for slow loaders: the share of the keys that was stored, the
+	// peak of memory in bytes, and the time until the last call returned.
+	Stored, Peak, Took float64
 }
 
-// timeEvery keeps reading the clock from slowing the quickest operations.
+// Only one op in timeEvery is timed, because reading the clock would slow the quickest ones.
 const timeEvery = 16
 
-// measure keeps the scenario's goroutines calling c for d.
+// measure lets the scenario's goroutines call c for d.
 func (s scenario) measure(c contender, d time.Duration) (sample, error) {
-	if c.whole != nil {
-		return c.whole()
+	if c.measure != nil {
+		return c.measure(d)
 	}
+	// Collecting afterwards gives the next sample a clean start, even if a baseline takes it.
+	defer runtime.GC()
 	goroutines := s.goroutines
 	if c.reset != nil {
 		if err := c.reset(); err != nil {
@@ -59,7 +66,9 @@ func (s scenario) measure(c contender, d time.Duration) (sample, error) {
 	var stop atomic.Bool
 	var wg sync.WaitGroup
 	var before, after runtime.MemStats
-	runtime.GC()
+	if c.reset != nil {
+		runtime.GC()
+	}
 	cpuBefore := s.servers.cpu()
 	runtime.ReadMemStats(&before)
 	start := time.Now()
@@ -69,7 +78,7 @@ func (s scenario) measure(c contender, d time.Duration) (sample, error) {
 			n, timed := 0, latencies[g]
 			for ; err == nil && (n == 0 || !stop.Load()); n++ {
 				i := g*104_729 + n*7919
-				if (n+g)%timeEvery != 0 || len(timed) == cap(timed) {
+				if !c.timeAll && (n+g)%timeEvery != 0 || len(timed) == cap(timed) {
 					err = c.op(i)
 					continue
 				}
@@ -98,16 +107,16 @@ func (s scenario) measure(c contender, d time.Duration) (sample, error) {
 	all, units := slices.Concat(latencies...), float64(ops.Load())*float64(max(c.units, 1))
 	slices.Sort(all)
 	return sample{
-		perSecond: units / elapsed.Seconds(),
-		p50:       float64(all[len(all)/2]),
-		p99:       float64(all[len(all)*99/100]),
-		allocs:    float64(after.Mallocs-before.Mallocs) / units,
-		bytes:     float64(after.TotalAlloc-before.TotalAlloc) / units,
-		serverCPU: float64(cpu) / units,
+		PerSecond: units / elapsed.Seconds(),
+		P50:       float64(all[len(all)/2]),
+		P99:       float64(all[len(all)*99/100]),
+		Allocs:    float64(after.Mallocs-before.Mallocs) / units,
+		Bytes:     float64(after.TotalAlloc-before.TotalAlloc) / units,
+		ServerCPU: float64(cpu) / units,
 	}, nil
 }
 
-// scenario is some work, and the contenders for it.
+// scenario is a row that has been set up.
 type scenario struct {
 	name       string
 	goroutines int
@@ -115,24 +124,24 @@ type scenario struct {
 	servers    servers
 }
 
-// result holds a sample of each contender, by name, for each round.
+// result has the samples of each contender, by its name, with one for each round.
 type result struct {
 	scenario
 	rounds map[string][]sample
 }
 
-// run lets the contenders take turns, so that a change in the machine's load
-// meets them all. A first round, which warms them up, is not counted.
-func (s scenario) run(rounds int, turn time.Duration) (result, error) {
+// run alternates between the contenders, so that a change in the machine's load
+// affects them all. The first round only warms them up, and is not counted.
+func (s scenario) run(rounds int, sampleTime time.Duration) (result, error) {
 	r, order := result{s, map[string][]sample{}}, slices.Clone(s.contenders)
 	for round := range rounds + 1 {
 		for _, c := range order {
-			if round == 0 && c.whole != nil {
-				continue // it starts afresh each time
+			if round == 0 && c.startsCold {
+				continue
 			}
-			got, err := s.measure(c, turn)
+			got, err := s.measure(c, sampleTime)
 			if err != nil {
-				return r, fmt.Errorf("%s: %w", s.name, err)
+				return r, err
 			}
 			if round > 0 {
 				r.rounds[c.name] = append(r.rounds[c.name], got)
@@ -145,16 +154,16 @@ func (s scenario) run(rounds int, turn time.Duration) (result, error) {
 
 type metric func(sample) float64
 
-func speed(s sample) float64       { return s.perSecond }
-func nanos(s sample) float64       { return 1e9 / s.perSecond }
-func p50(s sample) float64         { return s.p50 }
-func p99(s sample) float64         { return s.p99 }
-func allocs(s sample) float64      { return s.allocs }
-func memory(s sample) float64      { return s.bytes }
-func serverCPU(s sample) float64   { return s.serverCPU }
-func storedShare(s sample) float64 { return s.stored }
-func allDone(s sample) float64     { return s.took }
-func peakMemory(s sample) float64  { return s.peak }
+func speed(s sample) float64       { return s.PerSecond }
+func nanos(s sample) float64       { return 1e9 / s.PerSecond }
+func p50(s sample) float64         { return s.P50 }
+func p99(s sample) float64         { return s.P99 }
+func allocs(s sample) float64      { return s.Allocs }
+func memory(s sample) float64      { return s.Bytes }
+func serverCPU(s sample) float64   { return s.ServerCPU }
+func storedShare(s sample) float64 { return s.Stored }
+func allDone(s sample) float64     { return s.Took }
+func peakMemory(s sample) float64  { return s.Peak }
 
 func inverse(m metric) metric { return func(s sample) float64 { return 1 / m(s) } }
 
@@ -167,7 +176,7 @@ func (r result) median(name string, m metric) float64 {
 	return values[len(values)/2]
 }
 
-// ratios returns a over b in each round, in ascending order. Without b, it returns a's own figures.
+// ratios returns a's figure divided by b's for each round, in ascending order. If b is empty, it returns a's own figures.
 func (r result) ratios(a, b string, m metric) []float64 {
 	var ratios []float64
 	for round, s := range r.rounds[a] {

@@ -16,17 +16,17 @@ type access struct {
 	write bool
 }
 
-// zipfAccesses are the same on every run, and one in ten is a write.
+// zipfAccesses returns the same accesses on every run. One in ten is a write.
 func zipfAccesses(keys int) []access {
 	random := newSource().Rand
 	rank := rand.NewZipf(random, 1.01, 1, uint64(keys-1))
 	return repeat(1<<16, func() access { return access{int(rank.Uint64()), random.IntN(10) == 0} })
 }
 
-// zipfMix gives each contender keys of its own, so that none's writes empty
+// zipfMix gives each contender keys of its own, so that its writes do not empty
 // another's local tier.
 func zipfMix(l *lab) []contender {
-	accesses, value := zipfAccesses(l.keys), newSource().login()
+	accesses, value := zipfAccesses(l.Keys), newSource().login()
 	mix := func(read contender, write func(key int) error) contender {
 		return contender{name: read.name, op: func(i int) error {
 			a := accesses[i%len(accesses)]

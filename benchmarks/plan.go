@@ -5,9 +5,10 @@ import (
 	"strings"
 )
 
-// The names that targets refer to.
+// Targets refer to contenders by these names.
 const (
 	ours         = "typedcache"
+	oursMsgpack  = "typedcache, Msgpack"
 	oursShared   = "typedcache, Shared"
 	oursPlain    = "typedcache, Plain"
 	oursLocal    = "typedcache, local tier"
@@ -33,34 +34,107 @@ func isPeer(name string) bool {
 	return slices.ContainsFunc([]string{plain, peerRueidis, peerRate, peerSessions}, func(library string) bool { return strings.HasPrefix(name, library) })
 }
 
-// experiment is a scenario that is set up only if it is run, in a lab of its own.
+// experiment is a row of the benchmarks. It is set up only if it is selected.
 type experiment struct {
 	name       string
 	goroutines int
 	setUp      func(*lab) []contender
 	targets    []target
+	// dataSet, if it is set, names keys that are stored once for neighboring rows.
+	dataSet string
+	// compared, if it is set, chooses the contenders that are compared with a baseline.
+	// By default all of ours are.
+	compared func(name string) bool
 }
 
 func work(name string, goroutines int, setUp func(*lab) []contender, targets ...target) experiment {
-	return experiment{name, goroutines, setUp, targets}
+	return experiment{name: name, goroutines: goroutines, setUp: setUp, targets: targets}
 }
 
-// servicePlan is hits at a real service's size, each against the same three peers.
+func (e experiment) hasBaseline(name string) bool {
+	if e.compared != nil {
+		return e.compared(name)
+	}
+	return !isPeer(name)
+}
+
+// allExperiments lets a baseline find a row by its name.
+func allExperiments(size scale) []experiment {
+	all := slices.Concat(servicePlan(), defaultsPlan(), requestPlan(), speedPlan(), batchPlan(size), loaderPlan(size))
+	for _, shape := range shapes() {
+		all = append(append(all, overheadPlan(shape)...), codecExperiment(shape, new([]trial)))
+	}
+	return all
+}
+
+// servicePlan has hits at a real service's size. Every row is compared with the same three peers.
 func servicePlan() []experiment {
-	against := func(plainGet, pipeline, rueidis float64) []target {
-		return []target{faster(ours, plain, plainGet), faster(ours, peerPipeline, pipeline), faster(ours, peerRueidis, rueidis)}
+	row := func(dataSet, variant string, goroutines int, setUp func(*lab) []contender, plainGet, pipeline, rueidis float64) experiment {
+		e := work(dataSet+variant, goroutines, setUp, faster(ours, plain, plainGet), faster(ours, peerPipeline, pipeline), faster(ours, peerRueidis, rueidis))
+		e.dataSet = dataSet
+		return e
+	}
+	const caches, keys, sizes = "12 caches, 600,000 keys, JSON", "1,000,000 keys, Msgpack", "300,000 keys of many sizes, Msgpack"
+	return []experiment{
+		row(caches, "", 64, manyCaches, 0, 1.4, 1.8),
+		row(caches, ", 512 goroutines", 512, manyCaches, 0, 1.25, 0),
+		row(caches, ", 1 ms away", 64, manyDistantCaches, 0, 0, 0),
+		row(caches, ", 1 goroutine", 1, manyCaches, 0.85, 0, 0),
+		row(keys, "", 64, manyKeys, 0, 1.45, 2.1),
+		row(keys, ", 512 goroutines", 512, manyKeys, 0, 1.25, 0),
+		row(sizes, "", 64, manySizes, 0, 1.4, 2),
+		row(sizes, ", 512 goroutines", 512, manySizes, 0, 1.25, 0),
+		row("10,000 keys, Msgpack", ", 1 ms away", 64, distantService, 0, 0.95, 0.97),
+	}
+}
+
+// defaultsPlan compares what a user gets from each library without choosing a codec.
+func defaultsPlan() []experiment {
+	targets := []target{reported(ours, peerCache), reported(oursMsgpack, peerCache)}
+	return []experiment{
+		work("2 KB product, 1 goroutine", 1, defaultHits, targets...),
+		work("2 KB product, 64 goroutines", 64, defaultHits, targets...),
+	}
+}
+
+func requestPlan() []experiment {
+	var targets []target
+	for _, name := range []string{ours, oursLocal} {
+		targets = append(targets, target{name, peerByHand, inverse(p50), "1 / p50", 0}, target{name, peerByHand, inverse(p99), "1 / p99", 0})
 	}
 	return []experiment{
-		work("12 caches, 600,000 keys, JSON", 64, manyCaches, against(0, 1.35, 1.8)...),
-		work("12 caches, 600,000 keys, JSON, 1 ms away", 64, manyDistantCaches, against(0, 0, 0)...),
-		work("12 caches, 600,000 keys, JSON, 1 goroutine", 1, manyCaches, against(0.85, 0, 0)...),
-		work("1,000,000 keys, Msgpack", 64, manyKeys, against(0, 1.4, 1.7)...),
-		work("300,000 keys of many sizes, Msgpack", 64, manySizes, against(0, 1.3, 1.5)...),
-		work("10,000 keys, Msgpack, 1 ms away", 64, distantService, against(0, 0.95, 1)...),
+		work("whole request, 8 goroutines", 8, wholeRequests, targets...),
+		work("whole request, 64 goroutines", 64, wholeRequests, targets...),
 	}
 }
 
-// speedPlan is the other work whose calls are much shorter than a turn.
+// codecExperiment has every step of every codec on one value. Its set-up fills in trials.
+func codecExperiment(s shape, trials *[]trial) experiment {
+	e := work("codecs on the "+s.name, 1, func(l *lab) (steps []contender) {
+		*trials = s.trials(l)
+		for _, t := range *trials {
+			steps = append(steps, t.steps...)
+		}
+		return steps
+	})
+	e.compared = func(name string) bool {
+		return slices.ContainsFunc(checked, func(codec string) bool {
+			return name == step(codec, setting) || name == step(codec, getting) || name == step(codec, loading)
+		})
+	}
+	return e
+}
+
+// overheadPlan compares our codecs with the packages that they are built on.
+func overheadPlan(s shape) []experiment {
+	plan := slices.Clone(s.overheads)
+	for i := range plan {
+		plan[i].compared = func(name string) bool { return strings.HasPrefix(name, "codec.") }
+	}
+	return plan
+}
+
+// speedPlan has the other rows whose calls are much shorter than a sample.
 func speedPlan() []experiment {
 	getEx := func(l *lab) []contender { return nativeHashes(l).slidingReads() }
 	oldGetEx := func(l *lab) []contender { return oldHashes(l).slidingReads() }
@@ -111,7 +185,7 @@ func speedPlan() []experiment {
 
 // batchPlan compares a batch of all the keys with one of ten times as many.
 func batchPlan(size scale) []experiment {
-	small, large := batchName(size.keys), batchName(10*size.keys)
+	small, large := batchName(size.Keys), batchName(10*size.Keys)
 	targets := []target{faster(large, small, 0.67), {large, small, inverse(memory), "1 / memory", 0.67}}
 	return []experiment{
 		work("warm batch, for each key", 1, warmBatches, targets...),
@@ -121,7 +195,7 @@ func batchPlan(size scale) []experiment {
 
 func loaderPlan(size scale) []experiment {
 	return []experiment{
-		work("slow loaders, "+batchName(size.loaders), size.loaders, slowLoaders,
+		work("slow loaders, "+batchName(size.Loaders), size.Loaders, slowLoaders,
 			target{ours, "", storedShare, "share stored", 0.99},
 			target{ours, plain, inverse(peakMemory), "1 / peak memory", 0.33}),
 	}

@@ -23,7 +23,7 @@ var (
 	sharedTier = typedcache.LocalOptions{MaxBytes: 64 << 20, TTL: time.Hour, Shared: true}
 )
 
-// format is our codec, and the package with which the peers read the same bytes.
+// format pairs our codec with the function that the peers use to decode the same bytes.
 type format struct {
 	codec     codec.Codec
 	unmarshal func([]byte, any) error
@@ -41,8 +41,8 @@ func decodeLogin(data []byte, err error) error {
 	return msgpack.Unmarshal(data, new(login))
 }
 
-// reads makes contenders that all read the same values. Those of other libraries
-// are given their whole keys ready-made.
+// reads makes contenders that all read the same values. The other libraries get
+// keys that already have their prefix, so they spend no time on adding it.
 type reads[T any] struct {
 	format
 	lab         *lab
@@ -56,9 +56,9 @@ func newReads[T any](l *lab, prefix string, f format, count int, next func() T) 
 	return reads[T]{f, l, prefix, keys, numbered(l.prefix+"peer:"+prefix, count), valuesFor(keys, next)}
 }
 
-// logins are not stored until fill is called.
+// logins returns reads of the small struct. Nothing is stored until [reads.fill] is called.
 func logins(l *lab, prefix string) reads[login] {
-	return newReads(l, prefix, inMsgpack, l.keys, newSource().login)
+	return newReads(l, prefix, inMsgpack, l.Keys, newSource().login)
 }
 
 func (r reads[T]) cache(client redis.UniversalClient, opts typedcache.Options) *typedcache.Typed[T] {
@@ -66,7 +66,7 @@ func (r reads[T]) cache(client redis.UniversalClient, opts typedcache.Options) *
 	return newCacheOn[T](r.lab, client, opts)
 }
 
-// fill stores the values through a new cache, and returns that. The peers get them without a header.
+// fill stores the values through a new cache, which it returns. It also stores them without a header for the peers.
 func (r reads[T]) fill(client redis.UniversalClient, opts typedcache.Options) *typedcache.Typed[T] {
 	c := r.cache(client, opts)
 	check(c.SetMany(ctx, r.values))
@@ -146,6 +146,19 @@ func hits(l *lab, addr string) []contender {
 	}
 }
 
+// defaultHits reads the 2 KB product with each library's default codec, and with our Msgpack.
+func defaultHits(l *lab) []contender {
+	withCodec := func(name, prefix string, f format) (reads[product], contender) {
+		r := newReads(l, prefix, f, l.Keys, newSource().product)
+		c := r.cache(l.client(l.addr), typedcache.Options{})
+		check(c.SetMany(ctx, r.values))
+		return r, r.typed(ctx, name, c)
+	}
+	r, withJSON := withCodec(ours, "json:", inJSON)
+	_, withMsgpack := withCodec(oursMsgpack, "pack:", inMsgpack)
+	return []contender{withJSON, withMsgpack, r.goRedisCache(l.addr)}
+}
+
 func localHits(l *lab) []contender {
 	r := logins(l, "hit:")
 	r.fill(l.client(l.addr), typedcache.Options{})
@@ -174,7 +187,7 @@ func staleWindowHits(l *lab) []contender {
 }
 
 func clusterHits(l *lab) []contender {
-	l.startCluster()
+	l.startCluster(newestBinary())
 	r := logins(l, "hit:")
 	return []contender{
 		r.typed(ctx, ours, r.fill(l.clusterClient(), typedcache.Options{})),
@@ -184,17 +197,17 @@ func clusterHits(l *lab) []contender {
 }
 
 func jsonHits(l *lab) []contender {
-	return newReads(l, "hit:", inJSON, l.keys, newSource().login).withMainPeers()
+	return newReads(l, "hit:", inJSON, l.Keys, newSource().login).withMainPeers()
 }
 
 func largeHits(l *lab) []contender {
-	return newReads(l, "hit:", inMsgpack, l.keys/100, newSource().largeDocument).withMainPeers()
+	return newReads(l, "hit:", inMsgpack, l.Keys/100, newSource().largeDocument).withMainPeers()
 }
 
 func absentKeys(l *lab) []contender {
 	r := logins(l, "hit:")
 	c := r.cache(l.client(l.addr), typedcache.Options{})
-	get := contender{name: ours, op: func(i int) error { return errOf(c.Get(ctx, r.keys[i%l.keys])) }}
+	get := contender{name: ours, op: func(i int) error { return errOf(c.Get(ctx, r.keys[i%l.Keys])) }}
 	return []contender{
 		missing(get, typedcache.ErrMiss),
 		missing(r.get(plain, l.client(l.addr)), redis.Nil),
@@ -202,7 +215,7 @@ func absentKeys(l *lab) []contender {
 	}
 }
 
-// missing is c where it should give the error miss.
+// missing returns a contender that succeeds when c fails with the error miss.
 func missing(c contender, miss error) contender {
 	return contender{name: c.name, op: func(i int) error {
 		err := c.op(i)

@@ -6,10 +6,10 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-// removals are of absent keys, so that every call does the same work.
+// removals deletes absent keys, so that every call does the same work.
 func removals(l *lab) []contender {
 	c, client := newCache[login](l, l.addr, typedcache.Options{Prefix: "gone:"}), l.client(l.addr)
-	keys, whole := numbered("", l.keys), numbered(l.prefix+"gone:", l.keys)
+	keys, whole := numbered("", l.Keys), numbered(l.prefix+"gone:", l.Keys)
 	return []contender{
 		{name: ours, op: func(i int) error { return c.Delete(ctx, keys[i%len(keys)]) }},
 		{name: oursInChange, op: func(i int) error {

@@ -1,68 +1,36 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 )
 
+// finding is the result of a row, with the ratios that are taken from it.
 type finding struct {
 	result
 	targets []target
+	// regressions compare our contenders with the baseline. They never appear in the page.
+	regressions []target
 }
 
-// comparison is all the codecs on one value.
+// pageContenders leaves out the contenders of the baseline.
+func (f finding) pageContenders() []contender {
+	return slices.DeleteFunc(slices.Clone(f.contenders), func(c contender) bool { return isBaseline(c.name) })
+}
+
+// comparison is the result of all the codecs on one value.
 type comparison struct {
 	result
 	shape  string
 	trials []trial
 }
 
-type report struct {
-	setup                              string
-	service, speed, loaders, overheads []finding
-	trips                              []tripCount
-	skipped                            []string // each names some work, and why
-	codecs                             []comparison
-}
-
-type section struct{ name, text string }
-
-func (r report) sections() []section {
-	lost, others := splitLosses(slices.Concat(r.speed, r.loaders))
-	return []section{
-		{"headline", headlineTable(r.service)},
-		{"losses", ratioTable(lost)},
-		{"setup", r.setup + skippedList(r.skipped)},
-		{"ratios", ratioTable(others)},
-		{"speed", speedTable(r.service)},
-		{"loaders", loaderTable(r.loaders)},
-		{"codecs", codecTables(r.codecs)},
-		{"awkward", awkwardTable()},
-		{"checks", checkTable(r.codecs)},
-		{"overheads", ratioTable(r.overheads)},
-	}
-}
-
-// rewrite replaces what stands between each section's markers in page.
-func (r report) rewrite(page []byte) ([]byte, error) {
-	for _, s := range r.sections() {
-		begin, end := "<!-- begin "+s.name+" -->\n", "<!-- end "+s.name+" -->"
-		before, rest, _ := bytes.Cut(page, []byte(begin))
-		_, after, found := bytes.Cut(rest, []byte(end))
-		if !found {
-			return nil, fmt.Errorf("the page lacks the markers of %q", s.name)
-		}
-		page = slices.Concat(before, []byte(begin+s.text+end), after)
-	}
-	return page, nil
-}
-
+// table builds a table in Markdown.
 type table struct{ strings.Builder }
 
-// newTable aligns the columns after the first labels to the right.
+// newTable starts a table. The first columns, as many as labels says, are aligned left and the others right.
 func newTable(labels int, heads ...string) *table {
 	t := &table{}
 	t.row(heads...)
@@ -72,15 +40,7 @@ func newTable(labels int, heads ...string) *table {
 
 func (t *table) row(cells ...string) { t.WriteString("| " + strings.Join(cells, " | ") + " |\n") }
 
-func skippedList(skipped []string) string {
-	var list strings.Builder
-	for _, line := range skipped {
-		fmt.Fprintf(&list, "- Skipped: %s.\n", line)
-	}
-	return list.String()
-}
-
-// headlineTable has a column for each peer. Each of servicePlan's rows has the same ones, in one order.
+// headlineTable has a column for each peer. Every row of [servicePlan] has the same peers in the same order.
 func headlineTable(findings []finding) string {
 	t := newTable(1, "Hits", "Against "+plain, "Against "+peerPipeline, "Against "+peerRueidis)
 	for _, f := range findings {
@@ -93,11 +53,11 @@ func headlineTable(findings []finding) string {
 	return t.String()
 }
 
-// splitLosses parts the ratios by which another library is ahead from the others.
+// splitLosses separates the ratios in which another library is ahead from the others.
 func splitLosses(findings []finding) (lost, others []finding) {
 	for _, f := range findings {
 		for _, g := range f.targets {
-			one := finding{f.result, []target{g}}
+			one := finding{result: f.result, targets: []target{g}}
 			if isPeer(g.b) && g.judge(f.result).ratio < 1 {
 				lost = append(lost, one)
 			} else {
@@ -135,7 +95,7 @@ func tripTable(counts []tripCount) string {
 func loaderTable(findings []finding) string {
 	t := newTable(2, "Work", "By", "Stored", "Peak memory", "All done in", "Server CPU")
 	for _, f := range findings {
-		for _, c := range f.contenders {
+		for _, c := range f.pageContenders() {
 			of := func(m metric) float64 { return f.median(c.name, m) }
 			t.row(slices.Concat([]string{f.name, c.name}, loaderCells(of), []string{duration(of(serverCPU))})...)
 		}
@@ -151,9 +111,21 @@ func speedTable(findings []finding) string {
 	t := newTable(2, "Work", "By", "A second", "p50", "p99", "Allocations", "Bytes", "Server CPU")
 	for _, f := range findings {
 		work := f.name
-		for _, c := range f.contenders {
+		for _, c := range f.pageContenders() {
 			of := func(m metric) float64 { return f.median(c.name, m) }
 			t.row(work, c.name, number(of(speed)), duration(of(p50)), duration(of(p99)), fmt.Sprintf("%.1f", of(allocs)), whole(int(of(memory))), duration(of(serverCPU)))
+			work = ""
+		}
+	}
+	return t.String()
+}
+
+func requestTable(findings []finding) string {
+	t := newTable(2, "Work", "By", "A second", "p50", "p99")
+	for _, f := range findings {
+		work := f.name
+		for _, c := range f.pageContenders() {
+			t.row(work, c.name, number(f.median(c.name, speed)), duration(f.median(c.name, p50)), duration(f.median(c.name, p99)))
 			work = ""
 		}
 	}
@@ -179,12 +151,12 @@ func codecTables(comparisons []comparison) string {
 type checkCost struct {
 	shape string
 	trial
-	set, miss     float64 // nanoseconds of the whole call
-	inSet, inMiss float64 // the check's share of that
+	set, miss     float64 // The nanoseconds that the whole call takes.
+	inSet, inMiss float64 // The check's share of that time.
 }
 
-// checkCosts works by subtraction, since no option turns the check off. A miss decodes its
-// value in any case, for its caller.
+// checkCosts works by subtraction, because no option disables the check. A miss must decode its
+// value for the caller in any case, so that time is subtracted too.
 func checkCosts(comparisons []comparison) (costs []checkCost) {
 	for _, c := range comparisons {
 		for _, trial := range c.trials {
@@ -221,7 +193,7 @@ func whole(n int) string {
 	return fmt.Sprintf("%s,%03d", whole(n/1000), n%1000)
 }
 
-// number keeps three digits, which is more than the noise leaves.
+// number keeps three significant digits, since any more would be noise.
 func number(x float64) string {
 	x, _ = strconv.ParseFloat(strconv.FormatFloat(x, 'g', 3, 64), 64)
 	if x < 1000 {

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 )
 
-// service is reads at a real service's size: of uniformly random keys, in some caches on one
-// client. Everyone decodes with the same codec.
+// service describes reads at a real service's size. The keys are uniformly random, the caches
+// share one client, and every contender decodes with the same codec.
 type service[T any] struct {
 	caches, keys int
 	codec        codec.Codec
@@ -23,23 +24,23 @@ type service[T any] struct {
 }
 
 func manyCaches(l *lab) []contender {
-	return service[login]{caches: 12, keys: 60 * l.keys, codec: codec.JSON{}, next: newSource().login}.contenders(l)
+	return service[login]{caches: 12, keys: 60 * l.Keys, codec: codec.JSON{}, next: newSource().login}.contenders(l)
 }
 
 func manyDistantCaches(l *lab) []contender {
-	return service[login]{caches: 12, keys: 60 * l.keys, codec: codec.JSON{}, next: newSource().login, distant: true}.contenders(l)
+	return service[login]{caches: 12, keys: 60 * l.Keys, codec: codec.JSON{}, next: newSource().login, distant: true}.contenders(l)
 }
 
 func manyKeys(l *lab) []contender {
-	return service[login]{caches: 1, keys: 100 * l.keys, codec: codec.Msgpack{}, next: newSource().login}.contenders(l)
+	return service[login]{caches: 1, keys: 100 * l.Keys, codec: codec.Msgpack{}, next: newSource().login}.contenders(l)
 }
 
 func manySizes(l *lab) []contender {
-	return service[document]{caches: 1, keys: 30 * l.keys, codec: codec.Msgpack{}, next: newSource().logNormalDocuments()}.contenders(l)
+	return service[document]{caches: 1, keys: 30 * l.Keys, codec: codec.Msgpack{}, next: newSource().logNormalDocuments()}.contenders(l)
 }
 
 func distantService(l *lab) []contender {
-	return service[login]{caches: 1, keys: l.keys, codec: codec.Msgpack{}, next: newSource().login, distant: true}.contenders(l)
+	return service[login]{caches: 1, keys: l.Keys, codec: codec.Msgpack{}, next: newSource().login, distant: true}.contenders(l)
 }
 
 // logNormalDocuments gives texts whose sizes have a median of 400 bytes, a mean of about 800, and a limit of 30 KB.
@@ -64,8 +65,11 @@ func (s service[T]) contenders(l *lab) []contender {
 		caches = append(caches, newCacheOn[T](l, client, typedcache.Options{Prefix: fmt.Sprint("ours", i, ":"), Codec: s.codec}))
 		peerPrefix := fmt.Sprint(l.prefix, "peer", i, ":")
 		peerKeys = append(peerKeys, numbered(peerPrefix, len(keys))...)
-		s.fill(l, caches[i], peerPrefix, keys)
+		if !l.filled {
+			s.fill(l, caches[i], peerPrefix, keys)
+		}
 	}
+	l.filled = true
 
 	decode := func(data []byte, err error) error {
 		if err != nil {
@@ -90,14 +94,27 @@ func (s service[T]) contenders(l *lab) []contender {
 // fill stores the same values through c, and as the codec's bare bytes for the peers.
 func (s service[T]) fill(l *lab, c *typedcache.Typed[T], peerPrefix string, keys []string) {
 	client := l.client(l.addr)
-	for some := range slices.Chunk(keys, 10_000) {
-		values, pipe := valuesFor(some, s.next), client.Pipeline()
-		check(c.SetMany(ctx, values))
-		for key, value := range values {
-			pipe.Set(ctx, peerPrefix+key, must(s.codec.Marshal(&value)), time.Hour)
-		}
-		must(pipe.Exec(ctx))
+	// Two chunks at a time keep both this process and the server busy.
+	var group errgroup.Group
+	group.SetLimit(2)
+	for some := range slices.Chunk(keys, 5000) {
+		values := valuesFor(some, s.next)
+		group.Go(func() error {
+			if err := c.SetMany(ctx, values); err != nil || l.oursOnly {
+				return err
+			}
+			pipe := client.Pipeline()
+			for key, value := range values {
+				data, err := s.codec.Marshal(&value)
+				if err != nil {
+					return err
+				}
+				pipe.Set(ctx, peerPrefix+key, data, time.Hour)
+			}
+			return errOf(pipe.Exec(ctx))
+		})
 	}
+	check(group.Wait())
 }
 
 func anyOf[E any](list []E) E { return list[rand.IntN(len(list))] }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/alexedwards/scs/goredisstore"
 	"github.com/alexedwards/scs/v2"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/session"
 )
@@ -20,13 +21,20 @@ const (
 
 var errNoSession = errors.New("a request was not logged in")
 
-func nearSessions(l *lab) []contender    { return sessionRequests(l, l.addr) }
-func distantSessions(l *lab) []contender { return sessionRequests(l, l.distant()) }
+func nearSessions(l *lab) []contender { return sessionRequests(l, l.addr) }
 
-// sessionRequests serve a logged-in request that reads its user and a struct, and renews
-// the idle timeout. Both sides use encoding/json: scs's own gob is slower, and would flatter us.
+func distantSessions(l *lab) []contender {
+	proxy := l.testProxy()
+	contenders := sessionRequests(l, proxy.Addr)
+	proxy.Delay(distance) // The logins are quicker without the delay.
+	return contenders
+}
+
+// sessionRequests serves a logged-in request that reads its user and a struct, and renews the
+// idle timeout. Both sides use encoding/json, because the gob of scs is slower and would flatter us.
 func sessionRequests(l *lab, addr string) []contender {
-	return []contender{ourSessions(l, addr), scsSessions(l, addr)}
+	users, nothing := numbered("user", l.Keys/10), func(context.Context, string) error { return nil }
+	return []contender{ourSessions(l, l.client(addr), "").serve(users, nothing), scsSessions(l, l.client(addr)).serve(users, nothing)}
 }
 
 // scsJSON is an scs.Codec for the two values of these sessions.
@@ -48,61 +56,75 @@ func (scsJSON) Decode(data []byte) (time.Time, map[string]any, error) {
 	return record.Deadline, map[string]any{"user": record.User, "profile": record.Profile}, err
 }
 
-func ourSessions(l *lab, addr string) contender {
-	m := must(session.New(l.client(addr), session.Options{Prefix: l.prefix + "session:", Idle: sessionIdle}))
+// sessionLibrary is one library's way to log a user in, and to read the user back with a struct.
+type sessionLibrary struct {
+	name       string
+	middleware func(http.Handler) http.Handler
+	logIn      func(ctx context.Context, user string, value login) error
+	read       func(context.Context) (user string, err error)
+}
+
+func ourSessions(l *lab, client *redis.Client, prefix string) sessionLibrary {
+	m := must(session.New(client, session.Options{Prefix: l.prefix + prefix + "session:", Idle: sessionIdle}))
 	profile := session.Field[login]{Name: "profile"}
 	logIn := func(ctx context.Context, user string, value login) error {
 		s := m.Session(ctx)
 		return errors.Join(s.Login(ctx, user, session.LoginOptions{}), profile.Set(ctx, s, value))
 	}
-	read := func(ctx context.Context) error {
+	read := func(ctx context.Context) (string, error) {
 		s := m.Session(ctx)
-		return errors.Join(errOf(s.User(ctx)), errOf(profile.Get(ctx, s)))
+		user, err := s.User(ctx)
+		return user, errors.Join(err, errOf(profile.Get(ctx, s)))
 	}
-	return sessionContender(l, ours, m.Middleware, logIn, read)
+	return sessionLibrary{ours, m.Middleware, logIn, read}
 }
 
-func scsSessions(l *lab, addr string) contender {
+func scsSessions(l *lab, client *redis.Client) sessionLibrary {
 	m := scs.New()
 	m.Codec = scsJSON{}
-	m.Store, m.IdleTimeout = goredisstore.NewWithPrefix(l.client(addr), l.prefix+"scs:"), sessionIdle
+	m.Store, m.IdleTimeout = goredisstore.NewWithPrefix(client, l.prefix+"scs:"), sessionIdle
 	m.ErrorFunc = func(w http.ResponseWriter, _ *http.Request, err error) { failRequest(w, err) }
 	logIn := func(ctx context.Context, user string, value login) error {
 		m.Put(ctx, "user", user)
 		m.Put(ctx, "profile", value)
 		return nil
 	}
-	read := func(ctx context.Context) error {
-		if _, found := m.Get(ctx, "profile").(login); !found || m.GetString(ctx, "user") == "" {
-			return errNoSession
+	read := func(ctx context.Context) (string, error) {
+		user := m.GetString(ctx, "user")
+		if _, found := m.Get(ctx, "profile").(login); !found || user == "" {
+			return "", errNoSession
 		}
-		return nil
+		return user, nil
 	}
-	return sessionContender(l, peerSessions, m.LoadAndSave, logIn, read)
+	return sessionLibrary{peerSessions, m.LoadAndSave, logIn, read}
 }
 
-// sessionContender logs in a user for every ten keys. Its op is a request of one of them.
-func sessionContender(
-	l *lab, name string, middleware func(http.Handler) http.Handler,
-	logIn func(ctx context.Context, user string, value login) error, read func(context.Context) error,
-) contender {
-	handler := func(handle func(context.Context) error) http.Handler {
-		return middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if err := handle(r.Context()); err != nil {
+// serve logs the users in. The contender's op is a request of one of them, which reads
+// the session and then calls handle.
+func (s sessionLibrary) serve(users []string, handle func(ctx context.Context, user string) error) contender {
+	handler := func(fn func(context.Context) error) http.Handler {
+		return s.middleware(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if err := fn(r.Context()); err != nil {
 				failRequest(w, err)
 			}
 		}))
 	}
 	values := newSource()
 	var cookies []string
-	for _, user := range numbered("user", l.keys/10) {
-		w := request(handler(func(ctx context.Context) error { return logIn(ctx, user, values.login()) }), "")
+	for _, user := range users {
+		w := request(handler(func(ctx context.Context) error { return s.logIn(ctx, user, values.login()) }), "")
 		check(w.err)
 		cookie := must(http.ParseSetCookie(w.header.Get("Set-Cookie")))
 		cookies = append(cookies, cookie.Name+"="+cookie.Value)
 	}
-	reader := handler(read)
-	return contender{name: name, op: func(i int) error { return request(reader, cookies[i%len(cookies)]).err }}
+	reader := handler(func(ctx context.Context) error {
+		user, err := s.read(ctx)
+		if err != nil {
+			return err
+		}
+		return handle(ctx, user)
+	})
+	return contender{name: s.name, op: func(i int) error { return request(reader, cookies[i%len(cookies)]).err }}
 }
 
 // request calls a handler directly, so that no time goes to HTTP itself.
@@ -112,7 +134,7 @@ func request(handler http.Handler, cookie string) *response {
 	return w
 }
 
-// response is the least that an http.ResponseWriter can be, with a place for an error.
+// response is a minimal [http.ResponseWriter] that also records an error.
 type response struct {
 	header http.Header
 	err    error

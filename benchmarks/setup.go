@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// find returns the first group of pattern in text, if it matches.
+// find returns the first group of pattern in text, or "" if there is no match.
 func find(pattern, text string) string {
 	match := regexp.MustCompile(pattern).FindStringSubmatch(text)
 	if match == nil {
@@ -19,17 +19,26 @@ func find(pattern, text string) string {
 	return match[1]
 }
 
-// describe names the machine, the server and the versions of the peers.
-func describe(l *lab, s settings) string {
-	cpu, _ := os.ReadFile("/proc/cpuinfo")
+// describeGo returns the version of Go, with GOGC if that is set, since it changes every figure.
+func describeGo() string {
+	text := "Go " + strings.TrimPrefix(runtime.Version(), "go")
+	if percent := os.Getenv("GOGC"); percent != "" {
+		text += " (GOGC=" + percent + ")"
+	}
+	return text
+}
+
+func describeServer(l *lab) string {
 	info := must(l.client(l.addr).Info(ctx, "server").Result())
-	server := "Redis " + find(`redis_version:(\S+)`, info)
 	if valkey := find(`valkey_version:(\S+)`, info); valkey != "" {
-		server = "Valkey " + valkey
+		return "Valkey " + valkey
 	}
-	if s.addr == "" {
-		server += " on loopback, on the same cores"
-	}
+	return "Redis " + find(`redis_version:(\S+)`, info)
+}
+
+// describeSetup lists the machine and the versions of the other libraries.
+func describeSetup() string {
+	cpu, _ := os.ReadFile("/proc/cpuinfo") // Only Linux has this file.
 	var modules []string
 	if build, ok := debug.ReadBuildInfo(); ok {
 		for _, m := range build.Deps {
@@ -38,7 +47,7 @@ func describe(l *lab, s settings) string {
 			}
 		}
 	}
-	return fmt.Sprintf("- Machine: %s, %d cores, %s/%s, %s.\n- Server: %s.\n- Libraries: %s.\n- Rounds: %d, with turns of %v (%v for codecs).\n",
-		cmp.Or(find(`model name\s*: (.*)`, string(cpu)), "unknown processor"), runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, runtime.Version(),
-		server, strings.Join(modules, ", "), s.rounds, s.turn, s.turn/8)
+	processor := cmp.Or(find(`model name\s*: (.*)`, string(cpu)), "unknown processor")
+	return fmt.Sprintf("- Machine: %s, %d cores, %s/%s.\n- Libraries: %s.\n",
+		processor, runtime.GOMAXPROCS(0), runtime.GOOS, runtime.GOARCH, strings.Join(modules, ", "))
 }

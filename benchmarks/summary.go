@@ -7,67 +7,85 @@ import (
 	"text/tabwriter"
 )
 
-// summary is what was measured, for a terminal.
+// summary formats the report for a terminal. It is empty if nothing was measured.
 func (r report) summary() string {
 	var out strings.Builder
 	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
-	for _, f := range slices.Concat(r.service, r.speed, r.overheads) {
-		f.summarize(w, "a second\tp99\tallocs", func(of func(metric) float64) string {
-			return fmt.Sprintf("%s\t%s\t%.1f", number(of(speed)), duration(of(p99)), of(allocs))
-		})
-	}
-	for _, f := range r.loaders {
-		f.summarize(w, "stored\tpeak\tdone in", func(of func(metric) float64) string {
-			return strings.Join(loaderCells(of), "\t")
-		})
+	for _, f := range r.findings {
+		f.summarize(w)
 	}
 	check(w.Flush())
-	if len(r.trips) > 0 {
-		out.WriteString("\n" + tripTable(r.trips))
+	out.WriteString(r.text)
+	out.WriteString(baselineTable(r.findings))
+	// Targets are for those who change the library, so only the terminal shows them.
+	for _, line := range slices.Concat(missedTargets(r.findings), r.missed) {
+		fmt.Fprintln(&out, "MISSED", line)
 	}
-	if len(r.codecs) > 0 {
-		out.WriteString("\n" + codecTables(r.codecs) + "\n" + checkTable(r.codecs))
+	return out.String()
+}
+
+func baselineTable(findings []finding) string {
+	t := newTable(2, "Work", "Of", "Speed against the baseline")
+	heading := t.Len()
+	for _, f := range findings {
+		for _, g := range f.regressions {
+			t.row(f.name, g.a, g.judge(f.result).cell())
+		}
 	}
-	return out.String() + r.missedTargets()
+	if t.Len() == heading {
+		return ""
+	}
+	return "\n" + t.String()
+}
+
+func missedTargets(findings []finding) (lines []string) {
+	for _, f := range findings {
+		for _, t := range slices.Concat(f.targets, f.regressions) {
+			if v := t.judge(f.result); !v.met {
+				lines = append(lines, fmt.Sprintf("%s, %s: %s", f.name, t.a, t.describe(v)))
+			}
+		}
+	}
+	return lines
+}
+
+func missedTrips(counts []tripCount) (lines []string) {
+	for _, c := range counts {
+		if c.trips > c.limit {
+			lines = append(lines, fmt.Sprintf("%s: %d round trips, target ≤ %d", c.call, c.trips, c.limit))
+		}
+	}
+	return lines
 }
 
 // maxCheckShare is the most that the check of a plain type may take of a Set or a miss.
 const maxCheckShare = 0.1
 
-// missedTargets has a line for each. They are for whoever changes the library, so the page has none.
-func (r report) missedTargets() string {
-	var out strings.Builder
-	for _, f := range slices.Concat(r.service, r.speed, r.loaders, r.overheads) {
-		for _, t := range f.targets {
-			if v := t.judge(f.result); !v.met {
-				fmt.Fprintf(&out, "MISSED %s, %s: %s\n", f.name, t.a, t.describe(v))
-			}
-		}
-	}
-	for _, c := range r.trips {
-		if c.trips > c.limit {
-			fmt.Fprintf(&out, "MISSED %s: %d round trips, target ≤ %d\n", c.call, c.trips, c.limit)
-		}
-	}
-	for _, c := range checkCosts(r.codecs) {
+func missedChecks(comparisons []comparison) (lines []string) {
+	for _, c := range checkCosts(comparisons) {
 		if share := max(c.inSet, c.inMiss); c.isPlain && share > maxCheckShare {
-			fmt.Fprintf(&out, "MISSED the check of a %s in %s: %.2f of a call, target ≤ %v\n", c.shape, c.codec, share, maxCheckShare)
+			lines = append(lines, fmt.Sprintf("the check of a %s in %s: %.2f of a call, target ≤ %v", c.shape, c.codec, share, maxCheckShare))
 		}
 	}
-	return out.String()
+	return lines
 }
 
-// summarize writes a row for each contender, with its first ratio, and one for each further ratio.
-// heads and figures are of three columns.
-func (f finding) summarize(w *tabwriter.Writer, heads string, figures func(of func(metric) float64) string) {
+// summarize writes a line for each contender with its first ratio, and a line for each further ratio.
+func (f finding) summarize(w *tabwriter.Writer) {
 	if len(f.contenders) == 0 {
 		return
+	}
+	heads, cells := "a second\tp50\tp99\tallocs", func(of func(metric) float64) []string {
+		return []string{number(of(speed)), duration(of(p50)), duration(of(p99)), fmt.Sprintf("%.1f", of(allocs))}
+	}
+	if f.contenders[0].startsCold {
+		heads, cells = "stored\tpeak\tdone in\t", func(of func(metric) float64) []string { return append(loaderCells(of), "") }
 	}
 	fmt.Fprintf(w, "%s\t%s\tserver CPU\tratio\n", f.name, heads)
 	for _, c := range f.contenders {
 		of := func(m metric) float64 { return f.median(c.name, m) }
-		ratios := strings.Join(f.ratiosOf(c.name), "\n\t\t\t\t\t")
-		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", c.name, figures(of), duration(of(serverCPU)), ratios)
+		ratios := strings.Join(f.ratiosOf(c.name), "\n\t\t\t\t\t\t")
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", c.name, strings.Join(cells(of), "\t"), duration(of(serverCPU)), ratios)
 	}
 }
 

@@ -15,10 +15,10 @@ import (
 type tagged struct {
 	reads[login]
 	typedCache *typedcache.Typed[login]
-	tags       [][]string // of each key
+	tags       [][]string // The tags of each key.
 }
 
-// newTagged stores the entries. The cache and its Tags share client, and so their round trips.
+// newTagged stores the entries. The cache and its Tags share the client, so they can share round trips.
 func newTagged(l *lab, prefix string, client *redis.Client, local typedcache.LocalOptions) tagged {
 	group := must(typedcache.NewTags(client, typedcache.TagOptions{Prefix: l.prefix + "tags:" + prefix}))
 	l.onClose(func() { _ = group.Close() })
@@ -74,16 +74,16 @@ type tripCount struct {
 	trips, limit int
 }
 
-// countTrips counts on a client of its own, since recording would slow a timed one.
+// countTrips uses a client of its own, because recording commands would slow a client that is timed.
 func countTrips(l *lab) []tripCount {
 	client := l.client(l.addr)
 	tap := redistest.NewTap(client)
-	// The median leaves out a first call that sends its script, and work in the background.
+	// The median leaves out the first read of a key, a call that sends its script, and background work.
 	count := func(call string, limit int, c contender) tripCount {
 		var trips []int
 		for i := range 21 {
 			tap.Take()
-			check(c.op(i))
+			check(c.op(i % 3))
 			trips = append(trips, len(tap.Take()))
 		}
 		slices.Sort(trips)
@@ -101,8 +101,8 @@ func countTrips(l *lab) []tripCount {
 	return []tripCount{
 		count("hit in a cache without Tags", 1, bare),
 		count("tagged hit, WithTags", 1, remote.hinted()),
-		count("tagged hit, no hint", 2, remote.unhinted()),
+		count("tagged hit, no hint", 1, remote.unhinted()),
 		count("tagged local hit", 0, localHit),
-		count("tagged miss", 5, miss),
+		count("tagged miss", 3, miss),
 	}
 }

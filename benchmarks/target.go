@@ -8,15 +8,15 @@ import (
 // target is the least that a metric of contender a may be, as a multiple of b's.
 // More of the metric is always better.
 type target struct {
-	a, b   string // without b, the bound is on a's own figure
+	a, b   string // If b is empty, the bound applies to a's own figure.
 	metric metric
-	what   string  // names the metric
-	bound  float64 // 0 if the ratio is only reported
+	what   string  // The name of the metric.
+	bound  float64 // It is 0 if the ratio is only reported.
 }
 
 func faster(a, b string, atLeast float64) target { return target{a, b, speed, "speed", atLeast} }
 
-// reported is a ratio of speed that has no target.
+// reported returns a ratio of speeds that has no bound.
 func reported(a, b string) target { return faster(a, b, 0) }
 
 func (t target) goal() string {
@@ -26,7 +26,7 @@ func (t target) goal() string {
 	return fmt.Sprint("≥ ", t.bound)
 }
 
-// measuredIn is false if a contender of t was left out.
+// measuredIn reports whether r has samples of both contenders.
 func (t target) measuredIn(r result) bool {
 	return len(r.rounds[t.a]) > 0 && (t.b == "" || len(r.rounds[t.b]) > 0)
 }
