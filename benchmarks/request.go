@@ -60,7 +60,7 @@ func wholeRequests(l *lab) []contender {
 			}
 			return err
 		})
-		// The first pass fills Redis, and the second fills a local tier.
+		// The first pass fills Redis, and the second fills the local tier, if there is one.
 		for n := range 2 * products {
 			id, category := productOf(n % products)
 			check(s.show(ctx, users[n%len(users)], id, category))
@@ -71,6 +71,9 @@ func wholeRequests(l *lab) []contender {
 	withOurs := func(name, prefix string, local typedcache.LocalOptions) contender {
 		client := l.client(p.addr)
 		s := newOurShop(l, client, prefix, local, data)
+		if local.MaxBytes > 0 {
+			s.awaitLocalTier(users[0])
+		}
 		c := serve(name, ourSessions(l, client, prefix), s)
 		c.verify = s.verify
 		return c
@@ -93,7 +96,6 @@ type ourShop struct {
 	accounts *typedcache.Typed[login]
 	products *typedcache.Typed[product]
 	lists    *typedcache.Typed[[]listing]
-	isLocal  bool
 }
 
 func newOurShop(l *lab, client *redis.Client, prefix string, local typedcache.LocalOptions, data shopData) ourShop {
@@ -110,7 +112,6 @@ func newOurShop(l *lab, client *redis.Client, prefix string, local typedcache.Lo
 		accounts: newCacheOn[login](l, client, options("account:", nil)),
 		products: newCacheOn[product](l, client, options("product:", nil)),
 		lists:    newCacheOn[[]listing](l, client, options("list:", tags)),
-		isLocal:  local.MaxBytes > 0,
 	}
 }
 
@@ -136,10 +137,18 @@ func (s ourShop) update(ctx context.Context, id, category string) error {
 	})
 }
 
-func (s ourShop) verify() error {
-	if s.isLocal && s.accounts.Stats().LocalHits == 0 {
-		return errors.New("the local tier answered no call")
+// awaitLocalTier waits for the tracking connection, without which a local tier keeps nothing.
+func (s ourShop) awaitLocalTier(user string) {
+	deadline := time.Now().Add(time.Minute)
+	for s.accounts.Stats().LocalHits == 0 || s.products.Stats().LocalHits == 0 || s.lists.Stats().LocalHits == 0 {
+		if time.Now().After(deadline) {
+			check(errors.New("the local tier answered no call"))
+		}
+		check(s.show(ctx, user, "0", "0"))
 	}
+}
+
+func (s ourShop) verify() error {
 	return errors.Join(throughRedis(s.accounts.Stats)(), throughRedis(s.products.Stats)(), throughRedis(s.lists.Stats)())
 }
 
