@@ -8,13 +8,14 @@ local STRIDE = 6
 
 local function judge(at, now, spend, ends, last, under, old_rate)
   local ARGV = ARGV
-  local rate, max_whole, max_under = ARGV[at + 1] + 0, ARGV[at + 4] + 0, ARGV[at + 5] + 0
+  -- Adding 0.0 makes a rate a float in Lua 5.4, where a product of integers could wrap around.
+  local rate, max_whole, max_under = ARGV[at + 1] + 0.0, ARGV[at + 4] + 0, ARGV[at + 5] + 0
   local whole = ends - last
   if old_rate and old_rate ~= ARGV[at + 1] then
     if not string.find(old_rate, '^%d+$') then return end
     -- The rate has changed. The same tokens are missing, but they are refilled at the new rate. An
     -- expired record lacks none, even if a record of another period has kept the key alive.
-    local owed = ends > now and whole * old_rate - under or 0
+    local owed = ends > now and whole * (old_rate + 0.0) - under or 0
     whole = math.ceil(owed / rate)
     under = math.min(math.max(whole * rate - owed, 0), rate - 1)
   end

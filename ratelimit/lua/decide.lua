@@ -40,10 +40,10 @@ for at = 2, #ARGV, 2 + STRIDE do
       local wait
       wait, ends, number, rest = judge(at + 2, now, spend, ends, last, number, rest)
       if not wait then return redis.error_reply(UNREADABLE) end
-      judged, answer = record, format('%d,%d,%d,', ends, now, number)
+      judged, answer = record, int(ends) .. ',' .. int(now) .. ',' .. int(number) .. ','
       if wait > 0 then spend = false end
       if spend then written, longest = answer .. rest, math.max(longest, ends) end
-      if wait > 0 or now > clock then answer = format('+%d,%d,', wait, now - clock) .. answer end
+      if wait > 0 or now > clock then answer = '+' .. int(wait) .. ',' .. int(now - clock) .. ',' .. answer end
     end
     if spend then state = state .. head .. written end
     reply = reply .. answer

@@ -27,7 +27,7 @@ for record in string.gmatch(raw, '|[^|]*') do
     changed = true
   end
   if ends > clock then
-    state = format('%s|%s,%d,%d,%d,%s', state, name, ends, last, number, rest)
+    state = state .. '|' .. table.concat({name, int(ends), int(last), int(number), rest}, ',')
     longest = math.max(longest, ends)
   end
 end

@@ -45,7 +45,7 @@ local function judge(at, now, spend, ends, last, used, rest)
   if grants == 0 then
     grants = 1
   elseif now ~= last and (grants < SLOTS or math.floor(now / slot) ~= math.floor(last / slot)) then
-    log, grants, newest = string.format('%s,%d,%d', log, last, newest), grants + 1, 0
+    log, grants, newest = log .. ',' .. int(last) .. ',' .. int(newest), grants + 1, 0
   end
-  return 0, now + period, used + n, string.format('%d,%d%s', grants, newest + n, log)
+  return 0, now + period, used + n, int(grants) .. ',' .. int(newest + n) .. log
 end

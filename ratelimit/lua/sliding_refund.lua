@@ -23,7 +23,8 @@ local function take_back(at, n, _, last, used, rest)
   for i = #grants, 1, -1 do
     local grant = grants[i]
     if grant.count > left then
-      return grant.time + period, grant.time, used - n, format('%d,%d%s', i, grant.count - left, string.sub(log, 1, grant.before))
+      local new_rest = int(i) .. ',' .. int(grant.count - left) .. string.sub(log, 1, grant.before)
+      return grant.time + period, grant.time, used - n, new_rest
     end
     left = left - grant.count
   end
