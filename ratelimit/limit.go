@@ -18,7 +18,8 @@ type Limit struct {
 	// Rate is the number of calls, from 1 to 2^52.
 	Rate int
 	// Period is the time in which Rate calls are allowed. It must be a whole number of
-	// microseconds, and at most 100 years.
+	// microseconds, and at most 100 years. Under 100 ms it must be a whole number of milliseconds,
+	// which catches a number that was written without its unit.
 	Period time.Duration
 	// Burst is the most calls that a [TokenBucket] allows at once. The default is Rate. The other
 	// algorithms refuse a limit that has a Burst.
@@ -60,6 +61,9 @@ func hasPeriod(limits []Limit, period time.Duration) bool {
 }
 
 func (l Limit) check(algorithm Algorithm) error {
+	if err := errs.CheckUnit("its Period", l.Period); err != nil {
+		return err
+	}
 	switch {
 	case l.Rate <= 0 || int64(l.Rate) > maxCount:
 		return fmt.Errorf("its Rate is %d: want 1 to 2^52", l.Rate)

@@ -160,7 +160,7 @@ func (o Options) check() error {
 	case o.FallbackShare < 0 || o.FallbackShare > 1 || math.IsNaN(o.FallbackShare):
 		return fmt.Errorf("option FallbackShare is %v: want 0 to 1", o.FallbackShare)
 	}
-	return checkLimits(o.Limits, o.Algorithm, "option Limits")
+	return cmp.Or(errs.CheckUnit("option Timeout", o.Timeout), checkLimits(o.Limits, o.Algorithm, "option Limits"))
 }
 
 // WithLimits returns a Limiter that applies other limits, such as those of a subject's pricing
@@ -269,7 +269,7 @@ func (l *Limiter) Reset(ctx context.Context, key string) (err error) {
 	ctx, op := l.begin(ctx, "Reset", key)
 	defer op.End(&err)
 	l.fallback.forget(key)
-	_, err = l.send(ctx, conn.Cmd{Name: "del", Key: l.keyOf(key), Flags: conn.IgnoreBreaker})
+	_, err = l.send(ctx, conn.Cmd{Name: "del", Key: l.keyOf(key)})
 	return op.wrap(err)
 }
 

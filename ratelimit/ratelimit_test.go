@@ -2,7 +2,9 @@ package ratelimit_test
 
 import (
 	"context"
+	"errors"
 	"math"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -129,7 +131,7 @@ func TestBadInput_NamesItsCause(t *testing.T) {
 		"Rate is -1":            limits(ratelimit.PerSecond(-1)),
 		"Period is 0s":          limits(ratelimit.Limit{Rate: 1}),
 		"Period is -1s":         limits(ratelimit.Limit{Rate: 1, Period: -time.Second}),
-		"Period is 1.5µs":       limits(ratelimit.Limit{Rate: 1, Period: 1500}),
+		"whole microseconds":    limits(ratelimit.Limit{Rate: 1, Period: time.Second + 1500}),
 		"Burst is -1":           limits(ratelimit.Limit{Rate: 1, Period: day, Burst: -1}),
 		"100 years to refill":   limits(ratelimit.Limit{Rate: 1, Period: day, Burst: 1e6}),
 		"Period 1s twice":       limits(ratelimit.PerSecond(1), ratelimit.PerSecond(2)),
@@ -213,5 +215,39 @@ func BenchmarkWithLimits(b *testing.B) {
 		if _, err := l.WithLimits(plan...); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func TestDuration_WithoutUnitIsRefused(t *testing.T) {
+	client, bare := closedClient(t), ratelimit.Limit{Rate: 100, Period: 60000}
+	l := newLimiter(t, client, ratelimit.TokenBucket, ratelimit.Limit{Rate: 1, Period: time.Millisecond})
+
+	_, err := ratelimit.New(client, ratelimit.Options{Prefix: "p", Limits: []ratelimit.Limit{bare}})
+	assert.Regexp(t, `^ratelimit: New: option Limits\[0\]: its Period .* 60000 \* time.Second`, err)
+	_, err = ratelimit.New(client, ratelimit.Options{Prefix: "p", Limits: []ratelimit.Limit{ratelimit.PerHour(1)}, Timeout: 5})
+	assert.Regexp(t, `^ratelimit: New: option Timeout .* 5 \* time.Second`, err)
+	_, err = l.WithLimits(ratelimit.PerHour(1), ratelimit.Limit{Rate: 1, Period: 60})
+	assert.Regexp(t, `^ratelimit: WithLimits .*limits\[1\]: its Period .* 60 \* time.Second`, err)
+
+	opts := mwOpts{Limits: limitedTo(bare), OnError: func(_ *http.Request, reported error) { err = reported }}
+	assert.Equal(t, http.StatusInternalServerError, serve(ctx, t, l, opts).Code)
+	assert.Regexp(t, `^ratelimit: Middleware .*option Limits\[0\]: its Period .* 60000 \* time.Second`, err)
+}
+
+func TestBreaker_StopsEveryCallToHangingServer(t *testing.T) {
+	proxy, client := redistest.Start(t, "").Proxy()
+	l, err := ratelimit.New(client, ratelimit.Options{Prefix: "rl:", Limits: []ratelimit.Limit{ratelimit.PerHour(1)}, Timeout: 100 * time.Millisecond})
+	require.NoError(t, err)
+	proxy.Silence(true)
+	skipped := func(err error) bool {
+		return errors.Is(err, ratelimit.ErrUnavailable) && strings.Contains(err.Error(), "skipped")
+	}
+	redistest.Eventually(t, "the breaker is open", func() bool {
+		_, err := l.Allow(ctx, "k")
+		return skipped(err)
+	})
+	_, err = l.Peek(ctx, "k")
+	for _, err := range []error{err, l.Wait(ctx, "k"), l.Refund(ctx, "k", 1), l.Reset(ctx, "k")} {
+		assert.True(t, skipped(err), err)
 	}
 }

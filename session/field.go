@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache"
-	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
@@ -137,7 +136,7 @@ func (f Field[T]) check() error {
 	if f.TTL == typedcache.NoExpiry {
 		return nil // the same as 0
 	}
-	return errs.CheckDuration("Field.TTL", f.TTL)
+	return checkDuration("Field.TTL", f.TTL)
 }
 
 // tryUpdate makes one compare-and-set attempt. fn runs without the Session's lock, so that it can
@@ -162,7 +161,7 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 	return value, f.write(ctx, s, coder, value, condition)
 }
 
-func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition records.Condition) error {
+func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition records.FieldCondition) error {
 	encoded, err := coder.EncodeWrite(value)
 	if err != nil {
 		return err

@@ -55,9 +55,13 @@ type Options struct {
 	Observer typedcache.Observer
 }
 
-// withDefaults checks o and fills in the defaults. Package conn does both for Timeout.
+// withDefaults checks o and fills in the defaults. Package conn has the default of Timeout.
 func (o Options) withDefaults() (Options, error) {
-	problems := []error{errs.CheckDuration("option Idle", o.Idle), errs.CheckDuration("option Lifetime", o.Lifetime)}
+	problems := []error{
+		checkDuration("option Idle", o.Idle),
+		checkDuration("option Lifetime", o.Lifetime),
+		errs.CheckUnit("option Timeout", o.Timeout),
+	}
 	if o.Prefix == "" {
 		problems = append(problems, errors.New("option Prefix is empty"))
 	}
@@ -112,10 +116,14 @@ func (o LoginOptions) withDefaults(defaults *Options) LoginOptions {
 
 func (o LoginOptions) check() error {
 	return errors.Join(
-		errs.CheckDuration("LoginOptions.Idle", o.Idle),
-		errs.CheckDuration("LoginOptions.Lifetime", o.Lifetime),
+		checkDuration("LoginOptions.Idle", o.Idle),
+		checkDuration("LoginOptions.Lifetime", o.Lifetime),
 		checkSize("LoginOptions.Device", o.Device),
 	)
+}
+
+func checkDuration(name string, d time.Duration) error {
+	return cmp.Or(errs.CheckDuration(name, d), errs.CheckUnit(name, d))
 }
 
 func checkName(what, name string) error {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/cachetest"
+	"github.com/typedcache/typedcache/internal/redistest"
 	"github.com/typedcache/typedcache/session"
 )
 
@@ -88,4 +89,20 @@ func TestSession_KeepsOnlyLatest128Secrets(t *testing.T) {
 	require.NoError(t, s.Rotate(ctx))
 	require.NoError(t, s.Rotate(ctx))
 	assert.Equal(t, []any{session.ErrAnonymous, session.ErrEnded}, []any{user(1), user(2)})
+}
+
+func TestDuration_WithoutUnitIsRefused(t *testing.T) {
+	m := onMiniredis(t, session.Options{})
+	s, client := m.Open(""), redistest.Start(t, "").Client()
+	for option, err := range map[string]error{
+		"option Idle":           errOf(session.New(client, session.Options{Prefix: "s:", Idle: 1800})),
+		"option Lifetime":       errOf(session.New(client, session.Options{Prefix: "s:", Lifetime: 1800})),
+		"option Timeout":        errOf(session.New(client, session.Options{Prefix: "s:", Timeout: 1800})),
+		"LoginOptions.Idle":     s.Login(ctx, "ann", session.LoginOptions{Idle: 1800}),
+		"LoginOptions.Lifetime": s.Login(ctx, "ann", session.LoginOptions{Lifetime: 1800}),
+		"Field.TTL":             session.Field[int]{Name: "n", TTL: 1800}.Set(ctx, s, 1),
+	} {
+		assert.Regexp(t, `^session: .*`+option+` is .* 1800 \* time.Second`, err)
+	}
+	assert.Empty(t, s.Token())
 }

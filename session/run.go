@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 )
@@ -19,8 +20,8 @@ type operation struct {
 	fields int
 	// field is that Field's Name.
 	field string
-	// endsSession makes the operation run even if its context has ended. Otherwise a client that
-	// hangs up during a logout would stay logged in.
+	// endsSession makes the operation run even if its context has ended or the breaker is open.
+	// Otherwise a client that hangs up during a logout would stay logged in.
 	endsSession bool
 }
 
@@ -42,9 +43,7 @@ func (m *Manager) run(ctx context.Context, op operation, do operationFunc) error
 	// failure is the error that the Observer sees.
 	var failure error
 	defer call.End(&failure)
-	if op.endsSession && ctx != nil {
-		ctx = context.WithoutCancel(ctx)
-	}
+	ctx = op.contextForRedis(ctx)
 	err := checkContext(ctx)
 	if err == nil {
 		err = do(ctx, call)
@@ -54,6 +53,20 @@ func (m *Manager) run(ctx context.Context, op operation, do operationFunc) error
 		failure = err
 	}
 	return err
+}
+
+// contextForRedis returns the context for all of op's commands. It returns nil if ctx is nil.
+func (op operation) contextForRedis(ctx context.Context) context.Context {
+	switch {
+	case ctx == nil:
+		return nil
+	case op.endsSession:
+		// Nothing retries a logout, so it is tried even if the server seems to be unavailable.
+		// It still waits for one Timeout at most, because it stops at its first failure.
+		return conn.IgnoringBreaker(context.WithoutCancel(ctx))
+	}
+	// Some failures do not stop an operation, whose next step must then not wait again.
+	return conn.RememberTimeouts(ctx)
 }
 
 func checkContext(ctx context.Context) error {

@@ -37,7 +37,7 @@ func (s *Session) unlock() { <-s.lock }
 // withSnapshot is [Session.withLock] for a read. It refreshes an old snapshot, and refuses a token
 // that has been replaced.
 func (s *Session) withSnapshot(ctx context.Context, do func() error) error {
-	return s.withLock(ctx, records.ToRead, func(bool) error {
+	return s.withLock(ctx, records.ToUse, func(bool) error {
 		if err := s.refreshLocked(ctx); err != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ func (s *Session) withSnapshot(ctx context.Context, do func() error) error {
 // withWritable is [Session.withLock] for a write. A replaced token must not even start a new
 // session, because that cookie would overwrite the one with the newer token.
 func (s *Session) withWritable(ctx context.Context, do func(fresh bool) error) error {
-	return s.withLock(ctx, records.ToWrite, func(fresh bool) error {
+	return s.withLock(ctx, records.ToUse, func(fresh bool) error {
 		if s.snapshot.Status == records.Replaced {
 			return ErrEnded
 		}
@@ -102,7 +102,7 @@ func (s *Session) refreshLocked(ctx context.Context) error {
 	if !s.existsLocked() || time.Since(s.checked) < s.manager.snapshotTTL {
 		return nil
 	}
-	snapshots, err := s.manager.store.Load(ctx, []records.Proof{s.token.proof}, records.ToRead)
+	snapshots, err := s.manager.store.Load(ctx, []records.Proof{s.token.proof}, records.ToUse)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func (s *Session) adoptLocked(t token, snapshot records.Snapshot) {
 
 // errorOfStatus returns [ErrEnded] if a script found that the token is no longer live, and
 // otherwise err.
-func errorOfStatus(status records.Status, err error) error {
+func errorOfStatus(status records.ScriptStatus, err error) error {
 	if status == records.Unknown || status == records.Replaced {
 		return ErrEnded
 	}

@@ -91,7 +91,7 @@ func (s *Session) forgetLocked(name string, err error) error {
 	return err
 }
 
-func (s *Session) write(ctx context.Context, value records.FieldValue, condition records.Condition) error {
+func (s *Session) write(ctx context.Context, value records.FieldValue, condition records.FieldCondition) error {
 	return s.withWritable(ctx, func(bool) error {
 		if !s.existsLocked() {
 			return s.startWithLocked(ctx, value, condition)
@@ -112,7 +112,7 @@ func (s *Session) write(ctx context.Context, value records.FieldValue, condition
 
 // startWithLocked starts an anonymous session with one value. It always creates a new token, so
 // that a client cannot choose its own.
-func (s *Session) startWithLocked(ctx context.Context, value records.FieldValue, condition records.Condition) error {
+func (s *Session) startWithLocked(ctx context.Context, value records.FieldValue, condition records.FieldCondition) error {
 	// Another condition means that a value was read, and that another goroutine has logged out
 	// since.
 	if condition != records.Always && condition != records.IfAbsent {

@@ -17,7 +17,7 @@ const maxGroup = 1000
 // belongs to another user.
 func (s *Sessions) End(ctx context.Context, ref SessionRef) (successorLeft bool, err error) {
 	for {
-		reply, err := s.do(ctx, s.scriptCmd(endScript, Proof{SessionRef: ref}, final))
+		reply, err := s.do(ctx, s.scriptCmd(endScript, Proof{SessionRef: ref}, conn.Repeatable))
 		if err != nil || reply.status() != Replaced {
 			return false, err
 		}
@@ -31,7 +31,7 @@ func (s *Sessions) End(ctx context.Context, ref SessionRef) (successorLeft bool,
 
 // EndAll ends a user's sessions in one step, and returns their IDs for [Sessions.Purge].
 func (s *Sessions) EndAll(ctx context.Context, bucket string, exceptIDs []string) ([]string, error) {
-	cmd := conn.Cmd{Script: revokeScript, Key: s.indexKey(bucket), Flags: conn.IgnoreBreaker}
+	cmd := conn.Cmd{Script: revokeScript, Key: s.indexKey(bucket)}
 	for _, id := range exceptIDs {
 		cmd.Args = append(cmd.Args, id)
 	}
@@ -42,7 +42,7 @@ func (s *Sessions) EndAll(ctx context.Context, bucket string, exceptIDs []string
 // Purge deletes the hashes of sessions that have been removed from the index. Those sessions have
 // already ended, so this only frees their memory sooner.
 func (s *Sessions) Purge(ctx context.Context, bucket string, ids []string) error {
-	_, err := s.onEachGroup(ctx, "del", final, bucket, slices.Collect(slices.Chunk(ids, 1)))
+	_, err := s.onEachGroup(ctx, "del", conn.Repeatable, bucket, slices.Collect(slices.Chunk(ids, 1)))
 	return err
 }
 
@@ -83,7 +83,7 @@ func (s *Sessions) withoutHash(ctx context.Context, bucket string, ids []string)
 	var dead []string
 	groups := slices.Collect(slices.Chunk(ids, maxGroup))
 	for len(groups) > 0 {
-		alive, err := s.onEachGroup(ctx, "exists", conn.IgnoreBreaker|conn.ReadOnly, bucket, groups)
+		alive, err := s.onEachGroup(ctx, "exists", conn.ReadOnly, bucket, groups)
 		if err != nil {
 			return nil, err
 		}

@@ -13,7 +13,7 @@ import (
 type Freeze struct {
 	// Status is Frozen, or Sealed if another Login has already finished. It is Unknown if there is
 	// no session to replace.
-	Status Status
+	Status ScriptStatus
 	// Successor is the session that replaces the old one. It is in another user's bucket if that
 	// user's Login came first.
 	Successor SessionRef
@@ -32,7 +32,7 @@ func (f *Freeze) SameUser() bool { return f.old.Bucket == f.Successor.Bucket }
 // Freeze stops all writes to a session, and names its successor unless another Login has done so.
 func (s *Sessions) Freeze(ctx context.Context, old Proof, successor SessionRef) (*Freeze, error) {
 	sameUser := old.Bucket == successor.Bucket
-	cmd := s.scriptCmd(freezeScript, old, conn.IgnoreBreaker|conn.ReturnsValues, successor.Bucket, successor.ID, sameUser)
+	cmd := s.scriptCmd(freezeScript, old, conn.ReturnsValues, successor.Bucket, successor.ID, sameUser)
 	reply, err := s.do(ctx, cmd)
 	if err != nil {
 		return nil, err
@@ -90,7 +90,7 @@ func (s *Sessions) startCmd(proof Proof, start StartRequest, dead string) conn.C
 			ownPredecessor = freeze.old.ID
 		}
 	}
-	cmd := s.scriptCmd(startScript, proof, conn.IgnoreBreaker,
+	cmd := s.scriptCmd(startScript, proof, sendOnce,
 		kind, asEntry(start.User), asEntry(start.Device), entry.Millis(start.Idle), entry.Millis(start.Lifetime), start.Remember,
 		s.MaxPerUser, dead, ownPredecessor, freeze.endsAt, freeze.readAt)
 	cmd.Args = append(cmd.Args, freeze.values...)
@@ -109,11 +109,11 @@ func (s *Sessions) startCmd(proof Proof, start StartRequest, dead string) conn.C
 // Seal makes a freeze final. It reports false if the freeze has lapsed, or the
 // old session has ended.
 func (s *Sessions) Seal(ctx context.Context, freeze *Freeze) (bool, error) {
-	reply, err := s.do(ctx, s.scriptCmd(sealScript, Proof{SessionRef: freeze.old}, final, freeze.Successor.ID))
+	reply, err := s.do(ctx, s.scriptCmd(sealScript, Proof{SessionRef: freeze.old}, conn.Repeatable, freeze.Successor.ID))
 	return reply.status() == Sealed, err
 }
 
 // Withdraw undoes a [Sessions.Start] whose token was never handed out.
 func (s *Sessions) Withdraw(ctx context.Context, proof Proof) error {
-	return s.Conn.Do(ctx, s.scriptCmd(withdrawScript, proof, final)).Err
+	return s.Conn.Do(ctx, s.scriptCmd(withdrawScript, proof, conn.Repeatable)).Err
 }

@@ -38,8 +38,9 @@ var (
 	revokeScript   = lua.Script(nil, "revoke")
 )
 
-// final is the flags of a step that ends one session or secret for good, so that a second run undoes nobody's write.
-const final = conn.IgnoreBreaker | conn.Repeatable
+// sendOnce is the flags of a command that must not be resent when its reply is lost. The commands
+// that end a session or a secret are Repeatable instead, since a second run undoes nobody's write.
+const sendOnce conn.Flag = 0
 
 // valuePrefix begins the name of each hash field that stores a value. The session's own hash fields
 // never begin with it.
@@ -66,44 +67,44 @@ type Proof struct {
 	Digest string
 }
 
-// Status is the first element of a session script's reply.
-type Status string
+// ScriptStatus is the first element of a session script's reply.
+type ScriptStatus string
 
 // These statuses describe a token.
 const (
 	// The token opens its session.
-	Live Status = "live"
+	Live ScriptStatus = "live"
 	// A Login or Rotate replaced the token a short while ago.
-	Replaced Status = "replaced"
+	Replaced ScriptStatus = "replaced"
 	// The token never existed, or its session has ended.
-	Unknown Status = "unknown"
+	Unknown ScriptStatus = "unknown"
 )
 
 // These statuses say why a write with a live token did not happen.
 const (
 	// The stored value is not the expected one.
-	Changed Status = "changed"
+	Changed ScriptStatus = "changed"
 	// The session would weigh more than MaxWeight.
-	TooLarge Status = "large"
+	TooLarge ScriptStatus = "large"
 )
 
 // These statuses are the results of the steps of a Login.
 const (
 	// The old session refuses writes for a limited time.
-	Frozen Status = "frozen"
+	Frozen ScriptStatus = "frozen"
 	// The old session has been replaced for good.
-	Sealed Status = "sealed"
+	Sealed ScriptStatus = "sealed"
 	// The old session or its successor has ended.
-	Ended Status = "ended"
+	Ended ScriptStatus = "ended"
 	// The freeze is over, and the old session was not sealed.
-	Lapsed Status = "lapsed"
+	Lapsed ScriptStatus = "lapsed"
 	// The user's index is full, but may list sessions that have expired.
-	crowded Status = "crowded"
+	crowded ScriptStatus = "crowded"
 )
 
 // Snapshot is a session at one moment. Unless Status is Live, the other fields are zero.
 type Snapshot struct {
-	Status                  Status
+	Status                  ScriptStatus
 	ID, User, Device        string
 	Started, LastUsed, Ends time.Time
 	LifetimeLeft            time.Duration
@@ -115,20 +116,18 @@ type Snapshot struct {
 // Purpose says why tokens are checked.
 type Purpose uint8
 
-// All purposes but the first try even a server that is known to be away.
 const (
-	ToRead Purpose = iota
-	ToWrite
-	// ToEnd fetches only the Status, so a session too large to arrive in time can still end.
+	// ToUse fetches the whole session.
+	ToUse Purpose = iota
+	// ToEnd fetches only the Status, so that a session can end even if it is too large to
+	// arrive in time.
 	ToEnd
 )
 
 // Load checks tokens, and renews and reads the sessions that they open.
 func (s *Sessions) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Snapshot, error) {
-	flags := conn.Repeatable // a second run only renews the session again
-	if why != ToRead {
-		flags |= conn.IgnoreBreaker
-	}
+	// A second run only renews the session again.
+	flags := conn.Repeatable
 	fetch := why != ToEnd
 	if fetch {
 		flags |= conn.ReturnsValues
@@ -149,8 +148,8 @@ func (s *Sessions) Load(ctx context.Context, proofs []Proof, why Purpose) ([]Sna
 }
 
 // Rotate makes digest the session's only secret, and returns what is left of its Lifetime.
-func (s *Sessions) Rotate(ctx context.Context, proof Proof, digest string) (Status, time.Duration, error) {
-	reply, err := s.do(ctx, s.scriptCmd(rotateScript, proof, conn.IgnoreBreaker, digest))
+func (s *Sessions) Rotate(ctx context.Context, proof Proof, digest string) (ScriptStatus, time.Duration, error) {
+	reply, err := s.do(ctx, s.scriptCmd(rotateScript, proof, sendOnce, digest))
 	return reply.status(), entry.Duration(reply.number(1)), err
 }
 

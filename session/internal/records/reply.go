@@ -34,7 +34,7 @@ func (r scriptReply) at(i int) any {
 	return r[i]
 }
 
-func (r scriptReply) status() Status { return Status(r.text(0)) }
+func (r scriptReply) status() ScriptStatus { return ScriptStatus(r.text(0)) }
 
 func (r scriptReply) number(i int) int64 {
 	number, _ := r.at(i).(int64)

@@ -27,45 +27,45 @@ func (v FieldValue) args() []any {
 
 // FieldReply is the result of reading one value.
 type FieldReply struct {
-	Status  Status
+	Status  ScriptStatus
 	Present bool
 	Entry   entry.Entry
 }
 
-// Condition says what a field must contain for a write to happen.
-type Condition string
+// FieldCondition says what a field must contain for a write to happen.
+type FieldCondition string
 
 // A write is unconditional, needs the field to be absent, or has a condition from [IfEquals].
 const (
-	Always   Condition = "any"
-	IfAbsent Condition = "absent"
+	Always   FieldCondition = "any"
+	IfAbsent FieldCondition = "absent"
 )
 
 // IfEquals returns the condition that the field still contains payload.
-func IfEquals(payload string) Condition {
-	return Condition(entry.Digest("", "", payload))
+func IfEquals(payload string) FieldCondition {
+	return FieldCondition(entry.Digest("", "", payload))
 }
 
 // Write stores a value, and returns Live if it did.
-func (s *Sessions) Write(ctx context.Context, proof Proof, value FieldValue, condition Condition) (Status, error) {
+func (s *Sessions) Write(ctx context.Context, proof Proof, value FieldValue, condition FieldCondition) (ScriptStatus, error) {
 	args := append(value.args(), string(condition), s.MaxWeight)
-	reply, err := s.do(ctx, s.scriptCmd(writeScript, proof, conn.IgnoreBreaker, args...))
+	reply, err := s.do(ctx, s.scriptCmd(writeScript, proof, sendOnce, args...))
 	return reply.status(), err
 }
 
 // Read returns one value.
 func (s *Sessions) Read(ctx context.Context, proof Proof, name string) (FieldReply, error) {
-	return s.read(ctx, proof, name, "read", conn.IgnoreBreaker|conn.ReadOnly)
+	return s.read(ctx, proof, name, "read", conn.ReadOnly)
 }
 
 // Take returns one value and deletes it.
 func (s *Sessions) Take(ctx context.Context, proof Proof, name string) (FieldReply, error) {
-	return s.read(ctx, proof, name, "take", conn.IgnoreBreaker)
+	return s.read(ctx, proof, name, "take", sendOnce)
 }
 
 // Delete deletes one value.
-func (s *Sessions) Delete(ctx context.Context, proof Proof, name string) (Status, error) {
-	reply, err := s.do(ctx, s.scriptCmd(readScript, proof, conn.IgnoreBreaker, valuePrefix+name, "delete"))
+func (s *Sessions) Delete(ctx context.Context, proof Proof, name string) (ScriptStatus, error) {
+	reply, err := s.do(ctx, s.scriptCmd(readScript, proof, sendOnce, valuePrefix+name, "delete"))
 	return reply.status(), err
 }
 
