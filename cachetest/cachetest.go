@@ -1,9 +1,9 @@
-// Package cachetest gives unit tests an in-process Redis with a clock that they move
-// by hand, and outages that they switch on and off. It serves caches, tags, sessions
-// and the rate limiter alike.
+// Package cachetest gives unit tests an in-process Redis. A test moves its clock with
+// [Server.Advance], and simulates an outage with [Server.Down] and [Server.Up]. It works
+// for caches, tags, sessions and the rate limiter.
 //
-// The server is that of package embedded, which says what it lacks. It uses real
-// sockets, so it does not run under testing/synctest.
+// The server is an [embedded.Server], whose package comment lists what it lacks. It uses
+// real sockets, so it does not run under testing/synctest.
 package cachetest
 
 import (
@@ -18,18 +18,19 @@ import (
 	"github.com/typedcache/typedcache/embedded"
 )
 
-// Server is an in-process Redis whose clock stands still between calls to Advance.
+// Server is an in-process Redis whose clock stands still between calls to [Server.Advance].
 type Server struct {
 	t      testing.TB
 	server *embedded.Server
-	admin  *redis.Client // which no outage reaches
+	admin  *redis.Client // No outage affects this client.
 	outage outage
 
 	mu  sync.Mutex
 	now time.Time
 }
 
-// New starts a Server on a loopback port and stops it at the end of the test.
+// New starts a Server on a loopback port and stops it at the end of the test. It fails the
+// test on a 32-bit machine, where the server would give wrong results.
 func New(t testing.TB) *Server {
 	t.Helper()
 	server, err := embedded.Start()
@@ -50,9 +51,9 @@ func (s *Server) Client() *redis.Client {
 	return client
 }
 
-// Advance moves the server's TIME and all TTLs on by d, and expires what is
-// due. Call it between operations: one that runs meanwhile may see half the step.
-// A negative d steps the clock back, which lengthens the TTLs.
+// Advance moves the server's clock forward by d, and expires the keys whose TTLs have run out.
+// Call it between operations, because one that runs at the same time may see the new time with
+// the old TTLs. A negative d moves the clock back, which lengthens the TTLs.
 func (s *Server) Advance(d time.Duration) {
 	s.t.Helper()
 	s.mu.Lock()
@@ -65,12 +66,12 @@ func (s *Server) Advance(d time.Duration) {
 	}
 }
 
-// Down begins an outage: every command of the clients from Client fails at once with
-// typedcache.ErrUnavailable, and reaches neither the server nor hooks that the test has
-// added. The server keeps its data, and Advance still works.
+// Down begins an outage. Every command of the clients from [Server.Client] then fails at once
+// with typedcache.ErrUnavailable, and reaches neither the server nor the hooks that the test
+// has added. The server keeps its data, and [Server.Advance] still works.
 func (s *Server) Down() { s.outage.on.Store(true) }
 
-// Up ends the outage. The very next call works, without a wait for a breaker. A Delete
-// or Invalidate that is being retried still takes up to a second of real time, and
-// until then loads of its keys are not stored.
+// Up ends the outage. The very next call works, because Down never opens the breaker. A Delete
+// or Invalidate that failed during the outage is retried within a second of real time, and
+// until then the loaded values of its keys are not stored.
 func (s *Server) Up() { s.outage.on.Store(false) }

@@ -10,7 +10,7 @@ import (
 	"github.com/typedcache/typedcache/cachetest"
 )
 
-func TestTheClockMovesOnlyByAdvanceAlsoDuringAnOutage(t *testing.T) {
+func TestAdvance_MovesTheClockAlsoDuringAnOutage(t *testing.T) {
 	ctx, server := t.Context(), cachetest.New(t)
 	client := server.Client()
 	start := client.Time(ctx).Val()

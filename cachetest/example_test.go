@@ -13,7 +13,7 @@ import (
 )
 
 func Example() {
-	t := &exampleT{} // stands for the t of your test
+	t := &exampleT{} // In your test, use its own t.
 	defer t.end()
 
 	server := cachetest.New(t)
@@ -42,7 +42,7 @@ func Example() {
 	// expired: true
 }
 
-// exampleT is as much of a test as New needs, since an example is given none.
+// exampleT has the methods of a test that New needs, because an example is given no test.
 type exampleT struct {
 	testing.TB
 	cleanups []func()

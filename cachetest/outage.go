@@ -9,15 +9,15 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-// downError passes for a server's refusal, which the library takes for ErrUnavailable.
-// Silence would open its breaker too, and that closes only when a probe gets round to it.
+// downError looks like a server's refusal, which the library reports as ErrUnavailable. A network
+// error would also open the breaker, which would stay open after Up until its next probe.
 type downError struct{}
 
 func (downError) Error() string { return "MISCONF cachetest: the server is down" }
 func (downError) RedisError()   {}
 func (downError) Unwrap() error { return errs.ErrUnavailable }
 
-// outage is a go-redis hook. It stands outside the client's retries, so calls fail without a pause.
+// outage is a go-redis hook. Hooks run outside the client's retries, so calls fail without a pause.
 type outage struct{ on atomic.Bool }
 
 func (o *outage) DialHook(next redis.DialHook) redis.DialHook { return next }

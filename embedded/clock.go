@@ -13,21 +13,21 @@ import (
 
 const (
 	shortestStep = 10 * time.Millisecond
-	// restPerStep keeps the steps, each of which visits every key, to a tenth of the server's time.
+	// restPerStep keeps the steps to a tenth of the server's time, since each one reads every key.
 	restPerStep = 9
-	// setClock is how package cachetest takes the clock over, which needs no exported
-	// name this way. Its one argument is a time in RFC 3339.
+	// setClock is the command by which package cachetest takes over the clock, so that no Go
+	// name has to be exported for that. Its one argument is a time in RFC 3339.
 	setClock = "cachetest.setclock"
 )
 
-// clock runs the TTLs of miniredis, which otherwise stand still. Its own ClockTTL
-// visits every key for each command, so a batch of n keys would cost n² visits.
+// clock runs the TTLs of miniredis, which otherwise stand still. The ClockTTL of
+// miniredis reads every key for each command, so a batch of n keys would take n² steps.
 type clock struct {
 	mini    *miniredis.Miniredis
 	running *work.Group
 
 	mu  sync.Mutex
-	set time.Time // by the last setClock
+	set time.Time // This is the time that the last setClock gave.
 }
 
 func startClock(mini *miniredis.Miniredis) (*clock, error) {
@@ -50,8 +50,8 @@ func (c *clock) run() {
 
 func (c *clock) stop() { c.running.Close() }
 
-// serveSetClock stops the clock at a time, and moves TTLs by as much as that is past
-// the last one. So a command that is sent twice does no harm.
+// serveSetClock stops the clock at the given time, and shortens the TTLs by the difference from
+// the last such time. The time is absolute so that a command that is sent twice does no harm.
 func (c *clock) serveSetClock(peer *server.Peer, _ string, args []string) {
 	now, err := time.Parse(time.RFC3339Nano, strings.Join(args, " "))
 	if err != nil {

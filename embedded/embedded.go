@@ -1,5 +1,5 @@
 // Package embedded runs a stand-in for Redis inside the process, so that a program
-// can be developed with nothing installed. Tests are better served by package cachetest.
+// can be developed with nothing installed. For tests, use package cachetest instead.
 //
 // The server is miniredis, and is not for production:
 //   - It keeps nothing across restarts, evicts nothing and has no limit on memory.
@@ -9,10 +9,13 @@
 //   - TTLs run in steps of 10 ms, or longer ones with many thousands of keys.
 //   - Its scripts are far slower than those of Redis, so a batch of thousands of keys
 //     may need a longer Timeout.
+//   - It needs a 64-bit machine.
 package embedded
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 
 	"github.com/alicebob/miniredis/v2"
@@ -30,8 +33,15 @@ type Server struct {
 	closed  bool
 }
 
-// Start starts an empty Server on a free loopback port.
-func Start() (*Server, error) {
+// Start starts an empty Server on a free loopback port. It returns an error on a 32-bit machine,
+// where the server would give wrong results.
+func Start() (*Server, error) { return start(strconv.IntSize) }
+
+func start(intBits int) (*Server, error) {
+	if intBits < 64 {
+		return nil, errors.New("embedded: Start: the server needs a 64-bit machine: miniredis converts Lua's numbers to int, " +
+			"so with 32 bits its scripts compute wrong times and TTLs; use a real Redis here")
+	}
 	mini, err := miniredis.Run()
 	if err != nil {
 		return nil, fmt.Errorf("embedded: Start: %w", err)
@@ -44,27 +54,27 @@ func Start() (*Server, error) {
 	return &Server{mini: mini, addr: mini.Addr(), clock: clock}, nil
 }
 
-// Client returns a new client of the server, which the server keeps until Close closes
-// both. Its Options().Addr is the address for other clients, such as redis-cli.
+// Client returns a new client of the server, which [Server.Close] closes too. Its
+// Options().Addr is the address for other clients, such as redis-cli.
 func (s *Server) Client() *redis.Client {
 	client := redis.NewClient(&redis.Options{Addr: s.addr})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
-		_ = client.Close() // the port may be another program's by now
+		_ = client.Close() // The port may belong to another program by now.
 	} else {
 		s.clients = append(s.clients, client)
 	}
 	return client
 }
 
-// Close stops the server and closes its clients. What it held is lost. Calling it
+// Close stops the server and closes its clients. Its data is lost. Calling it
 // again does nothing.
 func (s *Server) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, client := range s.clients {
-		_ = client.Close() // it fails if the user has closed it already
+		_ = client.Close() // This fails if the user has closed it already.
 	}
 	s.clients, s.closed = nil, true
 	s.clock.stop()

@@ -48,7 +48,7 @@ func start(t *testing.T) *embedded.Server {
 	return server
 }
 
-func TestKeysAndFieldsExpireOnRealTime(t *testing.T) {
+func TestServer_ExpiresKeysAndFieldsOnRealTime(t *testing.T) {
 	ctx, client := t.Context(), start(t).Client()
 	fields, err := typedcache.NewHashField[int](client, typedcache.HashOptions{TTL: time.Hour, Timeout: redistest.Patience})
 	require.NoError(t, err)
@@ -58,7 +58,7 @@ func TestKeysAndFieldsExpireOnRealTime(t *testing.T) {
 	require.NoError(t, fields.Set(ctx, "h", "long", 1))
 	require.NoError(t, fields.Set(ctx, "h", "short", 1, typedcache.WithTTL(30*time.Millisecond)))
 
-	redistest.Eventually(t, "the short lives have ended", func() bool {
+	redistest.Eventually(t, "the short TTLs have run out", func() bool {
 		return client.Exists(ctx, "short").Val() == 0 && client.HLen(ctx, "h").Val() == 1
 	})
 	assert.EqualValues(t, 1, client.Exists(ctx, "long").Val())
@@ -66,7 +66,7 @@ func TestKeysAndFieldsExpireOnRealTime(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestLimitsRefillOnRealTime(t *testing.T) {
+func TestServer_RefillsLimitsOnRealTime(t *testing.T) {
 	limiter, err := ratelimit.New(start(t).Client(), ratelimit.Options{
 		Prefix: "l:", Limits: []ratelimit.Limit{{Rate: 1, Period: 30 * time.Millisecond}}, Timeout: redistest.Patience,
 	})
@@ -80,7 +80,7 @@ func TestLimitsRefillOnRealTime(t *testing.T) {
 	}
 }
 
-func TestClientsShareOneServerOnLoopback(t *testing.T) {
+func TestClient_ReachesTheSameServerOnLoopback(t *testing.T) {
 	ctx, server := t.Context(), start(t)
 	client := server.Client()
 	require.NoError(t, client.Set(ctx, "k", "v", 0).Err())
@@ -93,7 +93,7 @@ func TestClientsShareOneServerOnLoopback(t *testing.T) {
 	assert.True(t, net.ParseIP(host).IsLoopback())
 }
 
-func TestCloseClosesEveryClient(t *testing.T) {
+func TestClose_ClosesEveryClient(t *testing.T) {
 	server := start(t)
 	before := server.Client()
 	require.NoError(t, before.Ping(t.Context()).Err())

@@ -41,25 +41,6 @@ func (w *wire) reply() Reply {
 // may refuse them. go-redis keeps that option, -2, as -1.
 func setsNoDeadlines(read, write time.Duration) bool { return read < 0 || write < 0 }
 
-// isClosed asks a copy of client for an AutoPipeliner with impossible options, since being closed
-// is the first objection to that. Otherwise only a command finds out, which the user's hooks would see.
-func isClosed(client *redis.Client) bool {
-	_, err := client.WithTimeout(0).AutoPipelineWithOptions(&redis.AutoPipelineOptions{MaxBatchSize: -1})
-	return errors.Is(err, redis.ErrClosed)
-}
-
-// followsSentinel reports whether client's Dialer asks Sentinel where to connect.
-func followsSentinel(client *redis.Client) bool { return client.Options().Addr == "FailoverClient" }
-
-// copyOptions returns client's options, read under its lock: it changes some of them as it connects.
-func copyOptions(client *redis.Client) redis.Options { return *client.WithTimeout(0).Options() }
-
-// isFlushNotice reports whether err is how a PubSub passes on the announcement of a
-// FLUSHALL or FLUSHDB. The whole message has been read by then.
-func isFlushNotice(err error) bool {
-	return err != nil && err.Error() == "redis: unsupported pubsub message payload: <nil>"
-}
-
 var cancelled = func() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"context"
 	"hash/maphash"
 	"reflect"
 	"runtime"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/typedcache/typedcache/internal/local/tracking"
 	"github.com/typedcache/typedcache/internal/work"
 )
 
@@ -23,7 +25,7 @@ type hub struct {
 	root       *node        // the only node, or the stand-in while a key's node is unknown
 	nodes      sync.Map     // a server's *redis.Client to its *node, for a Cluster or a Ring
 	untilSweep atomic.Int64 // how many more nodes are made before former ones are looked for
-	tracking   tracking
+	tracker    *tracking.Tracker
 
 	// Each hub has its own pools, since a channel must stay in the synctest bubble that made it.
 	spareRequests, spareExchanges sync.Pool
@@ -62,6 +64,7 @@ func joinHub(client redis.UniversalClient, c *Conn) *hub {
 	if h == nil {
 		h = &hub{client: describe(client), id: id, tasks: work.NewGroup(), seed: maphash.MakeSeed(), users: map[weak.Pointer[Conn]]bool{}}
 		h.root = newNode(h, "")
+		h.tracker = tracking.New(h)
 		registry.hubs[id] = weak.Make(h)
 		runtime.AddCleanup(h, forgetHub, id)
 	}
@@ -102,4 +105,18 @@ func (h *hub) leave(c *Conn) {
 	if last {
 		h.tasks.Close()
 	}
+}
+
+// ServerOf implements [tracking.Client].
+func (h *hub) ServerOf(key string) *redis.Client { return h.owner(key) }
+
+// SingleServer implements [tracking.Client].
+func (h *hub) SingleServer() bool { return h.single }
+
+// Wrapped implements [tracking.Client].
+func (h *hub) Wrapped() bool { return !h.shares }
+
+// Go implements [tracking.Client].
+func (h *hub) Go(task func(context.Context)) bool {
+	return h.tasks.Go(func() { task(h.tasks.Context()) })
 }

@@ -2,7 +2,6 @@ package conn
 
 import (
 	"runtime"
-	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -93,29 +92,4 @@ func TestUsersWhoWereDroppedAreForgotten(t *testing.T) {
 	assert.Less(t, len(kept.hub.users), 5*each)
 	kept.Close()
 	assert.Error(t, kept.hub.tasks.Context().Err(), "it was the last user")
-}
-
-func TestTheCoverHasNoPrefixThatBeginsWithAnother(t *testing.T) {
-	c := open(t, embedding{redis.NewClient(&redis.Options{})}, 0) // a wrapper gets no link
-	var watches []*Watch
-	for _, prefix := range []string{"user:prefs:", "tag:", "user:", "user:", "users:"} {
-		watches = append(watches, c.Watch(Listener{Prefix: prefix}))
-	}
-	prefixes, _ := c.hub.tracking.cover()
-	assert.Equal(t, []string{"tag:", "user:", "users:"}, prefixes)
-	watches[2].Close()
-	watches[3].Close()
-	prefixes, _ = c.hub.tracking.cover()
-	assert.Equal(t, []string{"tag:", "user:prefs:", "users:"}, prefixes)
-	runtime.KeepAlive(watches)
-}
-
-func TestWatchesThatHaveEndedAreForgotten(t *testing.T) {
-	c := open(t, embedding{redis.NewClient(&redis.Options{})}, 0)
-	kept := c.Watch(Listener{Prefix: "kept:"})
-	for range 1000 {
-		c.Watch(Listener{Prefix: "brief:"}).Close()
-	}
-	assert.LessOrEqual(t, len(c.hub.tracking.watches), 3)
-	assert.Equal(t, []*Watch{kept}, slices.Collect(c.hub.tracking.all()))
 }

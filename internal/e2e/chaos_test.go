@@ -93,7 +93,7 @@ func TestChaos(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		o := opts{Timeout: 100 * time.Millisecond, NotFoundTTL: time.Minute, StaleWhileRevalidate: time.Minute, MaxLoads: 4}
-		o.OnError = expect(t, typedcache.ErrUnavailable, typedcache.ErrOutOfMemory, errLinkDown)
+		o.OnError = expect(t, typedcache.ErrUnavailable, typedcache.ErrOutOfMemory, errTrackingLost)
 		hashed := o
 		hashed.Prefix = "hash:"
 		c := &chaos{T: t, caches: [...]cache[row]{

@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"regexp"
 	"runtime"
@@ -19,6 +20,9 @@ import (
 	"github.com/typedcache/typedcache/codec/compress"
 	"github.com/typedcache/typedcache/internal/redistest"
 )
+
+// errTrackingLost has the words of the report that a tracking connection is down.
+var errTrackingLost = errors.New("until the tracking connection is restored")
 
 // withLocal keeps entries for longer than a test waits, so only an invalidation removes them.
 func withLocal(o opts) opts {

@@ -184,7 +184,7 @@ func TestSentinel_FailsOverUnderLoad(t *testing.T) {
 	t.Parallel()
 	set := redistest.StartSentinel(t)
 	c := newTyped[string](t, set.Client(), opts{Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)})
-	local := newTyped[string](t, set.Client(), withLocal(opts{OnError: expect(t, errLinkDown)}))
+	local := newTyped[string](t, set.Client(), withLocal(opts{OnError: expect(t, errTrackingLost)}))
 	require.NoError(t, c.Set(ctx, "watched", "before"))
 	awaitLocal(t, local, "watched", "before")
 	underLoad(t, c, names(10), func() {

@@ -5,41 +5,44 @@ import (
 	"time"
 )
 
-// Sizer estimates the memory that decoded values of type T refer to.
-type Sizer[T any] struct{ plain bool }
+// sizer estimates the memory that decoded values of type T refer to.
+type sizer[T any] struct{ plain bool }
 
-// SizerFor returns the Sizer of T. trees says that the codec makes no pointers to anything shared.
-func SizerFor[T any](trees bool) Sizer[T] {
+// sizerFor returns the sizer of T. noSharing says that the codec never makes a pointer to shared memory.
+func sizerFor[T any](noSharing bool) sizer[T] {
 	copier := CopierFor[T]()
-	return Sizer[T]{plain: copier != nil && (trees || copier.Assigns())}
+	return sizer[T]{plain: copier != nil && (noSharing || copier.Assigns())}
 }
 
-// Size returns about how many bytes *value refers to, beyond its own.
+// size returns about how many bytes *value refers to, beyond its own.
 //
-// A value that is not plain data may point to what the whole program shares, such
-// as a type's descriptor, which costs nothing more and which others may be changing.
-// So it is compared with a twin, a second decoding of the same bytes, and whatever
-// both point to is neither counted nor read.
-func (s Sizer[T]) Size(value *T, twin func() *T) int {
-	var m meter
+// A value that is not plain data may point to memory that the whole program shares, such as
+// a type's descriptor. That memory costs nothing more, and other goroutines may be changing
+// it. The value is therefore compared with a twin, which is a second decoding of the same
+// bytes. Memory that both point to is neither counted nor read.
+func (s sizer[T]) size(value *T, twin func() *T) int {
+	var m sizeCounter
 	if s.plain {
 		return m.referred(reflect.ValueOf(value).Elem(), reflect.Value{})
 	}
-	m.seen = map[visit]bool{}
+	m.seen = map[countedPointer]bool{}
 	return m.referred(reflect.ValueOf(value).Elem(), reflect.ValueOf(twin()).Elem())
 }
 
-type meter struct {
-	seen map[visit]bool // nil for plain data, which has no cycles
+// sizeCounter walks one value.
+type sizeCounter struct {
+	seen map[countedPointer]bool // It is nil for plain data, which has no cycles.
 }
 
-type visit struct {
+// countedPointer identifies memory that has been counted. It includes the type, because a
+// struct and its first field have the same address.
+type countedPointer struct {
 	address uintptr
 	of      reflect.Type
 }
 
-// referred returns the size of what v refers to. twin is the same place in the twin, if it has one.
-func (m *meter) referred(v, twin reflect.Value) (size int) {
+// referred returns the size of what v refers to. twin is the same part of the twin, or the zero Value.
+func (m *sizeCounter) referred(v, twin reflect.Value) (size int) {
 	if twin.IsValid() && twin.Type() != v.Type() {
 		twin = reflect.Value{}
 	}
@@ -48,10 +51,10 @@ func (m *meter) referred(v, twin reflect.Value) (size int) {
 		return allocation(v.Len())
 	case reflect.Struct:
 		if v.Type() == reflect.TypeFor[time.Time]() {
-			return zoneSize(v)
+			return timeZoneSize(v)
 		}
 		for i := range v.NumField() {
-			size += m.referred(v.Field(i), within(twin, func() reflect.Value { return twin.Field(i) }))
+			size += m.referred(v.Field(i), twinPart(twin, func() reflect.Value { return twin.Field(i) }))
 		}
 	case reflect.Array:
 		return m.elements(v, twin)
@@ -61,11 +64,11 @@ func (m *meter) referred(v, twin reflect.Value) (size int) {
 		}
 	case reflect.Pointer:
 		if m.owns(v, twin) {
-			return allocation(int(v.Type().Elem().Size())) + m.referred(v.Elem(), within(twin, twin.Elem))
+			return allocation(int(v.Type().Elem().Size())) + m.referred(v.Elem(), twinPart(twin, twin.Elem))
 		}
 	case reflect.Interface:
 		if !v.IsNil() {
-			return allocation(int(v.Elem().Type().Size())) + m.referred(v.Elem(), within(twin, twin.Elem))
+			return allocation(int(v.Elem().Type().Size())) + m.referred(v.Elem(), twinPart(twin, twin.Elem))
 		}
 	case reflect.Map:
 		if m.owns(v, twin) {
@@ -75,10 +78,10 @@ func (m *meter) referred(v, twin reflect.Value) (size int) {
 	return size
 }
 
-// zoneSize counts a time's zone if it has a single offset. Parsing makes one anew for
-// each time whose offset is not in whole hours; a named zone is the whole program's.
-func zoneSize(t reflect.Value) int {
-	const fixedZone = 176 // a Location with one zone and one transition
+// timeZoneSize counts a time's zone if it has a single offset. Parsing makes a new zone for
+// each time whose offset is not in whole hours, while the whole program shares a named zone.
+func timeZoneSize(t reflect.Value) int {
+	const fixedZone = 176 // This is the size of a Location with one zone and one transition.
 	if !t.CanInterface() {
 		return 0
 	}
@@ -89,21 +92,21 @@ func zoneSize(t reflect.Value) int {
 	return 0
 }
 
-// owns reports whether a pointer, slice or map leads to memory that is the value's own, and not yet counted.
-func (m *meter) owns(v, twin reflect.Value) bool {
+// owns reports whether a pointer, slice or map leads to memory of the value's own that has not been counted yet.
+func (m *sizeCounter) owns(v, twin reflect.Value) bool {
 	if v.IsNil() || twin.IsValid() && twin.Pointer() == v.Pointer() {
 		return false
 	}
 	if m.seen == nil {
 		return true
 	}
-	here := visit{v.Pointer(), v.Type()}
+	here := countedPointer{v.Pointer(), v.Type()}
 	first := !m.seen[here]
 	m.seen[here] = true
 	return first
 }
 
-func (m *meter) elements(v, twin reflect.Value) (size int) {
+func (m *sizeCounter) elements(v, twin reflect.Value) (size int) {
 	if v.Type().Elem().Kind() <= reflect.Complex128 {
 		return 0
 	}
@@ -117,7 +120,7 @@ func (m *meter) elements(v, twin reflect.Value) (size int) {
 	return size
 }
 
-func (m *meter) entries(v, twin reflect.Value) int {
+func (m *sizeCounter) entries(v, twin reflect.Value) int {
 	// A map has a header and groups of eight slots, which are about half full.
 	slot := 1 + int(v.Type().Key().Size()+v.Type().Elem().Size())
 	size := 48
@@ -125,7 +128,7 @@ func (m *meter) entries(v, twin reflect.Value) int {
 		size += max(8, 2*v.Len()) * slot
 	}
 	for key, elem := range v.Seq2() {
-		size += m.referred(elem, within(twin, func() reflect.Value { return twin.MapIndex(key) }))
+		size += m.referred(elem, twinPart(twin, func() reflect.Value { return twin.MapIndex(key) }))
 		// A key has no twin to be compared with, so only a string's bytes are followed.
 		if key.Kind() == reflect.Interface {
 			key = key.Elem()
@@ -137,8 +140,8 @@ func (m *meter) entries(v, twin reflect.Value) int {
 	return size
 }
 
-// within returns a part of the twin, if there is a twin.
-func within(twin reflect.Value, part func() reflect.Value) reflect.Value {
+// twinPart returns a part of the twin, if there is a twin.
+func twinPart(twin reflect.Value, part func() reflect.Value) reflect.Value {
 	if !twin.IsValid() {
 		return twin
 	}

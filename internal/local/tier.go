@@ -1,5 +1,5 @@
-// Package local is the in-process tier. It keeps an entry only while a link to
-// the entry's server is up, over which the server announces every change.
+// Package local is the in-process tier of a cache. It serves an entry only while a tracking
+// connection to the entry's server is up, over which the server reports every change of a key.
 package local
 
 import (
@@ -14,152 +14,184 @@ import (
 	"github.com/maypok86/otter/v2"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/local/tracking"
 )
 
 const (
-	stripes = 1024
-	// overhead is about what otter takes for each entry.
-	overhead = 120
+	stripeCount = 1024
+	// otterOverhead is about how many bytes otter needs for each entry.
+	otterOverhead = 120
 )
 
-// Config describes a Tier.
+// Config describes a [Tier].
 type Config struct {
-	Prefix   string
+	// Prefix is what the tier's keys begin with in Redis.
+	Prefix string
+	// MaxBytes bounds the memory of all entries together.
 	MaxBytes int64
-	TTL      time.Duration
-	Report   func(error) // told once each time that a link is lost or refused
+	// TTL is the longest time for which an entry is kept.
+	TTL time.Duration
+	// Report is called once each time that a tracking connection is lost or refused.
+	Report func(error)
 }
 
-// Tier holds entries by key, without the prefix. A nil Tier holds nothing.
+// Tier keeps entries by their keys, without the prefix. A nil Tier is always empty.
 type Tier struct {
 	Config
-	watch *conn.Watch
-	items *otter.Cache[string, Entry]
+	watch   *tracking.Watch
+	entries *otter.Cache[string, tierEntry]
+	clock   *lazyClock
 
 	seed    maphash.Seed
-	stripes [stripes]stripe
-	losses  atomic.Uint64 // drops, and ends of epochs
+	stripes [stripeCount]stripe
+	// removals counts the events that remove entries: drops, and the ends of epochs.
+	removals atomic.Uint64
+	// lastEpoch is the epoch of the entry that was added last.
+	lastEpoch atomic.Pointer[tracking.Epoch]
 }
 
-// Entry is a pointer to a struct that embeds an Item. A type parameter in its
-// place would compile all of otter again for each cached type.
-type Entry interface{ item() *Item }
+// tierEntry is a pointer to a struct that embeds an [entryMeta]. With a type parameter in its
+// place, all of otter would be compiled again for each cached type.
+type tierEntry interface{ meta() *entryMeta }
 
-// Item is the Tier's own part of an Entry.
-type Item struct {
+// entryMeta is what the Tier itself needs to know about an entry.
+type entryMeta struct {
 	expires time.Time
 	weight  uint32
-	epoch   *conn.Epoch
+	epoch   *tracking.Epoch
 	key     [40]byte
 }
 
-func (it *Item) item() *Item { return it }
+func (m *entryMeta) meta() *entryMeta { return m }
 
-// own returns a copy of key, inside the item if it fits. A hit is mostly a wait
-// for memory, and comparing the key then fetches the value too.
-func (it *Item) own(key string) string {
-	if len(key) > len(it.key) {
+// copyKey returns a copy of key, which is inside the entry if it fits. A hit mostly waits for
+// memory, and comparing such a key brings the value into the CPU's cache too.
+func (m *entryMeta) copyKey(key string) string {
+	if len(key) > len(m.key) {
 		return strings.Clone(key)
 	}
-	return unsafe.String(&it.key[0], copy(it.key[:], key))
+	return unsafe.String(&m.key[0], copy(m.key[:], key))
 }
 
-// stripe orders the fills and drops of some keys. Without it:
+// stripe orders the adds and the drops of some of the keys. It prevents this race:
 //  1. A reads v1 from Redis.
-//  2. B writes v2, and the key is dropped here, where nothing is held yet.
-//  3. A fills v1, which nothing will ever drop.
+//  2. B writes v2. The key is dropped from the tier, which does not have it yet.
+//  3. A adds v1, and nothing will ever drop it.
 type stripe struct {
 	mu    sync.Mutex
 	drops atomic.Uint64
 }
 
-// New returns a Tier, and starts its link if the server is known already.
+// lazyClock is otter's clock, which moves only when an entry is added or the tier is tidied.
+// A hit checks the entry's expiry itself, together with its epoch, and so reads the time only once.
+type lazyClock struct {
+	start   time.Time
+	elapsed atomic.Int64
+}
+
+func (c *lazyClock) update()                               { c.elapsed.Store(int64(time.Since(c.start))) }
+func (c *lazyClock) NowNano() int64                        { return c.start.UnixNano() + c.elapsed.Load() }
+func (c *lazyClock) Tick(d time.Duration) <-chan time.Time { return time.Tick(d) }
+
+// New returns an empty Tier. It opens the tracking connection at once if the client has a single server.
 func New(c *conn.Conn, config Config) (*Tier, error) {
-	items, err := otter.New(&otter.Options[string, Entry]{
+	clock := &lazyClock{start: time.Now()}
+	entries, err := otter.New(&otter.Options[string, tierEntry]{
 		MaximumWeight: uint64(config.MaxBytes),
-		Weigher:       func(_ string, e Entry) uint32 { return e.item().weight },
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, Entry]) time.Duration {
-			return max(time.Until(e.Value.item().expires), 1) // otter takes 0 or less for never
+		Weigher:       func(_ string, e tierEntry) uint32 { return e.meta().weight },
+		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, tierEntry]) time.Duration {
+			return max(time.Until(e.Value.meta().expires), 1) // To otter, zero or less means never.
 		}),
+		Clock: clock,
 	})
 	if err != nil {
 		return nil, err
 	}
-	// The links' heartbeats do the work of otter's own goroutine, so that a tier
-	// without links has none, and nothing is left running after its client is closed.
-	items.StopAllGoroutines()
-	t := &Tier{Config: config, items: items, seed: maphash.MakeSeed()}
-	t.watch = c.Watch(conn.Listener{Prefix: config.Prefix, Changed: t.Drop, Lost: t.sweep, Tidy: items.CleanUp, Report: config.Report})
+	// The heartbeats of the tracking connections do the work of otter's goroutine. A tier
+	// therefore leaves nothing running once its client is closed.
+	entries.StopAllGoroutines()
+	t := &Tier{Config: config, entries: entries, clock: clock, seed: maphash.MakeSeed()}
+	t.watch = c.Watch(tracking.Listener{Prefix: config.Prefix, Changed: t.Drop, Lost: t.dropEndedEpochs, Tidy: t.tidy, Report: config.Report})
 	return t, nil
 }
 
-// Close empties the tier, and gives up its share of the links.
+// Close empties the tier and stops tracking its prefix.
 func (t *Tier) Close() {
 	if t != nil {
 		t.watch.Close()
-		t.items.InvalidateAll()
+		t.entries.InvalidateAll()
 	}
 }
 
-// Get returns the entry under key, which must not be changed, or nil.
-func (t *Tier) Get(key string) Entry {
+// get returns the entry under key if that may be served, or else nil. It also returns the time
+// at which it checked that. The caller must not change the entry.
+func (t *Tier) get(key string) (_ tierEntry, now time.Time) {
 	if t == nil {
-		return nil
+		return nil, now
 	}
-	if e, ok := t.items.GetIfPresent(key); ok && t.watch.Hears(e.item().epoch, key) {
-		return e
+	e, found := t.entries.GetIfPresent(key)
+	if !found {
+		return nil, now
 	}
-	return nil
+	if now = time.Now(); !t.valid(e.meta(), key, now) {
+		return nil, now
+	}
+	return e, now
 }
 
-// Ticket is the right to fill a key with what a read finds.
+func (t *Tier) valid(m *entryMeta, key string, now time.Time) bool {
+	return now.Before(m.expires) && t.watch.Tracks(m.epoch, key, now)
+}
+
+// Version is the state of a key before a read from Redis. The tier keeps the result of that
+// read only if the key still has the same Version.
 type Version struct {
-	epoch *conn.Epoch
+	epoch *tracking.Epoch
 	drops uint64
 	start time.Time
 }
 
-// Valid is false while the key's link is down.
-func (t Version) Valid() bool { return t.epoch != nil }
+// Valid reports whether the key was being tracked. If not, the result of the read cannot be kept.
+func (v Version) Valid() bool { return v.epoch != nil }
 
-// Begin must come before the read whose result goes to Fill.
+// Version returns the current Version of key. Call it before the read whose result is to be kept.
 func (t *Tier) Version(key string) Version {
 	if t == nil {
 		return Version{}
 	}
-	return Version{epoch: t.watch.Epoch(key), drops: t.stripe(key).drops.Load(), start: time.Now()}
+	return Version{epoch: t.watch.Epoch(key), drops: t.stripeOf(key).drops.Load(), start: time.Now()}
 }
 
-// Fill keeps e, which takes size bytes, unless the key may have changed since the
-// ticket was issued. life is what it had left in Redis.
-func (t *Tier) Fill(ticket Version, key string, e Entry, size int, life time.Duration) {
-	it := e.item()
-	it.epoch, it.weight = ticket.epoch, uint32(min(int64(size+len(key)+overhead), math.MaxUint32))
-	it.expires = ticket.start.Add(min(life-time.Millisecond, t.TTL)) // Redis rounds a life to the millisecond
-	s := t.stripe(key)
+// add keeps e, which takes size bytes, unless the key may have changed since its version was
+// taken. ttl is the time that the key had left in Redis.
+func (t *Tier) add(version Version, key string, e tierEntry, size int, ttl time.Duration) {
+	m := e.meta()
+	m.epoch, m.weight = version.epoch, uint32(min(int64(size+len(key)+otterOverhead), math.MaxUint32))
+	m.expires = version.start.Add(min(ttl-time.Millisecond, t.TTL)) // Redis rounds a TTL to the millisecond.
+	s := t.stripeOf(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.drops.Load() == ticket.drops && t.watch.Hears(ticket.epoch, key) && time.Until(it.expires) > 0 {
-		t.items.Set(it.own(key), e)
+	if s.drops.Load() == version.drops && t.valid(m, key, time.Now()) {
+		t.clock.update()
+		t.lastEpoch.Store(m.epoch)
+		t.entries.Set(m.copyKey(key), e)
 	}
 }
 
-// Drop removes key, and voids the tickets issued for it.
+// Drop removes key, and changes its [Version] so that no read in progress brings it back.
 func (t *Tier) Drop(key string) {
 	if t == nil {
 		return
 	}
-	s := t.stripe(key)
+	s := t.stripeOf(key)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.drops.Add(1)
-	t.items.Invalidate(key)
-	t.noteLoss()
+	t.entries.Invalidate(key)
+	t.removals.Add(1)
 }
 
-func (t *Tier) noteLoss() { t.losses.Add(1) }
-
-// DropAll is Drop for every key.
+// DropAll does what [Tier.Drop] does, for every key.
 func (t *Tier) DropAll() {
 	if t == nil {
 		return
@@ -170,21 +202,27 @@ func (t *Tier) DropAll() {
 		s.drops.Add(1)
 		s.mu.Unlock()
 	}
-	t.items.InvalidateAll()
-	t.noteLoss()
+	t.entries.InvalidateAll()
+	t.removals.Add(1)
 }
 
-// sweep frees the entries of ended epochs, which Get already hides.
-func (t *Tier) sweep() {
-	t.noteLoss()
-	for key, e := range t.items.All() {
-		if e.item().epoch.Over() {
-			t.items.Invalidate(key)
+// dropEndedEpochs frees the memory of entries that get no longer returns.
+func (t *Tier) dropEndedEpochs() {
+	t.removals.Add(1)
+	for key, e := range t.entries.All() {
+		if e.meta().epoch.Over() {
+			t.entries.Invalidate(key)
 		}
 	}
-	t.items.CleanUp()
+	t.tidy()
 }
 
-func (t *Tier) stripe(key string) *stripe {
-	return &t.stripes[maphash.String(t.seed, key)%stripes]
+// tidy frees the memory of expired entries.
+func (t *Tier) tidy() {
+	t.clock.update()
+	t.entries.CleanUp()
+}
+
+func (t *Tier) stripeOf(key string) *stripe {
+	return &t.stripes[maphash.String(t.seed, key)%stripeCount]
 }

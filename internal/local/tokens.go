@@ -4,81 +4,84 @@ import (
 	"encoding/hex"
 	"strings"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// heldToken is the token of a tag, in a tier of tokens.
-type heldToken struct {
-	Item
+// tokenEntry is the token of one tag. A cache with tags keeps these in a second Tier.
+type tokenEntry struct {
+	entryMeta
 	token [entry.TokenSize]byte
 }
 
-// KeepToken holds the token that a read has found under a tag's name.
-func (t *Tier) KeepToken(ticket Version, name, token string) {
-	if !ticket.Valid() || len(token) != entry.TokenSize || t.holdsToken(name, token) {
+// KeepToken keeps the token that a read has found under a tag's name.
+func (t *Tier) KeepToken(version Version, name, token string) {
+	if !version.Valid() || len(token) != entry.TokenSize || t.hasToken(name, token) {
 		return
 	}
-	h := new(heldToken)
-	copy(h.token[:], token)
-	// The key's own TTL does not matter: it outlives the entries, whose TTLs do.
-	t.Fill(ticket, name, h, int(unsafe.Sizeof(*h)), entry.NoExpiry)
+	e := new(tokenEntry)
+	copy(e.token[:], token)
+	// The TTL of the tag's key does not matter, because that key outlives the tagged entries.
+	t.add(version, name, e, int(unsafe.Sizeof(*e)), entry.NoExpiry)
 }
 
-func (t *Tier) holdsToken(name, token string) bool {
-	h, ok := t.Get(name).(*heldToken)
-	return ok && string(h.token[:]) == token
+func (t *Tier) hasToken(name, token string) bool {
+	found, _ := t.get(name)
+	e, ok := found.(*tokenEntry)
+	return ok && string(e.token[:]) == token
 }
 
-// localStamp is a stamp in the form that a tier of tokens is asked in: the name of
-// each tag, and its token.
-type localStamp string
+// namedTokens is the tag tokens of an entry, in the form in which a Tier of tokens looks them
+// up. It has the name of each tag, followed by its token.
+type namedTokens string
 
 const (
-	nameSize      = 2 * entry.TagSize
-	localPairSize = nameSize + entry.TokenSize
+	nameSize       = 2 * entry.TagSize
+	namedTokenSize = nameSize + entry.TokenSize
 )
 
-func localStampOf(stamp entry.TagTokens) localStamp {
+func namedTokensOf(tokens entry.TagTokens) namedTokens {
 	var pairs strings.Builder
-	pairs.Grow(stamp.Len() * localPairSize)
-	for tag, token := range stamp.All() {
+	pairs.Grow(tokens.Len() * namedTokenSize)
+	for tag, token := range tokens.All() {
 		pairs.WriteString(tag.Name())
 		pairs.WriteString(token)
 	}
-	return localStamp(pairs.String())
+	return namedTokens(pairs.String())
 }
 
-// lacks reports whether one of the user's tags is missing.
-func (s localStamp) lacks(tags []string) bool {
+// lacks reports whether one of the caller's tags is missing.
+func (n namedTokens) lacks(tags []string) bool {
 	for _, tag := range tags {
 		hash := entry.TagOf(tag)
 		var name [nameSize]byte
 		hex.Encode(name[:], hash[:])
-		if !strings.Contains(string(s), string(name[:])) {
+		if !strings.Contains(string(n), string(name[:])) {
 			return true
 		}
 	}
 	return false
 }
 
-// holdsTokens reports whether an entry with that stamp is known to be valid. confirmed is
-// the entry's own note of when that was last found, as one more than the tier's losses.
-func (t *Tier) holdsTokens(stamp localStamp, confirmed *atomic.Uint64) bool {
-	if stamp == "" {
+// hasTokens reports whether all of an entry's tag tokens are known to be current. The entry's
+// checked field saves the lookups as long as nothing has been removed from t. It is one more
+// than t's count of removals at the last successful check.
+func (t *Tier) hasTokens(tokens namedTokens, checked *atomic.Uint64, now time.Time) bool {
+	if tokens == "" {
 		return true
 	}
-	// Among several servers a token can move without any loss.
-	now := t.losses.Load() + 1
-	if confirmed.Load() == now && t.watch.Single() {
+	// With several servers, a tag can move to an untracked one without any removal.
+	state := t.removals.Load() + 1
+	if checked.Load() == state && t.watch.SingleServer() && t.lastEpoch.Load().Current(now) {
 		return true
 	}
-	for rest := string(stamp); rest != ""; rest = rest[localPairSize:] {
-		if !t.holdsToken(rest[:nameSize], rest[nameSize:localPairSize]) {
+	for rest := string(tokens); rest != ""; rest = rest[namedTokenSize:] {
+		if !t.hasToken(rest[:nameSize], rest[nameSize:namedTokenSize]) {
 			return false
 		}
 	}
-	confirmed.Store(now)
+	checked.Store(state)
 	return true
 }

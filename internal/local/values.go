@@ -9,30 +9,31 @@ import (
 	"github.com/typedcache/typedcache/internal/value"
 )
 
-// Values keeps values of one type in a Tier, in the form that is quickest to hand out.
-// The zero value, whose Tier is nil, holds nothing.
+// Values keeps values of one type in a [Tier], in the form that is quickest to return.
+// The zero value, whose Tier is nil, is always empty.
 type Values[T any] struct {
 	*Tier
-	tokens *Tier // nil without tags
+	tokens *Tier // It is nil in a cache without tags.
 	coder  *value.Coder[T]
-	copier *Copier[T] // nil if the tier holds payloads
-	sizer  Sizer[T]
+	copier *Copier[T] // It is nil if the tier keeps payloads instead of decoded values.
+	sizer  sizer[T]
 }
 
-// held is a value, as a payload or decoded, or a remembered not-found.
-type held[T any] struct {
-	Item
-	stamp     localStamp
-	confirmed atomic.Uint64 // see holdsTokens
+// valueEntry is a decoded value, a payload or a cached ErrNotFound.
+type valueEntry[T any] struct {
+	entryMeta
+	tagTokens namedTokens
+	checked   atomic.Uint64 // See [Tier.hasTokens].
 	notFound  bool
 	value     T
 	payload   string
 }
 
-// NewValues returns Values on tier, which are valid while tokens holds the tokens of their
-// tags. If shared is set, all callers get the same value.
+// NewValues returns Values that are kept in tier. A value with tags is served only while the
+// tier tokens has the same tokens for them. If shared is set, all callers get the same value
+// instead of copies.
 func NewValues[T any](tier, tokens *Tier, coder *value.Coder[T], shared bool) Values[T] {
-	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: SizerFor[T](coder.DecodesWithoutSharing())}
+	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: sizerFor[T](coder.DecodesWithoutSharing())}
 	switch copier := CopierFor[T](); {
 	case shared:
 		v.copier = &Copier[T]{}
@@ -42,82 +43,88 @@ func NewValues[T any](tier, tokens *Tier, coder *value.Coder[T], shared bool) Va
 	return v
 }
 
-// Answer is what a tier has under a key.
+// LookupStatus says what [Values.Lookup] has found.
 type LookupStatus uint8
 
-// The answers of Lookup.
 const (
+	// Miss means that the caller must ask Redis.
 	Miss LookupStatus = iota
+	// Hit means that the tier had a value.
 	Hit
-	NotFound // a remembered one
+	// NotFound means that the tier had a cached ErrNotFound.
+	NotFound
 )
 
-// Lookup sets *value if it answers Value. An entry that lacks one of tags is Nothing.
+// Lookup sets *value if it returns [Hit]. An entry that lacks one of tags is a [Miss].
 func (v *Values[T]) Lookup(key string, tags []string, value *T) LookupStatus {
-	h, ok := v.Get(key).(*held[T])
+	found, now := v.get(key)
+	e, ok := found.(*valueEntry[T])
 	switch {
-	case !ok, !v.tokens.holdsTokens(h.stamp, &h.confirmed), h.stamp.lacks(tags):
+	case !ok, !v.tokens.hasTokens(e.tagTokens, &e.checked, now), e.tagTokens.lacks(tags):
 		return Miss
-	case h.notFound:
+	case e.notFound:
 		return NotFound
 	case v.copier != nil:
-		v.copier.Copy(value, &h.value)
+		v.copier.Copy(value, &e.value)
 		return Hit
 	}
-	decoded, err := v.coder.Decode(h.payload)
+	decoded, err := v.coder.Decode(e.payload)
 	if err != nil {
-		return Miss // Redis's copy gives the same error, and reports it
+		return Miss // The read from Redis meets the same error, and reports it.
 	}
 	*value = decoded
 	return Hit
 }
 
-// Holds reports whether Lookup would answer. It does not count as a use of the entry.
+// Contains reports whether [Values.Lookup] would find key. It does not count as a use of the entry.
 func (v *Values[T]) Contains(key string) bool {
 	if v.Tier == nil {
 		return false
 	}
-	found, _ := v.items.GetEntryQuietly(key)
-	h, ok := found.Value.(*held[T])
-	return ok && v.watch.Hears(h.epoch, key) && v.tokens.holdsTokens(h.stamp, &h.confirmed)
+	found, _ := v.entries.GetEntryQuietly(key)
+	e, ok := found.Value.(*valueEntry[T])
+	now := time.Now()
+	return ok && v.valid(e.meta(), key, now) && v.tokens.hasTokens(e.tagTokens, &e.checked, now)
 }
 
-// Found is what a read has found in Redis: a not-found, or a payload with its decoding.
+// Fetched is what a read has found in Redis: either a cached ErrNotFound, or a payload and its decoded value.
 type Fetched[T any] struct {
 	NotFound   bool
 	Value      T
 	Payload    string
 	TagTokens  entry.TagTokens
 	TTL        time.Duration
-	Redirected bool // as in conn.Reply
+	Redirected bool // The reply came from another Cluster node than the client expected.
 }
 
-// Keep holds e, unless the ticket, which must be Valid, has been voided.
-func (v *Values[T]) Store(ticket Version, key string, e Fetched[T]) {
-	// After a redirect the entry came from a node that the ticket's link does not watch.
-	if e.Redirected {
+// Store keeps what a read has fetched, unless key has changed since its version was taken.
+// The version must be valid.
+func (v *Values[T]) Store(version Version, key string, fetched Fetched[T]) {
+	// After a redirect, the entry came from a node that the version's epoch does not track.
+	if fetched.Redirected {
 		return
 	}
-	h := &held[T]{notFound: e.NotFound, stamp: localStampOf(e.TagTokens)}
-	size := len(e.Payload)
+	e := &valueEntry[T]{notFound: fetched.NotFound, tagTokens: namedTokensOf(fetched.TagTokens)}
+	size := len(fetched.Payload)
 	switch {
-	case h.notFound:
+	case e.notFound:
 	case v.copier == nil:
-		h.payload = e.Payload
+		e.payload = fetched.Payload
 	default:
-		size = max(size, v.copyInto(h, e.Value, e.Payload))
+		size = max(size, v.copyInto(e, fetched.Value, fetched.Payload))
 	}
-	v.Fill(ticket, key, h, size+len(e.TagTokens)+len(h.stamp)+int(reflect.TypeFor[held[T]]().Size()), e.TTL)
+	size += len(fetched.TagTokens) + len(e.tagTokens) + int(reflect.TypeFor[valueEntry[T]]().Size())
+	v.add(version, key, e, size, fetched.TTL)
 }
 
-// copyInto returns the size of the copy, which may be far larger than its payload.
-func (v *Values[T]) copyInto(h *held[T], value T, payload string) int {
+// copyInto copies value into e. It returns the size of the copy, which may be far larger than the payload.
+func (v *Values[T]) copyInto(e *valueEntry[T], value T, payload string) int {
 	if v.coder.DecodesWithoutSharing() {
-		v.copier.Copy(&h.value, &value)
+		v.copier.Copy(&e.value, &value)
 	} else {
-		v.copier.Isolate(&h.value, &value)
+		v.copier.Isolate(&e.value, &value)
 	}
-	return v.sizer.Size(&h.value, func() *T {
+	return v.sizer.size(&e.value, func() *T {
 		twin, _ := v.coder.Decode(payload)
 		return &twin
 	})

@@ -30,7 +30,7 @@ for _, key in ipairs(redis.call('KEYS', '*')) do
 end
 return 1`
 
-// Advance moves the clock, backwards too. A real server's cannot be set, so there
+// Advance moves the clock, backwards too. A real server's clock cannot be set, so there
 // it shortens all TTLs, and changes what TIME returns in the scripts that the
 // Server's clients send.
 func (s *Server) Advance(d time.Duration) {
@@ -53,20 +53,20 @@ func (s *Server) HoldClock() {
 	s.clock.mu.Lock()
 	defer s.clock.mu.Unlock()
 	if s.Real() {
-		s.clock.held = time.Now().Truncate(time.Second)
+		s.clock.stoppedAt = time.Now().Truncate(time.Second)
 	}
 }
 
-type clock struct {
-	moving sync.RWMutex // so that no command sees half of an Advance
+type scriptClock struct {
+	moving sync.RWMutex // It keeps a command from seeing half of an Advance.
 
-	mu      sync.Mutex
-	offset  time.Duration
-	held    time.Time
-	sources map[string]string // by SHA-1
+	mu        sync.Mutex
+	offset    time.Duration
+	stoppedAt time.Time
+	sources   map[string]string // It maps the SHA-1 of each script to its source.
 }
 
-func (c *clock) hook() Hook {
+func (c *scriptClock) hook() Hook {
 	return func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		c.moving.RLock()
 		defer c.moving.RUnlock()
@@ -79,7 +79,7 @@ func (c *clock) hook() Hook {
 	}
 }
 
-func (c *clock) rewrite(args []any) {
+func (c *scriptClock) rewrite(args []any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.sources == nil {
@@ -92,12 +92,12 @@ func (c *clock) rewrite(args []any) {
 		source = c.sources[source]
 	}
 	const call = "redis.call('TIME')"
-	if c.offset == 0 && c.held.IsZero() || !strings.Contains(source, call) {
+	if c.offset == 0 && c.stoppedAt.IsZero() || !strings.Contains(source, call) {
 		return
 	}
 	now := fmt.Sprintf("time[1] * 1e6 + time[2] + %d", c.offset.Microseconds())
-	if !c.held.IsZero() {
-		now = fmt.Sprint(c.held.Add(c.offset).UnixMicro())
+	if !c.stoppedAt.IsZero() {
+		now = fmt.Sprint(c.stoppedAt.Add(c.offset).UnixMicro())
 	}
 	moved := fmt.Sprintf("(function(time) local us = %s return {math.floor(us / 1e6), us %% 1e6} end)(%s)", now, call)
 	args[0], args[1] = "eval", strings.ReplaceAll(source, call, moved)

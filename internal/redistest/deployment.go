@@ -16,7 +16,7 @@ type Deployment struct {
 	cluster *Cluster
 }
 
-// EachDeployment is Each, and also runs test against a Cluster if there is a real server.
+// EachDeployment is like [Each], and also runs test against a Cluster if there is a real server.
 func EachDeployment(t *testing.T, test func(t *testing.T, d *Deployment)) {
 	t.Helper()
 	side := sideBySide(t)
@@ -28,8 +28,8 @@ func EachDeployment(t *testing.T, test func(t *testing.T, d *Deployment)) {
 	Each(t, func(t *testing.T, s *Server) { test(t, &Deployment{Servers: []*Server{s}}) })
 }
 
-// Client returns a new client, which lives as long as t. Its hooks stand outside the
-// clock's, so they may call Advance.
+// Client returns a new client, which is closed at the end of t. Its hooks run outside the
+// clock's hook, so they may call Advance.
 func (d *Deployment) Client(t testing.TB, hooks ...Hook) redis.UniversalClient {
 	var client redis.UniversalClient
 	if d.cluster != nil {
@@ -40,14 +40,14 @@ func (d *Deployment) Client(t testing.TB, hooks ...Hook) redis.UniversalClient {
 	for _, hook := range hooks {
 		client.AddHook(hook)
 	}
-	d.Servers[0].lendClock(t, client)
+	d.Servers[0].applyClock(t, client)
 	return closing(t, client)
 }
 
 // FieldExpiry reports whether the servers expire hash fields.
 func (d *Deployment) FieldExpiry() bool { return d.Servers[0].FieldExpiry() }
 
-// Advance is Server.Advance for all the servers.
+// Advance does what [Server.Advance] does, for all the servers.
 func (d *Deployment) Advance(by time.Duration) {
 	first := d.Servers[0]
 	if d.cluster == nil {

@@ -15,7 +15,7 @@ func LabelGoroutines(t testing.TB) (running func() int) {
 	label := strconv.Quote(t.Name())
 	return func() (count int) {
 		var profile strings.Builder
-		_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a Builder cannot fail
+		_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // A Builder cannot fail.
 		_, stacks, _ := strings.Cut(profile.String(), "\n")
 		for stack := range strings.SplitSeq(stacks, "\n\n") {
 			if strings.Contains(stack, label) {

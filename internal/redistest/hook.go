@@ -9,7 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Hook is a go-redis hook that stands around each round trip.
+// Hook is a go-redis hook that wraps each round trip, except those that only set up or check a connection.
 type Hook func(ctx context.Context, cmds []redis.Cmder, send func() error) error
 
 // DialHook leaves dialling alone.
@@ -30,20 +30,20 @@ func (h Hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessP
 }
 
 func (h Hook) unlessHandshake(ctx context.Context, cmds []redis.Cmder, send func() error) error {
-	if len(cmds) == 0 || slices.Contains([]string{"hello", "client", "select", "auth", "command"}, cmds[0].Name()) {
+	if len(cmds) == 0 || slices.Contains([]string{"hello", "client", "select", "auth", "command", "ping"}, cmds[0].Name()) {
 		return send()
 	}
 	return h(ctx, cmds, send)
 }
 
-// laterHooks is a hook that runs those which a test adds later. The library would
+// laterHooks is a hook that runs the hooks that a test adds later. The library would
 // take up to a second to notice one that is added to the client itself.
 type laterHooks struct {
 	mu    sync.Mutex
 	hooks []Hook
 }
 
-var laterHooksOf sync.Map // a client to its *laterHooks
+var laterHooksOf sync.Map // It maps a client to its *laterHooks.
 
 func allowLaterHooks(t testing.TB, client redis.UniversalClient) {
 	later := new(laterHooks)
@@ -82,7 +82,7 @@ type Tap struct {
 	trips [][]string
 }
 
-// NewTap starts to record those of client.
+// NewTap starts to record the round trips of client.
 func NewTap(client redis.UniversalClient) *Tap {
 	tap := &Tap{}
 	AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {

@@ -18,13 +18,13 @@ import (
 type instance struct {
 	process *Process
 	dir     string
-	initial settings
-	// spent is set by what no command undoes: a stop, a freeze, or a slot that has moved.
+	initial serverSettings
+	// spent is set after a change that no command undoes: a stop, a freeze, or a slot that has moved.
 	spent atomic.Bool
 }
 
-// settings are what a test can change by a command, other than data.
-type settings struct {
+// serverSettings are what a test can change by a command, other than data.
+type serverSettings struct {
 	config map[string]string
 	users  []string
 }
@@ -45,11 +45,11 @@ func (in *instance) connect() *redis.Client {
 	return redis.NewClient(&redis.Options{Addr: in.process.Addr, ReadTimeout: Patience, PoolSize: 1})
 }
 
-func settingsOf(admin *redis.Client) (settings, error) {
+func settingsOf(admin *redis.Client) (serverSettings, error) {
 	ctx := context.Background()
 	config := admin.ConfigGet(ctx, "*")
 	users := admin.ACLList(ctx)
-	return settings{config.Val(), users.Val()}, errors.Join(config.Err(), users.Err())
+	return serverSettings{config.Val(), users.Val()}, errors.Join(config.Err(), users.Err())
 }
 
 // remember notes the settings that reset restores.
@@ -78,7 +78,7 @@ func (in *instance) reset() error {
 	}
 
 	// Connections go first, or a command that is still on its way could follow FLUSHALL.
-	commands := [][]any{{"client", "kill", "type", "normal"}, {"client", "kill", "type", "pubsub"}}
+	commands := [][]any{{"client", "kill", "type", "normal"}, {"client", "kill", "type", "pubsub"}, {"client", "unpause"}}
 	for name, value := range in.initial.config {
 		if now.config[name] != value {
 			// This fails for replicaof, so a server that has become a replica is discarded.
@@ -91,7 +91,7 @@ func (in *instance) reset() error {
 			return fmt.Errorf("%v: %w", command, err)
 		}
 	}
-	return os.RemoveAll(filepath.Join(in.dir, "dump.rdb")) // which a Restart would load
+	return os.RemoveAll(filepath.Join(in.dir, "dump.rdb")) // A Restart would load it.
 }
 
 func (in *instance) discard() {

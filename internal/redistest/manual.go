@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// PageShows checks that each block of Go on a page of the manual stands in one of the
+// PageShows checks that each block of Go on a page of the manual appears in one of the
 // source files, whatever its spacing.
 func PageShows(t testing.TB, page string, files ...string) {
 	t.Helper()

@@ -5,19 +5,19 @@ import (
 	"testing"
 )
 
-// pool holds the real servers that no test is using. A group is one server, or the
-// nodes of a Cluster, and serves one test at a time.
+// pool has the real servers that no test is using.
 var pool struct {
 	sync.Mutex
-	idle map[kind][]group // nil unless the tests share servers
+	idle map[poolKey][]serverSet // It is nil unless the tests share servers.
 }
 
-type kind struct {
+type poolKey struct {
 	binary  string
 	cluster bool
 }
 
-type group []*instance
+// serverSet is one server or the nodes of a Cluster. It serves one test at a time.
+type serverSet []*instance
 
 // Sharing makes the tests of a package pass real servers and Clusters on to each other:
 //
@@ -28,7 +28,7 @@ type Sharing struct{ M *testing.M }
 
 // Run runs the tests, and then ends the servers.
 func (s Sharing) Run() int {
-	pool.idle = map[kind][]group{}
+	pool.idle = map[poolKey][]serverSet{}
 	code := s.M.Run()
 	for _, groups := range pool.idle {
 		for _, g := range groups {
@@ -38,8 +38,8 @@ func (s Sharing) Run() int {
 	return code
 }
 
-// borrow returns an idle group, or nil.
-func borrow(k kind) group {
+// takeIdle returns servers that no test is using, or nil.
+func takeIdle(k poolKey) serverSet {
 	pool.Lock()
 	defer pool.Unlock()
 	idle := pool.idle[k]
@@ -52,7 +52,7 @@ func borrow(k kind) group {
 
 // giveBack resets g for the next test, or discards it. A test that has failed may
 // have left callers behind, which would write to the next test's server.
-func giveBack(t testing.TB, k kind, g group) {
+func giveBack(t testing.TB, k poolKey, g serverSet) {
 	if !sharing() || t.Failed() || !g.reset() {
 		g.discard()
 		return
@@ -68,7 +68,7 @@ func sharing() bool {
 	return pool.idle != nil
 }
 
-func (g group) reset() (ok bool) {
+func (g serverSet) reset() (ok bool) {
 	for _, in := range g {
 		if in.reset() != nil {
 			return false
@@ -77,7 +77,7 @@ func (g group) reset() (ok bool) {
 	return true
 }
 
-func (g group) discard() {
+func (g serverSet) discard() {
 	for _, in := range g {
 		in.discard()
 	}

@@ -17,7 +17,7 @@ func runID(t *testing.T, s *redistest.Server) string {
 	return s.Admin.InfoMap(t.Context(), "server").Item("Server", "run_id")
 }
 
-func TestTheNextTestFindsTheSameServerAsNew(t *testing.T) {
+func TestSharing_GivesTheNextTestTheSameServerAsNew(t *testing.T) {
 	script := redis.NewScript("return 1")
 	for _, binary := range redistest.Binaries() {
 		var first string
@@ -40,7 +40,7 @@ func TestTheNextTestFindsTheSameServerAsNew(t *testing.T) {
 	}
 }
 
-func TestAServerThatCannotBeResetIsNotPassedOn(t *testing.T) {
+func TestSharing_DiscardsAServerThatCannotBeReset(t *testing.T) {
 	for name, spoil := range map[string]func(*redistest.Server){
 		"stopped":     (*redistest.Server).Stop,
 		"left frozen": func(s *redistest.Server) { s.Freeze() },

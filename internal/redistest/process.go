@@ -21,7 +21,7 @@ import (
 // separated as in PATH, oldest first.
 const ServersVariable = "TYPEDCACHE_SERVERS"
 
-// Binaries returns those of ServersVariable, or else redis-server if it is on PATH.
+// Binaries returns the binaries that [ServersVariable] lists, or else redis-server if it is on PATH.
 func Binaries() []string {
 	if list := os.Getenv(ServersVariable); list != "" {
 		return filepath.SplitList(list)
@@ -103,7 +103,7 @@ func launch(binary, dir, addr string, config []string) (*Process, error) {
 	return nil, fmt.Errorf("%s did not start:\n%s", binary, log.text)
 }
 
-// startLog waits for the server's own word, since an open port may be another's.
+// startLog waits until the server logs that it is ready, because an open port may belong to another process.
 type startLog struct {
 	text  []byte
 	ready chan struct{}

@@ -24,14 +24,16 @@ type Proxy struct {
 	delay    atomic.Int64
 	silent   atomic.Bool
 
+	forgotten sync.Map // It maps each net.Conn that was open at a call of Forget to the argument.
+
 	mu     sync.Mutex
-	conns  map[net.Conn]struct{} // nil after HangUp
+	conns  map[net.Conn]struct{} // It is nil after HangUp.
 	lose   []byte
 	toLose int
 	pause  []byte
 	paused time.Duration
-	rate   int       // bytes a second, or 0
-	freeAt time.Time // when the bytes so far have passed at that rate
+	rate   int       // The rate is in bytes a second, and 0 means no limit.
+	freeAt time.Time // The bytes so far will have passed by this time.
 }
 
 // NewProxy listens on a free port.
@@ -71,7 +73,7 @@ func (s *Server) TLSProxy() (*Proxy, redis.Options) {
 	return p, redis.Options{Addr: p.Addr, TLSConfig: donor.Client().Transport.(*http.Transport).TLSClientConfig}
 }
 
-// Throttle makes all connections share a link of so many bytes a second.
+// Throttle makes all connections share a bandwidth of rate bytes a second.
 func (p *Proxy) Throttle(rate int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -85,7 +87,7 @@ func (p *Proxy) PauseBefore(text string, d time.Duration) {
 	p.pause, p.paused = []byte(text), d
 }
 
-// Delay holds each reply back for d, as distance would: replies do not queue behind each other.
+// Delay delays each reply by d, as distance would. Replies do not queue behind each other.
 func (p *Proxy) Delay(d time.Duration) { p.delay.Store(int64(d)) }
 
 // Silence makes the proxy swallow all bytes and close nothing, or pass them again.
@@ -110,6 +112,17 @@ func (p *Proxy) Cut() {
 	defer p.mu.Unlock()
 	for c := range p.conns {
 		_ = c.Close()
+	}
+}
+
+// Forget does to all open connections what a NAT does to idle ones. Neither end is notified, and
+// the client's next bytes are lost. With reset, those bytes also make the proxy close the
+// connection. New connections work as usual.
+func (p *Proxy) Forget(reset bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for c := range p.conns {
+		p.forgotten.Store(c, reset)
 	}
 }
 
@@ -196,13 +209,19 @@ func (p *Proxy) read(from net.Conn, pass func([]byte) bool) {
 	for {
 		n, err := from.Read(buffer)
 		time.Sleep(p.travelTime(n))
+		if reset, forgotten := p.forgotten.Load(from); forgotten && err == nil {
+			if reset.(bool) {
+				return
+			}
+			continue
+		}
 		if err != nil || !p.silent.Load() && !pass(buffer[:n]) {
 			return
 		}
 	}
 }
 
-// travelTime books size bytes on the throttled link, and returns the time until they have passed.
+// travelTime reserves bandwidth for size bytes, and returns the time until they have passed.
 func (p *Proxy) travelTime(size int) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -250,6 +269,7 @@ func (p *Proxy) track(conns ...net.Conn) bool {
 
 func (p *Proxy) drop(c net.Conn) {
 	_ = c.Close()
+	p.forgotten.Delete(c)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.conns, c)

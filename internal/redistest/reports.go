@@ -9,10 +9,10 @@ import (
 	"testing"
 )
 
-// OnError returns an OnError by which any report but the expected ones fails t. A report
-// is expected if it wraps one of them or, since not all have a sentinel, quotes it.
+// OnError returns an OnError function that fails t for any report except the expected ones. A report
+// is expected if it wraps one of them, or if it contains its text, since not all have a sentinel.
 //
-// The verdict comes at the end of t, after the cleanups that are registered later,
+// The reports are checked at the end of t, after the cleanups that are registered later,
 // such as the Close of the cache that reports.
 func OnError(t testing.TB, expected ...error) func(context.Context, error) {
 	var mu sync.Mutex

@@ -17,7 +17,7 @@ import (
 	"github.com/typedcache/typedcache/cachetest"
 )
 
-func init() { logging.Disable() } // go-redis would print every fault that a test provokes
+func init() { logging.Disable() } // go-redis would print every fault that a test provokes.
 
 // Patience is a time limit that no machine reaches, however slow. It is the
 // ReadTimeout of the clients here, since go-redis's own 5 s can be too short.
@@ -33,7 +33,7 @@ type Server struct {
 	t     testing.TB
 	mini  *cachetest.Server
 	real  *instance
-	clock clock
+	clock scriptClock
 }
 
 // Each runs test against miniredis and a server of each binary, side by side.
@@ -42,7 +42,7 @@ func Each(t *testing.T, test func(t *testing.T, s *Server)) {
 	each(t, append([]string{""}, available(t)...), test)
 }
 
-// EachReal is Each without miniredis.
+// EachReal is like [Each], without miniredis.
 func EachReal(t *testing.T, test func(t *testing.T, s *Server)) {
 	t.Helper()
 	each(t, required(t), test)
@@ -96,7 +96,7 @@ func Newest(t testing.TB) string {
 	return binaries[len(binaries)-1]
 }
 
-// Binary returns the binary of that Version.
+// Binary returns the binary whose [Version] is version.
 func Binary(t testing.TB, version string) string {
 	t.Helper()
 	for _, binary := range required(t) {
@@ -142,10 +142,10 @@ func Start(t testing.TB, binary string, config ...string) *Server {
 		t.Cleanup(in.discard)
 		return serverOn(t, binary, in)
 	}
-	k := kind{binary: binary}
-	g := borrow(k)
+	k := poolKey{binary: binary}
+	g := takeIdle(k)
 	if g == nil {
-		g = group{newInstance(t, binary)}
+		g = serverSet{newInstance(t, binary)}
 		g[0].remember(t)
 	}
 	t.Cleanup(func() { giveBack(t, k, g) })
@@ -168,10 +168,10 @@ func closing[C redis.UniversalClient](t testing.TB, client C) C {
 	return client
 }
 
-// Real is false for miniredis.
+// Real reports whether the server is not miniredis.
 func (s *Server) Real() bool { return s.mini == nil }
 
-// Client returns a new client with default options, but for its Patience.
+// Client returns a new client with default options, except that its ReadTimeout is [Patience].
 func (s *Server) Client() *redis.Client { return s.ClientWith(redis.Options{}) }
 
 // ClientWith returns a new client, of this server unless opts name another address.
@@ -181,12 +181,12 @@ func (s *Server) ClientWith(opts redis.Options) *redis.Client {
 	}
 	opts.ReadTimeout = cmp.Or(opts.ReadTimeout, Patience)
 	client := closing(s.t, redis.NewClient(&opts))
-	s.lendClock(s.t, client)
+	s.applyClock(s.t, client)
 	return client
 }
 
-// lendClock makes the scripts that client sends see the Server's clock, whichever server runs them.
-func (s *Server) lendClock(t testing.TB, client redis.UniversalClient) redis.UniversalClient {
+// applyClock makes the scripts that client sends see the Server's clock, whichever server runs them.
+func (s *Server) applyClock(t testing.TB, client redis.UniversalClient) redis.UniversalClient {
 	client.AddHook(s.clock.hook())
 	allowLaterHooks(t, client)
 	return client
@@ -232,7 +232,8 @@ func (s *Server) Freeze() (thaw func()) {
 	return func() { signal("CONT") }
 }
 
-// Eventually polls for what only a real server's own time brings about.
+// Eventually polls until condition is true, and fails t after a minute. Use it only where a test
+// can neither move the clock nor wait on a channel.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(2 * time.Millisecond) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 
@@ -15,26 +16,32 @@ const slots = 16384
 
 // Cluster is three masters without replicas.
 type Cluster struct {
-	Nodes []*Server
-	t     testing.TB
+	Nodes  []*Server
+	t      testing.TB
+	binary string
 }
 
 // StartCluster returns an empty Cluster of the Newest binary, which must be Redis 7 or
 // later. It may have served other tests: see Sharing.
 func StartCluster(t testing.TB) *Cluster {
 	t.Helper()
-	binary := Newest(t)
+	return StartClusterOf(t, Newest(t))
+}
+
+// StartClusterOf is like [StartCluster], with the given binary.
+func StartClusterOf(t testing.TB, binary string) *Cluster {
+	t.Helper()
 	if strings.HasPrefix(nameOf(t, binary), "redis-6") && !strict() {
 		t.Skip("needs Redis 7 or later, for cluster-port")
 	}
-	k := kind{binary: binary, cluster: true}
-	g := borrow(k)
+	k := poolKey{binary: binary, cluster: true}
+	g := takeIdle(k)
 	formed := g != nil
 	t.Cleanup(func() { giveBack(t, k, g) })
 	for len(g) < 3 {
-		g = append(g, newInstance(t, binary, "cluster-enabled yes", "cluster-port BUSPORT", "cluster-require-full-coverage no"))
+		g = append(g, newInstance(t, binary, clusterConfig("BUSPORT")...))
 	}
-	c := &Cluster{t: t}
+	c := &Cluster{t: t, binary: binary}
 	for _, in := range g {
 		c.Nodes = append(c.Nodes, serverOn(t, binary, in))
 	}
@@ -56,12 +63,12 @@ func (c *Cluster) form() {
 			other.Do("cluster", "meet", host, port, bus)
 		}
 	}
-	c.settle()
+	c.awaitAgreement()
 }
 
-// settle waits until the nodes agree on each one's epoch, without which a move
+// awaitAgreement waits until the nodes agree on each one's epoch, without which a move
 // could lose to an older claim on its slot.
-func (c *Cluster) settle() {
+func (c *Cluster) awaitAgreement() {
 	c.t.Helper()
 	ctx := context.Background()
 	Eventually(c.t, "the nodes agree", func() bool {
@@ -78,6 +85,37 @@ func (c *Cluster) settle() {
 		}
 		return len(epochs) == len(c.Nodes)
 	})
+}
+
+// Fail stops a master, and returns once the other nodes have marked it as failed. They go on
+// serving their own slots.
+func (c *Cluster) Fail(index int) {
+	c.t.Helper()
+	others := slices.Delete(slices.Clone(c.Nodes), index, index+1)
+	c.Nodes[index].Stop()
+	for _, node := range others {
+		node.Do("config", "set", "cluster-node-timeout", 500)
+	}
+	for _, node := range others {
+		Eventually(c.t, "the master has failed", func() bool {
+			return strings.Contains(node.Admin.ClusterNodes(context.Background()).Val(), "master,fail ")
+		})
+	}
+	for _, node := range others {
+		node.Do("config", "set", "cluster-node-timeout", 15_000) // On a busy machine, the others would seem to fail too.
+	}
+}
+
+// Recover starts a master that has failed again, with its slots and without its keys.
+func (c *Cluster) Recover(index int) {
+	c.t.Helper()
+	node := c.Nodes[index]
+	node.Restart(c.binary, clusterConfig(node.real.initial.config["cluster-port"])...)
+	c.awaitAgreement()
+}
+
+func clusterConfig(busPort string) []string {
+	return []string{"cluster-enabled yes", "cluster-port " + busPort, "cluster-require-full-coverage no"}
 }
 
 // Client returns a new client.
@@ -127,7 +165,7 @@ func (c *Cluster) BeginMove(key string) (finish func()) {
 		for _, node := range []*Server{to, from, third} {
 			node.Do("cluster", "setslot", slot, "node", id)
 		}
-		c.settle()
+		c.awaitAgreement()
 	}
 }
 
@@ -187,14 +225,14 @@ func (s *Sentinel) Failover() {
 	s.Master, s.Replica = s.Replica, s.Master
 }
 
-// Topology is a kind of client, with the servers that hold its keys.
+// Topology is a kind of client, with the servers that have its keys.
 type Topology struct {
 	Client  func() redis.UniversalClient
 	Servers []*Server
-	Wrapped bool // the client is of a type of the user's own
+	Wrapped bool // The client is of a type of the user's own.
 }
 
-type wrapper struct{ redis.UniversalClient }
+type userWrapper struct{ redis.UniversalClient }
 
 // EachTopology runs test against each kind of client, on the Newest binary.
 func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
@@ -208,15 +246,15 @@ func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
 	})
 	side.run("sentinel", func(t *testing.T) {
 		s := StartSentinel(t)
-		test(t, Topology{Servers: []*Server{s.Master}, Client: func() redis.UniversalClient { return s.Master.lendClock(t, s.Client()) }})
+		test(t, Topology{Servers: []*Server{s.Master}, Client: func() redis.UniversalClient { return s.Master.applyClock(t, s.Client()) }})
 	})
 	side.run("cluster", func(t *testing.T) {
 		c := StartCluster(t)
-		test(t, Topology{Servers: c.Nodes, Client: func() redis.UniversalClient { return c.Nodes[0].lendClock(t, c.Client()) }})
+		test(t, Topology{Servers: c.Nodes, Client: func() redis.UniversalClient { return c.Nodes[0].applyClock(t, c.Client()) }})
 	})
 	side.run("wrapped cluster", func(t *testing.T) {
 		c := StartCluster(t)
-		test(t, Topology{Servers: c.Nodes, Wrapped: true, Client: func() redis.UniversalClient { return wrapper{c.Nodes[0].lendClock(t, c.Client())} }})
+		test(t, Topology{Servers: c.Nodes, Wrapped: true, Client: func() redis.UniversalClient { return userWrapper{c.Nodes[0].applyClock(t, c.Client())} }})
 	})
 	side.run("ring", func(t *testing.T) {
 		servers, addrs := []*Server{Start(t, binary), Start(t, binary), Start(t, binary)}, map[string]string{}
@@ -224,7 +262,7 @@ func EachTopology(t *testing.T, test func(t *testing.T, top Topology)) {
 			addrs[fmt.Sprint("shard", i)] = s.Addr
 		}
 		test(t, Topology{Servers: servers, Client: func() redis.UniversalClient {
-			return servers[0].lendClock(t, closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs, ReadTimeout: Patience})))
+			return servers[0].applyClock(t, closing(t, redis.NewRing(&redis.RingOptions{Addrs: addrs, ReadTimeout: Patience})))
 		}})
 	})
 }

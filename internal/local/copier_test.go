@@ -1,4 +1,4 @@
-package local_test
+package local
 
 import (
 	"encoding/json"
@@ -10,8 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/typedcache/typedcache/internal/local"
 )
 
 type (
@@ -40,10 +38,10 @@ func newTree() *tree {
 	}
 }
 
-func TestCopySharesNothing(t *testing.T) {
+func TestCopier_SharesNothing(t *testing.T) {
 	original := newTree()
 	var got *tree
-	local.CopierFor[*tree]().Copy(&got, &original)
+	CopierFor[*tree]().Copy(&got, &original)
 	require.Equal(t, original, got)
 	for _, l := range []leaf{got.Leaves[0], *got.Pair[0], got.ByName["x"]} {
 		l.Tags[0], *l.N = "changed", 2
@@ -54,19 +52,19 @@ func TestCopySharesNothing(t *testing.T) {
 	assert.Zero(t, original.Empty[:1][0])
 }
 
-func TestOnlyPlainDataIsCopied(t *testing.T) {
+func TestCopier_HandlesOnlyPlainData(t *testing.T) {
 	type list struct{ Next *list }
-	assert.Nil(t, local.CopierFor[list]())
-	assert.Nil(t, local.CopierFor[map[string]any]())
-	assert.Nil(t, local.CopierFor[map[*int]int]())
-	assert.Nil(t, local.CopierFor[struct{ leaf }]())
-	assert.Nil(t, local.CopierFor[[]big.Int]())
-	assert.Nil(t, local.CopierFor[json.RawMessage]())
-	assert.Nil(t, local.CopierFor[struct{ F func() }]())
-	assert.True(t, local.CopierFor[struct{ At [2]time.Time }]().Assigns())
+	assert.Nil(t, CopierFor[list]())
+	assert.Nil(t, CopierFor[map[string]any]())
+	assert.Nil(t, CopierFor[map[*int]int]())
+	assert.Nil(t, CopierFor[struct{ leaf }]())
+	assert.Nil(t, CopierFor[[]big.Int]())
+	assert.Nil(t, CopierFor[json.RawMessage]())
+	assert.Nil(t, CopierFor[struct{ F func() }]())
+	assert.True(t, CopierFor[struct{ At [2]time.Time }]().Assigns())
 }
 
-func TestIsolatedStringsLeaveTheirBuffer(t *testing.T) {
+func TestCopier_IsolatesStringsFromTheirBuffer(t *testing.T) {
 	type row struct {
 		Name   string
 		Tags   []string
@@ -75,17 +73,17 @@ func TestIsolatedStringsLeaveTheirBuffer(t *testing.T) {
 	buffer := strings.Repeat("x", 1000)
 	original := row{buffer[:3], []string{buffer[:4]}, "kept"}
 	var got row
-	local.CopierFor[row]().Isolate(&got, &original)
+	CopierFor[row]().Isolate(&got, &original)
 	assert.Equal(t, original, got)
 	assert.NotSame(t, unsafe.StringData(buffer), unsafe.StringData(got.Name))
 	assert.NotSame(t, unsafe.StringData(buffer), unsafe.StringData(got.Tags[0]))
 }
 
 func sizeOf[T any](decode func() T) int {
-	return local.SizerFor[T](true).Size(new(decode()), func() *T { return new(decode()) })
+	return sizerFor[T](true).size(new(decode()), func() *T { return new(decode()) })
 }
 
-func TestSizeCountsWhatOnlyTheValueHolds(t *testing.T) {
+func TestSizer_CountsOnlyTheValuesOwnMemory(t *testing.T) {
 	const big = 100_000
 	text := func() string { return strings.Repeat("x", big) }
 	type node struct {
@@ -109,11 +107,11 @@ func TestSizeCountsWhatOnlyTheValueHolds(t *testing.T) {
 	}
 }
 
-func TestATimeWeighsItsOwnZone(t *testing.T) {
+func TestSizer_CountsATimesOwnZone(t *testing.T) {
 	size := func(text string) int {
 		parsed, err := time.Parse(time.RFC3339, text)
 		require.NoError(t, err)
-		return local.SizerFor[time.Time](true).Size(&parsed, nil)
+		return sizerFor[time.Time](true).size(&parsed, nil)
 	}
 	assert.Zero(t, size("2020-01-01T00:00:00Z"))
 	assert.Zero(t, size("2020-01-01T00:00:00+02:00"))

@@ -12,47 +12,49 @@ import (
 )
 
 // Copier copies decoded values of type T, which is several times quicker than decoding them
-// again. It takes on only plain data, whose copies are exact. The zero Copier assigns them.
-type Copier[T any] struct{ detach, isolate step }
+// again. It handles only plain data, whose copies are exact. The zero Copier makes a plain assignment.
+type Copier[T any] struct{ deep, isolate copyStep }
 
-// step replaces all that v refers to with copies. A nil step has nothing to do.
-type step func(v reflect.Value)
+// copyStep replaces all that v refers to with copies. A nil copyStep has nothing to do.
+type copyStep func(v reflect.Value)
 
 // CopierFor returns a Copier whose copies share nothing that can be changed, or nil if
-// T is recursive, holds an interface, or has references that are unexported or
+// T is recursive, contains an interface, or has references that are unexported or
 // set by a decoding method of its own.
 func CopierFor[T any]() *Copier[T] {
-	detach, ok := planner{}.plan(reflect.TypeFor[T](), nil)
+	deep, ok := copyPlanner{}.plan(reflect.TypeFor[T](), nil)
 	if !ok {
 		return nil
 	}
-	isolate, _ := planner{strings: true}.plan(reflect.TypeFor[T](), nil)
-	return &Copier[T]{detach, isolate}
+	isolate, _ := copyPlanner{strings: true}.plan(reflect.TypeFor[T](), nil)
+	return &Copier[T]{deep, isolate}
 }
 
-// Assigns reports whether Copy is a plain assignment.
-func (c *Copier[T]) Assigns() bool { return c.detach == nil }
+// Assigns reports whether [Copier.Copy] is a plain assignment.
+func (c *Copier[T]) Assigns() bool { return c.deep == nil }
 
-// Copy sets *to to a copy of *from. Strings cannot change, and stay shared.
-func (c *Copier[T]) Copy(to, from *T) { copyWith(c.detach, to, from) }
+// Copy sets *to to a copy of *from. Strings stay shared, because they cannot change.
+func (c *Copier[T]) Copy(to, from *T) { copyWith(c.deep, to, from) }
 
-// Isolate is Copy that copies exported strings too. A codec may cut them out of a
+// Isolate is like [Copier.Copy], but also copies exported strings. A codec may cut them out of a
 // much larger buffer, all of which would stay in memory for as long as they do.
 func (c *Copier[T]) Isolate(to, from *T) { copyWith(c.isolate, to, from) }
 
-func copyWith[T any](s step, to, from *T) {
+func copyWith[T any](s copyStep, to, from *T) {
 	if s == nil {
 		*to = *from
 		return
 	}
-	own := new(*from) // reflection on to would move every caller's value to the heap
+	own := new(*from) // Using reflection on to would move every caller's value to the heap.
 	s(reflect.ValueOf(own).Elem())
 	*to = *own
 }
 
-type planner struct{ strings bool }
+// copyPlanner builds the copyStep of a type. With strings set, that step copies strings too.
+type copyPlanner struct{ strings bool }
 
-func (p planner) plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {
+// plan reports false if values of t cannot be copied exactly. path has the types that contain t.
+func (p copyPlanner) plan(t reflect.Type, path []reflect.Type) (s copyStep, ok bool) {
 	if slices.Contains(path, t) {
 		return nil, false
 	}
@@ -62,9 +64,9 @@ func (p planner) plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {
 		s, ok = p.planStruct(t, path)
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
 		s, ok = p.plan(t.Elem(), path)
-		s = around(t, s)
+		s = containerStep(t, s)
 		if kind == reflect.Map {
-			key, plain := planner{}.plan(t.Key(), path)
+			key, plain := copyPlanner{}.plan(t.Key(), path)
 			ok = ok && plain && key == nil
 		}
 	case reflect.String:
@@ -79,8 +81,8 @@ func (p planner) plan(t reflect.Type, path []reflect.Type) (s step, ok bool) {
 	return s, ok && (s == nil || p.strings || !decodesItself(t))
 }
 
-// decodesItself does not list t's methods, which would keep the linker from
-// dropping the unused ones of the whole program.
+// decodesItself reports whether t has a decoding method. It does not list t's methods by
+// reflection, because that would keep the linker from dropping the program's unused methods.
 func decodesItself(t reflect.Type) bool {
 	switch reflect.Zero(reflect.PointerTo(t)).Interface().(type) {
 	case json.Unmarshaler, msgpack.Unmarshaler, msgpack.CustomDecoder, encoding.TextUnmarshaler, encoding.BinaryUnmarshaler:
@@ -89,12 +91,12 @@ func decodesItself(t reflect.Type) bool {
 	return false
 }
 
-func (p planner) planStruct(t reflect.Type, path []reflect.Type) (step, bool) {
+func (p copyPlanner) planStruct(t reflect.Type, path []reflect.Type) (copyStep, bool) {
 	var indexes []int
-	var steps []step
+	var steps []copyStep
 	for i := 0; i < t.NumField() && t != reflect.TypeFor[time.Time](); i++ {
 		field := t.Field(i)
-		s, ok := planner{p.strings && field.IsExported()}.plan(field.Type, path)
+		s, ok := copyPlanner{p.strings && field.IsExported()}.plan(field.Type, path)
 		if !ok || s != nil && !field.IsExported() {
 			return nil, false
 		}
@@ -112,8 +114,8 @@ func (p planner) planStruct(t reflect.Type, path []reflect.Type) (step, bool) {
 	}, true
 }
 
-// around returns the step for a container whose elements need inner.
-func around(t reflect.Type, inner step) step {
+// containerStep returns the copyStep for a container whose elements need inner.
+func containerStep(t reflect.Type, inner copyStep) copyStep {
 	each := func(v reflect.Value) {
 		for i := 0; inner != nil && i < v.Len(); i++ {
 			inner(v.Index(i))
@@ -152,13 +154,13 @@ func around(t reflect.Type, inner step) step {
 	return each
 }
 
-func (s step) run(v reflect.Value) {
+func (s copyStep) run(v reflect.Value) {
 	if s != nil {
 		s(v)
 	}
 }
 
-func unlessNil(s step) step {
+func unlessNil(s copyStep) copyStep {
 	return func(v reflect.Value) {
 		if !v.IsNil() {
 			s(v)
