@@ -1,10 +1,9 @@
-// Package typedcache caches typed values in Redis, on the go-redis client that a
-// program already has.
+// Package typedcache caches typed values in Redis, on the go-redis client that a program already has.
 //
 // # Caching
 //
-// A [Typed] holds values of one type under one key prefix. Make it once, and
-// call [Typed.GetOrLoad] wherever the value is needed:
+// A [Typed] caches values of one type under one key prefix. Create it once, and call
+// [Typed.GetOrLoad] wherever you need the value:
 //
 //	users, err := typedcache.New[User](client, typedcache.Options{Prefix: "user:", TTL: time.Hour})
 //	...
@@ -12,45 +11,50 @@
 //		return db.FindUser(ctx, id)
 //	})
 //
-// Of all the callers in all processes, one runs the loader while the others
-// wait. After changing the source, call [Typed.Delete]: a load that began before
-// can then no longer store its result. When Redis is down, frozen or full,
-// GetOrLoad answers from the loader, and soon stops waiting for Redis.
+// The function is called the loader, and what it reads, usually a database, is called the source.
+// On a miss, one caller runs its loader while the callers in all other goroutines and processes
+// wait for it. That prevents a cache stampede.
+//
+// After you change the source, call [Typed.Delete]. A load that is still running can then no
+// longer store its old result. If Redis is down, frozen or full, GetOrLoad answers from the loader,
+// and soon stops waiting for Redis.
 //
 // # Transactions
 //
-// Run a transaction inside [Change], and delete before the commit. The cache then never
-// lags the source: not at the commit, after a rollback, or when the process dies.
+// Run a transaction inside [Change], and delete before the commit. The cache then never has an older
+// value than the source: not at the commit, not after a rollback, and not if the process dies.
 //
 // # Tags
 //
-// [Tags] invalidate groups of entries, such as every list that holds a product. A
-// loader can name its tags with [AddTags] after its query. If [Tags.Invalidate] was
-// called for one of them while the loader ran, its result is not stored. A loader
-// that reads another cache gets the tags of what it has read.
+// [Tags] invalidate groups of entries, such as every list that contains a product. Give a call its
+// tags with [WithTags], or name them inside the loader with [AddTags]. A loader that reads another
+// cache inherits the tags of what it has read.
 //
 // # Hashes
 //
-// A [HashField] keeps values in the fields of a hash, each with its own TTL, on
-// every server from Redis 6.2 on. Several of them, of different types, can share
-// one hash, which one call deletes.
+// A [HashField] keeps values in the fields of a Redis hash, each with its own TTL. Several of them,
+// with different types, can share one hash, which a single call deletes.
 //
 // # Keys of other types
 //
-// [Keyed] gives a cache keys of any comparable type, such as int64 IDs, and
-// [JoinKey] makes one key of several parts.
+// [Keyed] gives a cache keys of any comparable type, such as int64 IDs. [JoinKey] makes one key of
+// several parts.
 //
 // # Errors
 //
-// Not cached ([ErrMiss]), not in the source ([ErrNotFound]), unreadable
-// ([ErrCorrupt]) and no answer from Redis ([ErrUnavailable]) are four different
-// errors. A failure that is not returned, as when GetOrLoad has loaded a value but
-// cannot store it, goes to Options.OnError, or else to slog.
+// Four errors tell the usual cases apart: nothing is cached ([ErrMiss]), the source has no such thing
+// ([ErrNotFound]), the stored bytes are unreadable ([ErrCorrupt]), and Redis did not answer
+// ([ErrUnavailable]). Some failures are not returned, as when GetOrLoad has loaded a value but cannot
+// store it. Those go to [Options.OnError], or to slog if that is nil.
 //
 // # Other packages
 //
-// Package session has login sessions, ratelimit a rate limiter with HTTP middleware,
-// codec the encodings, and otelcache traces and metrics. cachetest is an in-process
-// Redis for unit tests, and embedded one for development. The manual is in the docs
-// folder of the repository.
+//   - [github.com/typedcache/typedcache/codec] has the encodings, with compression and encryption.
+//   - [github.com/typedcache/typedcache/session] has login sessions.
+//   - [github.com/typedcache/typedcache/ratelimit] has a rate limiter with HTTP middleware.
+//   - [github.com/typedcache/typedcache/otelcache] has traces and metrics.
+//   - [github.com/typedcache/typedcache/cachetest] is an in-process Redis for unit tests.
+//   - [github.com/typedcache/typedcache/embedded] is an in-process Redis for development.
+//
+// The manual is in the docs folder of the repository.
 package typedcache

@@ -4,31 +4,29 @@ import (
 	"fmt"
 
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/events"
-	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/observe"
 )
 
-// Match these with errors.Is. Messages name the operation and the Prefix, but
-// never a value, nor a key, which may be a secret such as a session ID.
+// Match these errors with [errors.Is]. A message names the operation and the Prefix. It never
+// contains a value, nor a key, which may be a secret such as a session ID.
 var (
 	// ErrMiss means that nothing is cached. It is returned unwrapped.
 	ErrMiss = errs.ErrMiss
-	// ErrNotFound is what a loader returns, or wraps, when the source has no such
-	// thing. Get returns it for as long as that is remembered.
+	// ErrNotFound is what a loader returns, or wraps, when the source has no such thing. With
+	// [Options.NotFoundTTL] that answer is cached, and Get returns it too.
 	ErrNotFound = errs.ErrNotFound
-	// ErrInvalidTTL means that a TTL is zero, negative, or over 100 years and not NoExpiry.
+	// ErrInvalidTTL means that a TTL is zero, negative, or over 100 years and not [NoExpiry].
 	ErrInvalidTTL = errs.ErrInvalidTTL
 	// ErrCorrupt means that the stored bytes cannot be decoded as the cache's type.
 	ErrCorrupt = errs.ErrCorrupt
-	// ErrLossy means that a value would not come back as it was given. Its message
-	// names the place in the value, such as Order.Lines[].Price.
+	// ErrLossy means that a value would come back changed after encoding and decoding. The message
+	// gives the path to the part that would change, such as Order.Lines[].Price.
 	ErrLossy = errs.ErrLossy
-	// ErrTooLarge means that an encoded value is over MaxValueSize, or a key or
-	// field over 1 MiB.
+	// ErrTooLarge means that an encoded value is larger than [Options.MaxValueSize], or that a key
+	// or a field is larger than 1 MiB.
 	ErrTooLarge = errs.ErrTooLarge
-	// ErrUnavailable means that Redis did not answer, and wraps the cause. A write
-	// may or may not have happened.
+	// ErrUnavailable means that Redis did not answer. The error also wraps the cause. A write may
+	// or may not have happened.
 	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutOfMemory means that Redis refused a write because it is full.
 	ErrOutOfMemory = errs.ErrOutOfMemory
@@ -36,11 +34,15 @@ var (
 	ErrClosed = errs.ErrClosed
 )
 
-// PanicError is the error of a load whose loader panicked or called runtime.Goexit.
+// PanicError is the error of a load whose loader panicked or called [runtime.Goexit].
 type PanicError struct {
-	Value any    // what was passed to panic; nil after Goexit
-	Stack []byte // the loader's goroutine at that moment
+	// Value is what was passed to panic. It is nil after Goexit.
+	Value any
+	// Stack is the stack of the loader's goroutine at that moment.
+	Stack []byte
 }
+
+func newPanicError(value any, stack []byte) error { return &PanicError{Value: value, Stack: stack} }
 
 // Error describes the panic, without the stack.
 func (e *PanicError) Error() string {
@@ -50,19 +52,6 @@ func (e *PanicError) Error() string {
 	return fmt.Sprintf("typedcache: loader panicked: %v", e.Value)
 }
 
-// OpError is a failure of an operation, to be found with errors.As. ErrMiss, ErrNotFound,
-// a context's errors and those of a loader or callback are never returned in one.
-//
-// Its message names the operation, the Prefix and the cause, but neither Key nor Field,
-// which may be secrets. It unwraps to Err. Its fields are:
-//
-//	Op         string // the method, or what went on in the background
-//	Prefix     string
-//	Key, Field string // the entry or subject that failed, without the prefixes, if there is one
-//	Err        error
+// OpError describes the failure of an operation, including the key that its message leaves out.
+// Find it with [errors.As]. See [observe.OpError] for its fields.
 type OpError = observe.OpError
-
-// nowhere is the place of an error that is about no one entry.
-var nowhere events.Ref
-
-func at(ref store.Ref) events.Ref { return events.Ref(ref) }

@@ -227,3 +227,91 @@ func ExampleJoinKey() {
 	// acme:eu%3A7
 	// acme%3Aeu:7
 }
+
+func ExampleBypass() {
+	client, done := connect()
+	defer done()
+	stock, _ := typedcache.New[int](client, typedcache.Options{Prefix: "stock:", TTL: time.Hour})
+	defer stock.Close()
+	inDatabase := 5
+	query := func(context.Context) (int, error) { return inDatabase, nil }
+
+	fmt.Println(stock.GetOrLoad(ctx, "teapot", query))
+	inDatabase = 4
+	fmt.Println(stock.GetOrLoad(typedcache.Bypass(ctx), "teapot", query)) // The checkout needs the exact number.
+	fmt.Println(stock.GetOrLoad(ctx, "teapot", query))                    // The cached value has not changed.
+	// Output:
+	// 5 <nil>
+	// 4 <nil>
+	// 5 <nil>
+}
+
+func ExampleTyped_Explain() {
+	client, done := connect()
+	defer done()
+	products, _ := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
+	defer products.Close()
+	_ = products.Set(ctx, "42", Product{Name: "Teapot"}, typedcache.WithTTL(time.Minute))
+
+	e, _ := products.Explain(ctx, "42")
+	fmt.Println(e.Key, e.State == typedcache.StateHit, e.TTL)
+	e, _ = products.Explain(ctx, "43")
+	fmt.Println(e.Key, e.State)
+	fmt.Println(e.Reason)
+	// Output:
+	// product:42 true 1m0s
+	// product:43 absent
+	// Nothing is stored. It never was, or it has expired, been deleted or been evicted.
+}
+
+// A value that is past its TTL can still answer while the database is down.
+func Example_staleValues() {
+	server := miniredis.NewMiniRedis() // This example needs to move the server's clock.
+	if err := server.Start(); err != nil {
+		log.Fatal(err)
+	}
+	defer server.Close()
+	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+	defer client.Close()
+
+	rates, _ := typedcache.New[float64](client, typedcache.Options{
+		Prefix:       "rate:",
+		TTL:          time.Minute,
+		StaleIfError: time.Hour,
+		OnError:      func(_ context.Context, err error) { fmt.Println(err) },
+	})
+	defer rates.Close()
+	fmt.Println(rates.GetOrLoad(ctx, "EUR", func(context.Context) (float64, error) { return 1.08, nil }))
+
+	server.FastForward(10 * time.Minute)
+	fmt.Println(rates.GetOrLoad(ctx, "EUR", func(context.Context) (float64, error) {
+		return 0, errors.New("the database is down")
+	}))
+	// Output:
+	// 1.08 <nil>
+	// typedcache: GetOrLoad served a stale value (prefix "rate:"): the database is down
+	// 1.08 <nil>
+}
+
+// The local tier answers repeated reads from this process's memory. The program's code is the same
+// with and without it, and Stats.LocalHits counts the reads that it has answered.
+func ExampleLocalOptions() {
+	client, done := connect()
+	defer done()
+	flags, _ := typedcache.New[bool](client, typedcache.Options{
+		Prefix: "flag:",
+		TTL:    time.Hour,
+		Local:  typedcache.LocalOptions{MaxBytes: 16 << 20},
+		// This example's server has no CLIENT TRACKING, so the tier reports that it stays off.
+		OnError: func(context.Context, error) {},
+	})
+	defer flags.Close()
+
+	_ = flags.Set(ctx, "new-checkout", true)
+	fmt.Println(flags.Get(ctx, "new-checkout"))
+	_ = flags.Set(ctx, "new-checkout", false) // Redis tells the tier of every process about this write.
+	fmt.Println(flags.Get(ctx, "new-checkout"))
+	// Output:
+	// true <nil>
+	// false <nil>
+}

@@ -7,33 +7,32 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/typedcache/typedcache/internal/events"
 )
 
-// KeyedCache is a view of a Typed whose keys are of type K. Its methods do what those of
-// Typed do. Clear, ClearPrefix, Stats and Close stay with the Typed.
+// KeyedCache is a view of a [Typed] with keys of type K. Its methods do the same as those of Typed.
+// Call Clear, ClearPrefix, Stats and Close on the Typed itself.
 //
-// Keys that give the same string are one key: in a batch each gets the same value, and
-// the loader is asked for the first of them.
+// Keys that give the same string are the same entry. In a batch each of them gets the same value,
+// and the loader is asked only for the first.
 type KeyedCache[K comparable, T any] struct {
-	cache *Typed[T]
+	typed *Typed[T]
 	key   func(K) string
 }
 
-// Keyed returns a view of c in which key turns each K into the string that follows Prefix.
-// key is called from many goroutines, and must always give the same string for a K. For
-// a K of several parts use JoinKey. If c or key is nil, every call is an error.
+// Keyed returns a view of c with keys of type K. The function key converts each K to the string that
+// follows the Prefix. It is called from many goroutines, and must always return the same string for
+// the same K. If K has several parts, use [JoinKey]. If c or key is nil, every call returns an error.
 //
-// Batches use K as the key of a map, so an interface K must not hold a slice or a map.
+// Batches use K as the key of a map, so if K is an interface, it must not contain a slice or a map.
 func Keyed[K comparable, T any](c *Typed[T], key func(K) string) *KeyedCache[K, T] {
-	return &KeyedCache[K, T]{cache: c, key: key}
+	return &KeyedCache[K, T]{typed: c, key: key}
 }
 
 var keyEscaper = strings.NewReplacer("%", "%25", ":", "%3A")
 
-// JoinKey joins parts with ":", so that different parts never give one key. In a part it
-// writes "%" as "%25" and ":" as "%3A". No parts give "%", since one empty part gives "".
+// JoinKey joins parts with ":" to make one key. Different parts never give the same key, because it
+// writes a "%" in a part as "%25" and a ":" as "%3A". Without any parts it returns "%", because ""
+// is the key of one empty part.
 func JoinKey(parts ...string) string {
 	if len(parts) == 0 {
 		return "%"
@@ -50,7 +49,7 @@ func (c *KeyedCache[K, T]) Get(ctx context.Context, key K) (T, error) {
 	if err := c.check(ctx, "Get"); err != nil {
 		return *new(T), err
 	}
-	return c.cache.Get(ctx, c.key(key))
+	return c.typed.Get(ctx, c.key(key))
 }
 
 // GetEx is [Typed.GetEx].
@@ -58,7 +57,7 @@ func (c *KeyedCache[K, T]) GetEx(ctx context.Context, key K, ttl time.Duration) 
 	if err := c.check(ctx, "GetEx"); err != nil {
 		return *new(T), err
 	}
-	return c.cache.GetEx(ctx, c.key(key), ttl)
+	return c.typed.GetEx(ctx, c.key(key), ttl)
 }
 
 // GetDel is [Typed.GetDel].
@@ -66,7 +65,7 @@ func (c *KeyedCache[K, T]) GetDel(ctx context.Context, key K) (T, error) {
 	if err := c.check(ctx, "GetDel"); err != nil {
 		return *new(T), err
 	}
-	return c.cache.GetDel(ctx, c.key(key))
+	return c.typed.GetDel(ctx, c.key(key))
 }
 
 // Set is [Typed.Set].
@@ -74,7 +73,7 @@ func (c *KeyedCache[K, T]) Set(ctx context.Context, key K, value T, opts ...Opti
 	if err := c.check(ctx, "Set"); err != nil {
 		return err
 	}
-	return c.cache.Set(ctx, c.key(key), value, opts...)
+	return c.typed.Set(ctx, c.key(key), value, opts...)
 }
 
 // SetNX is [Typed.SetNX].
@@ -82,7 +81,7 @@ func (c *KeyedCache[K, T]) SetNX(ctx context.Context, key K, value T, opts ...Op
 	if err := c.check(ctx, "SetNX"); err != nil {
 		return false, err
 	}
-	return c.cache.SetNX(ctx, c.key(key), value, opts...)
+	return c.typed.SetNX(ctx, c.key(key), value, opts...)
 }
 
 // Update is [Typed.Update].
@@ -90,7 +89,7 @@ func (c *KeyedCache[K, T]) Update(ctx context.Context, key K, fn func(old T, fou
 	if err := c.check(ctx, "Update"); err != nil {
 		return *new(T), err
 	}
-	return c.cache.Update(ctx, c.key(key), fn, opts...)
+	return c.typed.Update(ctx, c.key(key), fn, opts...)
 }
 
 // Delete is [Typed.Delete].
@@ -98,7 +97,7 @@ func (c *KeyedCache[K, T]) Delete(ctx context.Context, keys ...K) error {
 	if err := c.check(ctx, "Delete"); err != nil {
 		return err
 	}
-	return c.cache.Delete(ctx, c.namesOf(keys)...)
+	return c.typed.Delete(ctx, c.namesOf(keys)...)
 }
 
 // TTL is [Typed.TTL].
@@ -106,7 +105,7 @@ func (c *KeyedCache[K, T]) TTL(ctx context.Context, key K) (time.Duration, error
 	if err := c.check(ctx, "TTL"); err != nil {
 		return 0, err
 	}
-	return c.cache.TTL(ctx, c.key(key))
+	return c.typed.TTL(ctx, c.key(key))
 }
 
 // Expire is [Typed.Expire].
@@ -114,7 +113,7 @@ func (c *KeyedCache[K, T]) Expire(ctx context.Context, key K, ttl time.Duration)
 	if err := c.check(ctx, "Expire"); err != nil {
 		return err
 	}
-	return c.cache.Expire(ctx, c.key(key), ttl)
+	return c.typed.Expire(ctx, c.key(key), ttl)
 }
 
 // Persist is [Typed.Persist].
@@ -122,7 +121,7 @@ func (c *KeyedCache[K, T]) Persist(ctx context.Context, key K) error {
 	if err := c.check(ctx, "Persist"); err != nil {
 		return err
 	}
-	return c.cache.Persist(ctx, c.key(key))
+	return c.typed.Persist(ctx, c.key(key))
 }
 
 // Explain is [Typed.Explain].
@@ -130,7 +129,7 @@ func (c *KeyedCache[K, T]) Explain(ctx context.Context, key K) (Explanation, err
 	if err := c.check(ctx, "Explain"); err != nil {
 		return Explanation{}, err
 	}
-	return c.cache.Explain(ctx, c.key(key))
+	return c.typed.Explain(ctx, c.key(key))
 }
 
 // GetOrLoad is [Typed.GetOrLoad].
@@ -138,7 +137,7 @@ func (c *KeyedCache[K, T]) GetOrLoad(ctx context.Context, key K, load func(ctx c
 	if err := c.check(ctx, "GetOrLoad"); err != nil {
 		return *new(T), err
 	}
-	return c.cache.GetOrLoad(ctx, c.key(key), load, opts...)
+	return c.typed.GetOrLoad(ctx, c.key(key), load, opts...)
 }
 
 // GetMany is [Typed.GetMany].
@@ -147,7 +146,7 @@ func (c *KeyedCache[K, T]) GetMany(ctx context.Context, keys []K) (map[K]T, erro
 		return nil, err
 	}
 	names := c.namesOf(keys)
-	values, err := c.cache.GetMany(ctx, names)
+	values, err := c.typed.GetMany(ctx, names)
 	if err != nil {
 		return nil, err
 	}
@@ -165,14 +164,14 @@ func (c *KeyedCache[K, T]) SetMany(ctx context.Context, values map[K]T, opts ...
 		name := c.key(key)
 		other, taken := byName[name]
 		if taken && !reflect.DeepEqual(value, other) {
-			return c.refuse(ctx, "SetMany", name, errors.New("two keys give the same string, and their values differ"))
+			return c.typed.cache.Refuse(ctx, "SetMany", name, errors.New("two keys give the same string, and their values differ"))
 		}
 		byName[name] = value
 	}
-	return c.cache.SetMany(ctx, byName, opts...)
+	return c.typed.SetMany(ctx, byName, opts...)
 }
 
-// GetManyOrLoad is [Typed.GetManyOrLoad]. In load, AddKeyTags takes a key's string.
+// GetManyOrLoad is [Typed.GetManyOrLoad]. Inside load, [AddKeyTags] takes the string form of a key.
 func (c *KeyedCache[K, T]) GetManyOrLoad(
 	ctx context.Context, keys []K, load func(ctx context.Context, missing []K) (map[K]T, error), opts ...Option,
 ) (map[K]T, error) {
@@ -180,19 +179,20 @@ func (c *KeyedCache[K, T]) GetManyOrLoad(
 		return nil, err
 	}
 	names := c.namesOf(keys)
-	values, err := c.cache.GetManyOrLoad(ctx, names, c.loaderByName(keys, names, load), opts...)
+	values, err := c.typed.GetManyOrLoad(ctx, names, c.loaderByName(keys, names, load), opts...)
 	if err != nil {
 		return nil, err
 	}
 	return byKey(keys, names, values), nil
 }
 
-// loaderByName does not keep keys, which the caller may change while a load still runs.
+// loaderByName adapts load to string keys. It does not keep the slice keys, because the caller may
+// change that while a load is still running.
 func (c *KeyedCache[K, T]) loaderByName(
 	keys []K, names []string, load func(context.Context, []K) (map[K]T, error),
 ) func(context.Context, []string) (map[string]T, error) {
 	if load == nil {
-		return nil // for Typed to refuse
+		return nil // Typed refuses a nil loader.
 	}
 	firstKeys := make(map[string]K, len(keys))
 	for i := len(keys) - 1; i >= 0; i-- {
@@ -207,7 +207,7 @@ func (c *KeyedCache[K, T]) loaderByName(
 		if err != nil {
 			return nil, err
 		}
-		// A source may spell a key its own way, as in lower case, so its string decides.
+		// The source may spell a key differently, as in lower case, so keys are matched by their strings.
 		byName := make(map[string]T, len(loaded))
 		for key, value := range loaded {
 			name := c.key(key)
@@ -228,7 +228,7 @@ func (c *KeyedCache[K, T]) namesOf(keys []K) []string {
 	return names
 }
 
-// byKey gives each of keys the value of its name, if there is one.
+// byKey converts a map by name to a map by key. names has the name of each of keys.
 func byKey[K comparable, T any](keys []K, names []string, byName map[string]T) map[K]T {
 	values := make(map[K]T, len(byName))
 	for i, key := range keys {
@@ -239,22 +239,16 @@ func byKey[K comparable, T any](keys []K, names []string, byName map[string]T) m
 	return values
 }
 
-// check stands in for an error of Keyed, which returns none. mapKeys are to go into a map.
+// check returns the error that [Keyed] has no way to return. It also checks that mapKeys can be used
+// as the keys of a map.
 func (c *KeyedCache[K, T]) check(ctx context.Context, op string, mapKeys ...K) error {
 	switch {
-	case c.cache == nil:
+	case c.typed == nil:
 		return &OpError{Op: op, Err: errors.New("the cache that Keyed was given is nil")}
 	case c.key == nil:
-		return c.refuse(ctx, op, "", errors.New("the key function that Keyed was given is nil"))
+		return c.typed.cache.Refuse(ctx, op, "", errors.New("the key function that Keyed was given is nil"))
 	case slices.ContainsFunc(mapKeys, func(key K) bool { return !reflect.ValueOf(&key).Elem().Comparable() }):
-		return c.refuse(ctx, op, "", errors.New("a key holds a slice, a map or a function, and so cannot be the key of a map"))
+		return c.typed.cache.Refuse(ctx, op, "", errors.New("a key contains a slice, a map or a function, and so cannot be the key of a map"))
 	}
 	return nil
-}
-
-// refuse fails a call that does not reach the Typed, whose Observer hears of it all the same.
-func (c *KeyedCache[K, T]) refuse(ctx context.Context, op, name string, cause error) (err error) {
-	_, call := c.cache.core.events.Begin(ctx, op, 0)
-	defer call.End(&err)
-	return call.Wrap(events.Ref{Key: name}, cause)
 }

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/typedcache/typedcache/codec"
+	"github.com/typedcache/typedcache/internal/engine"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -19,113 +20,111 @@ import (
 // NoExpiry is the TTL of an entry that stays until it is deleted or evicted.
 const NoExpiry time.Duration = math.MaxInt64
 
-// NoJitter is the Options.Jitter that keeps TTLs exact.
+// NoJitter is the value of [Options.Jitter] that keeps TTLs exact.
 const NoJitter = -1
 
-// Options configure a Typed. Only TTL is required.
+// Options configure a [Typed]. Only TTL is required, but every cache should also have a Prefix of its own.
 type Options struct {
-	// Prefix comes before every key: the Redis key is Prefix + key, nothing else.
+	// Prefix is put before every key. The key in Redis is exactly Prefix + key.
 	Prefix string
-	// TTL is the life of an entry: positive, or NoExpiry. Every TTL rounds up to
-	// a millisecond.
+	// TTL is how long an entry stays fresh. It must be positive, or [NoExpiry]. Every TTL is rounded
+	// up to a millisecond.
 	TTL time.Duration
-	// Jitter shortens TTL and NotFoundTTL by a random share up to this, so that
-	// entries written together do not expire together. It is below 1, or
-	// NoJitter; 0 means 0.1.
+	// Jitter shortens TTL and NotFoundTTL by a random fraction of up to this, so that entries which
+	// are written together do not expire together. It must be below 1, or [NoJitter]. Zero means 0.1.
 	Jitter float64
-	// Codec encodes the values; nil means codec.JSON{}.
+	// Codec encodes the values. Nil means [codec.JSON]. [codec.Msgpack] is faster for large values.
 	Codec codec.Codec
-	// Schema stamps entries. Those with another stamp, or none, are misses, and
-	// stamped entries are misses to a cache without a Schema.
+	// Schema is a version that is stored with each entry. Entries with another version are misses.
+	// Change it when the meaning of a value changes although its fields do not.
 	Schema string
-	// Plain stores a struct without the list of its fields, and ignores any such list.
-	// It is for keys that other programs read. A renamed field then comes back empty.
+	// Plain stores a struct without the list of its fields, and ignores that list when it reads. Set
+	// it if other programs read the keys. The price is that a renamed field comes back empty.
 	Plain bool
-	// Unstored names the fields that JSON or Msgpack would not store, and that may come
-	// back empty: "Type.Field", or "Type" or "package.*" for all of theirs. New refuses
-	// a type with any other such field, and its error has the line to paste.
+	// Unstored names the fields that the codec does not store and that may therefore come back empty,
+	// such as unexported ones. A name is "Type.Field", or "Type" or "package.*" for all their fields.
+	// [New] refuses a type with any other such field, and its error has the line to paste here.
 	Unstored []string
-	// Verify makes a loaded value that would not come back whole an ErrLossy, as a
-	// written one is. Without it the value is returned but not stored, and OnError is
-	// told. It also counts as a loss that an any comes back holding another type.
+	// Verify makes GetOrLoad return [ErrLossy] if a loaded value would not come back unchanged, as Set
+	// always does. Without it the value is returned but not stored, and OnError is called. With Verify,
+	// it also counts as a change if an interface would come back with another type inside.
 	Verify bool
-	// NotFoundTTL is how long a loader's ErrNotFound is remembered; 0 means not at all.
+	// NotFoundTTL is how long a loader's [ErrNotFound] is cached, which is known as negative caching.
+	// Zero means that it is not cached.
 	NotFoundTTL time.Duration
-	// Timeout is the longest wait for one exchange with Redis; 0 means 1s. The
-	// client's own ReadTimeout and WriteTimeout apply too.
+	// Timeout is the longest wait for one round trip to Redis. Zero means 1 second. The client's own
+	// ReadTimeout and WriteTimeout apply too.
 	Timeout time.Duration
-	// LoadTimeout limits a loader; 0 means 30s.
+	// LoadTimeout is how long a loader may run. Zero means 30 seconds.
 	LoadTimeout time.Duration
-	// MaxLoads limits the loaders that run at once in this cache; 0 means no limit.
-	// Other loads wait for a turn, at most for LoadTimeout.
+	// MaxLoads limits how many loaders of this cache run at once in this process. Further loads wait,
+	// for at most LoadTimeout. Zero means no limit.
 	MaxLoads int
-	// SourceLag is how far behind a write the loaders' source may be, as a replica is. For that
-	// long after a Delete, or the end of its Change, loads of the removed entries store nothing.
+	// SourceLag is how far the source can be behind a write. Set it if loaders read from a replica.
+	// For that long after a Delete, or after the end of its [Change], loads of the entry store nothing.
 	SourceLag time.Duration
-	// MaxValueSize limits the encoded bytes written or decoded; 0 means 64 MiB.
+	// MaxValueSize limits the size of an encoded value, in bytes, for writing and for reading. Zero
+	// means 64 MiB.
 	MaxValueSize int
-	// OnError is told of the failures that no caller is told of; nil logs them to
-	// slog, throttled. It is called from many goroutines, and must neither block
-	// nor call Close.
+	// OnError is called with the failures that are not returned to a caller, such as a loaded value
+	// that could not be stored. If it is nil they are logged to slog, at a limited rate. It is called
+	// from many goroutines, and must not block or call Close.
 	OnError func(ctx context.Context, err error)
-	// Observer is told of each call and each run of a loader; nil means none.
+	// Observer is called around each operation and each run of a loader. It may be nil.
 	Observer Observer
 
-	// StaleWhileRevalidate is how long after its TTL GetOrLoad returns a value at
-	// once, while one refresh runs in the background.
+	// StaleWhileRevalidate is how long after its TTL GetOrLoad still returns a value at once. One
+	// caller then refreshes the value in the background.
 	StaleWhileRevalidate time.Duration
-	// StaleIfError is how long after its TTL GetOrLoad returns a value if the
-	// loader fails, or is still running when the caller's time is nearly up.
+	// StaleIfError is how long after its TTL GetOrLoad still returns a value if the loader fails, or
+	// is still running when the caller's deadline is near.
 	StaleIfError time.Duration
-	// StaleAfter is how long GetOrLoad waits for a load before it returns a value
-	// that StaleIfError allows; 0 means as long as the caller's time lasts.
+	// StaleAfter is how long GetOrLoad waits for a load before it returns a value that StaleIfError
+	// allows. Zero means until the caller's deadline is near.
 	StaleAfter time.Duration
-	// Tags lets entries have tags, by which they can be invalidated. A cache with Tags
-	// and one without take each other's entries for misses.
+	// Tags lets entries have tags, by which they can be invalidated. A cache with Tags and a cache
+	// without treat each other's entries as misses.
 	Tags *Tags
-	// Local keeps entries in this process too. The zero value is off.
+	// Local also keeps entries in this process's memory. The zero value turns that off.
 	Local LocalOptions
 }
 
-// LocalOptions configure the in-process tier, which Redis keeps up to date
-// through CLIENT TRACKING.
+// LocalOptions configure the local tier, which answers hits from this process's memory. Redis keeps
+// it up to date through CLIENT TRACKING.
 type LocalOptions struct {
-	// MaxBytes bounds the tier, weighed by the memory that its entries hold. A
-	// positive value turns it on.
+	// MaxBytes limits the memory that the tier's entries use. A positive value turns the tier on.
 	MaxBytes int64
-	// TTL is the longest life of a local entry, which never outlives the entry in
-	// Redis either; 0 means 1m.
+	// TTL is the longest time that an entry stays in the tier. It never stays longer than in Redis.
+	// Zero means 1 minute.
 	TTL time.Duration
-	// Shared hands every caller the same decoded value, which none may change.
+	// Shared gives every caller the same decoded value instead of a copy. That is faster, but no
+	// caller may then change the value.
 	Shared bool
 }
 
-// SchemaOf returns a value for Options.Schema that changes when the stored shape of
-// T does, so that a renamed field makes old entries misses rather than zeros.
+// SchemaOf returns a value for [Options.Schema] that changes whenever the stored form of T does.
 //
-// It covers the names, order, tags and kinds of stored fields, at any depth. It
-// ignores the names of types and packages, except the name of a type that marshals
-// itself, and cannot see what such a type's methods write. It is the same in every
-// build, on every platform and in every later release.
+// It depends on the names, order, tags and kinds of the stored fields, at any depth. It ignores the
+// names of types and packages, except for a type that marshals itself, and it cannot see what such
+// a type's methods write. It is the same in every build, on every platform and in every later release.
 func SchemaOf[T any]() string { return fields.Schema(reflect.TypeFor[T]()) }
 
-// withDefaults checks o and fills in its zero values. Timeout is left to package conn.
-func (o Options) withDefaults() (Options, error) {
+// check returns an error that names each invalid option. Package conn checks Timeout.
+func (o *Options) check() error {
 	err := errors.Join(
-		checkTTL("option TTL", o.TTL),
+		engine.CheckTTL("option TTL", o.TTL),
 		errs.CheckDuration("option NotFoundTTL", o.NotFoundTTL),
 		errs.CheckDuration("option StaleWhileRevalidate", o.StaleWhileRevalidate),
 		errs.CheckDuration("option SourceLag", o.SourceLag),
 		errs.CheckDuration("option StaleIfError", o.StaleIfError),
-		checkTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
-		notNegative("LoadTimeout", o.LoadTimeout),
-		notNegative("StaleAfter", o.StaleAfter),
-		notNegative("MaxLoads", o.MaxLoads),
-		notNegative("MaxValueSize", o.MaxValueSize),
-		notNegative("Local.MaxBytes", o.Local.MaxBytes),
-		o.Tags.checkFor(o.Prefix),
+		engine.CheckTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
+		checkNotNegative("LoadTimeout", o.LoadTimeout),
+		checkNotNegative("StaleAfter", o.StaleAfter),
+		checkNotNegative("MaxLoads", o.MaxLoads),
+		checkNotNegative("MaxValueSize", o.MaxValueSize),
+		checkNotNegative("Local.MaxBytes", o.Local.MaxBytes),
 	)
-	inRange := o.Jitter >= 0 && o.Jitter < 1 // false for NaN
+	inRange := o.Jitter >= 0 && o.Jitter < 1 // This is false for NaN.
 	if !inRange && o.Jitter != NoJitter {
 		err = errors.Join(err, fmt.Errorf("option Jitter is %v: want at least 0 and below 1, or NoJitter", o.Jitter))
 	}
@@ -135,119 +134,104 @@ func (o Options) withDefaults() (Options, error) {
 	if len(o.Schema) > entry.MaxAttribute {
 		err = errors.Join(err, fmt.Errorf("option Schema is %d bytes long: want at most %d", len(o.Schema), entry.MaxAttribute))
 	}
-	if o.Codec == nil {
-		o.Codec = codec.JSON{}
-	}
-	o.Jitter = max(cmp.Or(o.Jitter, 0.1), 0)
-	o.LoadTimeout = cmp.Or(o.LoadTimeout, 30*time.Second)
-	o.MaxValueSize = cmp.Or(o.MaxValueSize, 64<<20)
-	o.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), errs.MaxDuration)
-	return o, err
+	return err
 }
 
-func checkTTL(name string, d time.Duration) error {
-	if d <= 0 || d > errs.MaxDuration && d != NoExpiry {
-		return fmt.Errorf("%w: %s is %v: want it positive and at most 100 years, or NoExpiry", ErrInvalidTTL, name, d)
-	}
-	return nil
-}
-
-func notNegative[N ~int | ~int64](name string, n N) error {
+func checkNotNegative[N ~int | ~int64](name string, n N) error {
 	if n < 0 {
 		return fmt.Errorf("option %s is negative: %v", name, n)
 	}
 	return nil
 }
 
-func (o *Options) jittered(d time.Duration) time.Duration {
-	if d == NoExpiry {
-		return d
+// engineConfig checks o, and returns it with the defaults filled in.
+func (o *Options) engineConfig() (engine.Config, error) {
+	tags, err := o.Tags.engineFor(o.Prefix)
+	config := engine.Config{
+		Prefix:               o.Prefix,
+		TTL:                  o.TTL,
+		NotFoundTTL:          o.NotFoundTTL,
+		Jitter:               max(cmp.Or(o.Jitter, 0.1), 0),
+		Codec:                o.Codec,
+		Schema:               o.Schema,
+		Plain:                o.Plain,
+		Verify:               o.Verify,
+		Unstored:             o.Unstored,
+		MaxValueSize:         cmp.Or(o.MaxValueSize, 64<<20),
+		Timeout:              o.Timeout,
+		LoadTimeout:          cmp.Or(o.LoadTimeout, 30*time.Second),
+		SourceLag:            o.SourceLag,
+		StaleWhileRevalidate: o.StaleWhileRevalidate,
+		StaleIfError:         o.StaleIfError,
+		StaleAfter:           o.StaleAfter,
+		MaxLoads:             o.MaxLoads,
+		Tags:                 tags,
+		Local:                engine.LocalConfig(o.Local),
+		OnError:              o.OnError,
+		Observer:             o.Observer,
+		NewPanicError:        newPanicError,
 	}
-	return max(d-time.Duration(rand.Float64()*o.Jitter*float64(d)), 1)
+	if o.Codec == nil {
+		config.Codec = codec.JSON{}
+	}
+	config.Local.TTL = min(cmp.Or(o.Local.TTL, time.Minute), errs.MaxDuration)
+	return config, errors.Join(o.check(), err)
 }
 
-// Option changes one call. An Option that makes no sense for the call is an error.
+// Option changes one call. Each method says which options it takes, and returns an error for any other.
 type Option func(settings) settings
 
-type settings struct {
-	given optionSet
-	ttl   time.Duration
-	tags  []string
-}
-
-type optionSet uint8
-
-const (
-	withTTL optionSet = 1 << iota
-	keepTTL
-	ifExists
-	ifKeyExists
-	withTags
-)
-
-var optionNames = map[optionSet]string{
-	withTTL: "WithTTL", keepTTL: "KeepTTL", ifExists: "IfExists", ifKeyExists: "IfKeyExists", withTags: "WithTags",
-}
+type settings engine.CallOptions
 
 // WithTTL gives the entry exactly this TTL, without jitter.
 func WithTTL(d time.Duration) Option {
 	return func(s settings) settings {
-		s.ttl = d
-		return s.with(withTTL)
+		s.TTL = d
+		return s.with(engine.WithTTL)
 	}
 }
 
-// KeepTTL keeps the entry's remaining life. A new entry gets the default TTL.
-func KeepTTL() Option { return func(s settings) settings { return s.with(keepTTL) } }
+// KeepTTL keeps the entry's remaining TTL. A new entry gets the default TTL.
+func KeepTTL() Option { return func(s settings) settings { return s.with(engine.KeepTTL) } }
 
-// IfExists writes only over a live value, and else gives ErrMiss.
-func IfExists() Option { return func(s settings) settings { return s.with(ifExists) } }
+// IfExists writes only if there is a fresh value already. Otherwise the call returns [ErrMiss].
+func IfExists() Option { return func(s settings) settings { return s.with(engine.IfExists) } }
 
-// IfKeyExists makes a HashField write or load only into a hash that holds an
-// unexpired value, and else gives ErrMiss. It keeps a slow request from undoing
-// a logout.
-func IfKeyExists() Option { return func(s settings) settings { return s.with(ifKeyExists) } }
+// IfKeyExists makes a [HashField] write or load only if the hash has at least one unexpired value.
+// Otherwise the call returns [ErrMiss]. That keeps a slow request from bringing back a hash that
+// has just been deleted, as by a logout.
+func IfKeyExists() Option { return func(s settings) settings { return s.with(engine.IfKeyExists) } }
 
-func (s settings) with(o optionSet) settings {
-	s.given |= o
+// WithTags gives the entries of a write or a load these tags, of which there can be 1,000. The cache
+// must have [Options.Tags]. Update adds them to the tags that the entry already has.
+//
+// For a load, the tags are also a condition. An entry that lacks one of them is a miss, and is
+// replaced by an entry that has both its old tags and these.
+func WithTags(names ...string) Option {
+	return func(s settings) settings {
+		if s.Tags == nil {
+			s.Tags = names
+		} else {
+			s.Tags = slices.Concat(s.Tags, names)
+		}
+		return s.with(engine.WithTags)
+	}
+}
+
+func (s settings) with(option engine.OptionSet) settings {
+	s.Given |= option
 	return s
 }
 
-func (s settings) has(o optionSet) bool { return s.given&o != 0 }
-
-// hashedTags is left until a call needs it, which a hit in the local tier does not.
-func (s settings) hashedTags() []entry.Tag {
-	if len(s.tags) == 0 {
-		return nil
-	}
-	hashed, _ := entry.TagsOf(s.tags) // applyOptions has validated them
-	return hashed
-}
-
-// life returns the TTL for one new value.
-func (s settings) life(o *Options) time.Duration {
-	if s.has(withTTL) {
-		return s.ttl
-	}
-	return o.jittered(o.TTL)
-}
-
-func applyOptions(opts []Option, allowed optionSet) (s settings, _ error) {
+// apply collects the options of one call. The engine checks them.
+func apply(opts []Option) engine.CallOptions {
+	var s settings
 	for _, opt := range opts {
 		if opt == nil {
-			return s, errors.New("an Option is nil")
+			s = s.with(engine.NilOption)
+		} else {
+			s = opt(s)
 		}
-		s = opt(s)
 	}
-	switch extra := s.given &^ allowed; {
-	case extra&withTags != 0:
-		return s, fmt.Errorf("option WithTags: %w", errNoTags)
-	case extra != 0:
-		return s, fmt.Errorf("option %s does not apply to this call", optionNames[extra&-extra])
-	case s.has(withTTL) && s.has(keepTTL):
-		return s, errors.New("options WithTTL and KeepTTL contradict each other")
-	case s.has(withTTL):
-		return s, cmp.Or(checkTTL("WithTTL", s.ttl), entry.CheckTags(s.tags))
-	}
-	return s, entry.CheckTags(s.tags)
+	return engine.CallOptions(s)
 }

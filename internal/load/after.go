@@ -10,112 +10,116 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// role is how a call came to wait for a flight.
+// role says how a call came to wait for a flight.
 type role uint8
 
 const (
-	started           role = iota
-	joinedBeforeTurn       // while the flight waited for its turn
-	joinedBeforeLease      // after that, and before the flight had its lease
-	sawLease               // it read the flight's token from Redis
-	joinedUnleased         // it joined a load without a lease
-	nextInLine             // it waits for the end of a held entry's load, and shares the next
+	started           role = iota // The call started the flight.
+	joinedBeforeSlot              // It joined while the flight was waiting for a MaxLoads slot.
+	joinedBeforeLease             // It joined after that, but without having read the flight's lease.
+	sawLease                      // It read the flight's token from Redis.
+	joinedUnleased                // It joined a flight that has no lease.
+	sharesNext                    // It may not use this flight, and waits in order to share the next.
 )
 
-// ending is all that decides what a waiter makes of a flight's result for one entry.
+// ending is everything that [after] bases its decision on.
 type ending struct {
 	role role
-	*flightResult
-	// oldRefusal says that what the flight got in place of a lease does not hold for this call.
+	*flightItem
+	// oldRefusal is true if the reason why the flight got no lease may not apply to this call.
 	oldRefusal bool
-	// unchecked says that a tag of the result may have been invalidated before the call began.
-	unchecked bool
-	// disowned says that the flight's failure is the trouble of the caller who started it.
-	disowned bool
+	// tagsUnchecked is true if a tag of the output may have been invalidated before the call began.
+	tagsUnchecked bool
+	// callerFailed is true if the failure was caused by the context of the flight's own caller.
+	callerFailed bool
 }
 
-// reaction is what a waiter does about one entry.
+// reaction is what a waiting call does about one entry when the flight has ended.
 type reaction uint8
 
 const (
-	takeResult reaction = iota
+	takeOutput reaction = iota
 	shareFailure
-	giveMiss
-	askAgain     // with what it saw before it waited
-	lookAtEntry  // that the flight met in place of a lease
-	loadInstead  // in place of the flight, whose lease counts for nothing
-	loadOutdated // the same, and the wait counts as a missed lease
-	loadAlone    // without a lease, or the joiners would take turns
+	returnMiss
+	decideAgain   // Call next again, with the reply that the call had before it waited.
+	decideOnFound // Call next with what the flight found instead of getting the lease.
+	loadInstead   // Load in place of the flight, taking over its lease if that is still there.
+	loadOutdated  // Do the same, and count the wait as a missed lease.
+	loadAlone     // Load without a lease. With leases, the waiters would load one after another.
 )
 
-// after is the policy for the end of a flight, as next is for a reply from Redis.
-// docs/architecture.md has it as a table.
+// after decides what a call does about an entry when a flight that it waited for has ended. It has
+// no side effects. docs/architecture.md shows it as a table.
 func after(e ending) reaction {
 	switch {
-	case e.role == nextInLine, !e.answered && e.role == joinedBeforeLease && e.oldRefusal:
-		return askAgain
+	case e.role == sharesNext, !e.answered && e.role == joinedBeforeLease && e.oldRefusal:
+		return decideAgain
 	case e.lease.Status == store.HashMissing && e.role != sawLease:
-		return giveMiss
+		return returnMiss
 	case !e.answered && e.role == sawLease:
-		return loadInstead // the flight asked for this lease, and never learned that it had it
+		return loadInstead // The flight got this lease, but the reply never reached it.
 	case !e.answered:
-		return lookAtEntry
+		return decideOnFound
 	case e.Private && e.role != started:
 		return loadAlone
-	case e.disowned && e.role != started:
+	case e.callerFailed && e.role != started:
 		return loadInstead
-	case e.Verdict == Failed && e.role != started && errors.Is(e.Err, errs.ErrNotFound):
-		return loadInstead // another's batch lacked some row, which says nothing of this call's rows
-	case e.Verdict == Failed:
+	case e.Kind == Failed && e.role != started && errors.Is(e.Err, errs.ErrNotFound):
+		return loadInstead // Another caller's batch lacked some row, which may not be one of ours.
+	case e.Kind == Failed:
 		return shareFailure
-	case e.unchecked:
+	case e.tagsUnchecked:
 		return loadOutdated
 	}
-	return takeResult
+	return takeOutput
 }
 
-// endingOf gathers what after needs to know. landed says that the flight's leases are settled.
-func (c *call) endingOf(w *wait, p *Pending, landed bool) ending {
+// endingOf collects what [after] needs to know. finished says that the flight has stored its
+// outputs, or has failed to.
+func (r *resolver) endingOf(w *wait, p *Pending, finished bool) ending {
 	f := w.flight
-	r := f.resultFor(p.Ref)
+	item := f.itemFor(p.Ref)
 	return ending{
-		role:         w.role,
-		flightResult: r,
-		// An earlier flight's refusal may be from before a delete, and a deadline is its own caller's.
-		oldRefusal: f.began <= c.Began || errors.Is(r.lease.Err, context.DeadlineExceeded),
-		unchecked:  r.answered && r.Verdict != Failed && !c.tagsAreChecked(f, p, r, landed),
-		disowned:   f.disowned,
+		role:       w.role,
+		flightItem: item,
+		// An earlier flight may have been refused before a delete, and another caller's deadline is not ours.
+		oldRefusal:    f.began <= r.Began || errors.Is(item.lease.Err, context.DeadlineExceeded),
+		tagsUnchecked: item.answered && item.Kind != Failed && !r.tagsAreChecked(f, p, item, finished),
+		callerFailed:  f.callerFailed,
 	}
 }
 
-// tagsAreChecked reports whether a flight's result is known to be valid for this call. A delete
-// keeps later callers out by removing the lease. An invalidated tag removes none, so a
-// caller who began after the load needs a check that began after the caller.
-func (c *call) tagsAreChecked(f *flight, p *Pending, r *flightResult, landed bool) bool {
+// tagsAreChecked reports whether a flight's output is known to be valid for this call.
+//
+// A delete keeps later callers away from a flight by removing its lease. Invalidating a tag removes
+// no lease. So a call that began after the loader did needs a check of the tags that began after
+// the call did.
+func (r *resolver) tagsAreChecked(f *flight, p *Pending, item *flightItem, finished bool) bool {
 	switch {
-	case c.Tags == nil, max(f.began, f.leased) > c.Began: // the loader runs after both
+	case r.co.Tags == nil, max(f.began, f.leased) > r.Began: // The loader runs after both Ticks.
 		return true
-	case r.BadTags:
+	case item.BadTags:
 		return false
-	case len(r.Tags)+len(c.Required) == 0:
+	case len(item.Tags)+len(r.RequiredTags) == 0:
 		return true
 	}
 	failure := p.Seen.Err
-	lacksTags := slices.ContainsFunc(c.Required, func(tag entry.Tag) bool { return !entry.Includes(r.Tags, tag) })
-	if r.lease.Status == store.Done && landed {
-		failure = r.settled.Err
+	lacksTags := slices.ContainsFunc(r.RequiredTags, func(tag entry.Tag) bool { return !entry.Includes(item.Tags, tag) })
+	if item.lease.Status == store.Done && finished {
+		failure = item.stored.Err
 		if failure == nil {
-			return !lacksTags && r.settled.Status != store.Outdated && f.checked > c.Began
+			return !lacksTags && item.stored.Status != store.Outdated && f.storeBegan > r.Began
 		}
 	}
-	// Without Redis there is no check, and refusing would send every caller to the source.
-	away := p.Seen.Unavailable || c.Store.Unavailable(p.Ref, failure)
-	return away && !c.Tags.InvalidatedSince(f.beganForTags, slices.Concat(r.Tags, c.Required))
+	// Without Redis there can be no check, and refusing the output would send every caller to the source.
+	unavailable := p.Seen.Unavailable || r.co.Store.Unavailable(p.Ref, failure)
+	return unavailable && !r.co.Tags.InvalidatedSince(f.tagClockAtLoad, slices.Concat(item.Tags, r.RequiredTags))
 }
 
-// basis is that of the result, which is also Unsure unless its lease lasted to the end.
-func (r *flightResult) basis(landed bool) Basis {
-	basis := r.Basis
-	basis.Unsure = basis.Unsure || !landed || r.settled.Status != store.Done
-	return basis
+// dependencies returns those of the output. It is also MaybeOld unless its lease lasted to the end,
+// because a delete may have removed that lease.
+func (item *flightItem) dependencies(finished bool) Dependencies {
+	d := item.Dependencies
+	d.MaybeOld = d.MaybeOld || !finished || item.stored.Status != store.Done
+	return d
 }

@@ -8,19 +8,21 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-// await takes in what the waits bring, and returns the entries that are still open.
-func (c *call) await(waits []wait) (open []*Pending, err error) {
+// await waits for each of waits, and gives the caller the answers that they bring. It returns the
+// entries that still have no answer.
+func (r *resolver) await(waits []wait) (open []*Pending, err error) {
+	if len(waits) == 0 {
+		return nil, nil
+	}
 	defer func() {
 		for i := range waits {
-			c.leave(&waits[i], false)
+			waits[i].leave(false)
 		}
 	}()
-	if len(waits) > 0 {
-		traceWait(c.ctx)
-	}
-	var staleAlarm <-chan time.Time
-	if !c.staleAt.IsZero() && len(waits) > 0 {
-		staleAlarm = time.After(time.Until(c.staleAt))
+	traceWait(r.ctx)
+	var staleTimer <-chan time.Time
+	if !r.staleAt.IsZero() {
+		staleTimer = time.After(time.Until(r.staleAt))
 	}
 	for i := range waits {
 		w := &waits[i]
@@ -28,28 +30,28 @@ func (c *call) await(waits []wait) (open []*Pending, err error) {
 			select {
 			case <-w.loaded:
 			case result := <-w.polling:
-				w.polled = new(result.Val.(polled))
-			case <-staleAlarm:
-				readFailed := c.serveStaleInsteadOf(waits[i:])
+				w.polled = new(result.Val.(pollResult))
+			case <-staleTimer:
+				readFailed := r.serveStaleInsteadOf(waits[i:])
 				if readFailed {
-					staleAlarm = time.After(rereadPause)
+					staleTimer = time.After(rereadPause)
 				}
-			case <-c.ctx.Done():
-				return nil, c.ctx.Err()
-			case <-c.Tasks.Context().Done():
-				return nil, c.closedError()
+			case <-r.ctx.Done():
+				return nil, r.ctx.Err()
+			case <-r.co.Tasks.Context().Done():
+				return nil, r.closedError()
 			}
 		}
 		switch {
 		case w.left:
 		case w.flight == nil:
-			open = append(open, c.takePoll(w)...)
+			open = append(open, r.afterPoll(w)...)
 		default:
-			again, err := c.takeFlight(w)
+			unanswered, err := r.afterFlight(w)
 			if err != nil {
 				return nil, err
 			}
-			open = append(open, again...)
+			open = append(open, unanswered...)
 		}
 	}
 	return open, nil
@@ -64,120 +66,118 @@ func isClosed(ch <-chan struct{}) bool {
 	}
 }
 
-// leave ends a wait. A caller who was served a stale value still wants the load to happen.
-func (c *call) leave(w *wait, stillWanted bool) {
+// leave ends a wait. stillWanted is true if the caller was served a stale value, and so still wants
+// the load to happen.
+func (w *wait) leave(stillWanted bool) {
 	switch {
 	case w.left:
 	case w.flight == nil:
 		w.stopPolling()
 	case !w.isOver():
-		c.leaveFlight(w.flight, stillWanted)
+		w.flight.removeWaiter(stillWanted)
 	}
 	w.left = true
 }
 
-// takePoll returns the entries of a wait for another process's lease, with what they hold now.
-func (c *call) takePoll(w *wait) []*Pending {
+// afterPoll returns the entries of a wait for another process, updated with what they contain now.
+func (r *resolver) afterPoll(w *wait) []*Pending {
 	token := w.pendings[0].Seen.Token
 	switch {
 	case w.polled.overdue:
 		for _, p := range w.pendings {
-			p.goneToken = token
-			c.failures.KeyFailed(c.ctx, p.place(), errOverdue)
+			p.deadToken = token
+			r.reporter.KeyFailed(r.ctx, p.Ref, errOverdue)
 		}
 	case w.polled.ended:
-		for i, reading := range c.readAfterPoll(w) {
-			if !holds(reading, token) {
+		for i, reply := range r.readAfterPoll(w) {
+			if !hasLease(reply, token) {
 				w.pendings[i].leasesMissed++
 			}
-			w.pendings[i].see(reading)
+			w.pendings[i].see(reply)
 		}
 	}
 	return w.pendings
 }
 
-func (c *call) readAfterPoll(w *wait) []store.ReadReply {
+func (r *resolver) readAfterPoll(w *wait) []store.ReadReply {
 	if len(w.pendings) == 1 && w.pendings[0] == w.watched {
 		return []store.ReadReply{w.polled.found}
 	}
-	ctx, cancel := c.HalfTime(c.ctx)
+	ctx, cancel := r.co.HalfTime(r.ctx)
 	defer cancel()
-	return c.Store.ReadMany(ctx, refsOf(w.pendings), store.ReadBasic)
+	return r.co.Store.ReadMany(ctx, refsOf(w.pendings), store.ReadBasic)
 }
 
-// takeFlight gives the call its own copies of what a flight loaded, and returns the
-// entries that the flight did not answer.
-func (c *call) takeFlight(w *wait) (open []*Pending, err error) {
-	landed := c.awaitLanding(w)
+// afterFlight does for each entry of a wait what [after] decides. It returns the entries that the
+// flight has not answered.
+func (r *resolver) afterFlight(w *wait) (open []*Pending, err error) {
+	finished := r.awaitFinish(w)
 	var failed []*Pending
 	var failure error
 	for _, p := range w.pendings {
-		e := c.endingOf(w, p, landed)
+		e := r.endingOf(w, p, finished)
 		switch after(e) {
-		case takeResult:
-			c.RestsOn(e.basis(landed))
-			if err := c.deliver(p, &e.Result, w.role); err != nil {
+		case takeOutput:
+			r.Caller.DependOn(e.dependencies(finished))
+			if err := r.deliver(p, &e.Output, w.role); err != nil {
 				return nil, err
 			}
 			continue
 		case shareFailure:
-			c.RestsOn(Basis{Private: e.Private})
+			r.Caller.DependOn(Dependencies{Private: e.Private})
 			failed, failure = append(failed, p), e.Err
 			continue
-		case giveMiss:
+		case returnMiss:
 			return nil, errs.ErrMiss
-		case lookAtEntry:
+		case decideOnFound:
 			p.see(e.lease.ReadReply)
 		case loadOutdated:
-			p.goneToken = w.flight.token
+			p.deadToken = w.flight.token
 			p.leasesMissed++
 		case loadAlone:
 			p.alone = true
 		case loadInstead:
-			p.goneToken = w.flight.token
+			p.deadToken = w.flight.token
 		}
 		open = append(open, p)
 	}
-	if failure != nil && !c.serveStaleAfter(failure, failed) {
+	if failure != nil && !r.serveStaleAfter(failure, failed) {
 		return nil, failure
 	}
 	return open, nil
 }
 
-// awaitLanding lets the caller's next read hit. A slow store is no reason to lose the value.
-func (c *call) awaitLanding(w *wait) (landed bool) {
+// awaitFinish waits until the flight has stored its outputs, so that the caller's next read is a
+// hit. It waits for at most half of the caller's time, because a slow store is no reason to lose the value.
+func (r *resolver) awaitFinish(w *wait) (finished bool) {
 	select {
-	case <-w.landed:
+	case <-w.finished:
 		return true
 	default:
 	}
 	if w.flight.loadsNothing {
 		return false
 	}
-	ctx, cancel := c.HalfTime(c.ctx)
+	ctx, cancel := r.co.HalfTime(r.ctx)
 	defer cancel()
 	select {
-	case <-w.landed:
+	case <-w.finished:
 		return true
 	case <-ctx.Done():
-	case <-c.Tasks.Context().Done():
+	case <-r.co.Tasks.Context().Done():
 	}
 	return false
 }
 
-func (c *call) deliver(p *Pending, r *Result, role role) error {
+func (r *resolver) deliver(p *Pending, output *Output, role role) error {
 	if role == started {
-		c.count(p, events.Miss)
+		r.count(p, events.Miss)
 	} else {
-		c.countJoined(p)
+		r.countJoined(p)
 	}
-	switch {
-	case r.Verdict == NotFound:
-		c.NotFound(r.Err)
-	case role == started && r.HandOver != nil:
-		r.HandOver()
-	default:
-		return c.Call.Wrap(p.place(), c.Decode(p.Ref, r.Payload))
+	if output.Kind == NotFound {
+		r.Caller.ReceiveNotFound(output.Err)
+		return nil
 	}
-	return nil
+	return r.Call.Wrap(p.Ref, r.Caller.ReceiveLoaded(p.Ref, output, role == started))
 }

@@ -20,9 +20,9 @@ const contractWindow = 4 * time.Hour
 // contractStep is a change, if any, and what a poll must then find.
 type contractStep struct {
 	acquire  string // under this token, for an hour
-	displace store.Replace
-	which    string
-	settle   string // under this token, with action and a life of an hour
+	replace  store.Replace
+	expected string
+	update   string // under this token, with action and a ttl of an hour
 	action   store.Action
 	advance  time.Duration
 
@@ -38,7 +38,7 @@ var (
 	paused    = store.Contents{State: store.Stale, Payload: "v", Refresh: store.Paused}
 
 	takeByA   = contractStep{acquire: "a", want: leasedByA}
-	storeByA  = contractStep{settle: "a", action: store.StoreValue, want: fresh}
+	storeByA  = contractStep{update: "a", action: store.StoreValue, want: fresh}
 	turnStale = contractStep{advance: 90 * time.Minute, want: stale}
 )
 
@@ -48,31 +48,31 @@ func refreshedBy(token string) store.Contents {
 
 var contract = map[string][]contractStep{
 	"one holder": {takeByA, {acquire: "b", refused: true, want: leasedByA}, takeByA, storeByA, {acquire: "b", refused: true, want: fresh}},
-	"only the holder settles": {takeByA, {settle: "b", action: store.StoreValue, refused: true, want: leasedByA},
-		{settle: "b", action: store.Renew, refused: true, want: leasedByA}, {settle: "a", action: store.Release}},
-	"a not-found":    {takeByA, {settle: "a", action: store.StoreNotFound, want: store.Contents{State: store.NotFound}}, {advance: time.Hour}},
-	"a lease lapses": {takeByA, {advance: time.Hour}, {settle: "a", action: store.StoreValue, refused: true}},
-	"a renewal": {takeByA, {advance: 40 * time.Minute, want: leasedByA}, {settle: "a", action: store.Renew, want: leasedByA},
+	"only the holder updates": {takeByA, {update: "b", action: store.StoreValue, refused: true, want: leasedByA},
+		{update: "b", action: store.Renew, refused: true, want: leasedByA}, {update: "a", action: store.Release}},
+	"a cached ErrNotFound": {takeByA, {update: "a", action: store.StoreNotFound, want: store.Contents{State: store.NotFound}}, {advance: time.Hour}},
+	"a lease lapses":       {takeByA, {advance: time.Hour}, {update: "a", action: store.StoreValue, refused: true}},
+	"a renewal": {takeByA, {advance: 40 * time.Minute, want: leasedByA}, {update: "a", action: store.Renew, want: leasedByA},
 		{advance: 40 * time.Minute, want: leasedByA}},
-	"a takeover": {takeByA, {acquire: "b", displace: store.ReplaceToken, which: "c", refused: true, want: leasedByA},
-		{acquire: "b", displace: store.ReplaceToken, which: "a", want: leasedByB}},
-	"an undecodable value": {takeByA, storeByA, {acquire: "b", displace: store.ReplaceDigest, which: entry.Digest("", "", "w"), refused: true, want: fresh},
-		{acquire: "b", displace: store.ReplaceDigest, which: entry.Digest("", "", "v"), want: leasedByB}},
+	"a takeover": {takeByA, {acquire: "b", replace: store.ReplaceToken, expected: "c", refused: true, want: leasedByA},
+		{acquire: "b", replace: store.ReplaceToken, expected: "a", want: leasedByB}},
+	"an undecodable value": {takeByA, storeByA, {acquire: "b", replace: store.ReplaceDigest, expected: entry.Digest("", "", "w"), refused: true, want: fresh},
+		{acquire: "b", replace: store.ReplaceDigest, expected: entry.Digest("", "", "v"), want: leasedByB}},
 	"a refresh": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {acquire: "c", refused: true, want: refreshedBy("b")},
-		{acquire: "c", displace: store.ReplaceToken, which: "b", want: refreshedBy("c")}, {settle: "c", action: store.Remove}},
-	"a pause": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {settle: "b", action: store.Release, want: paused},
-		{acquire: "c", refused: true, want: paused}, {acquire: "c", displace: store.ReplacePause, want: refreshedBy("c")}},
+		{acquire: "c", replace: store.ReplaceToken, expected: "b", want: refreshedBy("c")}, {update: "c", action: store.Remove}},
+	"a pause": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {update: "b", action: store.Release, want: paused},
+		{acquire: "c", refused: true, want: paused}, {acquire: "c", replace: store.ReplacePause, want: refreshedBy("c")}},
 	"a refresh outlasts the window": {takeByA, storeByA, {advance: 270 * time.Minute, want: stale}, {acquire: "b", want: refreshedBy("b")},
-		{advance: 50 * time.Minute, want: refreshedBy("b")}, {settle: "b", action: store.Renew, want: refreshedBy("b")},
-		{advance: 50 * time.Minute, want: refreshedBy("b")}, {settle: "b", action: store.StoreValue, want: fresh}},
+		{advance: 50 * time.Minute, want: refreshedBy("b")}, {update: "b", action: store.Renew, want: refreshedBy("b")},
+		{advance: 50 * time.Minute, want: refreshedBy("b")}, {update: "b", action: store.StoreValue, want: fresh}},
 }
 
 func checkContract(t *testing.T, s load.Store, advance func(time.Duration)) {
 	for name, steps := range contract {
-		for _, vacant := range []bool{false, true} {
-			ref := store.Ref{Key: name + map[bool]string{true: ", vacant"}[vacant]}
+		for _, wasAbsent := range []bool{false, true} {
+			ref := store.Ref{Key: name + map[bool]string{true: ", wasAbsent"}[wasAbsent]}
 			for i, step := range steps {
-				result := step.take(s, ref, vacant, advance)
+				result := step.take(s, ref, wasAbsent, advance)
 				require.NoError(t, result.Err)
 				assert.Equal(t, step.refused, result.Status == store.Refused, "%s, step %d", ref.Key, i)
 				got := s.ReadMany(ctx, []store.Ref{ref}, store.ReadPolling)[0]
@@ -87,17 +87,17 @@ func checkContract(t *testing.T, s load.Store, advance func(time.Duration)) {
 	}
 }
 
-func (step *contractStep) take(s load.Store, ref store.Ref, vacant bool, advance func(time.Duration)) store.WriteReply {
+func (step *contractStep) take(s load.Store, ref store.Ref, wasAbsent bool, advance func(time.Duration)) store.WriteReply {
 	switch {
 	case step.acquire != "":
-		request := store.LeaseRequest{Ref: ref, WasAbsent: vacant, Replace: step.displace, Expected: step.which}
+		request := store.LeaseRequest{Ref: ref, WasAbsent: wasAbsent, Replace: step.replace, Expected: step.expected}
 		return s.AcquireLeases(ctx, store.LeaseOptions{Token: step.acquire, TTL: time.Hour}, []store.LeaseRequest{request})[0]
-	case step.settle != "":
+	case step.update != "":
 		item := store.Item{Ref: ref, TTL: time.Hour}
 		if step.action == store.StoreValue {
 			item.Payload = "v"
 		}
-		return s.UpdateLeases(ctx, []store.LeaseUpdate{{Item: item, Token: step.settle, Action: step.action, WasAbsent: vacant}})[0]
+		return s.UpdateLeases(ctx, []store.LeaseUpdate{{Item: item, Token: step.update, Action: step.action, WasAbsent: wasAbsent}})[0]
 	}
 	advance(step.advance)
 	return store.WriteReply{Status: store.Done}

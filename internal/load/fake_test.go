@@ -16,9 +16,9 @@ type fake struct {
 	window  time.Duration
 	entries map[store.Ref]*fakeEntry
 
-	// fail, if set, can refuse a "read", an "acquire" or a "settle" of one entry.
-	fail func(op string, ref store.Ref) error
-	away bool
+	// fail, if set, can refuse a "read", an "acquire" or a "update" of one entry.
+	fail        func(op string, ref store.Ref) error
+	unavailable bool
 	// afterAcquire, if set, runs before Acquire returns its results.
 	afterAcquire func()
 	// distance is what RoundTrip says. No command takes that long.
@@ -32,7 +32,7 @@ type fakeEntry struct {
 	kind           store.State // Value, Lease or NotFound
 	payload, token string
 	staleAt, ends  time.Time
-	heldUntil      time.Time // of a refresh or its pause
+	refreshUntil   time.Time // of a refresh or its pause
 }
 
 func newFake(window time.Duration) *fake {
@@ -53,8 +53,8 @@ func (f *fake) advance(d time.Duration) { f.locked(func() { f.ahead += d }) }
 
 func (f *fake) delete(key string) { f.locked(func() { delete(f.entries, store.Ref{Key: key}) }) }
 
-func (f *fake) set(key, payload string, life time.Duration) {
-	f.locked(func() { f.put(store.Ref{Key: key}, store.Value, payload, life) })
+func (f *fake) set(key, payload string, ttl time.Duration) {
+	f.locked(func() { f.put(store.Ref{Key: key}, store.Value, payload, ttl) })
 }
 
 func (f *fake) kind(key string) (kind store.State) {
@@ -64,8 +64,8 @@ func (f *fake) kind(key string) (kind store.State) {
 
 func (f *fake) failing(fail func(op string, ref store.Ref) error) { f.locked(func() { f.fail = fail }) }
 
-func (f *fake) put(ref store.Ref, kind store.State, payload string, life time.Duration) {
-	e := &fakeEntry{kind: kind, payload: payload, staleAt: f.now().Add(life), ends: f.now().Add(life)}
+func (f *fake) put(ref store.Ref, kind store.State, payload string, ttl time.Duration) {
+	e := &fakeEntry{kind: kind, payload: payload, staleAt: f.now().Add(ttl), ends: f.now().Add(ttl)}
 	if kind == store.Value {
 		e.ends = e.ends.Add(f.window)
 	}
@@ -82,7 +82,7 @@ func (f *fake) look(ref store.Ref, briefIfRefreshing bool) store.Contents {
 	if e.kind == store.Value && found.TTL <= 0 {
 		found.State = store.Stale
 	}
-	if f.now().Before(e.heldUntil) {
+	if f.now().Before(e.refreshUntil) {
 		found.Refresh = map[bool]store.Refresh{true: store.Refreshing, false: store.Paused}[e.token != ""]
 	}
 	if briefIfRefreshing && found.Refresh == store.Refreshing {
@@ -98,7 +98,7 @@ func (f *fake) failure(ctx context.Context, op string, ref store.Ref) error {
 	return f.fail(op, ref)
 }
 
-func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.ReadMode, _ ...entry.Tag) []store.ReadReply {
+func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, mode store.ReadMode, _ ...entry.Tag) []store.ReadReply {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	readings := make([]store.ReadReply, len(refs))
@@ -106,7 +106,7 @@ func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Read
 		f.reads++
 		readings[i].Err = f.failure(ctx, "read", ref)
 		if readings[i].Err == nil {
-			readings[i].Contents = f.look(ref, detail == store.ReadPolling)
+			readings[i].Contents = f.look(ref, mode == store.ReadPolling)
 		}
 		if readings[i].Payload != "" {
 			f.payloadsRead++
@@ -115,7 +115,7 @@ func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, detail store.Read
 	return readings
 }
 
-func (f *fake) AcquireLeases(ctx context.Context, terms store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply {
+func (f *fake) AcquireLeases(ctx context.Context, opts store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply {
 	if f.afterAcquire != nil {
 		defer f.afterAcquire()
 	}
@@ -125,73 +125,73 @@ func (f *fake) AcquireLeases(ctx context.Context, terms store.LeaseOptions, requ
 	for i, request := range requests {
 		results[i].Err = f.failure(ctx, "acquire", request.Ref)
 		if results[i].Err == nil {
-			results[i] = f.acquire(terms, request)
+			results[i] = f.acquire(opts, request)
 		}
 	}
 	return results
 }
 
-func (f *fake) acquire(terms store.LeaseOptions, r store.LeaseRequest) store.WriteReply {
+func (f *fake) acquire(opts store.LeaseOptions, r store.LeaseRequest) store.WriteReply {
 	e := f.look(r.Ref, false)
 	takesOver := r.Replace == store.ReplaceToken && r.Expected == e.Token
 	undecodable := r.Replace == store.ReplaceDigest && r.Expected == entry.Digest(e.Token, "", e.Payload)
 	switch {
-	case e.Token == terms.Token:
+	case e.Token == opts.Token:
 	case e.State == store.Absent, undecodable, e.State == store.Lease && takesOver:
-		f.put(r.Ref, store.Lease, "", terms.TTL)
-		f.entries[r.Ref].token = terms.Token
+		f.put(r.Ref, store.Lease, "", opts.TTL)
+		f.entries[r.Ref].token = opts.Token
 	case e.State == store.Stale && (e.Refresh == store.NoRefresh || takesOver || e.Refresh == store.Paused && r.Replace == store.ReplacePause):
-		f.hold(f.entries[r.Ref], terms.Token, terms.TTL)
+		f.lease(f.entries[r.Ref], opts.Token, opts.TTL)
 	default:
 		return store.WriteReply{ReadReply: store.ReadReply{Contents: f.look(r.Ref, true)}}
 	}
 	return store.WriteReply{Status: store.Done}
 }
 
-func (f *fake) hold(e *fakeEntry, token string, life time.Duration) {
-	until := f.now().Add(life)
+func (f *fake) lease(e *fakeEntry, token string, ttl time.Duration) {
+	until := f.now().Add(ttl)
 	e.token = token
 	if e.kind == store.Value {
-		e.heldUntil = until
+		e.refreshUntil = until
 	}
 	if e.kind == store.Lease || e.ends.Before(until) {
 		e.ends = until
 	}
 }
 
-func (f *fake) UpdateLeases(ctx context.Context, settlements []store.LeaseUpdate) []store.WriteReply {
+func (f *fake) UpdateLeases(ctx context.Context, updates []store.LeaseUpdate) []store.WriteReply {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if settlements[0].Action == store.Renew {
-		f.renewals = append(f.renewals, len(settlements))
+	if updates[0].Action == store.Renew {
+		f.renewals = append(f.renewals, len(updates))
 	}
-	results := make([]store.WriteReply, len(settlements))
-	for i, st := range settlements {
-		results[i].Err = f.failure(ctx, "settle", st.Ref)
+	results := make([]store.WriteReply, len(updates))
+	for i, st := range updates {
+		results[i].Err = f.failure(ctx, "update", st.Ref)
 		if results[i].Err == nil && f.look(st.Ref, false).Token == st.Token {
 			results[i].Status = store.Done
-			f.settle(f.entries[st.Ref], st)
+			f.update(f.entries[st.Ref], st)
 		}
 	}
 	return results
 }
 
-func (f *fake) settle(e *fakeEntry, st store.LeaseUpdate) {
+func (f *fake) update(e *fakeEntry, st store.LeaseUpdate) {
 	switch {
 	case st.Action == store.StoreValue:
 		f.put(st.Ref, store.Value, st.Payload, st.TTL)
 	case st.Action == store.StoreNotFound:
 		f.put(st.Ref, store.NotFound, "", st.TTL)
 	case st.Action == store.Renew:
-		f.hold(e, st.Token, st.TTL)
+		f.lease(e, st.Token, st.TTL)
 	case st.Action == store.Release && e.kind == store.Value:
-		e.token, e.heldUntil = "", f.now().Add(st.TTL)
+		e.token, e.refreshUntil = "", f.now().Add(st.TTL)
 	default:
 		delete(f.entries, st.Ref)
 	}
 }
 
-func (f *fake) Unavailable(store.Ref, error) (away bool) {
-	f.locked(func() { away = f.away })
-	return away
+func (f *fake) Unavailable(store.Ref, error) (unavailable bool) {
+	f.locked(func() { unavailable = f.unavailable })
+	return unavailable
 }

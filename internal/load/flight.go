@@ -11,62 +11,69 @@ import (
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/load/detach"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
-// flight is one run of a loader, from the wait for its turn to the settling of its leases.
+// flight is one run of a loader, for one entry or for a batch. It waits for a MaxLoads slot, takes
+// the leases, runs the loader, and stores the outputs or releases the leases.
 //
-// It runs under singleflight, with its token for a name. A loader may never return, so that
-// has a goroutine of its own, which LoadTimeout and Close abandon.
+// It runs under singleflight, with its token as the key. The loader has another goroutine, because
+// it may never return, and LoadTimeout and Close must be able to abandon it.
 type flight struct {
-	*Loader
-	token      string
-	call       events.Call // names it in errors
-	load       func(context.Context, []store.Ref) ([]Result, error)
-	loan       *loan
-	outer      *flight // whose loader started this one
-	ifLive     bool
-	background bool
+	co          *Coordinator
+	token       string
+	caller      Caller      // The call that started the flight, and whose loader it runs.
+	call        events.Call // It names the flight in errors.
+	detached    *detach.Context
+	outer       *flight // The flight whose loader started this one, or nil.
+	ifKeyExists bool
+	background  bool // It is a refresh of stale values, which no caller waits for.
 
 	refs     []store.Ref
-	requests []store.LeaseRequest // for the first refs; the others load without a lease
-	indexes  map[store.Ref]int    // of refs, if there are several
+	requests []store.LeaseRequest // They are for the first refs. The other refs load without a lease.
+	indexes  map[store.Ref]int    // It finds a ref in refs, and is nil if there is only one.
 
-	// Waiters may read these once loaded is closed.
-	results      []flightResult // one for each ref
-	loadsNothing bool
-	disowned     bool // the loader's failure is its caller's own trouble
-	beganForTags store.Moment
-	checked      Moment // before the results' tags were checked; read it once the flight has landed
+	// loaded is closed once the outputs are known, before they are stored. singleflight reports only
+	// the end of the flight, and a caller with a deadline must not lose its value to a slow store.
+	loaded chan struct{}
 
-	loaded chan struct{} // closed once the results are known, before they are stored
+	// Waiters may read these fields once loaded is closed.
+	items          []flightItem // There is one for each ref.
+	loadsNothing   bool         // The flight got no lease, so its loader did not run.
+	callerFailed   bool         // The failure was caused by the context of the flight's own caller.
+	tagClockAtLoad work.Tick    // What [tags.Group.Now] returned before the loader ran.
+	// storeBegan is a Tick from before the tags of the outputs were checked. Waiters may read it
+	// once the flight has finished.
+	storeBegan work.Tick
 
-	// The Loader's lock guards the rest.
-	waiters   int
-	wanted    bool               // by a caller who has left with a stale value
-	stopQueue context.CancelFunc // set while it waits for a turn
-	hasTurn   bool
-	began     Moment    // when its turn came
-	leased    Moment    // when its requests for leases were answered
-	renewAt   time.Time // zero while it has no lease to renew, or a renewal is under way
+	// co.mu guards these fields.
+	waiters     int
+	wanted      bool               // A caller has left with a stale value, and still wants the load.
+	stopWaiting context.CancelFunc // It is set while the flight waits for a slot.
+	hasSlot     bool
+	began       work.Tick // When the flight got its slot, or started if it needs none.
+	leased      work.Tick // When its requests for leases were answered.
+	renewAt     time.Time // It is zero while there is no lease to renew, or a renewal is being sent.
 }
 
-// flightResult is what a flight has for one entry.
-type flightResult struct {
-	lease     store.WriteReply // the answer to the LeaseRequest, if there was one
-	settled   store.WriteReply // what came of the lease; read it once the flight has landed
-	outwaited bool             // its caller will wait for no other process's lease
-	oldTags   []entry.Tag      // as in Pending
-	toLoad    bool
-	answered  bool // by Result; if not, lease has what was there instead
-	Result
+// flightItem is the state of one entry in a flight.
+type flightItem struct {
+	lease       store.WriteReply // The reply to the request for the lease, if there was one.
+	stored      store.WriteReply // The reply to the last update. Read it once the flight has finished.
+	doneWaiting bool             // Its caller will wait for no further lease of another process.
+	oldTags     []entry.Tag      // See [Pending].
+	toLoad      bool
+	answered    bool // Output is set. Otherwise lease says what the flight found instead.
+	Output
 }
 
-func (c *call) newFlight(refs []store.Ref, requests []store.LeaseRequest) *flight {
+func (r *resolver) newFlight(refs []store.Ref, requests []store.LeaseRequest) *flight {
 	f := &flight{
-		Loader: c.Loader, token: c.newToken(), call: c.Call, load: c.Load, loan: c.loan, outer: c.outer, ifLive: c.IfLive,
-		refs: refs, requests: requests, results: make([]flightResult, len(refs)),
+		co: r.co, token: r.co.newToken(), caller: r.Caller, call: r.Call, detached: r.detached, outer: r.outer, ifKeyExists: r.IfKeyExists,
+		refs: refs, requests: requests, items: make([]flightItem, len(refs)),
 		loaded: make(chan struct{}),
 	}
 	if len(refs) > 1 {
@@ -78,241 +85,228 @@ func (c *call) newFlight(refs []store.Ref, requests []store.LeaseRequest) *fligh
 	return f
 }
 
-// resultFor gives a zero result for an entry that is none of the flight's, such as a
-// key to which somebody has copied a lease.
-func (f *flight) resultFor(ref store.Ref) *flightResult {
+// itemFor returns the flight's item for ref. It returns a zero item for an entry that is not part of
+// the flight, such as a key to which somebody has copied a lease.
+func (f *flight) itemFor(ref store.Ref) *flightItem {
 	i := f.indexes[ref]
 	if f.refs[i] != ref {
-		return &flightResult{}
+		return &flightItem{}
 	}
-	return &f.results[i]
+	return &f.items[i]
 }
 
-// launch starts a flight, unless it is a refresh that finds no free turn. The flight is
-// registered before its token reaches Redis, so whoever reads the token can join it.
-// It needs the lock.
-func (l *Loader) launch(f *flight, nested bool) (landed <-chan singleflight.Result) {
-	if !l.Tasks.Enter() {
-		return nil // waiters see the Close for themselves
+// startLocked starts the flight, unless it is a refresh and no slot is free. The flight is registered
+// before its token reaches Redis, so that whoever reads the token can join it.
+func (f *flight) startLocked(nested bool) (finished <-chan singleflight.Result) {
+	co := f.co
+	if !co.Tasks.Enter() {
+		return nil // The cache is closed, which the waiters notice for themselves.
 	}
-	queue, admitted := l.admit(f, nested)
+	slotCtx, admitted := f.admitLocked(nested)
 	if !admitted {
-		l.Tasks.Leave()
+		co.Tasks.Leave()
 		return nil
 	}
-	l.flights[f.token] = f
-	if l.turns != nil {
-		for _, request := range f.requests {
-			l.queued[queueKey{request.Ref, f.ifLive}] = f
-		}
-	}
-	for _, ref := range f.refs[len(f.requests):] {
-		l.unleased[ref] = f
-	}
-	if f.background {
-		l.refreshes++
-		for _, ref := range f.refs {
-			l.refreshing[ref] = true
-		}
-	}
-	return l.shared.DoChan(f.token, func() (any, error) {
-		f.fly(queue)
-		f.land()
+	f.registerLocked()
+	return co.singleflight.DoChan(f.token, func() (any, error) {
+		f.run(slotCtx)
+		f.finish()
 		return nil, nil
 	})
 }
 
-// join adds a waiter to a flight that has been launched. It needs the lock.
-func (f *flight) join(role role) wait {
+// joinLocked adds a waiter to a flight that has been started.
+func (f *flight) joinLocked(role role) wait {
 	f.waiters++
-	// singleflight calls this function only if the flight has landed already.
-	landed := f.shared.DoChan(f.token, func() (any, error) { return nil, nil })
-	return wait{flight: f, role: role, loaded: f.loaded, landed: landed}
+	// singleflight calls this function only if the flight has already finished.
+	finished := f.co.singleflight.DoChan(f.token, func() (any, error) { return nil, nil })
+	return wait{flight: f, role: role, loaded: f.loaded, finished: finished}
 }
 
-// fly fills in the flight's results.
-func (f *flight) fly(queue context.Context) {
-	if queue != nil {
-		if err := f.awaitTurn(queue); err != nil {
-			for i := range f.results {
-				f.results[i] = flightResult{answered: true, Result: Result{Err: err}}
+// run fills in the flight's items. If slotCtx is not nil, it first waits for a slot.
+func (f *flight) run(slotCtx context.Context) {
+	if slotCtx != nil {
+		if err := f.awaitSlot(slotCtx); err != nil {
+			for i := range f.items {
+				f.items[i] = flightItem{answered: true, Output: Output{Err: err}}
 			}
 			return
 		}
 	}
-	refs := f.acquire(queue != nil)
+	refs := f.acquireLeases(slotCtx != nil)
 	if len(refs) == 0 {
 		f.loadsNothing = true
 		return
 	}
-	if f.Tags != nil {
-		f.beganForTags = f.Tags.Now()
+	if f.co.Tags != nil {
+		f.tagClockAtLoad = f.co.Tags.Now()
 	}
-	ctx := context.WithValue(f.loan, flightKey{}, f)
-	ctx, observed := f.Events.BeginLoad(ctx, len(refs), f.background)
-	risks := f.loan.risks.Load()
-	results, err := f.runLoader(ctx, refs)
-	if f.loan.misledSince(risks) {
-		results, err = nil, f.call.Wrap(placeOf(refs), errReusedContext)
-		f.disowned = true
+	ctx := context.WithValue(f.detached, flightKey{}, f)
+	ctx, observed := f.co.Events.BeginLoad(ctx, len(refs), f.background)
+	riskyReads := f.detached.RiskyReads()
+	outputs, err := f.runLoader(ctx, refs)
+	if f.detached.MayHaveMisread(riskyReads) {
+		outputs, err = nil, f.call.Wrap(onlyRef(refs), detach.ErrReused)
+		f.callerFailed = true
 	}
-	observed.End(f.record(results, err))
-}
-
-// runLoader returns when the loader does, or at LoadTimeout or Close.
-func (f *flight) runLoader(ctx context.Context, refs []store.Ref) ([]Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, f.LoadTimeout)
-	defer cancel()
-	var results []Result
-	returned := make(chan error, 1)
-	go func() {
-		// Under singleflight a panic would end the process, and Goexit would leave the waiters waiting.
-		err := errNotReturned
-		defer func() {
-			if err == errNotReturned { //nolint:errorlint // No loader can wrap it.
-				err = f.PanicError(recover(), debug.Stack())
-			}
-			returned <- err
-		}()
-		results, err = f.load(ctx, refs)
-	}()
-	select {
-	case err := <-returned:
-		if err == nil {
-			return results, nil
-		}
-		return results, f.explain(ctx, err)
-	case <-ctx.Done():
-	case <-f.Tasks.Context().Done():
-	}
-	return nil, f.explain(ctx, ctx.Err())
+	observed.End(f.recordOutputs(outputs, err))
 }
 
 var errNotReturned = errors.New("the loader has not returned")
 
-// explain returns a loader's error as it is, unless the loader was cut short. Its
-// context's bare error would tell callers that their own time is up. It also sets disowned.
-func (f *flight) explain(ctx context.Context, err error) error {
+// runLoader returns when the loader does, or earlier at LoadTimeout or Close.
+func (f *flight) runLoader(ctx context.Context, refs []store.Ref) ([]Output, error) {
+	ctx, cancel := context.WithTimeout(ctx, f.co.LoadTimeout)
+	defer cancel()
+	var outputs []Output
+	returned := make(chan error, 1)
+	go func() {
+		// Under singleflight, a panic would end the process, and Goexit would leave the waiters waiting.
+		err := errNotReturned
+		defer func() {
+			if err == errNotReturned { //nolint:errorlint // No loader can wrap it.
+				err = f.caller.PanicError(recover(), debug.Stack())
+			}
+			returned <- err
+		}()
+		outputs, err = f.caller.Load(ctx, refs)
+	}()
+	select {
+	case err := <-returned:
+		if err == nil {
+			return outputs, nil
+		}
+		return outputs, f.loaderError(ctx, err)
+	case <-ctx.Done():
+	case <-f.co.Tasks.Context().Done():
+	}
+	return nil, f.loaderError(ctx, ctx.Err())
+}
+
+// loaderError returns the error for the callers of a loader that failed with err, and sets
+// f.callerFailed. If we cancelled the loader, it says why. The context's own error would make
+// callers think that their own deadline had passed.
+func (f *flight) loaderError(ctx context.Context, err error) error {
 	deadline, _ := ctx.Deadline()
 	switch {
-	case f.Tasks.Context().Err() != nil:
-		return f.call.Wrap(events.Ref{}, errs.ErrClosed)
-	case !time.Now().Before(deadline): // a socket's deadline can fire before the context's timer
-		return f.call.Wrap(placeOf(f.refs), fmt.Errorf("the loader outlasted LoadTimeout (%v): %w", f.LoadTimeout, context.DeadlineExceeded))
+	case f.co.Tasks.Context().Err() != nil:
+		return f.call.Wrap(events.NoRef, errs.ErrClosed)
+	case !time.Now().Before(deadline): // A socket's deadline can fire before the context's timer.
+		return f.call.Wrap(onlyRef(f.refs), fmt.Errorf("the loader outlasted LoadTimeout (%v): %w", f.co.LoadTimeout, context.DeadlineExceeded))
 	}
-	f.disowned = f.loan.isEnd(err)
+	f.callerFailed = f.detached.CausedByCaller(err)
 	return err
 }
 
-// record takes in the loader's results, and returns the first failure among them.
-func (f *flight) record(results []Result, err error) (failure error) {
-	for i := range f.results {
-		r := &f.results[i]
-		if !r.toLoad {
+// recordOutputs puts the loader's outputs into the items, and returns the first failure among them.
+func (f *flight) recordOutputs(outputs []Output, err error) (failure error) {
+	for i := range f.items {
+		item := &f.items[i]
+		if !item.toLoad {
 			continue
 		}
-		r.answered = true
-		if len(results) > 0 {
-			r.Result, results = results[0], results[1:]
+		item.answered = true
+		if len(outputs) > 0 {
+			item.Output, outputs = outputs[0], outputs[1:]
 		}
 		if err != nil {
-			r.Result = Result{Verdict: Failed, Err: err, Basis: Basis{Private: r.Private}}
-		} else if both, err := entry.Union(r.Tags, r.oldTags); err == nil {
-			r.Tags = both
+			item.Output = Output{Kind: Failed, Err: err, Dependencies: Dependencies{Private: item.Private}}
+		} else if both, err := entry.Union(item.Tags, item.oldTags); err == nil {
+			item.Tags = both
 		}
-		if r.Verdict == Failed && failure == nil {
-			failure = r.Err
+		if item.Kind == Failed && failure == nil {
+			failure = item.Err
 		}
 	}
 	return failure
 }
 
-// land frees the waiters, settles the leases and ends the flight's task.
-func (f *flight) land() {
-	defer f.Tasks.Leave()
-	f.mu.Lock()
-	f.releaseTurn()
-	f.withdraw()
-	unheard := f.waiters == 0 && (f.began != 0 || f.wanted) // no caller hears of a failure
+// finish wakes the waiters, stores the outputs or releases the leases, and unregisters the flight.
+func (f *flight) finish() {
+	co := f.co
+	defer co.Tasks.Leave()
+	co.mu.Lock()
+	f.releaseSlotLocked()
+	f.hideLocked()
+	unheard := f.waiters == 0 && (f.began != 0 || f.wanted) // No caller would see a failure.
 	close(f.loaded)
-	f.mu.Unlock()
+	co.mu.Unlock()
 
-	f.settle()
+	f.storeOrRelease()
 	f.reportFailure(unheard)
 
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.flights, f.token)
-	if f.began != 0 {
-		f.leases -= len(f.requests)
-	}
-	if f.background {
-		f.refreshes--
-		for _, ref := range f.refs {
-			delete(f.refreshing, ref)
-		}
-	}
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	f.unregisterLocked()
 }
 
-// withdraw keeps later callers from finding the flight by its entries. It needs the Loader's lock.
-func (f *flight) withdraw() {
-	for _, request := range f.requests {
-		if key := (queueKey{request.Ref, f.ifLive}); f.queued[key] == f {
-			delete(f.queued, key)
+// registerLocked lets other callers find the flight, by its token and by its entries.
+func (f *flight) registerLocked() {
+	co := f.co
+	co.flights[f.token] = f
+	if co.slots != nil {
+		for _, request := range f.requests {
+			co.leasing[leasingKey{request.Ref, f.ifKeyExists}] = f
 		}
 	}
 	for _, ref := range f.refs[len(f.requests):] {
-		if f.unleased[ref] == f {
-			delete(f.unleased, ref)
+		co.unleased[ref] = f
+	}
+	if f.background {
+		co.refreshFlights++
+		for _, ref := range f.refs {
+			co.refreshing[ref] = true
 		}
 	}
 }
 
-// reportFailure always reports a reused context, of which joiners hear nothing.
+// hideLocked keeps later callers from finding the flight by its entries. They can still find it by
+// its token.
+func (f *flight) hideLocked() {
+	co := f.co
+	for _, request := range f.requests {
+		if key := (leasingKey{request.Ref, f.ifKeyExists}); co.leasing[key] == f {
+			delete(co.leasing, key)
+		}
+	}
+	for _, ref := range f.refs[len(f.requests):] {
+		if co.unleased[ref] == f {
+			delete(co.unleased, ref)
+		}
+	}
+}
+
+func (f *flight) unregisterLocked() {
+	co := f.co
+	delete(co.flights, f.token)
+	if f.began != 0 {
+		co.leases -= len(f.requests)
+	}
+	if f.background {
+		co.refreshFlights--
+		for _, ref := range f.refs {
+			delete(co.refreshing, ref)
+		}
+	}
+}
+
+// reportFailure passes a failure to OnError if no caller will see it. A reused context is always
+// reported, because the callers who joined the flight load again and never see that error.
 func (f *flight) reportFailure(unheard bool) {
-	for i := range f.results {
-		r := &f.results[i]
-		failed := r.answered && r.Verdict == Failed && !errors.Is(r.Err, errs.ErrClosed)
-		if failed && (unheard || errors.Is(r.Err, errReusedContext)) {
-			f.call.With("in the background").Report(f.loan, events.Ref(f.refs[i]), r.Err)
+	for i := range f.items {
+		item := &f.items[i]
+		failed := item.answered && item.Kind == Failed && !errors.Is(item.Err, errs.ErrClosed)
+		if failed && (unheard || errors.Is(item.Err, detach.ErrReused)) {
+			f.call.With("in the background").Report(f.detached, f.refs[i], item.Err)
 			return
 		}
 	}
 }
 
-// placeOf is the entry that an error about all of refs is about, if there is just one.
-func placeOf(refs []store.Ref) events.Ref {
+// onlyRef returns the Ref for an error about all of refs, which is [events.NoRef] if there are several.
+func onlyRef(refs []store.Ref) store.Ref {
 	if len(refs) != 1 {
-		return events.Ref{}
+		return events.NoRef
 	}
-	return events.Ref(refs[0])
-}
-
-type flightKey struct{}
-
-// flightOf returns the flight whose loader was given ctx, or nil.
-func flightOf(ctx context.Context) *flight {
-	f, _ := ctx.Value(flightKey{}).(*flight)
-	return f
-}
-
-// insideLoader reports whether the call comes from a running loader of this cache.
-func (c *call) insideLoader() bool {
-	for f := c.outer; f != nil; f = f.outer {
-		if f.Loader == c.Loader && !isClosed(f.loaded) {
-			return true
-		}
-	}
-	return false
-}
-
-// isLoading reports whether the call comes from a loader of ref, or from the holder of
-// token, who would wait for itself.
-func (c *call) isLoading(ref store.Ref, token string) bool {
-	for f := c.outer; f != nil; f = f.outer {
-		if !isClosed(f.loaded) && (f.token == token || f.Loader == c.Loader && f.resultFor(ref).toLoad) {
-			return true
-		}
-	}
-	return false
+	return refs[0]
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,7 +28,7 @@ var (
 
 // process is one cache, of strings that are their own payloads.
 type process struct {
-	*load.Loader
+	*load.Coordinator
 	store     *fake
 	tags      []entry.Tag // of all that it loads
 	afterRead func()      // if set, runs between a call's first read and Resolve
@@ -45,9 +46,6 @@ func start(t *testing.T, f *fake, config load.Config) *process {
 	p := &process{store: f}
 	config.Store, config.Tasks = f, work.NewGroup()
 	config.Timeout, config.LoadTimeout = time.Second, cmp.Or(config.LoadTimeout, 30*time.Second)
-	config.CheckSize = func(string) error { return nil }
-	config.Misfit = func(entry.Shape) error { return nil }
-	config.PanicError = func(value any, _ []byte) error { return fmt.Errorf("panic: %v", value) }
 	config.Events = events.New(events.Config{
 		Wrap: func(op, key, _ string, err error) error { return fmt.Errorf("%s of %q: %w", op, key, err) },
 		OnError: func(_ context.Context, err error) {
@@ -56,7 +54,7 @@ func start(t *testing.T, f *fake, config load.Config) *process {
 			p.reported = append(p.reported, err)
 		},
 	})
-	p.Loader = load.New(config)
+	p.Coordinator = load.New(config)
 	t.Cleanup(p.close)
 	return p
 }
@@ -82,26 +80,39 @@ type answer struct {
 	err   error
 }
 
-func (p *process) get(ctx context.Context, loader source, keys ...string) answer {
-	var got answer
-	request := &load.Request{
-		Call: p.Events.Named("get"), Began: p.Now(), NotFound: func(err error) { got.err = err },
-		RestsOn: func(load.Basis) {},
-		Decode: func(ref store.Ref, payload string) error {
-			if ref.Key == keys[0] {
-				got.value = payload
-			}
-			return nil
-		},
-		Load: func(ctx context.Context, refs []store.Ref) ([]load.Result, error) {
-			value, err := loader(ctx)
-			results := make([]load.Result, len(refs))
-			for i := range results {
-				results[i] = load.Result{Verdict: load.Found, Payload: value, Life: time.Hour, Basis: load.Basis{Tags: p.tags}}
-			}
-			return results, err
-		},
+// caller is a [load.Caller] that keeps the answer for its first key.
+type caller struct {
+	loader   source
+	tags     []entry.Tag
+	firstKey string
+	got      answer
+}
+
+func (c *caller) Load(ctx context.Context, refs []store.Ref) ([]load.Output, error) {
+	value, err := c.loader(ctx)
+	output := load.Output{Kind: load.Found, Payload: value, TTL: time.Hour, Dependencies: load.Dependencies{Tags: c.tags}}
+	return slices.Repeat([]load.Output{output}, len(refs)), err
+}
+
+func (c *caller) ReceiveStored(ref store.Ref, payload string) error {
+	if ref.Key == c.firstKey {
+		c.got.value = payload
 	}
+	return nil
+}
+
+func (c *caller) ReceiveLoaded(ref store.Ref, output *load.Output, _ bool) error {
+	return c.ReceiveStored(ref, output.Payload)
+}
+
+func (c *caller) ReceiveNotFound(err error)          { c.got.err = err }
+func (*caller) PanicError(value any, _ []byte) error { return fmt.Errorf("panic: %v", value) }
+func (*caller) CheckShape(entry.Shape) error         { return nil }
+func (*caller) DependOn(load.Dependencies)           {}
+
+func (p *process) get(ctx context.Context, loader source, keys ...string) answer {
+	c := &caller{loader: loader, tags: p.tags, firstKey: keys[0]}
+	request := &load.Request{Caller: c, Call: p.Events.Named("get"), Began: p.Now()}
 	pendings := make([]load.Pending, len(keys))
 	for i, key := range keys {
 		ref := store.Ref{Key: key}
@@ -113,7 +124,7 @@ func (p *process) get(ctx context.Context, loader source, keys ...string) answer
 	if err := p.Resolve(ctx, request, pendings); err != nil {
 		return answer{err: err}
 	}
-	return got
+	return c.got
 }
 
 // call starts a get, and returns once that has got as far as it can.

@@ -91,7 +91,7 @@ func TestLease_FailingLoadsDoNotQueueProcessBehindProcess(t *testing.T) {
 func TestLease_WhoseStoreWasCutDelaysNobody(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p := start(t, f, load.Config{})
-		f.failing(failingOp("settle", errCut))
+		f.failing(failingOp("update", errCut))
 		assert.Equal(t, got("v1"), p.get(ctx, instant("v1"), keys(100)...))
 		require.ErrorIs(t, p.reports(), errCut)
 		sleep(time.Second)
@@ -147,9 +147,9 @@ func TestBatch_ErrNotFoundIsNotShared(t *testing.T) {
 }
 
 func TestUnleasedLoad_IsJoinedLateOnlyWhileRedisIsUnavailable(t *testing.T) {
-	for away, want := range map[bool]string{false: "new", true: "old"} {
+	for unavailable, want := range map[bool]string{false: "new", true: "old"} {
 		inBubble(t, 0, func(t *testing.T, f *fake) {
-			f.fail, f.away = failingOp("read", errCut), away
+			f.fail, f.unavailable = failingOp("read", errCut), unavailable
 			p := start(t, f, load.Config{})
 			first := p.call(ctx, takes(time.Second, "old").load, "k")
 			assert.Equal(t, got(want), p.get(ctx, instant("new"), "k"))

@@ -1,11 +1,18 @@
-// Package load is the protocol by which, of all the callers in all processes, one
-// loads a missing entry while the others wait. It deals in bytes, and sends no
-// command itself. docs/architecture.md has a diagram and the glossary.
+// Package load implements the lease protocol, by which one caller loads a missing entry while all
+// the others, in every process, wait for it. It works with bytes, and sends no command itself.
 //
-// A call goes in rounds (call.go). In each it looks at what it last saw of each entry,
-// and next.go says what follows: an answer, a flight of its own (flight.go), joining
-// one of this process, or polling another's lease (poll.go). When a flight ends, after.go
-// says what its result is worth to each waiter.
+// Two words recur. A lease is a random token in Redis that gives one load the right to store its
+// result. A flight is one run of a loader in this process, which any number of callers can join.
+//
+// [Coordinator.Resolve] works in rounds, and is the place to start reading:
+//
+//  1. For each entry, the function next (next.go) decides what to do about Redis's latest reply.
+//  2. startRound (round.go) starts a flight, joins one, or polls another process's lease (poll.go).
+//  3. A flight (flight.go) takes the leases, runs the loader, and stores the results (lease.go).
+//  4. When a flight ends, the function after (after.go) decides what each waiting caller does.
+//  5. Entries that still have no answer go into the next round.
+//
+// docs/architecture.md has a diagram, and both decisions as tables.
 package load
 
 import (
@@ -23,189 +30,127 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/tags"
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-// Store is what the protocol needs of a store.Store.
+// Store is the part of [store.Store] that the protocol uses. The tests have a second implementation.
 type Store interface {
-	ReadMany(ctx context.Context, refs []store.Ref, detail store.ReadMode, hints ...entry.Tag) []store.ReadReply
-	AcquireLeases(ctx context.Context, terms store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply
-	UpdateLeases(ctx context.Context, settlements []store.LeaseUpdate) []store.WriteReply
+	ReadMany(ctx context.Context, refs []store.Ref, mode store.ReadMode, hints ...entry.Tag) []store.ReadReply
+	AcquireLeases(ctx context.Context, opts store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply
+	UpdateLeases(ctx context.Context, updates []store.LeaseUpdate) []store.WriteReply
 	Unavailable(ref store.Ref, err error) bool
 	RoundTrip(ref store.Ref) time.Duration
 }
 
-// Config describes a Loader. Its durations and MaxLoads are the cache's options.
+// Config describes a [Coordinator]. Its durations and MaxLoads are the cache's options.
 type Config struct {
 	Store  Store
 	Events *events.Recorder
-	Tags   *store.Tags // nil if the cache has none
-	// Tasks ends the Loader's work when it is closed.
-	Tasks *work.Group
-	// CheckSize refuses a stored payload that is too large to decode.
-	CheckSize func(payload string) error
-	// Misfit gives errs.ErrMiss for a value of another shape that a load is to replace, and
-	// another error for one that fails the call.
-	Misfit func(entry.Shape) error
-	// PanicError makes the error of a loader that panicked.
-	PanicError func(value any, stack []byte) error
+	Tags   *tags.Group // It is nil if the cache has no tags.
+	Tasks  *work.Group // Closing it ends all the Coordinator's work.
 
 	Timeout, LoadTimeout time.Duration
-	Windows
+	StaleWindows
 	StaleAfter time.Duration
 	MaxLoads   int
 }
 
-// Windows say for how long after its TTL a value may be served.
-type Windows struct{ WhileRevalidate, IfError time.Duration }
+// StaleWindows say for how long after its TTL a value may be served.
+type StaleWindows struct{ WhileRevalidate, IfError time.Duration }
 
-// Request is one call that may load, for one entry or for many.
-type Request struct {
-	Call events.Call
-	// Began is Loader.Now from before the call's first read.
-	Began Moment
-	// IfLive takes no lease in a hash that is not live, and stores nothing there.
-	IfLive bool
-	// Required are the tags that an entry must have to be an answer. They are sorted.
-	Required []entry.Tag
-	// Load runs the loader and encodes. It returns a Result for each ref. After an error only
-	// their Private counts. It runs on another goroutine, and may outlive the call.
-	Load func(ctx context.Context, refs []store.Ref) ([]Result, error)
-	// Decode gives the caller its own value of a payload.
-	Decode func(ref store.Ref, payload string) error
-	// NotFound tells the caller that the source has no such thing.
-	NotFound func(err error)
-	// RestsOn is told the Basis of each answer.
-	RestsOn func(Basis)
-}
-
-// Basis is what a value or a not-found rests on, and so does any result that is built on it.
-type Basis struct {
-	Tags    []entry.Tag     // sorted
-	Stamp   entry.TagTokens // the tokens that were seen of tags
-	Unsure  bool            // it may be older than a removal, and so must not be stored
-	Private bool            // it is only for one caller
-}
-
-// Verdict is what a loader said of one entry.
-type Verdict uint8
-
-// The verdicts of a Result.
-const (
-	Failed Verdict = iota
-	Found
-	NotFound
-)
-
-// Result is what a load brought for one entry.
-type Result struct {
-	Verdict    Verdict
-	Payload    string
-	Shape      entry.Shape
-	Err        error         // unless Found
-	Life       time.Duration // for how long to store it; 0 stores nothing
-	NeverStale bool          // as in store.Item
-	Basis                    // whose Tags include those of its Stamp
-	BadTags    bool          // the loader gave tags that no entry can have, so nothing shows whether it is outdated
-	// HandOver, if set, takes the place of Decode for the caller whose Load it was.
-	HandOver func()
-}
-
-// Moment orders the starts of calls and of loads in one process.
-type Moment uint64
-
-// Loader runs the loads of one cache.
-type Loader struct {
+// Coordinator runs the loads of one cache.
+type Coordinator struct {
 	Config
-	id      string // begins each of our tokens
-	tokens  atomic.Uint64
-	clock   atomic.Uint64
-	turns   *semaphore.Weighted // nil without MaxLoads
-	shared  singleflight.Group  // runs the flights, under their tokens
-	poller  *poller
-	orphans *work.RetryQueue[orphan]
+	id           string // Each of this Coordinator's tokens begins with it.
+	tokens       atomic.Uint64
+	clock        work.Clock          // It orders the starts of calls and of loads.
+	slots        *semaphore.Weighted // It enforces MaxLoads, and is nil without that option.
+	singleflight singleflight.Group  // It runs the flights, keyed by their tokens.
+	poller       *poller
+	orphans      *work.RetryQueue[orphan]
 
 	mu sync.Mutex
-	// flights are named after their tokens, never after a key. By key, this could happen:
+	// flights are found by their token, never by a key. If they were found by key:
 	//  1. A starts a flight, and reads v1 from the source.
 	//  2. B writes v2 to the source, and deletes the key.
-	//  3. C misses, joins A's flight and receives v1.
+	//  3. C misses, joins A's flight, and receives the old v1.
 	//
-	// By token, C can join A only while A's lease is still in Redis.
-	flights    map[string]*flight
-	queued     map[queueKey]*flight  // with MaxLoads, the latest flight that asks or has asked for an entry's lease
-	unleased   map[store.Ref]*flight // the latest flight that loads an entry without a lease
-	refreshing map[store.Ref]bool
-	refreshes  int  // flights
-	leases     int  // that the flights hold or will ask for
-	renewalSet bool // a timer will call renewLeases
+	// As it is, C can join A only while A's lease is still in Redis.
+	flights map[string]*flight
+	// leasing has, with MaxLoads, the latest flight that will ask or has asked for an entry's lease.
+	leasing map[leasingKey]*flight
+	// unleased has the latest flight that loads an entry without a lease.
+	unleased         map[store.Ref]*flight
+	refreshing       map[store.Ref]bool
+	refreshFlights   int
+	leases           int // How many leases the running flights have, or are about to ask for.
+	renewalScheduled bool
 }
 
-// New returns a Loader, which runs no goroutine while nothing loads.
-func New(config Config) *Loader {
-	l := &Loader{
+// New returns a Coordinator. It runs no goroutine while nothing is loading.
+func New(config Config) *Coordinator {
+	co := &Coordinator{
 		Config:     config,
 		id:         rand.Text()[:16],
 		flights:    map[string]*flight{},
-		queued:     map[queueKey]*flight{},
+		leasing:    map[leasingKey]*flight{},
 		unleased:   map[store.Ref]*flight{},
 		refreshing: map[store.Ref]bool{},
 	}
 	if config.MaxLoads > 0 {
-		l.turns = semaphore.NewWeighted(int64(config.MaxLoads))
+		co.slots = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
-	l.poller = &poller{config: &l.Config, firstSeen: map[string]time.Time{}}
-	l.orphans = work.NewRetryQueue(l.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
-	return l
+	co.poller = &poller{config: &co.Config, firstSeen: map[string]time.Time{}}
+	co.orphans = work.NewRetryQueue(co.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
+	return co
 }
 
-// Close must follow that of Tasks. It tries once more to release the leases that are left.
-func (l *Loader) Close() {
-	_ = l.orphans.Close() // they lapse by themselves
+// Close tries once more to release the leases that are left. Close Config.Tasks first.
+func (co *Coordinator) Close() {
+	_ = co.orphans.Close() // A lease that cannot be released expires by itself.
 }
 
-// Now is for Request.Began.
-func (l *Loader) Now() Moment { return Moment(l.clock.Load()) }
+// Now returns the Tick for Request.Began.
+func (co *Coordinator) Now() work.Tick { return co.clock.Now() }
 
-// tick returns a Moment that is later than every Now so far.
-func (l *Loader) tick() Moment { return Moment(l.clock.Add(1)) }
-
-// Forget keeps later callers out of a load of ref that has no lease to lose.
-func (l *Loader) Forget(ref store.Ref) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	delete(l.unleased, ref)
+// Forget keeps later callers from joining a running load of ref that has no lease. A write or a
+// delete calls it. A load that has a lease needs no such help, because it loses the lease.
+func (co *Coordinator) Forget(ref store.Ref) {
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	delete(co.unleased, ref)
 }
 
-// ForgetWhere is Forget for every ref that matches.
-func (l *Loader) ForgetWhere(match func(store.Ref) bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for ref := range l.unleased {
+// ForgetWhere is [Coordinator.Forget] for every ref that matches.
+func (co *Coordinator) ForgetWhere(match func(store.Ref) bool) {
+	co.mu.Lock()
+	defer co.mu.Unlock()
+	for ref := range co.unleased {
 		if match(ref) {
-			delete(l.unleased, ref)
+			delete(co.unleased, ref)
 		}
 	}
 }
 
-// HalfTime limits ctx to half of its remaining time, so that a silent
-// Redis leaves the loader the other half.
-func (l *Loader) HalfTime(ctx context.Context) (context.Context, context.CancelFunc) {
+// HalfTime limits ctx to half of its remaining time. Use it for a command, so that the loader
+// still has the other half if Redis does not answer.
+func (co *Coordinator) HalfTime(ctx context.Context) (context.Context, context.CancelFunc) {
 	deadline, _ := ctx.Deadline()
-	return l.halfTimeUntil(ctx, deadline)
+	return co.halfTimeUntil(ctx, deadline)
 }
 
-func (l *Loader) halfTimeUntil(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
+func (co *Coordinator) halfTimeUntil(ctx context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
 	if deadline.IsZero() {
 		return ctx, func() {}
 	}
 	half := time.Until(deadline) / 2
-	if half >= l.Timeout {
+	if half >= co.Timeout {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, half)
 }
 
-func (l *Loader) newToken() string { return l.id + strconv.FormatUint(l.tokens.Add(1), 36) }
+func (co *Coordinator) newToken() string { return co.id + strconv.FormatUint(co.tokens.Add(1), 36) }
 
-func (l *Loader) owns(token string) bool { return strings.HasPrefix(token, l.id) }
+func (co *Coordinator) ownsToken(token string) bool { return strings.HasPrefix(token, co.id) }

@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-// withOneTurn runs test on a process whose only turn is taken for the next ten seconds.
+// withOneTurn runs test on a process whose only slot is taken for the next ten seconds.
 func withOneTurn(t *testing.T, config load.Config, test func(t *testing.T, f *fake, p *process)) {
 	config.MaxLoads = 1
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
@@ -97,7 +97,7 @@ func TestMaxLoads_CallerWhoSharesASlotTakesNoOlderReply(t *testing.T) {
 func TestMaxLoads_CallersWhoShareASlotShareItsRefusal(t *testing.T) {
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		const roundTrip = time.Millisecond
-		f.fail, f.away = failingOp("acquire", errs.ErrOutOfMemory), true
+		f.fail, f.unavailable = failingOp("acquire", errs.ErrOutOfMemory), true
 		f.afterAcquire = func() { time.Sleep(roundTrip) }
 		p, began := start(t, f, load.Config{MaxLoads: 3}), time.Now()
 		var calls []<-chan answer
@@ -142,7 +142,7 @@ func TestMaxLoads_NestedLoadNeedsNoSlotAndJoinsNoneThatWaits(t *testing.T) {
 }
 
 func TestMaxLoads_RefreshTakesOnlyAFreeSlot(t *testing.T) {
-	withOneTurn(t, load.Config{Windows: load.Windows{WhileRevalidate: time.Hour}}, func(t *testing.T, f *fake, p *process) {
+	withOneTurn(t, load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Hour}}, func(t *testing.T, f *fake, p *process) {
 		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "stale"))
 		sleep(time.Minute)
 		assert.Equal(t, store.Stale, f.kind("stale"))

@@ -8,35 +8,35 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-// maxLeasesMissed is how many leases a caller sees end without a value before it
-// loads without one. Failing loads would otherwise queue process behind process.
+// maxLeasesMissed is how many leases a caller sees end without a value before it loads without
+// one. Without this limit, processes whose loads keep failing would wait for each other in turn.
 const maxLeasesMissed = 2
 
-// With tags, a lease also ends without a value after an invalidation, as every one may while
-// those go on. The caller's own load is then the second that it waits for.
+// maxLeasesMissedWithTags is lower, because with tags a lease also ends without a value after an
+// invalidation. While invalidations continue, that can happen to every lease.
 const maxLeasesMissedWithTags = 1
 
-// holder is who has the lease on an entry.
-type holder uint8
+// leaseOwner says who has the lease on an entry.
+type leaseOwner uint8
 
 const (
-	nobody    holder = iota
-	thisCache        // and the flight is running
-	elsewhere
-	gone // a flight of this cache that has ended, or any that has outlasted LoadTimeout
+	nobody        leaseOwner = iota
+	runningFlight            // A flight of this cache has it.
+	otherProcess             // Another process has it, or another cache in this one.
+	endedLoad                // Its flight has ended, or its load has outlasted LoadTimeout.
 )
 
-// situation is all that decides what an entry does next.
+// situation is everything that [next] bases its decision on.
 type situation struct {
 	store.ReadReply
-	undecodable bool // the payload
-	holder      holder
-	outwaited   bool // the caller has missed as many leases as it will
-	alone       bool // the caller is to share no load
-	ifLive      bool
+	undecodable bool // The payload cannot be decoded.
+	owner       leaseOwner
+	doneWaiting bool // The caller will wait for no further lease of another process.
+	alone       bool // The caller must not share a load.
+	ifKeyExists bool
 }
 
-// step is what an entry does next.
+// step is what a call does next about one entry.
 type step uint8
 
 const (
@@ -45,17 +45,18 @@ const (
 	serveStale
 	serveStaleAndRefresh
 	takeLease
-	replaceEntry // these three take the lease too
-	takeOverLease
-	endPause
+	replaceEntry  // Take the lease in place of an unusable entry.
+	takeOverLease // Take the lease in place of one whose load has ended.
+	endPause      // Take the lease beside a stale value whose refresh is paused.
 	joinFlight
 	pollLease
 	loadWithoutLease
-	fail // with the reading's error
+	fail // Return the error of the reply.
 )
 
-// next is the whole policy. docs/architecture.md has it as a table.
-func next(s situation, windows Windows) step {
+// next decides what a call does about an entry after each reply from Redis. It has no side effects.
+// docs/architecture.md shows it as a table.
+func next(s situation, windows StaleWindows) step {
 	switch {
 	case s.Err != nil && mustFail(s):
 		return fail
@@ -71,31 +72,31 @@ func next(s situation, windows Windows) step {
 		return serveStaleAndRefresh
 	case servable(&s.Contents, windows.WhileRevalidate), servable(&s.Contents, windows.IfError) && s.Refresh == store.Paused:
 		return serveStale
-	case s.holder == thisCache:
+	case s.owner == runningFlight:
 		return joinFlight
-	case s.holder == gone:
+	case s.owner == endedLoad:
 		return takeOverLease
-	case s.holder == elsewhere && s.outwaited:
+	case s.owner == otherProcess && s.doneWaiting:
 		return loadWithoutLease
-	case s.holder == elsewhere:
+	case s.owner == otherProcess:
 		return pollLease
 	case s.Refresh == store.Paused:
-		return endPause // the value is too old to serve, so the caller cannot do without a load
+		return endPause // The value is too old to serve, so the caller needs a load now.
 	}
 	return takeLease
 }
 
-// mustFail reports whether a failed command leaves no right answer to be had from the loader.
+// mustFail reports whether, after a failed command, even the loader cannot give a correct answer.
 func mustFail(s situation) bool {
-	// The script looks at the hash before it writes, so one that is refused memory has found it live.
-	unchecked := s.ifLive && !errors.Is(s.Err, errs.ErrOutOfMemory)
+	// The script checks the hash before it writes. If it ran out of memory, the hash therefore exists.
+	unchecked := s.ifKeyExists && !errors.Is(s.Err, errs.ErrOutOfMemory)
 	return unchecked || errors.Is(s.Err, store.ErrNoFieldExpiry)
 }
 
-func servable(e *store.Contents, window time.Duration) bool {
-	return !e.HeaderOnly && staleWithin(e, window)
+func servable(c *store.Contents, window time.Duration) bool {
+	return !c.HeaderOnly && staleWithin(c, window)
 }
 
-func staleWithin(e *store.Contents, window time.Duration) bool {
-	return e.State == store.Stale && -e.TTL < window
+func staleWithin(c *store.Contents, window time.Duration) bool {
+	return c.State == store.Stale && -c.TTL < window
 }

@@ -14,75 +14,78 @@ import (
 )
 
 const (
-	// The pause between the polls of one lease doubles from the first to the slowest.
-	firstPoll   = time.Millisecond
-	slowestPoll = 25 * time.Millisecond
-	// pausePerLease slows the polls when they are thousands, so that they leave Redis time for other calls.
+	// The pause between two polls of one lease doubles from minPollPause to maxPollPause.
+	minPollPause = time.Millisecond
+	maxPollPause = 25 * time.Millisecond
+	// pausePerLease slows the polls down when there are thousands, so that Redis has time for other calls.
 	pausePerLease = 20 * time.Microsecond
-	// maxRemembered bounds the leases whose age is kept while nobody polls them.
+	// maxRemembered limits the leases whose age is remembered while nobody polls them.
 	maxRemembered = 1024
 )
 
-// poller waits for other processes' leases to end. It reads each once however many
-// callers wait for it, and only while some do.
+// poller waits for the leases of other processes to end. It polls each lease once, however many
+// callers wait for it, and stops when none does.
 type poller struct {
-	config  *Config
-	shared  singleflight.Group
-	running atomic.Int64
+	config       *Config
+	singleflight singleflight.Group
+	running      atomic.Int64
 
 	mu sync.Mutex
-	// firstSeen is by token. Without it, callers with short deadlines would each start
-	// the count anew, and never find a lease overdue.
+	// firstSeen says when each token was first seen. Without it, callers with short deadlines would
+	// each start counting anew, and none would ever find a lease overdue.
 	firstSeen map[string]time.Time
 }
 
-// polled is how the polling of a lease ended. The zero value says that the caller who
-// started it has left, so that another must.
-type polled struct {
-	ended   bool
-	found   store.ReadReply // in place of the lease, if it ended
-	overdue bool            // the lease is still there, past any load's end
+// pollResult says how the polling of a lease ended. The zero value means that the caller who started
+// the polling has left, so that another caller must start it again.
+type pollResult struct {
+	ended   bool            // The lease is gone.
+	found   store.ReadReply // What is there instead.
+	overdue bool            // The lease is still there, although any load would have ended by now.
 }
 
-// watch starts or joins the polling of the lease that p has seen. The channel gives a polled.
-func (p *poller) watch(waiter context.Context, pending *Pending) <-chan singleflight.Result {
-	ref, token, detail := pending.Ref, pending.Seen.Token, store.ReadBasic
+// watch starts or joins the polling of the lease that pending has seen. The channel receives a
+// [pollResult]. If this call starts the polling, it stops when ctx ends.
+func (p *poller) watch(ctx context.Context, pending *Pending) <-chan singleflight.Result {
+	ref, token, mode := pending.Ref, pending.Seen.Token, store.ReadBasic
 	if pending.Seen.State == store.Stale {
-		detail = store.ReadPolling
+		mode = store.ReadPolling
 	}
-	name := fmt.Sprintf("%q %q %q", token, ref.Key, ref.Field)
-	return p.shared.DoChan(name, func() (any, error) { return p.poll(waiter, ref, token, detail), nil })
+	key := fmt.Sprintf("%q %q %q", token, ref.Key, ref.Field)
+	return p.singleflight.DoChan(key, func() (any, error) { return p.poll(ctx, ref, token, mode), nil })
 }
 
-func (p *poller) poll(waiter context.Context, ref store.Ref, token string, detail store.ReadMode) polled {
+func (p *poller) poll(ctx context.Context, ref store.Ref, token string, mode store.ReadMode) pollResult {
 	if !p.config.Tasks.Enter() {
-		return polled{}
+		return pollResult{}
 	}
 	defer p.config.Tasks.Leave()
 	p.running.Add(1)
 	defer p.running.Add(-1)
 
 	since := p.seenSince(token)
-	for work.Sleep(waiter, p.pauseAfter(time.Since(since))) == nil {
-		found := p.config.Store.ReadMany(p.config.Tasks.Context(), []store.Ref{ref}, detail)[0]
-		if !holds(found, token) {
-			return polled{ended: true, found: found}
+	for work.Sleep(ctx, p.pauseAfter(time.Since(since))) == nil {
+		found := p.config.Store.ReadMany(p.config.Tasks.Context(), []store.Ref{ref}, mode)[0]
+		if !hasLease(found, token) {
+			return pollResult{ended: true, found: found}
 		}
-		// A stray EXPIRE or PERSIST could otherwise keep a dead holder's lease for good.
-		if time.Since(since)-minLeaseLife > p.config.LoadTimeout {
-			return polled{overdue: true}
+		// Without this limit, a stray EXPIRE or PERSIST could keep a dead process's lease for ever.
+		if time.Since(since)-minLeaseTTL > p.config.LoadTimeout {
+			return pollResult{overdue: true}
 		}
 	}
 	p.remember(token, since)
-	return polled{}
+	return pollResult{}
 }
 
-func holds(r store.ReadReply, token string) bool { return r.Leased() && r.Token == token }
+func hasLease(reply store.ReadReply, token string) bool {
+	return reply.Leased() && reply.Token == token
+}
 
-// pauseAfter ends at a multiple of its length, so that the polls of different leases fall
-// due together and share a round trip.
+// pauseAfter returns the pause before the next poll. It ends at a multiple of its length, so that the
+// polls of different leases happen together and share a round trip.
 func (p *poller) pauseAfter(waited time.Duration) time.Duration {
-	pause := min(max(waited.Truncate(firstPoll), firstPoll), slowestPoll)
+	pause := min(max(waited.Truncate(minPollPause), minPollPause), maxPollPause)
 	pause = max(pause, time.Duration(p.running.Load())*pausePerLease)
 	return pause - time.Duration(time.Now().UnixNano())%pause
 }
@@ -90,7 +93,7 @@ func (p *poller) pauseAfter(waited time.Duration) time.Duration {
 func (p *poller) seenSince(token string) time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if since, known := p.firstSeen[token]; known {
+	if since, ok := p.firstSeen[token]; ok {
 		return since
 	}
 	return time.Now()

@@ -8,27 +8,57 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
+// roundPlan sorts the entries of one round by what happens to them next.
+type roundPlan struct {
+	leases   []*Pending
+	requests []store.LeaseRequest // There is one for each of leases.
+	unleased []*Pending
+	joins    []plannedJoin
+	polls    map[string][]*Pending // They are grouped by the token of the lease.
+	refresh  []store.Ref
+}
+
+type plannedJoin struct {
+	flight  *flight
+	pending *Pending
+}
+
+func (plan *roundPlan) addLease(p *Pending, replace store.Replace, expected string) {
+	request := store.LeaseRequest{Ref: p.Ref, WasAbsent: p.Seen.State == store.Absent, Replace: replace, Expected: expected}
+	plan.leases = append(plan.leases, p)
+	plan.requests = append(plan.requests, request)
+}
+
+func (plan *roundPlan) addPoll(p *Pending) {
+	if plan.polls == nil {
+		plan.polls = map[string][]*Pending{}
+	}
+	plan.polls[p.Seen.Token] = append(plan.polls[p.Seen.Token], p)
+}
+
 // wait is the entries of one call that depend on one flight, or on one lease of another process.
 type wait struct {
 	pendings []*Pending
-	left     bool
+	left     bool // The call has stopped waiting.
 
-	flight *flight
-	role   role
-	loaded <-chan struct{}            // closed once the flight's results are known
-	landed <-chan singleflight.Result // and then stored
+	// These are set in a wait for a flight.
+	flight   *flight
+	role     role
+	loaded   <-chan struct{}            // It is closed once the flight's outputs are known.
+	finished <-chan singleflight.Result // It receives once they have also been stored.
 
-	// A load settles all its leases together, so the polls of one entry stand for those of all.
+	// These are set in a wait for another process. A load ends all its leases together, so
+	// polling one entry is enough for all.
 	watched     *Pending
 	polling     <-chan singleflight.Result
-	polled      *polled // what polling gave
+	polled      *pollResult // It is what was received from polling.
 	stopPolling context.CancelFunc
 }
 
 func (w *wait) isOver() bool { return w.polled != nil || isClosed(w.loaded) }
 
-// round gathers a call's waits, one for each flight and role.
-type round struct {
+// waitList collects the waits of one round, with one wait for each flight and role.
+type waitList struct {
 	waits   []wait
 	indexes map[waitKey]int
 }
@@ -38,103 +68,105 @@ type waitKey struct {
 	role   role
 }
 
-// add needs the Loader's lock.
-func (r *round) add(f *flight, role role, p *Pending) {
+func (l *waitList) joinLocked(f *flight, role role, p *Pending) {
 	key := waitKey{f, role}
-	i, known := r.indexes[key]
-	if !known {
-		if r.indexes == nil {
-			r.indexes = map[waitKey]int{}
+	i, ok := l.indexes[key]
+	if !ok {
+		if l.indexes == nil {
+			l.indexes = map[waitKey]int{}
 		}
-		i = len(r.waits)
-		r.indexes[key] = i
-		r.waits = append(r.waits, f.join(role))
+		i = len(l.waits)
+		l.indexes[key] = i
+		l.waits = append(l.waits, f.joinLocked(role))
 	}
-	r.waits[i].pendings = append(r.waits[i].pendings, p)
+	l.waits[i].pendings = append(l.waits[i].pendings, p)
 }
 
-// startRound starts everything at once. A call's own load thus never waits for
-// another's, and overlapping batches cannot deadlock.
-func (c *call) startRound(plan *plan) []wait {
+// startRound starts everything in the plan before the call waits for any of it. The call's own load
+// therefore never waits for another caller's, and overlapping batches cannot deadlock.
+func (r *resolver) startRound(plan *roundPlan) []wait {
 	if len(plan.refresh) > 0 {
-		c.startRefresh(plan.refresh)
+		r.startRefresh(plan.refresh)
 	}
 	var waits []wait
 	if len(plan.leases)+len(plan.unleased)+len(plan.joins) > 0 {
-		waits = c.startAndJoinFlights(plan)
+		waits = r.startAndJoinFlights(plan)
 	}
 	for _, pendings := range plan.polls {
-		waiter, stop := context.WithCancel(c.Tasks.Context())
+		ctx, stop := context.WithCancel(r.co.Tasks.Context())
 		last := pendings[len(pendings)-1]
-		waits = append(waits, wait{pendings: pendings, watched: last, polling: c.poller.watch(waiter, last), stopPolling: stop})
+		waits = append(waits, wait{pendings: pendings, watched: last, polling: r.co.poller.watch(ctx, last), stopPolling: stop})
 	}
 	return waits
 }
 
-func (c *call) startAndJoinFlights(plan *plan) []wait {
-	away := make([]bool, len(plan.unleased))
+// startAndJoinFlights joins the running flights that can answer some of the plan's entries, and
+// starts one flight for all the others.
+func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
+	unavailable := make([]bool, len(plan.unleased))
 	for i, p := range plan.unleased {
-		// A server that is too full for leases still shows its holds.
-		away[i] = p.Seen.State != store.Held && (p.Seen.Unavailable || c.Store.Unavailable(p.Ref, p.Seen.Err))
+		// A hold counts even on a server that is too full to take a lease.
+		unavailable[i] = p.Seen.State != store.Held && (p.Seen.Unavailable || r.co.Store.Unavailable(p.Ref, p.Seen.Err))
 	}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var round round
+	r.co.mu.Lock()
+	defer r.co.mu.Unlock()
+	var list waitList
 	for _, j := range plan.joins {
-		round.add(j.flight, sawLease, j.pending)
+		list.joinLocked(j.flight, sawLease, j.pending)
 	}
 	var own []*Pending
 	var requests []store.LeaseRequest
 	for i, p := range plan.leases {
-		switch f := c.queued[queueKey{p.Ref, c.IfLive}]; {
-		case f == nil || !c.mayShareTurn(f):
+		switch f := r.co.leasing[leasingKey{p.Ref, r.IfKeyExists}]; {
+		case f == nil || !r.mayShareLeaseRequestLocked(f):
 			own, requests = append(own, p), append(requests, plan.requests[i])
-		case f.waitsForTurn():
-			round.add(f, joinedBeforeTurn, p)
+		case f.waitsForSlotLocked():
+			list.joinLocked(f, joinedBeforeSlot, p)
 		default:
-			round.add(f, joinedBeforeLease, p)
+			list.joinLocked(f, joinedBeforeLease, p)
 		}
 	}
 	for i, p := range plan.unleased {
-		switch f := c.unleased[p.Ref]; {
+		switch f := r.co.unleased[p.Ref]; {
 		case f == nil || p.alone:
 			own = append(own, p)
-		case c.mayShareUnleased(f, away[i]):
-			round.add(f, joinedUnleased, p)
-		case p.Seen.State == store.Held && !f.waitsForTurn():
-			round.add(f, nextInLine, p)
+		case r.mayShareUnleasedLocked(f, unavailable[i]):
+			list.joinLocked(f, joinedUnleased, p)
+		case p.Seen.State == store.Held && !f.waitsForSlotLocked():
+			list.joinLocked(f, sharesNext, p)
 		default:
 			own = append(own, p)
 		}
 	}
 	if len(own) == 0 {
-		return round.waits
+		return list.waits
 	}
-	f := c.newFlight(refsOf(own), requests)
+	f := r.newFlight(refsOf(own), requests)
 	for i := range requests {
-		f.results[i].outwaited, f.results[i].oldTags = c.outwaited(own[i]), own[i].oldTags
+		f.items[i].doneWaiting, f.items[i].oldTags = r.doneWaiting(own[i]), own[i].oldTags
 	}
 	f.waiters++
-	landed := c.launch(f, c.nested)
-	return append(round.waits, wait{pendings: own, flight: f, role: started, loaded: f.loaded, landed: landed})
+	finished := f.startLocked(r.nested)
+	return append(list.waits, wait{pendings: own, flight: f, role: started, loaded: f.loaded, finished: finished})
 }
 
-// mayShareTurn reports whether the call may wait for f in place of a turn of its own. If f
-// got its leases only after the call began, its loader reads the source after that too.
-func (c *call) mayShareTurn(f *flight) bool {
-	// A loader that waited for a flight without a turn might hold the last turn itself.
-	return !c.nested && (f.leased == 0 || f.leased > c.Began)
+// mayShareLeaseRequestLocked reports whether the call may wait for f instead of asking for the lease
+// itself. If f gets its leases only after the call began, its loader reads the source after that too.
+func (r *resolver) mayShareLeaseRequestLocked(f *flight) bool {
+	// A nested call must not wait for a flight that needs a slot, because its own loader may have
+	// the last one.
+	return !r.nested && (f.leased == 0 || f.leased > r.Began)
 }
 
-// mayShareUnleased reports whether the call may take the result of a flight without a lease. No
-// delete can reach such a flight, so it must have begun after the call did. While
-// Redis is away that is given up, since every caller would go to the source.
-func (c *call) mayShareUnleased(f *flight, away bool) bool {
-	if f.waitsForTurn() {
-		return !c.nested
+// mayShareUnleasedLocked reports whether the call may use the result of a flight without a lease.
+// No delete can reach such a flight, so it must have begun after the call did. We give that up while
+// Redis is unavailable, because otherwise every caller would go to the source.
+func (r *resolver) mayShareUnleasedLocked(f *flight, unavailable bool) bool {
+	if f.waitsForSlotLocked() {
+		return !r.nested
 	}
-	return f.began > c.Began || away
+	return f.began > r.Began || unavailable
 }
 
 func refsOf(pendings []*Pending) []store.Ref {

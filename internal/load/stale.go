@@ -11,47 +11,48 @@ import (
 )
 
 const (
-	// refreshPause follows a failed refresh, in all processes.
+	// refreshPause is how long no process starts a refresh of an entry after one has failed.
 	refreshPause = time.Second
-	// maxRefreshes bounds the background refreshes of one cache. A stale value
-	// that finds no room is served all the same, and a later read tries again.
+	// maxRefreshes limits the background refreshes of one cache. Beyond it a stale value is still
+	// served, and a later read starts the refresh.
 	maxRefreshes = 16
-	// rereadPause follows a failed read of the stale values that a waiting call is due.
+	// rereadPause is how long a waiting call pauses after it has failed to read its stale values.
 	rereadPause = 50 * time.Millisecond
 )
 
-// startRefresh reloads in the background the stale entries that this process is not
-// refreshing already.
-func (c *call) startRefresh(refs []store.Ref) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	refs = slices.DeleteFunc(refs, func(ref store.Ref) bool { return c.refreshing[ref] })
-	if len(refs) == 0 || c.refreshes == maxRefreshes {
+// startRefresh reloads stale entries in the background, except those that this process is already
+// refreshing.
+func (r *resolver) startRefresh(refs []store.Ref) {
+	r.co.mu.Lock()
+	defer r.co.mu.Unlock()
+	refs = slices.DeleteFunc(refs, func(ref store.Ref) bool { return r.co.refreshing[ref] })
+	if len(refs) == 0 || r.co.refreshFlights == maxRefreshes {
 		return
 	}
 	requests := make([]store.LeaseRequest, len(refs))
 	for i, ref := range refs {
 		requests[i] = store.LeaseRequest{Ref: ref, Replace: store.ReplaceNothing}
 	}
-	f := c.newFlight(refs, requests)
-	f.call = c.Events.Named("refresh")
+	f := r.newFlight(refs, requests)
+	f.call = r.co.Events.Named("refresh")
 	f.background = true
-	c.launch(f, false)
+	f.startLocked(false)
 }
 
-// staleTime is when a call stops waiting for loads and serves stale values, or zero for never.
-func (l *Loader) staleTime(ctx context.Context, pendings []Pending) (at time.Time) {
-	if l.IfError == 0 || len(pendings) == 0 {
+// staleTime returns when a call should stop waiting for loads and serve stale values instead. The
+// zero time means never.
+func (co *Coordinator) staleTime(ctx context.Context, pendings []Pending) (at time.Time) {
+	if co.IfError == 0 || len(pendings) == 0 {
 		return at
 	}
 	now := time.Now()
-	if l.StaleAfter > 0 {
-		at = now.Add(l.StaleAfter)
+	if co.StaleAfter > 0 {
+		at = now.Add(co.StaleAfter)
 	}
 	if deadline, ok := ctx.Deadline(); ok {
-		// What remains must do for one more read, which with tags is two round trips.
-		reserve := max(deadline.Sub(now)/10, 3*l.Store.RoundTrip(pendings[0].Ref))
-		lastChance := deadline.Add(-min(reserve, l.Timeout))
+		// Enough time must remain for one more read, which with tags takes two round trips.
+		reserve := max(deadline.Sub(now)/10, 3*co.Store.RoundTrip(pendings[0].Ref))
+		lastChance := deadline.Add(-min(reserve, co.Timeout))
 		if at.IsZero() || lastChance.Before(at) {
 			at = lastChance
 		}
@@ -59,10 +60,10 @@ func (l *Loader) staleTime(ctx context.Context, pendings []Pending) (at time.Tim
 	return at
 }
 
-// serveStaleInsteadOf leaves the unfinished waits whose entries all have stale values to
-// serve. Where one has none, the call must wait anyway, and gets new values for all.
-// It reports whether Redis failed a read, so that another try may serve more.
-func (c *call) serveStaleInsteadOf(waits []wait) (readFailed bool) {
+// serveStaleInsteadOf serves stale values for the unfinished waits whose entries all have one, and
+// leaves those waits. If one entry of a wait has none, the call must wait anyway, and then gets new
+// values for all of them. It reports whether a read failed, in which case another try may serve more.
+func (r *resolver) serveStaleInsteadOf(waits []wait) (readFailed bool) {
 	var slow []*wait
 	var pendings []*Pending
 	for i := range waits {
@@ -72,46 +73,47 @@ func (c *call) serveStaleInsteadOf(waits []wait) (readFailed bool) {
 			pendings = append(pendings, w.pendings...)
 		}
 	}
-	served, readFailed := c.serveStale(pendings)
+	served, readFailed := r.serveStale(pendings)
 	for _, w := range slow {
 		w.pendings = slices.DeleteFunc(w.pendings, func(p *Pending) bool { return served[p] })
 		if len(w.pendings) == 0 {
-			c.leave(w, true)
+			w.leave(true)
 		}
 	}
 	return readFailed
 }
 
-// serveStaleAfter reports whether stale values could answer all that a load has failed.
-func (c *call) serveStaleAfter(failure error, pendings []*Pending) bool {
+// serveStaleAfter serves stale values for entries whose load has failed. It reports whether all of
+// them had one.
+func (r *resolver) serveStaleAfter(failure error, pendings []*Pending) bool {
 	if errors.Is(failure, errs.ErrClosed) || !allWereStale(pendings) {
 		return false
 	}
-	served, _ := c.serveStale(pendings)
+	served, _ := r.serveStale(pendings)
 	if len(served) < len(pendings) {
 		return false
 	}
-	c.Call.With("served a stale value").Report(c.ctx, placeOf(refsOf(pendings)), failure)
+	r.Call.With("served a stale value").Report(r.ctx, onlyRef(refsOf(pendings)), failure)
 	return true
 }
 
-// serveStale reads the entries anew, so that none is served that was invalidated while
-// the call waited, and so that waiting need hold no payload.
-func (c *call) serveStale(pendings []*Pending) (served map[*Pending]bool, readFailed bool) {
+// serveStale reads the entries again before it serves them. That way it never serves an entry that
+// was deleted while the call waited, and a waiting call does not need to keep the payload.
+func (r *resolver) serveStale(pendings []*Pending) (served map[*Pending]bool, readFailed bool) {
 	if len(pendings) == 0 {
 		return nil, false
 	}
 	served = map[*Pending]bool{}
-	for i, reading := range c.Store.ReadMany(c.ctx, refsOf(pendings), store.ReadWithTTL) {
-		readFailed = readFailed || reading.Err != nil
-		usable := reading.State == store.Value || servable(&reading.Contents, c.IfError)
-		if !usable || c.Misfit(reading.Shape) != nil || reading.TagTokens.Lacks(c.Required) {
+	for i, reply := range r.co.Store.ReadMany(r.ctx, refsOf(pendings), store.ReadWithTTL) {
+		readFailed = readFailed || reply.Err != nil
+		usable := reply.State == store.Value || servable(&reply.Contents, r.co.IfError)
+		if !usable || r.Caller.CheckShape(reply.Shape) != nil || reply.TagTokens.Lacks(r.RequiredTags) {
 			continue
 		}
-		// On a copy, since what the call does next must go by what it saw before.
+		// We work on a copy. If serving fails, the call's next step must be based on its earlier reply.
 		trial := *pendings[i]
-		trial.see(reading)
-		if c.serve(&trial) {
+		trial.see(reply)
+		if r.serve(&trial) {
 			served[pendings[i]] = true
 			pendings[i].counted = true
 		}

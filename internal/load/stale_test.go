@@ -12,7 +12,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-var ifError = load.Config{Windows: load.Windows{IfError: time.Hour}}
+var ifError = load.Config{StaleWindows: load.StaleWindows{IfError: time.Hour}}
 
 func makeStale(f *fake, keys ...string) {
 	for _, key := range keys {
@@ -103,7 +103,7 @@ func TestPoll_FetchesNoPayload(t *testing.T) {
 }
 
 func TestRefresh_ThatOutlastsTheWindowIsStored(t *testing.T) {
-	config := load.Config{Windows: load.Windows{WhileRevalidate: time.Second}}
+	config := load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Second}}
 	inBubble(t, time.Second, func(t *testing.T, f *fake) {
 		makeStale(f, "k")
 		source := takes(10*time.Second, "new")
@@ -120,7 +120,7 @@ func TestRefresh_ReportsALeaseFailureOfAnyKey(t *testing.T) {
 		f.failing(func(op string, ref store.Ref) error {
 			return map[bool]error{true: errCut}[op == "acquire" && ref.Key == "b"]
 		})
-		p := start(t, f, load.Config{Windows: load.Windows{WhileRevalidate: time.Hour}})
+		p := start(t, f, load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Hour}})
 		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "a", "b"))
 		require.ErrorContains(t, p.reports(), `refresh of "b"`)
 		assert.Equal(t, store.Value, f.kind("a"))
@@ -130,7 +130,7 @@ func TestRefresh_ReportsALeaseFailureOfAnyKey(t *testing.T) {
 func TestRefresh_OutlivesItsCallersDeadline(t *testing.T) {
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		makeStale(f, "k")
-		p := start(t, f, load.Config{Windows: load.Windows{WhileRevalidate: time.Hour}})
+		p := start(t, f, load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Hour}})
 		caller, cancel := context.WithTimeout(ctx, time.Millisecond)
 		assert.Equal(t, got("old"), p.get(caller, takes(time.Second, "new").load, "k"))
 		cancel()

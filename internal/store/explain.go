@@ -4,69 +4,50 @@ import (
 	"context"
 	"slices"
 
-	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/tags"
 )
 
-var kindWords = [...]struct{ state, reason string }{
-	Absent:      {"absent", "Nothing is stored: it never was, or it has expired, been deleted or been evicted."},
+var descriptions = [...]struct{ name, reason string }{
+	Absent:      {"absent", "Nothing is stored. It never was, or it has expired, been deleted or been evicted."},
 	Value:       {"hit", "A fresh value is stored."},
 	Stale:       {"stale", "The value is past its TTL, and only StaleWhileRevalidate or StaleIfError can still serve it."},
 	Lease:       {"loading", "A loader is running for it, or its process has died and the lease is running out."},
-	NotFound:    {"not found", "A loader found nothing in the source, and that is remembered."},
-	OtherSchema: {"other schema", "Its writer has another Schema, differs in having Tags, or uses a later format."},
+	NotFound:    {"not found", "A loader returned ErrNotFound, and that answer is cached."},
+	OtherSchema: {"other schema", "It was written with another Schema, in a later format, or by a cache that differs in whether it has Tags."},
 	Held:        {"held", "A Change or SourceLag holds it or one of its tags, so loads of it store nothing."},
-	Malformed:   {"corrupt", "It begins as a header does, but has none that can be read."},
-	Deleting:    {"absent", "This process is retrying a failed removal of it, and until then others may read the old value."},
-	OtherShape:  {"other shape", "It was loaded into a type with other fields, and so is a miss."},
-	Invalidated: {"invalidated", "One of its tags has been invalidated, or the tag's key evicted, since it was stored."},
+	Malformed:   {"corrupt", "Its header is malformed."},
+	Deleting:    {"absent", "This process is retrying a failed removal of it. Until that succeeds, other processes may read the old value."},
+	OtherShape:  {"other shape", "It was loaded into a type with other fields, so it is a miss."},
+	Invalidated: {"invalidated", "Since it was stored, one of its tags has been invalidated, or that tag's key has been evicted."},
 }
 
-// Words returns the state of an entry of that kind, as Explain names it, and a sentence about it.
-func (k State) Describe() (state, reason string) { return kindWords[k].state, kindWords[k].reason }
+// Describe returns the name that Explain uses for the state, and an explanation for people.
+func (s State) Describe() (name, reason string) { return descriptions[s].name, descriptions[s].reason }
 
-// Examine is Read for Explain. It leaves the local tier alone, and takes an entry with a held tag for Held.
+// Examine is [Store.Read] for Explain. It does not change the local tier, and it reports an entry
+// with a held tag as Held.
 func (s *Store) Examine(ctx context.Context, ref Ref) ReadReply {
-	withoutTier := Store{Config: s.Config, conn: s.conn, scripts: s.scripts, tagKeys: s.tagKeys, removals: s.removals}
-	reading := withoutTier.Read(ctx, ref, ReadWithTTL)
-	if reading.State != Invalidated {
-		return reading
+	reader := Store{Config: s.Config, conn: s.conn, scripts: s.scripts, removals: s.removals}
+	if s.tags != nil {
+		reader.tags = s.tags.WithoutLocalTier()
 	}
-	kinds, err := s.Tags.Examine(ctx, reading.TagTokens)
-	if slices.Contains(kinds, Held) {
-		reading.State = Held
+	reply := reader.Read(ctx, ref, ReadWithTTL)
+	if reply.State != Invalidated {
+		return reply
 	}
-	reading.Err = err
-	return reading
+	validities, err := s.Tags.Examine(ctx, reply.TagTokens)
+	if slices.Contains(validities, tags.Held) {
+		reply.State = Held
+	}
+	reply.Err = err
+	return reply
 }
 
-// Examine returns Value, Invalidated or Held for each tag of stamp, in its order.
-func (t *Tags) Examine(ctx context.Context, stamp entry.TagTokens) (kinds []State, _ error) {
-	var gets []conn.Cmd
-	var stamped []string
-	for tag, token := range stamp.All() {
-		gets = append(gets, conn.Cmd{Name: "get", Key: t.keys.keyOf(tag), Flags: conn.Merge | conn.ReadOnly | conn.WithTTL})
-		stamped = append(stamped, token)
-	}
-	for i, reply := range t.keys.Conn.DoMany(ctx, gets) {
-		switch token, _ := reply.Val.(string); {
-		case reply.Err != nil:
-			return nil, reply.Err
-		case token == stamped[i]:
-			kinds = append(kinds, Value)
-		case entry.IsHold(token) && reply.TTL > entry.Millis(lapsedHoldLife): // a lapsed one stops no load
-			kinds = append(kinds, Held)
-		default:
-			kinds = append(kinds, Invalidated)
-		}
-	}
-	return kinds, nil
-}
-
-// ClassifyUnchecked says what e is to the cache that wrote it, if its PTTL is ttl.
+// ClassifyUnchecked returns what the cache that wrote e would make of it, if PTTL returns ttl.
 func ClassifyUnchecked(e entry.Entry, ttl int64) Contents {
 	e.Schema, e.Tagged = "", false
 	found := new(Store).classify(&e)
-	found.age(ttl, e.StaleWindow)
+	found.setTTL(ttl, e.StaleWindow)
 	return found
 }

@@ -7,113 +7,129 @@ import (
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/scripts"
 )
 
+// readField reads one hash field. A plain HGET is enough if the server expires fields. Otherwise
+// a script returns the server's time too, so that we can hide a field whose deadline has passed.
 func (s *Store) readField(ctx context.Context, ref Ref) ReadReply {
-	field := s.FieldPrefix + ref.Field
-	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{field}, Flags: conn.ReadOnly | conn.ReturnsValues}
+	hget := conn.Cmd{Name: "hget", Key: s.Prefix + ref.Key, Args: []any{s.FieldPrefix + ref.Field}, Flags: conn.ReadOnly | conn.ReturnsValues}
 	if s.readLayout() != entry.HashFallback {
-		if s.support.Load() != 1 {
-			// This read also finds out what the server can do.
-			entries, err := s.ReadFields(ctx, ref.Key, []string{ref.Field})
+		if s.fieldExpiry.Load() != fieldExpiryYes {
+			// This read also finds out whether the server expires fields.
+			found, err := s.ReadFields(ctx, ref.Key, []string{ref.Field})
 			if err != nil {
-				return failed(err)
+				return failedRead(err)
 			}
-			return ReadReply{Contents: entries[0]}
+			return ReadReply{Contents: found[0]}
 		}
-		found, ok := s.plain(&hget, s.conn.Do(ctx, hget))
-		if ok {
+		found, complete := s.parseGet(&hget, s.conn.Do(ctx, hget))
+		if complete {
 			return found
 		}
 	}
-	hget.Script = hgetScript
+	hget.Script = scripts.HGet
 	reply := s.conn.Do(ctx, hget)
 	text, ok := reply.Val.(string)
 	if !ok {
-		found, _ := s.plain(&hget, reply)
+		found, _ := s.parseGet(&hget, reply)
 		return found
 	}
-	var time [2]int64
-	for i := range time {
-		var word string
-		word, text, _ = strings.Cut(text, " ")
-		time[i], _ = strconv.ParseInt(word, 10, 64)
-	}
-	return ReadReply{Contents: s.field(text, time[0]*1000+time[1]/1000)}
+	seconds, text := cutInteger(text)
+	micros, raw := cutInteger(text)
+	return ReadReply{Contents: s.parseField(raw, seconds*1000+micros/1000)}
 }
 
-// readLayout spares a server that is known to be old the question, which it
-// would count as an error.
+// cutInteger returns the number before the first space of text, and what follows that space.
+func cutInteger(text string) (n int64, rest string) {
+	digits, rest, _ := strings.Cut(text, " ")
+	n, _ = strconv.ParseInt(digits, 10, 64)
+	return n, rest
+}
+
+// readLayout returns the layout for a read. It avoids asking a server about field expiry if it is
+// known not to have it, because the server would count each question as an error.
 func (s *Store) readLayout() entry.Layout {
-	if s.Layout == entry.HashAuto && s.support.Load() == -1 {
+	if s.Layout == entry.HashAuto && s.fieldExpiry.Load() == fieldExpiryNo {
 		return entry.HashFallback
 	}
 	return s.Layout
 }
 
-// ReadFields returns an entry for each field of one hash.
+// ReadFields returns the contents of each of the fields of one hash.
 func (s *Store) ReadFields(ctx context.Context, key string, fields []string) ([]Contents, error) {
-	entries := make([]Contents, len(fields))
+	found := make([]Contents, len(fields))
 	args := []any{string(s.readLayout()), "named"}
 	for i, field := range fields {
 		args = append(args, s.FieldPrefix+field)
-		if s.deleting(Ref{Key: key, Field: field}) {
-			entries[i].State = Deleting
+		if s.removalQueued(Ref{Key: key, Field: field}) {
+			found[i].State = Deleting
 		}
 	}
 	now, raws, err := s.fetch(ctx, key, args, len(fields))
 	if err != nil {
 		return nil, err
 	}
-	for i := range entries {
-		if entries[i].State != Deleting {
-			entries[i] = s.field(raws[i], now)
+	for i := range found {
+		if found[i].State != Deleting {
+			found[i] = s.parseField(raws[i], now)
 		}
 	}
-	return entries, nil
+	return found, nil
 }
 
-// ReadAll returns the fields of one hash that have the FieldPrefix and hold a value,
-// decodable or not, or one that is being removed, and their entries.
-func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, entries []Contents, err error) {
+// ReadAll returns the fields of one hash that begin with the FieldPrefix, and their contents. It
+// leaves out every field that is not a Value, Malformed, Held or Deleting.
+func (s *Store) ReadAll(ctx context.Context, key string) (fields []string, found []Contents, err error) {
 	queued := map[Removal]bool{}
 	for _, r := range s.removals.Where(func(r Removal) bool { return r.Key == key }) {
 		queued[r] = true
 	}
 	now, pairs, err := s.fetch(ctx, key, []any{string(s.readLayout()), "all", s.FieldPrefix}, 0)
-	fields, entries = make([]string, 0, len(pairs)/2), make([]Contents, 0, len(pairs)/2)
+	fields, found = make([]string, 0, len(pairs)/2), make([]Contents, 0, len(pairs)/2)
 	for i := 0; i+1 < len(pairs); i += 2 {
 		name, _ := pairs[i].(string)
-		field, e := strings.TrimPrefix(name, s.FieldPrefix), s.field(pairs[i+1], now)
+		field, c := strings.TrimPrefix(name, s.FieldPrefix), s.parseField(pairs[i+1], now)
 		if queued[Removal{Ref: Ref{Key: key, Field: field}}] || queued[wholeHash(key)] {
-			e = Contents{State: Deleting}
+			c = Contents{State: Deleting}
 		}
-		if e.State == Value || e.State == Malformed || e.State == Held || e.State == Deleting {
-			fields, entries = append(fields, field), append(entries, e)
+		if c.State == Value || c.State == Malformed || c.State == Held || c.State == Deleting {
+			fields, found = append(fields, field), append(found, c)
 		}
 	}
-	return fields, entries, err
+	return fields, found, err
 }
 
-func (s *Store) fetch(ctx context.Context, key string, args []any, atLeast int) (now int64, rest []any, err error) {
-	cmd := conn.Cmd{Script: fetchScript, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly | conn.ReturnsValues}
-	reply := s.conn.Do(ctx, cmd)
+// fetch runs lua/fetch.lua. It returns the server's time, and the rest of the reply, which has at
+// least minLen elements.
+func (s *Store) fetch(ctx context.Context, key string, args []any, minLen int) (now int64, rest []any, err error) {
+	reply := s.conn.Do(ctx, conn.Cmd{Script: scripts.Fetch, Key: s.Prefix + key, Args: args, Flags: conn.ReadOnly | conn.ReturnsValues})
 	if reply.Err != nil {
-		return 0, nil, failed(reply.Err).Err
+		return 0, nil, translate(reply.Err)
 	}
 	parts, _ := reply.Val.([]any)
-	if len(parts) < 2+atLeast {
-		return 0, nil, unexpected(reply.Val).Err
+	if len(parts) < 2+minLen {
+		return 0, nil, unexpected(reply.Val)
 	}
-	s.learn(parts[0])
+	s.noteFieldExpiry(integer(parts[0]))
 	return integer(parts[1]), parts[2:], nil
 }
 
-func (s *Store) field(reply any, now int64) Contents {
+// parseField returns the contents of a field, which is Absent if its deadline has passed.
+func (s *Store) parseField(reply any, now int64) Contents {
 	raw, ok := reply.(string)
 	e := entry.Parse(raw)
 	if !ok || e.Deadline != 0 && e.Deadline <= now {
 		return Contents{}
 	}
 	return s.classify(&e)
+}
+
+// HashExists reports whether the hash of ref has at least one unexpired value.
+func (s *Store) HashExists(ctx context.Context, ref Ref) (bool, error) {
+	if s.removals.Has(wholeHash(ref.Key)) {
+		return false, nil
+	}
+	reply := s.parseReply(s.conn.Do(ctx, s.scriptCmd(s.scripts.Read, ref, true, conn.Repeatable, "header")))
+	return reply.Status == Done, reply.Err
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,98 +9,104 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/scripts"
+	"github.com/typedcache/typedcache/internal/store/tags"
 )
 
-// Displace says what a lease may take the place of. It can always take that of
-// nothing or of a Foreign entry, and go beside a stale value with NoRefresh.
+// Replace says what else a lease may replace. A lease can always be put into an empty key, in
+// place of an entry with another schema, or beside a stale value that nobody is refreshing.
 type Replace string
 
-// The values are those of lua/acquire.lua.
+// These are the values that lua/acquire_lease.lua accepts.
 const (
 	ReplaceNothing Replace = "nothing"
-	ReplaceDigest  Replace = "digest" // the undecodable or invalidated entry whose Digest is Which
-	ReplaceToken   Replace = "token"  // the lease whose token is Which
-	ReplacePause   Replace = "pause"  // the pause after a failed refresh
+	ReplaceDigest  Replace = "digest" // The unusable entry whose Digest is LeaseRequest.Expected.
+	ReplaceToken   Replace = "token"  // The lease whose token is LeaseRequest.Expected.
+	ReplacePause   Replace = "pause"  // The pause that follows a failed refresh.
 )
 
-// LeaseRequest asks for the lease on an entry.
+// LeaseRequest asks for the lease on an entry. A lease is a token in Redis that gives one load the
+// right to store its result. Any delete or write removes it.
 type LeaseRequest struct {
 	Ref
-	WasAbsent bool // nothing was there a moment ago
+	WasAbsent bool // The key was empty a moment ago, so SET NX will probably succeed.
 	Replace   Replace
 	Expected  string
 }
 
-// Terms are what the leases of one load have in common.
+// LeaseOptions are the settings that all the leases of one load share.
 type LeaseOptions struct {
 	Token       string
 	TTL         time.Duration
 	IfKeyExists bool
 }
 
-// Acquire returns Done for each lease that it took, and else the entry that is there. It sends
-// nothing twice: a second run could land after a delete, and bring the lease back.
-func (s *Store) AcquireLeases(ctx context.Context, terms LeaseOptions, requests []LeaseRequest) []WriteReply {
+// AcquireLeases replies Done for each lease that it took, and otherwise returns what it found.
+//
+// It never sends a command twice. A second run could arrive after a delete, and would bring the
+// lease back.
+func (s *Store) AcquireLeases(ctx context.Context, opts LeaseOptions, requests []LeaseRequest) []WriteReply {
 	if s.Tags != nil {
-		return s.acquireTagged(ctx, terms, requests)
+		return s.acquireTagged(ctx, opts, requests)
 	}
-	return s.acquireUnchecked(ctx, terms, requests, nil)
+	return s.acquireUnchecked(ctx, opts, requests, nil)
 }
 
-func (s *Store) acquireUnchecked(ctx context.Context, terms LeaseOptions, requests []LeaseRequest, along *riders) []WriteReply {
-	var frame, ms any = leaseFrame(terms.Token), entry.Millis(terms.TTL)
-	setIfAbsent := []any{frame, "px", ms, "nx"}
-	return s.tryFastThenScript(ctx, len(requests), along,
+func (s *Store) acquireUnchecked(ctx context.Context, opts LeaseOptions, requests []LeaseRequest, extra *extraCmds) []WriteReply {
+	var lease, ttl any = encodeLease(opts.Token), entry.Millis(opts.TTL)
+	setIfAbsent := []any{lease, "px", ttl, "nx"}
+	return s.tryFastThenScript(ctx, len(requests), extra,
 		func(i int) (conn.Cmd, bool) {
 			return conn.Cmd{Name: "set", Key: s.Prefix + requests[i].Key, Args: setIfAbsent}, requests[i].WasAbsent
 		},
 		func(i int) conn.Cmd {
 			r := &requests[i]
-			return s.call(s.scripts.acquire, r.Ref, terms.IfKeyExists, 0, frame, ms, string(r.Replace), r.Expected)
+			return s.scriptCmd(s.scripts.AcquireLease, r.Ref, opts.IfKeyExists, 0, lease, ttl, string(r.Replace), r.Expected)
 		})
 }
 
-func leaseFrame(token string) string { return entry.Entry{Kind: entry.Lease, Token: token}.Encode() }
+func encodeLease(token string) string { return entry.Entry{Kind: entry.Lease, Token: token}.Encode() }
 
-// tryFastThenScript spares n entries their full script where a short command will do:
-// on a key with nothing in the way. One that answers nil has changed nothing, and
-// leaves the decision to the script.
+// tryFastThenScript acts on n entries. Where fast returns a command, that is tried first, because
+// it is much cheaper than the full script. A fast command that replies nil has changed nothing,
+// and the script then decides.
 func (s *Store) tryFastThenScript(
-	ctx context.Context, n int, along *riders, fast func(i int) (conn.Cmd, bool), script func(i int) conn.Cmd,
+	ctx context.Context, n int, extra *extraCmds, fast func(i int) (conn.Cmd, bool), script func(i int) conn.Cmd,
 ) []WriteReply {
-	results := make([]WriteReply, n)
+	replies := make([]WriteReply, n)
 	cmds, indexes := make([]conn.Cmd, 0, n), make([]int, 0, n)
 	for i := 0; i < n && s.Layout == entry.Keys; i++ {
 		if cmd, ok := fast(i); ok {
 			cmds, indexes = append(cmds, cmd), append(indexes, i)
 		}
 	}
-	for j, reply := range s.send(ctx, cmds, along) {
+	for j, reply := range s.send(ctx, cmds, extra) {
 		switch {
 		case refusesIfEq(&cmds[j], reply.Err):
 			s.ifEqRefused.Store(true)
 		case reply.Err != nil:
-			results[indexes[j]].ReadReply = failed(reply.Err)
+			replies[indexes[j]] = failedWrite(reply.Err)
 		case reply.Val != nil:
-			results[indexes[j]].Status = Done
+			replies[indexes[j]].Status = Done
 		}
-		if reply.Val == int64(1) && !s.hasIfEq.Load() {
+		if reply.Val == int64(1) && !s.hasIfEq.Load() { // See the reply of lua/ifequal.lua.
 			s.hasIfEq.Store(true)
 		}
 	}
 	cmds, indexes = cmds[:0], indexes[:0]
-	for i := range results {
-		if results[i].Status != Done && results[i].Err == nil {
+	for i := range replies {
+		if replies[i].Status != Done && replies[i].Err == nil {
 			cmds, indexes = append(cmds, script(i)), append(indexes, i)
 		}
 	}
-	for j, reply := range s.send(ctx, cmds, along) {
-		results[indexes[j]] = s.result(reply)
+	for j, reply := range s.send(ctx, cmds, extra) {
+		replies[indexes[j]] = s.parseReply(reply)
 	}
-	return results
+	return replies
 }
 
-// refusesIfEq goes by any error reply but those that would meet the script too.
+// refusesIfEq reports whether cmd is a SET with IFEQ that the server refused. Servers word that
+// differently, so any error counts, except those that the script would get as well.
 func refusesIfEq(cmd *conn.Cmd, err error) bool {
 	if errs.NilOrContext(err) || WrongType(err) || errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrOutOfMemory) {
 		return false
@@ -109,90 +114,78 @@ func refusesIfEq(cmd *conn.Cmd, err error) bool {
 	return cmd.Script == nil && cmd.Args[len(cmd.Args)-2] == "ifeq"
 }
 
-// Action is what the holder of a lease does with it.
+// Action is what a load does with its lease.
 type Action uint8
 
-// The actions of a Settlement.
+// These are the actions of a [LeaseUpdate].
 const (
-	Release       Action = iota // keep a stale value, and allow no refresh for Life
-	Remove                      // a stale value too
-	Renew                       // for Life
-	StoreValue                  // for Life
-	StoreNotFound               // for Life
+	Release       Action = iota // Remove the lease. A stale value stays, and is not refreshed for TTL.
+	Remove                      // Remove the lease, and any stale value with it.
+	Renew                       // Keep the lease for TTL.
+	StoreValue                  // Replace the lease with a value.
+	StoreNotFound               // Replace the lease with a cached ErrNotFound.
 )
 
 var actionNames = [...]any{Release: "release", Remove: "remove", Renew: "renew", StoreValue: "store", StoreNotFound: "store"}
 
-// Settlement is an Action on the lease of one token.
+// LeaseUpdate applies an [Action] to the lease with one token.
 type LeaseUpdate struct {
 	Item
 	Token       string
 	Action      Action
-	LogPosition *LogPosition // that came with the lease
+	LoadStart   *tags.LoadStart // It came with the lease.
 	IfKeyExists bool
-	WasAbsent   bool // as in the LeaseRequest, so the lease is probably all that the key holds
+	WasAbsent   bool // As in the [LeaseRequest]. The key then probably contains only the lease.
 }
 
-// Settle returns Done for each lease that its token still held, and stamps what it stores. A
-// result with a tag that is held, or was invalidated since its Mark, is Outdated, and its lease is removed.
-// Settlements with tags must have one Mark. Settle may change them.
-func (s *Store) UpdateLeases(ctx context.Context, settlements []LeaseUpdate) []WriteReply {
-	tagged := slices.IndexFunc(settlements, func(st LeaseUpdate) bool { return len(st.Tags) > 0 })
-	if tagged < 0 {
-		return s.settleUnchecked(ctx, settlements)
+// UpdateLeases replies Done for each update whose token was still in Redis.
+//
+// It attaches the tags of what it stores. If one of a result's tags is held, or has been
+// invalidated since its LoadStart, the reply is Outdated and the lease is removed. All the updates
+// that have tags must have the same LoadStart. UpdateLeases may change updates.
+func (s *Store) UpdateLeases(ctx context.Context, updates []LeaseUpdate) []WriteReply {
+	if i := slices.IndexFunc(updates, func(u LeaseUpdate) bool { return len(u.Tags) > 0 }); i >= 0 {
+		return s.updateTaggedLeases(ctx, updates, updates[i].LoadStart)
 	}
-	verdicts := s.stampAndCheck(ctx, settlements, settlements[tagged].LogPosition)
-	for i, verdict := range verdicts {
-		if verdict.Status != Done {
-			settlements[i].Action = Remove
-		}
-	}
-	results := s.settleUnchecked(ctx, settlements)
-	for i, verdict := range verdicts {
-		if verdict.Status != Done {
-			results[i].Status = verdict.Status
-			results[i].Err = cmp.Or(verdict.Err, results[i].Err)
-		}
-	}
-	return results
+	return s.updateLeasesUnchecked(ctx, updates)
 }
 
-// settleUnchecked may run its commands twice, since they act only while the key holds their token.
-func (s *Store) settleUnchecked(ctx context.Context, settlements []LeaseUpdate) []WriteReply {
-	for i := range settlements {
-		// The load may have read the source before the change that the delete is about.
-		if st := &settlements[i]; s.deleting(st.Ref) {
-			st.Action = Remove
+// updateLeasesUnchecked may send its commands twice, because they act only while the key has their token.
+func (s *Store) updateLeasesUnchecked(ctx context.Context, updates []LeaseUpdate) []WriteReply {
+	for i := range updates {
+		// The load may have read the source before the change that caused the queued delete.
+		if u := &updates[i]; s.removalQueued(u.Ref) {
+			u.Action = Remove
 		}
 	}
-	return s.tryFastThenScript(ctx, len(settlements), nil,
-		func(i int) (conn.Cmd, bool) { return s.fastSettleCmd(&settlements[i]) },
-		func(i int) conn.Cmd { return s.settleCmd(&settlements[i]) })
+	return s.tryFastThenScript(ctx, len(updates), nil,
+		func(i int) (conn.Cmd, bool) { return s.fastUpdateCmd(&updates[i]) },
+		func(i int) conn.Cmd { return s.updateCmd(&updates[i]) })
 }
 
-func (s *Store) fastSettleCmd(st *LeaseUpdate) (cmd conn.Cmd, ok bool) {
-	cmd = conn.Cmd{Script: ifHoldsScript, Key: s.Prefix + st.Key, Flags: conn.Repeatable}
+func (s *Store) fastUpdateCmd(u *LeaseUpdate) (cmd conn.Cmd, ok bool) {
+	cmd = conn.Cmd{Script: scripts.IfEqual, Key: s.Prefix + u.Key, Flags: conn.Repeatable}
 	switch {
-	case !st.WasAbsent:
+	case !u.WasAbsent:
 		return cmd, false
-	case st.Action == StoreValue && s.hasIfEq.Load() && !s.ifEqRefused.Load():
+	case u.Action == StoreValue && s.hasIfEq.Load() && !s.ifEqRefused.Load():
 		cmd.Name, cmd.Script = "set", nil
-		cmd.Args = append(s.appendSetArgs(make([]any, 0, 5), &st.Item), "ifeq", leaseFrame(st.Token))
-	case st.Action == StoreValue:
-		cmd.Args = s.appendSetArgs(append(make([]any, 0, 5), leaseFrame(st.Token), "set"), &st.Item)
-	case st.Action == Renew:
-		cmd.Args = []any{leaseFrame(st.Token), "pexpire", entry.Millis(st.TTL)}
+		cmd.Args = append(s.appendSetArgs(make([]any, 0, 5), &u.Item), "ifeq", encodeLease(u.Token))
+	case u.Action == StoreValue:
+		cmd.Args = s.appendSetArgs(append(make([]any, 0, 5), encodeLease(u.Token), "set"), &u.Item)
+	case u.Action == Renew:
+		cmd.Args = []any{encodeLease(u.Token), "pexpire", entry.Millis(u.TTL)}
 	}
 	return cmd, cmd.Args != nil
 }
 
-func (s *Store) settleCmd(st *LeaseUpdate) conn.Cmd {
+func (s *Store) updateCmd(u *LeaseUpdate) conn.Cmd {
 	var raw string
-	switch st.Action {
+	switch u.Action {
 	case StoreValue:
-		raw, _ = s.encode(entry.Value, &st.Item, st.TTL)
+		raw, _ = s.encode(entry.Value, &u.Item, u.TTL)
 	case StoreNotFound:
-		raw, _ = s.encode(entry.NotFound, &st.Item, st.TTL)
+		raw, _ = s.encode(entry.NotFound, &u.Item, u.TTL)
 	}
-	return s.call(s.scripts.settle, st.Ref, st.IfKeyExists, conn.Repeatable, st.Token, actionNames[st.Action], entry.Millis(st.TTL), raw)
+	return s.scriptCmd(s.scripts.UpdateLease, u.Ref, u.IfKeyExists, conn.Repeatable, u.Token, actionNames[u.Action], entry.Millis(u.TTL), raw)
 }

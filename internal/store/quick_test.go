@@ -13,6 +13,7 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/redistest"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/scripts"
 )
 
 var ctx = context.Background()
@@ -62,7 +63,7 @@ func (c hashCase) plant(pipe redis.Pipeliner, key string) {
 	}
 }
 
-// observe returns a function that gives what the key holds, once pipe has run. Times are rounded.
+// observe returns a function that gives what the key contains, once pipe has run. Times are rounded.
 func observe(pipe redis.Pipeliner, key string) func() hashCase {
 	raw, fieldTTL, keyTTL := pipe.HGet(ctx, key, "f"), pipe.HPTTL(ctx, key, "f"), pipe.PTTL(ctx, key)
 	return func() (c hashCase) {
@@ -83,7 +84,7 @@ func outcomes(t *testing.T, server *redistest.Server, s *Store, cases []hashCase
 	pipe := server.Admin.Pipeline()
 	cmds := make([]conn.Cmd, len(cases))
 	for i, c := range cases {
-		cmds[i] = command(Ref{fmt.Sprint(i), "f"})
+		cmds[i] = command(Ref{Key: fmt.Sprint(i), Field: "f"})
 		c.plant(pipe, cmds[i].Key)
 	}
 	_, err := pipe.Exec(ctx)
@@ -97,7 +98,7 @@ func outcomes(t *testing.T, server *redistest.Server, s *Store, cases []hashCase
 	_, _ = pipe.Exec(ctx) // an absent field and an old server's HPTTL are errors
 	all := make([]string, len(cases))
 	for i := range cases {
-		r := s.result(replies[i])
+		r := s.parseReply(replies[i])
 		all[i] = fmt.Sprintf("%+v gave %v %v %q %v and left %+v", cases[i], r.Status, r.State, r.Payload, r.Err, left[i]())
 	}
 	return all
@@ -122,10 +123,10 @@ func TestQuickScripts_DoWhatTheirFullScriptsWould(t *testing.T) {
 					}
 					assert.Equal(t, with(full), with(quick), "layout %q, schema %q", layout, schema)
 				}
-				compare(quickGetExScript, fieldScripts.expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", 0) })
-				for payload, ifLive := range map[string]bool{"new": true, "\xc1new": false} {
-					compare(quickSetScript, fieldScripts.write, func(ref Ref) conn.Cmd {
-						return s.writeCmd(WriteOptions{IfKeyExists: ifLive}, []Item{{Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromSet, payload[3:]), TTL: time.Hour}})
+				compare(scripts.QuickGetEx, scripts.Fields.Expire, func(ref Ref) conn.Cmd { return s.expireCmd(ref, time.Hour, "read", 0) })
+				for payload, ifKeyExists := range map[string]bool{"new": true, "\xc1new": false} {
+					compare(scripts.QuickSet, scripts.Fields.Write, func(ref Ref) conn.Cmd {
+						return s.writeCmd(WriteOptions{IfKeyExists: ifKeyExists}, []Item{{Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromSet, payload[3:]), TTL: time.Hour}})
 					})
 				}
 			}

@@ -8,143 +8,140 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// Detail says how much a read must find out. The zero value, Loose, is the least.
+// ReadMode says how much a read must find out about an entry.
 type ReadMode uint8
 
-// The details of a read. Those before WithLife can be combined.
+// The modes before ReadWithTTL can be combined, and use plain commands where they can. The others
+// always run a script.
 const (
-	ReadBasic        ReadMode = 0               // a key of another type may pass for Absent
-	ReadCheckType    ReadMode = 1 << (iota - 1) // it may not
-	ReadForLocalTier                            // Entry.Life is set, for a value that is probably fresh
-	ReadWithTTL                                 // both, for one that is probably being refreshed
-	ReadHeader                                  // WithLife, without the payload
-	ReadPolling                                 // Brief while a refresh runs, and else WithLife
+	// ReadBasic reads the stored bytes. A key of another Redis type may be reported as Absent.
+	ReadBasic ReadMode = 0
+	// ReadCheckType returns an error for a key of another Redis type.
+	ReadCheckType ReadMode = 1 << (iota - 1)
+	// ReadForLocalTier also sets Contents.TTL.
+	ReadForLocalTier
+	// ReadWithTTL does both. It suits a value that is probably being refreshed.
+	ReadWithTTL
+	// ReadHeader is ReadWithTTL without the payload.
+	ReadHeader
+	// ReadPolling is ReadHeader while a refresh is running, and ReadWithTTL otherwise.
+	ReadPolling
 )
 
-// Read returns one entry. hints are tags that it probably has, which saves a round trip.
-func (s *Store) Read(ctx context.Context, ref Ref, detail ReadMode, hints ...entry.Tag) ReadReply {
+// Read reads one entry. hints are the tags that it probably has, sorted. Their tokens are read in
+// the same round trip.
+func (s *Store) Read(ctx context.Context, ref Ref, mode ReadMode, hints ...entry.Tag) ReadReply {
 	if s.Tags != nil {
-		return s.readTagged(ctx, []Ref{ref}, detail, hints)[0]
+		return s.readTagged(ctx, []Ref{ref}, mode, hints)[0]
 	}
-	return s.readOneUnchecked(ctx, ref, detail)
+	return s.readOneUnchecked(ctx, ref, mode)
 }
 
-// ReadMany is Read for each ref.
-func (s *Store) ReadMany(ctx context.Context, refs []Ref, detail ReadMode, hints ...entry.Tag) []ReadReply {
+// ReadMany is [Store.Read] for each of refs.
+func (s *Store) ReadMany(ctx context.Context, refs []Ref, mode ReadMode, hints ...entry.Tag) []ReadReply {
 	if s.Tags != nil {
-		return s.readTagged(ctx, refs, detail, hints)
+		return s.readTagged(ctx, refs, mode, hints)
 	}
-	return s.readUnchecked(ctx, refs, detail, &riders{})
+	return s.readUnchecked(ctx, refs, mode, &extraCmds{})
 }
 
-// readOneUnchecked takes one command, unless the entry was written with other settings.
-func (s *Store) readOneUnchecked(ctx context.Context, ref Ref, detail ReadMode) ReadReply {
+// readOneUnchecked needs one round trip, unless the entry was written with other options.
+func (s *Store) readOneUnchecked(ctx context.Context, ref Ref, mode ReadMode) ReadReply {
 	switch {
-	case s.deleting(ref):
-		return s.deletingReading(ref)
-	case s.Layout != entry.Keys && detail <= ReadCheckType:
+	case s.removalQueued(ref):
+		return s.deletingReply(ref)
+	case s.Layout != entry.Keys && mode <= ReadCheckType:
 		return s.readField(ctx, ref)
-	case s.needsScript(detail):
-		return s.result(s.conn.Do(ctx, s.readCmd(ref, detail))).ReadReply
+	case s.needsScript(mode):
+		return s.parseReply(s.conn.Do(ctx, s.readCmd(ref, mode))).ReadReply
 	}
-	get := s.getCmd(ref, detail)
-	if found, ok := s.plain(&get, s.conn.Do(ctx, get)); ok {
+	get := s.getCmd(ref, mode)
+	if found, complete := s.parseGet(&get, s.conn.Do(ctx, get)); complete {
 		return found
 	}
 	return s.readOneUnchecked(ctx, ref, ReadWithTTL)
 }
 
-func (s *Store) readUnchecked(ctx context.Context, refs []Ref, detail ReadMode, along *riders) []ReadReply {
-	if len(refs) == 1 && len(along.cmds) == 0 {
-		return []ReadReply{s.readOneUnchecked(ctx, refs[0], detail)}
+func (s *Store) readUnchecked(ctx context.Context, refs []Ref, mode ReadMode, extra *extraCmds) []ReadReply {
+	if len(refs) == 1 && len(extra.cmds) == 0 {
+		return []ReadReply{s.readOneUnchecked(ctx, refs[0], mode)}
 	}
-	readings := make([]ReadReply, len(refs))
-	open := make([]int, 0, len(refs))
+	replies := make([]ReadReply, len(refs))
+	unread := make([]int, 0, len(refs))
 	for i, ref := range refs {
-		if s.deleting(ref) {
-			readings[i] = s.deletingReading(ref)
+		if s.removalQueued(ref) {
+			replies[i] = s.deletingReply(ref)
 		} else {
-			open = append(open, i)
+			unread = append(unread, i)
 		}
 	}
-	if !s.needsScript(detail) {
-		open = s.getMany(ctx, refs, detail, open, readings, along)
+	if !s.needsScript(mode) {
+		unread = s.getMany(ctx, refs, mode, unread, replies, extra)
 	}
-	cmds := make([]conn.Cmd, len(open))
-	for j, i := range open {
-		cmds[j] = s.readCmd(refs[i], detail)
+	cmds := make([]conn.Cmd, len(unread))
+	for j, i := range unread {
+		cmds[j] = s.readCmd(refs[i], mode)
 	}
-	for j, reply := range s.send(ctx, cmds, along) {
-		readings[open[j]] = s.result(reply).ReadReply
+	for j, reply := range s.send(ctx, cmds, extra) {
+		replies[unread[j]] = s.parseReply(reply).ReadReply
 	}
-	return readings
+	return replies
 }
 
-// getMany fills in the readings at indexes, and returns those of which a GET tells too little.
-func (s *Store) getMany(ctx context.Context, refs []Ref, detail ReadMode, indexes []int, readings []ReadReply, along *riders) (open []int) {
+// getMany fills in the replies at indexes, and returns the indexes for which a GET was not enough.
+func (s *Store) getMany(ctx context.Context, refs []Ref, mode ReadMode, indexes []int, replies []ReadReply, extra *extraCmds) (incomplete []int) {
 	gets := make([]conn.Cmd, len(indexes))
 	for j, i := range indexes {
-		gets[j] = s.getCmd(refs[i], detail)
+		gets[j] = s.getCmd(refs[i], mode)
 	}
-	for j, reply := range s.send(ctx, gets, along) {
-		found, ok := s.plain(&gets[j], reply)
-		readings[indexes[j]] = found
-		if !ok {
-			open = append(open, indexes[j])
+	for j, reply := range s.send(ctx, gets, extra) {
+		found, complete := s.parseGet(&gets[j], reply)
+		replies[indexes[j]] = found
+		if !complete {
+			incomplete = append(incomplete, indexes[j])
 		}
 	}
-	return open
+	return incomplete
 }
 
-// Live reports whether the hash holds an unexpired value.
-func (s *Store) HashExists(ctx context.Context, ref Ref) (bool, error) {
-	if s.removals.Has(wholeHash(ref.Key)) {
-		return false, nil
-	}
-	result := s.result(s.conn.Do(ctx, s.call(s.scripts.read, ref, true, conn.Repeatable, "brief")))
-	return result.Status == Done, result.Err
-}
-
-// Away reports whether the server of ref is known to be away or full. err, which may
-// be nil, is what the last command on ref gave.
+// Unavailable reports whether the server of ref is known to be unavailable or full. err is the
+// error of the last command on ref, and may be nil.
 func (s *Store) Unavailable(ref Ref, err error) bool {
 	return s.conn.Unavailable(s.Prefix+ref.Key, err)
 }
 
-// RoundTrip is about how far away the server of ref is, or 0 if that is not known.
+// RoundTrip returns roughly how long a round trip to the server of ref takes, or 0 if that is not known.
 func (s *Store) RoundTrip(ref Ref) time.Duration { return s.conn.RoundTrip(s.Prefix + ref.Key) }
 
-// needsScript reports whether a GET is known beforehand to tell too little.
-func (s *Store) needsScript(detail ReadMode) bool {
-	return s.Layout != entry.Keys || detail >= ReadWithTTL
-}
+// needsScript reports whether a GET cannot be enough for mode.
+func (s *Store) needsScript(mode ReadMode) bool { return s.Layout != entry.Keys || mode >= ReadWithTTL }
 
-func (s *Store) getCmd(ref Ref, detail ReadMode) conn.Cmd {
+func (s *Store) getCmd(ref Ref, mode ReadMode) conn.Cmd {
 	flags := conn.Merge | conn.ReadOnly | conn.ReturnsValues
-	if detail&ReadCheckType != 0 {
+	if mode&ReadCheckType != 0 {
 		flags |= conn.ExactMiss
 	}
-	if detail&ReadForLocalTier != 0 || s.StaleWindow > 0 {
+	if mode&ReadForLocalTier != 0 || s.StaleWindow > 0 {
 		flags |= conn.WithTTL
 	}
 	return conn.Cmd{Name: "get", Key: s.Prefix + ref.Key, Flags: flags}
 }
 
-func (s *Store) readCmd(ref Ref, detail ReadMode) conn.Cmd {
-	switch detail {
+func (s *Store) readCmd(ref Ref, mode ReadMode) conn.Cmd {
+	switch mode {
 	case ReadHeader:
-		return s.call(s.scripts.read, ref, false, conn.ReadOnly, "brief")
+		return s.scriptCmd(s.scripts.Read, ref, false, conn.ReadOnly, "header")
 	case ReadPolling:
-		return s.call(s.scripts.read, ref, false, conn.ReadOnly|conn.ReturnsValues, "poll")
+		return s.scriptCmd(s.scripts.Read, ref, false, conn.ReadOnly|conn.ReturnsValues, "poll")
 	}
-	return s.call(s.scripts.read, ref, false, conn.ReadOnly|conn.ReturnsValues, "whole")
+	return s.scriptCmd(s.scripts.Read, ref, false, conn.ReadOnly|conn.ReturnsValues, "whole")
 }
 
-// plain reads the reply to a GET or an HGET. It reports false for an entry that
-// only the server's clock can judge.
-func (s *Store) plain(cmd *conn.Cmd, reply conn.Reply) (ReadReply, bool) {
+// parseGet reads the reply to a GET or an HGET. complete is false if the entry's state depends on
+// the server's clock, so that a script must read it again.
+func (s *Store) parseGet(cmd *conn.Cmd, reply conn.Reply) (_ ReadReply, complete bool) {
 	if reply.Err != nil {
-		return failed(reply.Err), true
+		return failedRead(reply.Err), true
 	}
 	switch raw := reply.Val.(type) {
 	case nil:
@@ -155,21 +152,9 @@ func (s *Store) plain(cmd *conn.Cmd, reply conn.Reply) (ReadReply, bool) {
 		if cmd.Flags&conn.WithTTL == 0 {
 			return found, e.StaleWindow == 0 && e.Deadline == 0
 		}
-		found.age(reply.TTL, e.StaleWindow)
+		found.setTTL(reply.TTL, e.StaleWindow)
 		return found, reply.TTL != conn.NoKey && e.Refresh == 0 && e.Deadline == 0
 	default:
-		return unexpected(raw), true
-	}
-}
-
-// age sets the life of an entry whose key has that TTL, as life does in lua/key.lua.
-func (e *Contents) age(ttl, window int64) {
-	if ttl < 0 || ttl >= entry.Millis(entry.NoExpiry) {
-		e.TTL = entry.NoExpiry
-		return
-	}
-	e.TTL = entry.Duration(ttl - window)
-	if e.State == Value && window > 0 && e.TTL <= 0 {
-		e.State = Stale
+		return failedRead(unexpected(raw)), true
 	}
 }

@@ -4,148 +4,119 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/scripts"
 )
 
-// removal is the flags of a delete or an invalidation. A second run can only cause a miss, while
-// one that is left out leaves an old value.
-const removal = conn.IgnoreBreaker | conn.Repeatable
-
-// fieldsPerRemoval keeps a command within the arguments that hosted servers take.
+// fieldsPerRemoval keeps a command within the number of arguments that hosted servers accept.
 const fieldsPerRemoval = 1000
 
-// Removal is an entry to remove, or a whole hash.
+// Removal names an entry to remove, or a whole hash.
 type Removal struct {
 	Ref
-	Whole bool
+	WholeHash bool
 }
 
-// Hold is what a removal does to the holds of its entries. The zero value only spares them.
-type Hold struct {
-	Name string        // of a Change
-	TTL  time.Duration // of the name, without the source's lag; 0 takes it off
-}
+// Hold says what a removal does to the hold on an entry.
+type Hold = scripts.Hold
 
-// args are those of lua/hold.lua, up to the fields.
-func (h Hold) args(layout entry.Layout, lag, kept time.Duration) []any {
-	life := entry.Millis(h.TTL)
-	if life > 0 {
-		life += entry.Millis(lag)
-	}
-	return []any{string(layout), h.Name, life, entry.Millis(lag), entry.Millis(kept)}
-}
-
-// onKey returns the removal of one key. There is a command for each, since one
-// of several keys is an error on a Cluster and silently partial on a Ring.
-func (h Hold) onKey(key string, lag, kept time.Duration) conn.Cmd {
-	if h.Name == "" && lag == 0 {
-		return conn.Cmd{Script: deleteScript, Key: key, Flags: removal}
-	}
-	return conn.Cmd{Script: keyScripts.hold, Key: key, Args: append(h.args(entry.Keys, lag, kept), ""), Flags: removal}
-}
-
-// Remove sends removals even if ctx has ended, and returns the first that failed. It keeps
-// trying those, without the hold, and until that succeeds they read as Deleting.
+// Remove sends removals even if ctx has ended, and returns the first one that failed.
+//
+// Failed removals are retried in the background, without the hold. Until a retry succeeds, reads
+// of this Store report the entry as [Deleting].
 func (s *Store) Remove(ctx context.Context, removals []Removal, hold Hold) (Removal, error) {
-	var needless error
+	var permanent error
 	first, err := s.removals.Send(removals, func() (failures []error) {
-		failures, needless = s.sendRemovals(context.WithoutCancel(ctx), removals, hold)
+		failures, permanent = s.sendRemovals(context.WithoutCancel(ctx), removals, hold)
 		return failures
 	})
-	if err == nil && needless != nil {
-		return removals[0], needless
+	if err == nil && permanent != nil {
+		return removals[0], permanent
 	}
 	return first, err
 }
 
-// RemoveLater is Remove for after a failure, when the caller should not wait for another.
-func (s *Store) RemoveLater(cause error, removals []Removal) error {
+// QueueRemovals queues removals for the background without trying them first. It is for a caller
+// whose last command has just failed with cause, and who should not wait for another.
+func (s *Store) QueueRemovals(cause error, removals []Removal) error {
 	return s.removals.Add(cause, removals...)
 }
-
-// Close tries the queued removals once more.
-func (s *Store) Close() error { return s.removals.Close() }
 
 func (s *Store) retryRemovals(ctx context.Context, removals []Removal) []error {
 	failures, _ := s.sendRemovals(ctx, removals, Hold{})
 	return failures
 }
 
-// sendRemovals returns an error or nil for each removal. An error that every read
-// would meet too leaves no old value to serve, so it needs no retry and comes apart.
-func (s *Store) sendRemovals(ctx context.Context, removals []Removal, hold Hold) (failures []error, needless error) {
-	cmds, cmdOf := s.removalCmds(removals, hold)
+// sendRemovals returns an error or nil for each removal. It returns a permanent error, such as
+// WRONGTYPE, separately. That needs no retry: every read fails in the same way, so no old value
+// can be served.
+func (s *Store) sendRemovals(ctx context.Context, removals []Removal, hold Hold) (failures []error, permanent error) {
+	cmds, cmdIndexes := s.removalCmds(removals, hold)
 	replies := s.conn.DoMany(ctx, cmds)
 	failures = make([]error, len(removals))
 	for i := range removals {
-		switch err := failed(replies[cmdOf[i]].Err).Err; {
+		switch err := translate(replies[cmdIndexes[i]].Err); {
 		case WrongType(err), errors.Is(err, ErrNoFieldExpiry):
-			needless = err
+			permanent = err
 		default:
 			failures[i] = err
 		}
 	}
-	return failures, needless
+	return failures, permanent
 }
 
-// removalCmds also returns, for each removal, the index of its command.
-func (s *Store) removalCmds(removals []Removal, hold Hold) (cmds []conn.Cmd, cmdOf []int) {
+// removalCmds returns the commands for removals, and for each removal the index of its command.
+func (s *Store) removalCmds(removals []Removal, hold Hold) (cmds []conn.Cmd, cmdIndexes []int) {
 	if s.Layout == entry.Keys {
 		for i, r := range removals {
-			cmds, cmdOf = append(cmds, hold.onKey(s.Prefix+r.Key, s.SourceLag, 0)), append(cmdOf, i)
+			cmds, cmdIndexes = append(cmds, hold.RemoveKey(s.Prefix+r.Key, s.SourceLag, 0)), append(cmdIndexes, i)
 		}
-		return cmds, cmdOf
+		return cmds, cmdIndexes
 	}
-	args := hold.args(s.Layout, s.SourceLag, 0)
-	latest := map[string]int{} // by hash, the command that its next field joins
+	args := hold.Args(s.Layout, s.SourceLag, 0)
+	latest := map[string]int{} // For each hash, the index of the command that takes its next field.
 	for _, r := range removals {
-		if r.Whole {
-			cmds, cmdOf = append(cmds, conn.Cmd{Name: "del", Key: s.Prefix + r.Key, Flags: removal}), append(cmdOf, len(cmds))
+		if r.WholeHash {
+			cmdIndexes = append(cmdIndexes, len(cmds))
+			cmds = append(cmds, conn.Cmd{Name: "del", Key: s.Prefix + r.Key, Flags: scripts.RemovalFlags})
 			continue
 		}
-		i, known := latest[r.Key]
-		if !known || len(cmds[i].Args) == len(args)+fieldsPerRemoval {
+		i, ok := latest[r.Key]
+		if !ok || len(cmds[i].Args) == len(args)+fieldsPerRemoval {
 			i = len(cmds)
 			latest[r.Key] = i
-			cmds = append(cmds, conn.Cmd{Script: s.scripts.hold, Key: s.Prefix + r.Key, Args: slices.Clone(args), Flags: removal})
+			cmds = append(cmds, conn.Cmd{Script: s.scripts.Hold, Key: s.Prefix + r.Key, Args: slices.Clone(args), Flags: scripts.RemovalFlags})
 		}
 		cmds[i].Args = append(cmds[i].Args, s.FieldPrefix+r.Field)
-		cmdOf = append(cmdOf, i)
+		cmdIndexes = append(cmdIndexes, i)
 	}
-	return cmds, cmdOf
+	return cmds, cmdIndexes
 }
 
-func wholeHash(key string) Removal { return Removal{Ref: Ref{Key: key}, Whole: true} }
+func wholeHash(key string) Removal { return Removal{Ref: Ref{Key: key}, WholeHash: true} }
 
-// deleting must be asked before a read: a retry that got through between the read and the
-// question would leave us with the old value and an empty queue.
-func (s *Store) deleting(ref Ref) bool {
+// removalQueued reports whether a removal of ref is waiting for a retry. Call it before the read.
+// In the other order, a retry could succeed in between, and we would see both the old value and an
+// empty queue.
+func (s *Store) removalQueued(ref Ref) bool {
 	return s.removals.Has(Removal{Ref: ref}) || s.removals.Has(wholeHash(ref.Key))
 }
 
-// deletingReading stands for a read of ref while it is in the queue.
-func (s *Store) deletingReading(ref Ref) ReadReply {
+// deletingReply is the reply to a read of ref while its removal is queued.
+func (s *Store) deletingReply(ref Ref) ReadReply {
 	return ReadReply{Contents: Contents{State: Deleting, Unavailable: s.Unavailable(ref, s.removals.Failure())}}
 }
 
-// flushRemovals comes before a write of items, which a later retry would undo.
+// flushRemovals sends the queued removals of items. A write calls it first, because a later retry
+// would remove what it writes.
 func (s *Store) flushRemovals(ctx context.Context, items ...Item) error {
 	var queued []Removal
 	for i := range items {
-		if ref := items[i].Ref; s.deleting(ref) {
+		if ref := items[i].Ref; s.removalQueued(ref) {
 			queued = append(queued, Removal{Ref: ref}, wholeHash(ref.Key))
 		}
 	}
 	return s.removals.Flush(ctx, queued...)
-}
-
-func failuresOf(replies []conn.Reply) []error {
-	failures := make([]error, len(replies))
-	for i, reply := range replies {
-		failures[i] = reply.Err
-	}
-	return failures
 }
