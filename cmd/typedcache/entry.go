@@ -9,6 +9,7 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/store/tags"
 )
 
 const (
@@ -44,7 +45,7 @@ type stored struct {
 	whole          bool
 	hasValue       bool // though it may be stale or invalidated
 	schema         string
-	tagKinds       []store.State // for each tag of the Stamp; nil until checkTags
+	tagKinds       []tags.Validity // for each tag of the Stamp; nil until checkTags
 }
 
 // storedAt judges raw, which is the start of size bytes whose PTTL is ttl.
@@ -146,23 +147,23 @@ func (s *server) checkTags(ctx context.Context, entries []stored) error {
 	return nil
 }
 
-func (s *server) examineTags(ctx context.Context, stamp entry.TagTokens) ([]store.State, error) {
+func (s *server) examineTags(ctx context.Context, stamp entry.TagTokens) ([]tags.Validity, error) {
 	c, err := conn.NewForCache(s.client, timeout)
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	tags := store.NewTags(c, s.tagsPrefix, 0)
-	defer tags.Close()
-	return tags.Examine(ctx, stamp)
+	group := tags.NewGroup(c, s.tagsPrefix, 0)
+	defer group.Close()
+	return group.Examine(ctx, stamp)
 }
 
-func (e *stored) judgeBy(tagKinds []store.State) {
+func (e *stored) judgeBy(tagKinds []tags.Validity) {
 	e.tagKinds = tagKinds
 	switch {
-	case slices.Contains(tagKinds, store.Held):
+	case slices.Contains(tagKinds, tags.Held):
 		e.State = store.Held
-	case slices.Contains(tagKinds, store.Invalidated):
+	case slices.Contains(tagKinds, tags.Invalidated):
 		e.State = store.Invalidated
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/store/tags"
 )
 
 // maxListed is the most fields of a hash that show lists.
@@ -82,7 +83,7 @@ type tagReport struct {
 	State string `json:"state"`
 }
 
-var tagStates = map[store.State]string{store.Value: "valid", store.Invalidated: "invalidated", store.Held: "held"}
+var tagStates = map[tags.Validity]string{tags.Valid: "valid", tags.Invalidated: "invalidated", tags.Held: "held"}
 
 // reportEntry returns an error beside the report if there is a value that it cannot show.
 func reportEntry(e stored) (report, error) {

@@ -162,7 +162,7 @@ func TestShowSaysInOneLineWhatItCannotRead(t *testing.T) {
 			return entry.Entry{Kind: entry.Value, Shape: entry.ShapeOf(entry.FromSet, list), Payload: payload}.Encode()
 		}
 		for _, bad := range []struct{ raw, state, words string }{
-			{"\xc1\x01vs\xff\xff", "corrupt", "no frame"},
+			{"\xc1\x01vs\xff\xff", "corrupt", "malformed entry header"},
 			{"\xc1\x02v\x00", "other schema", "later format"},
 			{"\xc1\x01v\x00\xc1TCZzjunk", "corrupt", "compressed bytes are damaged"},
 			{"\xc1\x01v\x00\xc1TCZs\xff\xff\xff\x7f", "hit", "over 64 MiB"},

@@ -74,9 +74,6 @@ func (c Call) Wrap(ref Ref, err error) error {
 		return err
 	}
 	config := &c.recorder.config
-	if config.Wrap != nil {
-		return config.Wrap(c.name, ref.Key, ref.Field, err)
-	}
 	return &observe.OpError{Package: config.Package, Op: c.name, Prefix: config.Prefix, Key: ref.Key, Field: ref.Field, Err: err}
 }
 

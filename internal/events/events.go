@@ -14,11 +14,8 @@ import (
 // Config describes a [Recorder].
 type Config struct {
 	// Package is the name that begins the message of each error. Empty means "typedcache".
-	Package string
-	Prefix  string
-	// Wrap makes the error that the user sees when op fails. If it is nil, the error is an
-	// [observe.OpError].
-	Wrap     func(op, key, field string, err error) error
+	Package  string
+	Prefix   string
 	OnError  func(context.Context, error)
 	Observer observe.Observer
 }

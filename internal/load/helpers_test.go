@@ -47,7 +47,6 @@ func start(t *testing.T, f *fake, config load.Config) *process {
 	config.Store, config.Tasks = f, work.NewGroup()
 	config.Timeout, config.LoadTimeout = time.Second, cmp.Or(config.LoadTimeout, 30*time.Second)
 	config.Events = events.New(events.Config{
-		Wrap: func(op, key, _ string, err error) error { return fmt.Errorf("%s of %q: %w", op, key, err) },
 		OnError: func(_ context.Context, err error) {
 			p.mu.Lock()
 			defer p.mu.Unlock()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/observe"
 )
 
 var ifError = load.Config{StaleWindows: load.StaleWindows{IfError: time.Hour}}
@@ -122,7 +123,9 @@ func TestRefresh_ReportsALeaseFailureOfAnyKey(t *testing.T) {
 		})
 		p := start(t, f, load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Hour}})
 		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "a", "b"))
-		require.ErrorContains(t, p.reports(), `refresh of "b"`)
+		var failure *observe.OpError
+		require.ErrorAs(t, p.reports(), &failure)
+		assert.Equal(t, "refresh of b", failure.Op+" of "+failure.Key)
 		assert.Equal(t, store.Value, f.kind("a"))
 	})
 }

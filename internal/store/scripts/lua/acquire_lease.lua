@@ -1,28 +1,28 @@
--- Takes the lease on an entry, unless there is no need or no way.
--- ARGV[5]  the lease's frame
--- ARGV[6]  its life
--- ARGV[7]  what it may displace: 'nothing', 'digest', 'token' or 'pause', as Displace of package store
--- ARGV[8]  that digest or token
--- Reply    DONE, DEAD, or a report of the entry that is there
+-- Takes the lease on an entry, unless the entry is usable or another load has the lease.
+-- ARGV[5]  the bytes of the lease
+-- ARGV[6]  its TTL
+-- ARGV[7]  what it may replace: 'nothing', 'digest', 'token' or 'pause' (see Replace in package store)
+-- ARGV[8]  the expected digest or token
+-- Reply    DONE, HASH_MISSING, or a report of the entry that is there
 
-local lease, ms, displace, which = parse(ARGV[5]), tonumber(ARGV[6]), ARGV[7], ARGV[8]
+local lease, ms, replace, expected = parse(ARGV[5]), tonumber(ARGV[6]), ARGV[7], ARGV[8]
 
-if dead() then return DEAD end
+if hash_missing() then return HASH_MISSING end
 local e = get(name)
-local kind = kind_of(name, e)
-if e and e.t == lease.t then return DONE end -- the command was resent
+local state = state_of(name, e)
+if e and e.t == lease.t then return DONE end -- This command has already run once.
 
-local takes_over = e and displace == 'token' and e.t == which
-local unusable = e and displace == 'digest' and digest(e) == which
-if kind == ABSENT or kind == FOREIGN or unusable or kind == LEASE and takes_over then
+local takes_over = e and replace == 'token' and e.t == expected
+local unusable = e and replace == 'digest' and digest(e) == expected
+if state == ABSENT or state == OTHER_SCHEMA or unusable or state == LEASE and takes_over then
   put({{name = name, entry = lease, life = ms}})
   return DONE
 end
 
 local refresh = refresh_of(e)
-if kind == STALE and (refresh == NO_REFRESH or takes_over or refresh == PAUSED and displace == 'pause') then
+if state == STALE and (refresh == NO_REFRESH or takes_over or refresh == PAUSED and replace == 'pause') then
   lease_beside(e, lease.t, ms)
   return DONE
 end
--- The caller will wait for a running refresh, and has no use for the old payload meanwhile.
-return report(REFUSED, kind, e, kind == STALE and refresh == REFRESHING)
+-- The caller will wait for a running refresh, so it does not need the old payload yet.
+return report(REFUSED, state, e, state == STALE and refresh == REFRESHING)

@@ -1,12 +1,12 @@
--- Comes before the scripts that act on a tagged value or not-found. It hides one that
--- was found invalid, and ends the script at one whose stamp has not been checked.
--- Reply  a brief report of UNCHECKED
+-- This part comes before the scripts that act on a value or a cached ErrNotFound with tags. It ends
+-- the script if the caller has not checked the entry's tags, and hides the entry if they are invalid.
+-- Reply  a report of UNCHECKED, with the entry's header
 
 do
   local e = get(name, true)
-  local kind = kind_of(name, e)
-  if e and e.T and (kind == VALUE or kind == NOT_FOUND) then
-    if e.T ~= checked_stamp then return report(UNCHECKED, kind, e, true) end
-    if not stamp_is_valid then get = function() return nil end end
+  local state = state_of(name, e)
+  if e and e.T and (state == VALUE or state == NOT_FOUND) then
+    if e.T ~= checked_tokens then return report(UNCHECKED, state, e, true) end
+    if not tokens_are_valid then get = function() return nil end end
   end
 end

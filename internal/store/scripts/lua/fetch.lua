@@ -1,7 +1,7 @@
--- Reads fields of a hash with the time, so that the caller can hide the expired.
+-- Reads fields of a hash together with the time, so that the caller can hide the expired ones.
 -- ARGV[2]   'named', or 'all' that begin with ARGV[3]
 -- ARGV[3…]  the names, or the prefix
--- Reply     {support, time or 0 if no field has a frame, bytes…}; for 'all', each name precedes its bytes
+-- Reply     {support, time or 0 if no field has a header, bytes…}; for 'all', each name precedes its bytes
 
 local mode, prefix = ARGV[2], ARGV[3]
 local FIRST_NAME, TIME_AT = 3, 2

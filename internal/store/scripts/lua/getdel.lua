@@ -2,7 +2,7 @@
 -- Reply  a report
 
 local e = get(name)
-local kind = kind_of(name, e)
-local reply = kind == VALUE and report(DONE, kind, e) or report(REFUSED, kind)
-if kind == VALUE or kind == STALE or kind == LEASE then drop({name}) end
+local state = state_of(name, e)
+local reply = state == VALUE and report(DONE, state, e) or report(REFUSED, state)
+if state == VALUE or state == STALE or state == LEASE then drop({name}) end
 return reply

@@ -1,5 +1,5 @@
--- HGET with the time, so that the caller can hide an expired field. It is the
--- fallback's hit path, where each step and an array for a reply would show.
+-- Reads one field together with the time, so that the caller can hide an expired field. Every hit
+-- in fallback mode runs this script, so it does as little as possible and replies with one string.
 -- ARGV[1]  the field's name
 -- Reply    'seconds microseconds bytes', or nil
 

@@ -1,6 +1,7 @@
--- Removes entries, and puts one name on their holds or takes it off. The other names stay.
+-- Removes entries, and adds one Change's name to their holds or takes it out. Other names stay.
+-- A hold is a list of names, each with a deadline. It ends when it has no name left.
 -- ARGV[2]   the name, or '' for none
--- ARGV[3]   its life, or 0 to take it off
+-- ARGV[3]   its TTL, or 0 to take it out
 -- ARGV[4]   the source's lag, for which the entries stay held under the empty name
 -- ARGV[5]   how long a hold is kept after its last name has lapsed
 -- ARGV[6…]  the fields' names, or '' for the key
@@ -9,7 +10,8 @@
 local holder, ms, lag, kept = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
 local FIRST_FIELD = 6
 
--- The deadlines that a hold is to have, by name. Lapsed names merge into the empty one, which bounds a hold's size.
+-- Returns the deadlines that the hold on e should have, by name. Names whose deadline has passed
+-- are merged into the empty name, which limits the size of a hold.
 local function deadlines_for(e)
   local deadlines = {}
   if ms > 0 then deadlines[holder] = now() + ms end
@@ -41,8 +43,9 @@ for i = FIRST_FIELD, #ARGV do
 end
 
 if #held > 0 then
-  -- A full server lets a script go on writing once it has written. This write keeps the key,
-  -- whereas after a DEL the script would stop halfway if its Cluster slot is migrating.
+  -- A full server lets a script continue writing once it has written anything, so we begin with a
+  -- write that needs no memory. A DEL would work too, but while the key's Cluster slot is migrating,
+  -- the script would then be stopped halfway.
   local ttl = redis.call('PTTL', KEYS[1])
   if ttl < 0 then redis.call('PERSIST', KEYS[1]) else redis.call('PEXPIRE', KEYS[1], int(ttl + 1)) end
   put(held)

@@ -1,4 +1,4 @@
--- Stores a value in a key, renews it or deletes it, if the key holds exactly the given bytes.
+-- Overwrites, renews or deletes a key, but only if it contains exactly the given bytes.
 -- ARGV[1]   those bytes
 -- ARGV[2]   'set', 'pexpire' or 'del'
 -- ARGV[3…]  that command's arguments after the key
@@ -14,5 +14,6 @@ elseif action == 'del' then
 else
   redis.call('PEXPIRE', KEYS[1], ARGV[3])
 end
--- Trying the option would cost every older server an error. A wrong guess costs just that.
+-- We go by the version, because trying the option would cause an error on every older server. A wrong
+-- guess only causes that same error.
 return ((redis.REDIS_VERSION_NUM or 0) >= 0x080400 or (redis.VALKEY_VERSION_NUM or 0) >= 0x080100) and 1 or 0

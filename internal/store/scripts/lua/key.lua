@@ -1,9 +1,10 @@
--- Entries as whole keys. field.lua has the same functions for hash fields.
--- Every name is unused, and ARGV[1] is left to tagged.lua.
+-- This part stores entries as whole keys. field.lua has the same functions for hash fields. The
+-- functions here ignore the field's name, and ARGV[1] belongs to tagged.lua.
 
 local support = 0
 
--- With replacing set, a key of another type reads as someone else's entry.
+-- Returns the entry, or nil. A key of another Redis type is an error, unless replacing is set. It then
+-- counts as an entry with another schema.
 local function get(_, replacing)
   local raw = redis.pcall('GET', KEYS[1])
   if type(raw) ~= 'table' then return raw and parse(raw) end
@@ -11,15 +12,15 @@ local function get(_, replacing)
   return {raw = '', kind = '?', at = 1}
 end
 
--- A stale entry's life is zero or less.
+-- Returns how long the entry stays fresh. That is zero or less if it is stale.
 local function life(_, e)
   local ttl = redis.call('PTTL', KEYS[1])
   if ttl < 0 or ttl >= FOREVER then return FOREVER end
   return ttl - (e.w or 0)
 end
 
--- Stores items, each {name=, entry=, life=, stored=}. stored says that the entry was
--- read from there, so that its bytes need not be written unless they have changed.
+-- Stores items, each {name=, entry=, life=, stored=}. stored is true if the entry was
+-- read from this key, so that its bytes need to be written only if they have changed.
 local function put(items)
   local e, ms, stored = items[1].entry, items[1].life, items[1].stored
   if ms == FOREVER then set(e, 'w', nil) end

@@ -1,6 +1,6 @@
--- A part of the scripts of a cache with tags, after key.lua. The keys of tags may be on
--- other Cluster nodes, so a script cannot check a stamp. Its caller does, and calls again.
--- ARGV[1]  '+' and a stamp that was found valid, or '-' and one that was not
+-- This part follows key.lua in a cache with tags. The keys of tags may be on other Cluster nodes, so
+-- a script cannot check an entry's tags. Its caller checks them, and then runs the script again.
+-- ARGV[1]  '+' and tag tokens that were found valid, or '-' and tag tokens that were not
 
 TAGGED = true
-local checked_stamp, stamp_is_valid = string.sub(ARGV[1], 2), string.sub(ARGV[1], 1, 1) == '+'
+local checked_tokens, tokens_are_valid = string.sub(ARGV[1], 2), string.sub(ARGV[1], 1, 1) == '+'

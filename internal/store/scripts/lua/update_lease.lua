@@ -1,18 +1,18 @@
--- Acts on a lease if the caller still holds it. This check is what lets any
--- DEL or SET win against a running load.
+-- Acts on a lease, but only if the key still has the caller's token. This check is why any DEL or
+-- SET wins against a running load.
 -- ARGV[5]  the token
 -- ARGV[6]  'store', 'renew', 'release' (keeps a stale value) or 'remove'
--- ARGV[7]  the life of the result or the lease, or the pause before another refresh
+-- ARGV[7]  the TTL of the result or the lease, or the pause before another refresh
 -- ARGV[8]  the bytes to store
--- Reply    DONE, REFUSED if the lease is gone, or DEAD
+-- Reply    DONE, REFUSED if the lease is gone, or HASH_MISSING
 
 local token, action, ms, raw = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8]
 
 local e = get(name)
 local mine = e and e.t == token
-if dead() then
+if hash_missing() then
   if mine then drop({name}) end
-  return DEAD
+  return HASH_MISSING
 end
 if not mine then return REFUSED end
 

@@ -1,36 +1,36 @@
 -- Stores all the entries, or none.
 -- ARGV[5]   the condition: 'always', 'absent', 'present' or 'digest'
 -- ARGV[6]   for 'digest', that of the value which must be there
--- ARGV[7]   the life
--- ARGV[8]   '1' keeps the life of a value that is there
+-- ARGV[7]   the TTL
+-- ARGV[8]   '1' keeps the TTL of a value that is there
 -- ARGV[9…]  the first entry's bytes, then a name and bytes for each further one
 -- Reply     a report
 
-local condition, expected, ms, keep_life = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8] == '1'
+local condition, expected, ms, keep_ttl = ARGV[5], ARGV[6], tonumber(ARGV[7]), ARGV[8] == '1'
 local FIRST_ENTRY = 9
 
-local function allows(kind, old)
-  local present = kind == VALUE or kind == FOREIGN
-  if condition == 'digest' then return kind == VALUE and digest(old) == expected end
+local function allows(state, old)
+  local present = state == VALUE or state == OTHER_SCHEMA
+  if condition == 'digest' then return state == VALUE and digest(old) == expected end
   return condition == 'always' or condition == (present and 'present' or 'absent')
 end
 
-local refusal = dead() and report(DEAD)
+local refusal = hash_missing() and report(HASH_MISSING)
 local items, outdated = {}, {}
 for i = FIRST_ENTRY, #ARGV, 2 do
   local item = {name = i == FIRST_ENTRY and name or ARGV[i - 1], entry = parse(ARGV[i]), life = ms}
-  if condition ~= 'always' or keep_life or must_be_live then
+  if condition ~= 'always' or keep_ttl or if_key_exists then
     local old = get(item.name, condition == 'always' or condition == 'present')
-    local kind = kind_of(item.name, old)
-    if keep_life and (kind == VALUE or kind == FOREIGN) then item.life = life(item.name, old) end
-    if not allows(kind, old) then refusal = refusal or report(REFUSED, kind) end
-    if kind == LEASE or kind == STALE then outdated[#outdated + 1] = item.name end
+    local state = state_of(item.name, old)
+    if keep_ttl and (state == VALUE or state == OTHER_SCHEMA) then item.life = life(item.name, old) end
+    if not allows(state, old) then refusal = refusal or report(REFUSED, state) end
+    if state == LEASE or state == STALE then outdated[#outdated + 1] = item.name end
   end
   items[#items + 1] = item
 end
 
 if refusal then
-  -- The caller knows better than a running load or a stale value, even though it wrote nothing.
+  -- The caller has newer data than a running load or a stale value, even though it wrote nothing.
   if #outdated > 0 then drop(outdated) end
   return refusal
 end

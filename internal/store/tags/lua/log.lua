@@ -1,4 +1,4 @@
--- A part of the scripts on the log of invalidations, a sorted set. The score of a tag's
+-- This part is shared by the scripts on the log of invalidations, which is a sorted set. The score of a tag's
 -- hash is the count at which it was last invalidated. That of the member 'epoch' is
 -- minus the log's epoch, so it has rank 0.
 -- KEYS[1]  the log
@@ -9,7 +9,7 @@ local function score_at(rank)
   return tonumber(redis.call('ZRANGE', KEYS[1], rank, rank, 'WITHSCORES')[2])
 end
 
--- The epoch and the count, or nothing if there is no log.
+-- Returns the epoch and the count, or nothing if there is no log.
 local function position()
   local score = redis.call('ZSCORE', KEYS[1], 'epoch')
   if score then return -tonumber(score), math.max(score_at(-1), 0) end

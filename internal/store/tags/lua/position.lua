@@ -1,4 +1,4 @@
--- Says where the log stands as a load begins, and keeps it until the load has ended.
+-- Returns the log's position as a load begins, and makes the log last until that load has ended.
 -- ARGV[1]  the epoch for a new log
 -- ARGV[2]  the least TTL that will do
 -- Reply    {epoch, count}

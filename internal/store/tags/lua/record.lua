@@ -4,7 +4,7 @@
 
 local function record()
   local _, count = position()
-  if not count then return end -- no load is running that could store without a log
+  if not count then return end -- Without a log, no running load can store anyway.
   local pairs = {}
   for i, hash in ipairs(ARGV) do
     pairs[2 * i - 1], pairs[2 * i] = string.format('%d', count + 1), hash
@@ -14,6 +14,6 @@ local function record()
   if excess > 0 then redis.call('ZREMRANGEBYRANK', KEYS[1], 1, excess) end
 end
 
--- A full server refuses the write, but deletes. Every running load then loses.
+-- A full server refuses the write, but still deletes. Deleting the log stops every running load.
 if not pcall(record) then redis.call('DEL', KEYS[1]) end
 return 1

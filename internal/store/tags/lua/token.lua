@@ -1,4 +1,4 @@
--- Returns a tag's token, and sees to it that its key outlives an entry.
+-- Returns a tag's token, and makes its key outlive an entry.
 -- KEYS[1]  the tag's key
 -- ARGV[1]  the token to make if there is none, or '' to make none
 -- ARGV[2]  the least TTL that will do, or 0 for no expiry

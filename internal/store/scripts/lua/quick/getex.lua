@@ -1,14 +1,14 @@
--- GetEx of a value of this cache that the server expires.
--- Arguments  those of expire.lua, with a life that is not NoExpiry
+-- This is the fast path of GetEx for a field that has its own TTL and this cache's schema.
+-- Arguments  those of expire.lua, with a TTL that is not NoExpiry
 -- Reply      the field's bytes
 
 local found = redis.call('HGET', KEYS[1], ARGV[4])
 local schema = ARGV[2] == '' and '' or 's' .. string.char(math.floor(#ARGV[2] / 256), #ARGV[2] % 256) .. ARGV[2]
 
--- Whether the frame has this cache's schema at that offset, and then at most a list of fields.
+-- Reports whether the header has this cache's schema at that offset, and then at most a list of fields.
 local function is_ours_from(at)
   local following = string.byte(found, at + #schema)
-  return (following == 0 or following == 102) and string.sub(found, at, at + #schema - 1) == schema -- 102 is 'f'
+  return (following == 0 or following == 70 or following == 102) and string.sub(found, at, at + #schema - 1) == schema -- 70 is 'F', and 102 is 'f'.
 end
 
 if found and ARGV[1] ~= 'f' then

@@ -1,4 +1,4 @@
--- Follows getex.lua, and does the same for a live value with a deadline in its frame.
+-- This part follows getex.lua, and does the same for an unexpired value with a deadline in its header.
 
 if found and ARGV[1] == 'f' and is_ours_from(AFTER_DEADLINE) then
   local name, ms = ARGV[4], ARGV[5]

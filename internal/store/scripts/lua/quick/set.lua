@@ -1,10 +1,11 @@
--- Set of one field, where no NoExpiry field is replaced and nothing is seen to need pruning.
--- Arguments  those of write.lua, with the condition 'always' and a life that is not NoExpiry or kept
+-- This is the fast path of Set for one field. It applies unless a NoExpiry field is replaced, or the
+-- hash is seen to have expired fields that need to be removed.
+-- Arguments  those of write.lua, with the condition 'always' and a TTL that is not NoExpiry or kept
 -- Reply      DONE, or DONE_NATIVELY
 
 if redis.acl_check_cmd then
   local DONE, DONE_NATIVELY = 1, -1
-  local layout, must_be_live, name, ms, raw = ARGV[1], ARGV[3] == '1', ARGV[4], ARGV[7], ARGV[9]
+  local layout, if_key_exists, name, ms, raw = ARGV[1], ARGV[3] == '1', ARGV[4], ARGV[7], ARGV[9]
 
   -- The check raises an error for a command that the server lacks, much sooner than a call would.
   local natively, usual = false, true
@@ -19,8 +20,8 @@ if redis.acl_check_cmd then
   if key_ttl == -1 then usual = own_ttl and own_ttl ~= -1 end
   if usual and raises_key_ttl then usual = redis.acl_check_cmd('PEXPIRE', KEYS[1], ms) end
 
-  -- Any live value shows that the hash is live. An expired one starts the pruning.
-  if usual and (must_be_live or not natively and key_ttl ~= -2) then
+  -- One unexpired value satisfies IfKeyExists. If the sample has expired, the full script prunes the hash.
+  if usual and (if_key_exists or not natively and key_ttl ~= -2) then
     local sample = own_ttl and own_ttl > 0 and redis.call('HGET', KEYS[1], name) or redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
     if not sample then
       usual = false
