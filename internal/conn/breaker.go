@@ -10,35 +10,36 @@ import (
 
 const (
 	failuresToOpen = 3
-	// grace is the least time that the probe gets before its silence counts.
-	grace = 50 * time.Millisecond
+	// minSilence is the shortest silence that counts as a fault of the server.
+	minSilence = 50 * time.Millisecond
 )
 
 // breaker decides when a node is not worth waiting for.
 //
-// A failed call proves nothing about the server: it may have been too large, or its time
-// too short. So a failure only starts the probe (see probe.go), and a call is skipped for a
-// silence as long as it would itself wait. A hasty user thus shuts out no patient one.
+// A failed call proves nothing about the server. The call may have been too large, or its time too
+// short, or the server may have paused only its writes. A failure therefore only starts the probe
+// (see probe.go), which is a small read. A call is skipped once the node has answered neither
+// calls nor the probe for as long as that call would wait. So a short Timeout never opens the
+// breaker for callers with longer ones.
 type breaker struct {
-	failures   atomic.Int64 // calls, since the last answer
-	answeredAt atomic.Int64 // as a time since made, which keeps to the monotonic clock
-	made       time.Time
+	failures   atomic.Int64 // This counts the calls that have failed since the last answer.
+	answeredAt atomic.Int64 // This is a time since created, which keeps it on the monotonic clock.
+	created    time.Time
 
 	mu          sync.Mutex
-	silentSince time.Time // the start of the first of the failures
-	down        bool      // the server has refused everybody, or hung up on the probe
-	cut         bool      // a connection was closed, so others in the pool may be dead too
-	wantedAt    time.Time // of the last call that failed or was skipped
+	silentSince time.Time // The first of the failed calls began at this time.
+	down        bool      // The server has refused everybody, or has hung up on the probe.
+	wantedAt    time.Time // The last call that failed or was skipped ended at this time.
 
-	probing    bool          // a goroutine runs the probe
-	probeLimit time.Duration // the longest Timeout among those who depend on it
-	askedAt    time.Time     // when its running try began, or zero
-	askedFor   time.Duration // the longest of its tries that got no answer
+	probing     bool          // A goroutine is running the probe.
+	probeLimit  time.Duration // This is the longest Timeout of the callers that depend on the probe.
+	probeSentAt time.Time     // The probe's running try began at this time, unless it is zero.
+	probeWaited time.Duration // This is the longest of the probe's tries that got no answer.
 }
 
 // admit returns the error of a call that is not to be sent.
-func (c *Conn) admit(ctx context.Context, n *node, cmds []Cmd) error {
-	if err := ctx.Err(); err != nil || cmds[0].Flags&IgnoreBreaker != 0 || !c.skips(ctx, n, kindOf(cmds)) {
+func (c *Conn) admit(ctx context.Context, n *node, kind callKind, flags Flag) error {
+	if err := ctx.Err(); err != nil || flags&IgnoreBreaker != 0 || !c.skips(ctx, n, kind) {
 		return err
 	}
 	return errSkipped
@@ -47,7 +48,7 @@ func (c *Conn) admit(ctx context.Context, n *node, cmds []Cmd) error {
 // Skips reports whether a write of key with ctx would now fail at once without being sent,
 // because the breaker of its node is open or because ctx remembers a timeout there.
 func (c *Conn) Skips(ctx context.Context, key string) bool {
-	return c.skips(ctx, c.hub.nodeFor(key), write)
+	return c.skips(ctx, c.state.nodeFor(key), write)
 }
 
 func (c *Conn) skips(ctx context.Context, n *node, kind callKind) bool {
@@ -56,100 +57,101 @@ func (c *Conn) skips(ctx context.Context, n *node, kind callKind) bool {
 
 // BreakerOpen reports whether the breaker of one of the client's nodes is open for c's Timeout.
 func (c *Conn) BreakerOpen() bool {
-	for _, n := range c.hub.nodes.Range {
-		if c.breakerOpen(context.Background(), n.(*node)) {
+	for n := range c.state.allNodes() {
+		if c.breakerOpen(context.Background(), n) {
 			return true
 		}
 	}
-	return c.breakerOpen(context.Background(), c.hub.root)
+	return false
 }
 
+// breakerOpen reports whether n's breaker is open for a call of c with ctx. Asking keeps the probe running.
 func (c *Conn) breakerOpen(ctx context.Context, n *node) bool {
 	b := &n.breaker
 	if b.failures.Load() < failuresToOpen {
 		return false
 	}
-	// When calls time out together, the probe has been running for a quarter of their time: see watchSilence.
-	patience, probePatience := c.timeout, c.timeout/4
+	// When calls time out together, the probe has run for at least a quarter of their time. See watchSilenceLocked.
+	limit, probeLimit := c.timeout, c.timeout/4
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, max(time.Until(deadline), grace))
-		probePatience = min(probePatience, patience)
+		limit = min(limit, max(time.Until(deadline), minSilence))
+		probeLimit = min(probeLimit, limit)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.down && (b.silence() < patience || b.probeSilence() < probePatience) {
+	// Only the probe would close the breaker again, and none runs after the last user's Close.
+	if !b.probing || !b.down && (b.silenceLocked() < limit || b.probeSilenceLocked() < probeLimit) {
 		return false
 	}
 	b.wantedAt = time.Now()
 	return true
 }
 
-// answered records that the node is serving.
-func (b *breaker) answered() {
-	b.answeredAt.Store(int64(time.Since(b.made)))
+// recordAnswer records that the node is serving, which closes the breaker.
+func (b *breaker) recordAnswer(at time.Time) {
+	b.answeredAt.Store(int64(at.Sub(b.created)))
 	if b.failures.Load() == 0 {
 		return
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.reset()
+	b.resetLocked()
 }
 
-func (b *breaker) reset() {
+func (b *breaker) resetLocked() {
 	b.failures.Store(0)
-	b.down, b.askedFor = false, 0
+	b.down, b.probeWaited = false, 0
 }
 
-func (b *breaker) lastAnswer() time.Time { return b.made.Add(time.Duration(b.answeredAt.Load())) }
+func (b *breaker) lastAnswer() time.Time { return b.created.Add(time.Duration(b.answeredAt.Load())) }
 
 func (b *breaker) answeredSince(t time.Time) bool { return b.lastAnswer().After(t) }
 
-// failed records that c's call about key, which began at start, got no answer, and has the node probed.
-func (n *node) failed(c *Conn, key string, start time.Time, err error) {
+// recordFailure records that a call of c about key, which began at start, got no answer. It starts the probe.
+func (n *node) recordFailure(c *Conn, key string, start time.Time, err error) {
 	b := &n.breaker
 	if errors.Is(err, errNotSent) && b.answeredSince(start) {
-		return // the node is only busy
+		return // The node is only busy.
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.failures.Add(1) == 1 || start.Before(b.silentSince) {
 		b.silentSince = start
 	}
-	b.down = b.down || provesDown(err)
-	b.cut = b.cut || hungUp(err)
-	n.startProbe(key, c.timeout)
+	// For keys without a master, any error is what the next command would meet too.
+	b.down = b.down || provesDown(err) || n == n.state.masterless && !timedOut(err)
+	n.startProbeLocked(key, c.timeout)
 }
 
-// Away reports whether the server of key is known to be of no use for now, given that a
-// command on it has failed with err, which may be nil. A call that merely ran out
-// of time shows no such thing.
+// Unavailable reports whether the server of key is known to be of no use for now. err is the
+// result of the last command on key, and may be nil. A call that only ran out of time is no such proof.
 func (c *Conn) Unavailable(key string, err error) bool {
-	if err != nil && !silent(err) || provesDown(err) {
-		return true // it refuses, as a full server or a replica does
+	if err != nil && !noAnswer(err) || provesDown(err) {
+		return true // The server refuses commands, as a full server or a replica does.
 	}
-	tooLong := c.timeout
-	if usual := c.RoundTrip(key); usual > 0 {
-		tooLong = min(tooLong, 4*usual+grace)
+	n, tooLong := c.state.nodeFor(key), c.timeout
+	if usual := n.usualRoundTrip(); usual > 0 {
+		tooLong = min(tooLong, 4*usual+minSilence)
 	}
-	b := &c.hub.nodeFor(key).breaker
+	b := &n.breaker
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.down || b.silence() >= c.timeout || b.probeSilence() >= tooLong
+	return b.down || b.silenceLocked() >= c.timeout || b.probeSilenceLocked() >= tooLong
 }
 
-// silence is for how long calls have been failing while the node answered nobody. It needs the lock.
-func (b *breaker) silence() time.Duration {
+// silenceLocked returns for how long calls have been failing while the node answered nobody.
+func (b *breaker) silenceLocked() time.Duration {
 	if b.failures.Load() == 0 {
 		return 0
 	}
 	return min(time.Since(b.silentSince), time.Since(b.lastAnswer()))
 }
 
-// probeSilence is the longest that one try of the probe has waited in vain. It needs the lock.
-func (b *breaker) probeSilence() time.Duration {
-	waited := b.askedFor
-	if !b.askedAt.IsZero() {
-		waited = max(waited, time.Since(b.askedAt))
+// probeSilenceLocked returns the longest time that one try of the probe has waited in vain.
+func (b *breaker) probeSilenceLocked() time.Duration {
+	waited := b.probeWaited
+	if !b.probeSentAt.IsZero() {
+		waited = max(waited, time.Since(b.probeSentAt))
 	}
 	return min(waited, time.Since(b.lastAnswer()))
 }

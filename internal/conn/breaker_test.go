@@ -10,40 +10,51 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/internal/errs"
 )
 
-func TestAFrozenServerOpensTheBreakerAfterThreeFailures(t *testing.T) {
-	for name, fail := range map[string]func(f *fake){
-		"in turn": func(f *fake) {
+func TestBreaker_OpensAfterThreeFailuresOnAFrozenServer(t *testing.T) {
+	for name, fail := range map[string]func(f *fakeServer){
+		"in turn": func(f *fakeServer) {
 			for range 3 {
 				f.Do(ctx, get("k"))
 			}
 		},
-		"at once":    func(f *fake) { together(3, func(int) { f.Do(ctx, set("k", 1)) }) },
-		"in a crowd": func(f *fake) { together(500, func(int) { f.Do(ctx, get("k")) }) },
+		"at once":    func(f *fakeServer) { together(3, func(int) { f.Do(ctx, set("k", 1)) }) },
+		"in a crowd": func(f *fakeServer) { together(500, func(int) { f.Do(ctx, get("k")) }) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFake(t, time.Second, func(t *testing.T, f *fake) {
+			withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 				require.NoError(t, f.Do(ctx, get("k")).Err)
 				f.set(func() { f.frozen = true })
 				fail(f)
 				assert.Equal(t, errSkipped, f.Do(ctx, get("k")).Err)
-				assert.NotEqual(t, errSkipped, f.Do(ctx, set("k", 1)).Err, "writes still try")
+				assert.Equal(t, errSkipped, f.Do(ctx, set("k", 1)).Err)
+				assert.True(t, f.BreakerOpen())
+				assert.True(t, f.Skips(ctx, "k"))
+				assert.False(t, f.Skips(IgnoringBreaker(ctx), "k"))
+				assert.False(t, f.user(t, New, time.Hour).BreakerOpen(), "a longer Timeout still waits")
+
+				f.takeTrips()
+				assert.Error(t, f.Do(IgnoringBreaker(ctx), set("retry", 1)).Err)
+				assert.Error(t, f.Do(ctx, Cmd{Name: "del", Key: "logout", Flags: IgnoreBreaker}).Err)
+				assert.Subset(t, slices.Concat(f.takeTrips()...), []string{"set retry", "del logout"})
 
 				f.set(func() { f.frozen = false })
-				time.Sleep(f.Timeout() + 2*probeEvery)
+				time.Sleep(f.Timeout() + 2*probeInterval)
+				assert.False(t, f.BreakerOpen())
 				assert.NoError(t, f.Do(ctx, get("k")).Err)
 			})
 		})
 	}
 }
 
-func TestShortDeadlinesSoonStopWaitingForAFrozenServer(t *testing.T) {
-	withFake(t, time.Minute, func(t *testing.T, f *fake) {
+func TestBreaker_OpensForShortDeadlinesOnAFrozenServer(t *testing.T) {
+	withFake(t, time.Minute, func(t *testing.T, f *fakeServer) {
 		f.frozen = true
 		for range 4 {
 			require.ErrorIs(t, within(20*time.Millisecond, f, get("k")), errs.ErrUnavailable)
@@ -52,9 +63,9 @@ func TestShortDeadlinesSoonStopWaitingForAFrozenServer(t *testing.T) {
 	})
 }
 
-func TestShortDeadlinesDoNotOpenTheBreakerForPatientCallers(t *testing.T) {
+func TestBreaker_IsNotOpenedByOtherCallersShortDeadlines(t *testing.T) {
 	for _, timeout := range []time.Duration{100 * time.Millisecond, time.Second} {
-		withFake(t, timeout, func(t *testing.T, f *fake) {
+		withFake(t, timeout, func(t *testing.T, f *fakeServer) {
 			require.NoError(t, f.Do(ctx, get("k")).Err)
 			f.set(func() { f.latency = 70 * time.Millisecond })
 			together(11, func(i int) {
@@ -71,8 +82,8 @@ func TestShortDeadlinesDoNotOpenTheBreakerForPatientCallers(t *testing.T) {
 	}
 }
 
-func TestHugeKeysDoNotOpenTheBreaker(t *testing.T) {
-	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
+func TestBreaker_IsNotOpenedByHugeKeys(t *testing.T) {
+	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fakeServer) {
 		f.rate = 5 << 20
 		huge := get(strings.Repeat("k", 900_000))
 		for _, atOnce := range []int{1, 1, 1, 3, 50} {
@@ -83,24 +94,26 @@ func TestHugeKeysDoNotOpenTheBreaker(t *testing.T) {
 	})
 }
 
-func TestTheProbeOfAnAbandonedNodeEnds(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestProbe_EndsWhenNobodyUsesTheNode(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.frozen = true
 		require.Error(t, f.Do(ctx, get("k")).Err)
-		time.Sleep(probeIdle + 2*f.Timeout())
+		time.Sleep(probeIdleLimit + 2*f.Timeout())
 		f.takeTrips()
 		time.Sleep(time.Minute)
 		assert.Empty(t, f.takeTrips())
 	})
 }
 
-func TestOnlyTheStartOfAReplyIsItsCode(t *testing.T) {
+func TestErrors_AreClassifiedByTheStartOfTheReply(t *testing.T) {
 	const old = "ERR Error running script (call to f_4cb9): @user_script:1: "
-	c := Conn{hub: &hub{client: &client{}}}
+	c := open(t, redis.NewClient(&redis.Options{}), 0)
 	for text, want := range map[string]error{
 		"NOREPLICAS Not enough good replicas to write.":                  errs.ErrUnavailable,
 		"MISCONF Redis is configured to save RDB snapshots":              errs.ErrUnavailable,
 		old + "@user_script: 1: -MISCONF Errors writing to the AOF file": errs.ErrUnavailable,
+		"Out of memory":                                                         errs.ErrOutOfMemory,
+		old + "-ERR Out of memory":                                              errs.ErrOutOfMemory,
 		"upstream failure":                                                      errs.ErrUnavailable,
 		"no upstream host":                                                      errs.ErrUnavailable,
 		"ERR max number of clients reached":                                     errs.ErrUnavailable,
@@ -112,7 +125,7 @@ func TestOnlyTheStartOfAReplyIsItsCode(t *testing.T) {
 		"NOPERM User app has no permissions to access the 'OOM secret' key":     nil,
 		"BUSYKEY Target key name already exists.":                               nil,
 	} {
-		err := c.explain(ctx, refusal(text))
+		err := c.publicError(ctx, refusal(text))
 		for _, kind := range []error{errs.ErrUnavailable, errs.ErrOutOfMemory, ErrUnknownCommand} {
 			assert.Equal(t, errors.Is(want, kind), errors.Is(err, kind), "%s as %v", text, kind)
 		}
@@ -120,13 +133,13 @@ func TestOnlyTheStartOfAReplyIsItsCode(t *testing.T) {
 	}
 }
 
-func TestAHastyUserDoesNotOpenTheBreakerForAPatientOne(t *testing.T) {
-	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
+func TestBreaker_IsNotOpenedByAnotherUsersShortTimeout(t *testing.T) {
+	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fakeServer) {
 		f.latency = 70 * time.Millisecond
-		hasty := f.user(t, New, 10*time.Millisecond)
+		brief := f.user(t, New, 10*time.Millisecond)
 		for range 5 {
 			for range 50 {
-				assert.Error(t, hasty.Do(ctx, get("k")).Err)
+				assert.Error(t, brief.Do(ctx, get("k")).Err)
 				time.Sleep(10 * time.Millisecond)
 			}
 			assert.NoError(t, f.Do(ctx, get("k")).Err)
@@ -134,18 +147,29 @@ func TestAHastyUserDoesNotOpenTheBreakerForAPatientOne(t *testing.T) {
 	})
 }
 
-func TestOneUsersFailuresSpareTheOthersTheWait(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestBreaker_IsSharedByAllUsers(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.frozen = true
 		together(3, func(int) { f.Do(ctx, get("k")) })
 		assert.Equal(t, errSkipped, f.user(t, NewForCache, time.Second).Do(ctx, get("k")).Err)
 	})
 }
 
-func TestAResetIsAHangUpOnEverySystem(t *testing.T) {
+func TestErrors_AResetIsAHangUpOnEverySystem(t *testing.T) {
 	const windowsReset, windowsAbort = syscall.Errno(10054), syscall.Errno(10053)
 	for _, errno := range []syscall.Errno{syscall.ECONNRESET, syscall.EPIPE, windowsReset, windowsAbort} {
 		assert.True(t, hungUp(&net.OpError{Op: "read", Err: os.NewSyscallError("wsarecv", errno)}), errno)
 	}
 	assert.False(t, hungUp(&net.OpError{Op: "read", Err: os.ErrDeadlineExceeded}))
+}
+
+func TestBreaker_IsNotOpenedByPausedWrites(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
+		f.paused = true
+		for _, callers := range []int{1, 1, 1, 500} {
+			together(callers, func(i int) { assert.Error(t, f.Do(ctx, []Cmd{set("k", 1), scripted("k")}[i%2]).Err) })
+			require.False(t, f.BreakerOpen())
+		}
+		assert.NoError(t, within(10*time.Millisecond, f, get("k")))
+	})
 }

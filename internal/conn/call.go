@@ -6,81 +6,100 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-// pauses come before the second and later tries of a command. go-redis's own retries are
-// off, since it would resend a whole pipeline for the sake of one caller's command.
-var pauses = [...]time.Duration{0, 0, 10 * time.Millisecond, 50 * time.Millisecond}
+// resendDelays are the pauses before the second and later tries of a command. The retries of
+// go-redis are turned off, because it would resend a whole pipeline for one caller's command.
+var resendDelays = [...]time.Duration{0, 0, 10 * time.Millisecond, 50 * time.Millisecond}
 
-// A call ends at its deadline. If it is this much later before we find out, this process has
-// not been running, as behind thousands of goroutines, and the server may well have answered.
-const stalled = 50 * time.Millisecond
+// processStall is how late a call may notice its deadline. If it is later than that, this process
+// was not running, as behind thousands of goroutines, and the server may well have answered in time.
+const processStall = 50 * time.Millisecond
 
-// terms are what a request inherits from the earlier tries of its call.
-type terms struct {
-	start time.Time // from which Timeout counts
-	alone bool      // it shares no exchange
+// attempt describes one try of a call.
+type attempt struct {
+	start      time.Time // Timeout counts from here.
+	kind       callKind
+	solo       bool // The try shares its pipeline with no other call.
+	redirected bool // An earlier try was redirected to another Cluster node.
 }
 
-// call fills in the replies to the commands of one exchange, and reports whether the first try did.
+// call fills in the replies to commands that fit in one pipeline. It reports whether the first try succeeded.
 func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (atFirstTry bool) {
-	if err := c.admit(ctx, n, cmds); err != nil {
+	if c.closed.Load() {
+		c.state.resumeTasks()
+	}
+	a := attempt{start: time.Now(), kind: kindOf(cmds)}
+	if err := c.admit(ctx, n, a.kind, cmds[0].Flags); err != nil {
 		failAll(replies, err)
 		return false
 	}
-	t := terms{start: time.Now()}
-	deadline := c.try(ctx, n, t, cmds, replies)
+	deadline := c.try(ctx, n, a, cmds, replies)
 	if !slices.ContainsFunc(replies, func(r Reply) bool { return r.Err != nil }) {
 		return true
 	}
-	if time.Since(deadline) > stalled {
-		t.start = time.Now()
-		deadline = t.start.Add(c.timeout)
+	if time.Since(deadline) > processStall {
+		a.start = time.Now()
+		deadline = a.start.Add(c.timeout)
 	}
-	c.tryAgain(ctx, n, t, deadline, slices.Clone(cmds), replies)
-	if !expired(ctx) && slices.ContainsFunc(replies, func(r Reply) bool { return timedOut(r.Err) }) {
-		n.rememberTimeout(ctx, pastTimeout{ofRead: kindOf(cmds) == plainRead, silentFrom: t.start.Add(c.timeout / 4)})
+	n, a = c.resend(ctx, n, a, deadline, slices.Clone(cmds), replies)
+	if !expired(ctx) && slices.ContainsFunc(replies, func(r Reply) bool { return timedOut(r.Err) && n.atFault(r) }) {
+		// The probe starts after a quarter of the Timeout, so a node that serves reads has answered since.
+		n.rememberTimeout(ctx, pastTimeout{ofRead: a.kind == plainRead, silentFrom: a.start.Add(c.timeout / 4)})
 	}
 	for i := range replies {
-		replies[i].Err = c.explain(ctx, replies[i].Err)
+		replies[i].Err = c.publicError(ctx, replies[i].Err)
 	}
 	return false
 }
 
-// try sends cmds once, tells the breaker of a failure, and returns the deadline that they had.
-func (c *Conn) try(ctx context.Context, n *node, t terms, cmds []Cmd, replies []Reply) time.Time {
-	deadline := n.send(ctx, c, t, cmds, replies)
-	if err := silence(replies); err != nil && !errors.Is(ctx.Err(), context.Canceled) {
-		n.failed(c, cmds[0].Key, t.start, err)
+// try sends cmds once, and records a failure in the breaker. It returns the deadline that the try had.
+func (c *Conn) try(ctx context.Context, n *node, a attempt, cmds []Cmd, replies []Reply) time.Time {
+	deadline := n.submit(ctx, c, a, cmds, replies)
+	for i := 0; a.redirected && i < len(replies); i++ {
+		replies[i].Redirected = true
+	}
+	if err := noAnswerIn(replies); err != nil && !errors.Is(ctx.Err(), context.Canceled) && n.atFault(replies[0]) {
+		n.recordFailure(c, cmds[0].Key, a.start, err)
 	}
 	return deadline
 }
 
-// tryAgain resends the commands that deserve it, while there is time. It may change cmds.
-func (c *Conn) tryAgain(ctx context.Context, n *node, t terms, deadline time.Time, cmds []Cmd, replies []Reply) {
-	for round, pause := range pauses {
-		var open []int
+// resend sends the commands that failed again, if that is safe and there is time. It may change
+// cmds. It returns the node and the attempt of the last try.
+func (c *Conn) resend(ctx context.Context, n *node, a attempt, deadline time.Time, cmds []Cmd, replies []Reply) (*node, attempt) {
+	for round, delay := range resendDelays {
+		var failed []int
 		for i := range cmds {
-			if prepareResend(&cmds[i], replies[i].Err) {
-				open = append(open, i)
+			redirected := c.state.cluster != nil && wrongNode(replies[i].Err)
+			a.redirected = a.redirected || redirected
+			if redirected || prepareResend(&cmds[i], replies[i].Err) {
+				failed = append(failed, i)
 			}
 		}
-		if len(open) == 0 || time.Until(deadline) <= pause || expired(ctx) {
-			return
+		if len(failed) == 0 || time.Until(deadline) <= delay || expired(ctx) || work.Sleep(ctx, delay) != nil {
+			break
 		}
-		if work.Sleep(ctx, pause) != nil || c.admit(ctx, n, pick(cmds, open)) != nil {
-			return
+		// The failure may have shown that the key belongs to another node.
+		first := &cmds[failed[0]]
+		next := c.state.nodeFor(first.Key)
+		if c.admit(ctx, next, a.kind, first.Flags) != nil {
+			break
 		}
-		// A second failure may be the doing of another caller's command, such as one that the server hangs up on.
-		t.alone = round > 0
-		got := make([]Reply, len(open))
-		c.try(ctx, n, t, pick(cmds, open), got)
-		place(replies, open, got)
+		// Only a solo pipeline follows redirects. A second failure may also be caused by another
+		// caller's command, such as one that the server hangs up on.
+		n, a.solo = next, a.redirected || round > 0
+		got := make([]Reply, len(failed))
+		c.try(ctx, n, a, pick(cmds, failed), got)
+		scatter(replies, failed, got)
 	}
+	return n, a
 }
 
-// prepareResend reports whether cmd, which gave err, is to be sent again, and makes it fit for that.
+// prepareResend reports whether cmd, which gave err, may be sent again. It changes cmd as needed for that.
 func prepareResend(cmd *Cmd, err error) bool {
 	switch {
 	case err == nil:
@@ -91,17 +110,18 @@ func prepareResend(cmd *Cmd, err error) bool {
 	case HasCode(err, "NOSCRIPT"):
 		cmd.Flags |= withSource
 		return true
-	case errors.Is(err, errNotSent), HasCode(err, notRun...):
+	case errors.Is(err, errNotSent), errors.Is(err, redis.ErrClusterTopologyUnhealthy), HasCode(err, notRun...):
 		return true
 	}
-	// go-redis has already dialled several times, and a closed client stays closed.
-	return cmd.Flags&(ReadOnly|Repeatable) != 0 && (hungUp(err) || timedOut(err) || slotMoved(err))
+	// Other errors are not worth another try: go-redis has already dialled several times, and a
+	// closed client stays closed.
+	return cmd.Flags&(ReadOnly|Repeatable) != 0 && (hungUp(err) || timedOut(err) || stoppedByMigration(err))
 }
 
-// silence returns an error if none of the replies came from a working server.
-func silence(replies []Reply) error {
+// noAnswerIn returns an error if none of the replies came from a working server.
+func noAnswerIn(replies []Reply) error {
 	for i := range replies {
-		if !silent(replies[i].Err) {
+		if !noAnswer(replies[i].Err) {
 			return nil
 		}
 	}

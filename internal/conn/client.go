@@ -3,6 +3,8 @@ package conn
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -10,144 +12,151 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// client is the user's client, and what matters here of its options.
-type client struct {
-	user   redis.UniversalClient
-	single bool // it is a *redis.Client
-	shares bool // false for a wrapper, which may override Process alone and so must get each call by itself
-
-	visible           bool // false if a wrapper hides the options below
-	read, write, dial time.Duration
-	poolSize          int
-	mayCache          bool // go-redis's own client-side cache may be on
-	readsReplicas     bool // it would send a read to a replica, which may lag
-
-	view atomic.Pointer[view]
-}
-
-// goRedisTimeout is what go-redis makes of a zero ReadTimeout or DialTimeout.
+// goRedisTimeout is what go-redis uses for a zero ReadTimeout or DialTimeout.
 const goRedisTimeout = 5 * time.Second
 
-func describe(user redis.UniversalClient) *client {
-	c := &client{user: user, mayCache: true}
+// clientInfo is the user's client, and the parts of its options that matter here.
+type clientInfo struct {
+	user    redis.UniversalClient // Commands are sent through this.
+	inner   redis.UniversalClient // This is user, or the client that user wraps.
+	cluster *redis.ClusterClient  // This is inner, if that is a Cluster client.
+	single  bool                  // The user's client is a *redis.Client.
+	// wrapped is set for any other type than go-redis's three usual ones. A wrapper may override
+	// only Process, so it must get each call by itself.
+	wrapped bool
+
+	optionsKnown      bool // It is false if a wrapper hides the options below.
+	read, write, dial time.Duration
+	mayCache          bool // The client-side cache of go-redis may be on.
+	readsReplicas     bool // The client would send a read to a replica, which may lag.
+
+	copied atomic.Pointer[clientCopy]
+}
+
+func describe(user redis.UniversalClient) *clientInfo {
+	c := &clientInfo{user: user, inner: unwrap(user), mayCache: true}
 	switch user.(type) {
 	case *redis.Client:
-		c.single, c.shares = true, true
+		c.single = true
 	case *redis.ClusterClient, *redis.Ring:
-		c.shares = true
+	default:
+		c.wrapped = true
 	}
-	switch inner := unwrap(user).(type) {
+	switch inner := c.inner.(type) {
 	case *redis.Client:
 		o := inner.Options()
-		c.visible, c.read, c.write, c.dial, c.poolSize = true, o.ReadTimeout, o.WriteTimeout, o.DialTimeout, o.PoolSize
+		c.optionsKnown, c.read, c.write, c.dial = true, o.ReadTimeout, o.WriteTimeout, o.DialTimeout
 		c.mayCache = o.ClientSideCache != nil || o.ClientSideCacheConfig != nil
 	case *redis.ClusterClient:
 		o := inner.Options()
-		c.describeShards(o.ReadTimeout, o.WriteTimeout, o.DialTimeout, o.PoolSize)
-		c.readsReplicas = o.ReadOnly
+		c.describeShards(o.ReadTimeout, o.WriteTimeout, o.DialTimeout)
+		c.cluster, c.readsReplicas = inner, o.ReadOnly
 	case *redis.Ring:
 		o := inner.Options()
-		c.describeShards(o.ReadTimeout, o.WriteTimeout, o.DialTimeout, o.PoolSize)
+		c.describeShards(o.ReadTimeout, o.WriteTimeout, o.DialTimeout)
 	}
 	return c
 }
 
-// describeShards fills in the defaults that only the clients of the nodes get.
-func (c *client) describeShards(read, write, dial time.Duration, poolSize int) {
-	c.visible, c.poolSize = true, poolSize
+// describeShards applies the defaults that go-redis gives only to the clients of the single servers.
+func (c *clientInfo) describeShards(read, write, dial time.Duration) {
+	c.optionsKnown = true
 	c.read, c.dial = cmp.Or(read, goRedisTimeout), cmp.Or(dial, goRedisTimeout)
 	c.write = cmp.Or(write, c.read)
 }
 
-// viewLife is how long a view is used. It misses the hooks that were added after it was made,
-// and making one for each call would slow a lone read by a fifth.
-const viewLife = time.Second
+// SingleServer reports whether the user's client is a *redis.Client.
+func (c *clientInfo) SingleServer() bool { return c.single }
 
-// view is a copy of a *redis.Client whose reads end at a context's deadline. By default those
-// of go-redis do not. The copy shares the client's pool and hooks.
-type view struct {
-	*redis.Client
-	made time.Time
+// Wrapped reports whether the user's client is a wrapper.
+func (c *clientInfo) Wrapped() bool { return c.wrapped }
+
+// ServerOf returns the client of the server that owns key, or nil if that is not known. It never waits.
+func (c *clientInfo) ServerOf(key string) (server *redis.Client) {
+	switch inner := c.inner.(type) {
+	case *redis.Client:
+		server = inner
+	case *redis.ClusterClient:
+		server, _ = knownMaster(inner, key)
+	case *redis.Ring:
+		server, _ = inner.GetShardClientForKey(key)
+	}
+	return server
 }
 
-// currentView returns nil for a client that cannot be copied, or whose connections may refuse deadlines.
-func (c *client) currentView() *redis.Client {
-	if !c.single || setsNoDeadlines(c.read, c.write) {
-		return nil
-	}
-	v := c.view.Load()
-	if v == nil || time.Since(v.made) > viewLife {
-		v = &view{c.user.(*redis.Client).WithTimeout(c.read), time.Now()}
-		v.Options().WriteTimeout = c.write
-		v.Options().ContextTimeoutEnabled = true
-		c.view.Store(v)
-	}
-	return v.Client
+// clientCopyTTL is how long a [clientCopy] is used. A copy lacks the hooks that were added after
+// it was made, but making one for each call would slow a lone read by a fifth.
+const clientCopyTTL = time.Second
+
+// clientCopy is a result of [withDeadlines].
+type clientCopy struct {
+	client *redis.Client
+	made   time.Time
 }
 
-// process sends wires in one round trip, and returns when ctx ends at the latest. After an
-// error they may still be in use, and say nothing.
-func (c *client) process(ctx context.Context, wires []redis.Cmder) error {
-	if v := c.currentView(); v != nil {
-		return processOn(ctx, v, wires)
-	}
-	return handOff(ctx, func() error { return processOn(ctx, c.user, wires) })
+// withDeadlines returns a copy of client whose reads and writes end at the context's deadline,
+// which by default those of go-redis do not. The copy shares the client's pools and hooks.
+func (c *clientInfo) withDeadlines(client *redis.Client) *redis.Client {
+	copied := client.WithTimeout(c.read)
+	copied.Options().WriteTimeout = c.write
+	copied.Options().ContextTimeoutEnabled = true
+	return copied
 }
 
-func processOn(ctx context.Context, client redis.UniversalClient, wires []redis.Cmder) (err error) {
-	if len(wires) == 1 {
-		err = client.Process(ctx, wires[0])
+// keepsDeadlines reports whether the user's client can be used through [clientInfo.currentCopy].
+func (c *clientInfo) keepsDeadlines() bool { return c.single && !setsNoDeadlines(c.read, c.write) }
+
+func (c *clientInfo) currentCopy(now time.Time) *redis.Client {
+	copied := c.copied.Load()
+	if copied == nil || now.Sub(copied.made) > clientCopyTTL {
+		copied = &clientCopy{c.withDeadlines(c.user.(*redis.Client)), now}
+		c.copied.Store(copied)
+	}
+	return copied.client
+}
+
+// processOn sends cmds in one round trip. After an error, their replies mean nothing.
+func processOn(ctx context.Context, client redis.UniversalClient, cmds []redis.Cmder) (err error) {
+	defer recoverFromHook(&err)
+	if len(cmds) == 1 {
+		err = client.Process(ctx, cmds[0])
 	} else {
 		pipe := client.Pipeline()
-		_ = pipe.BatchProcess(ctx, wires...) // it only queues them
+		_ = pipe.BatchProcess(ctx, cmds...) // This only queues them.
 		_, err = pipe.Exec(ctx)
 	}
-	// A hook or a wrapper can refuse commands without marking them, which would read as misses.
-	if err == nil || slices.ContainsFunc(wires, func(w redis.Cmder) bool { return w.Err() != nil }) {
+	// A hook or a wrapper can refuse commands without setting their errors, which would look like misses.
+	if err == nil || slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return cmd.Err() != nil }) {
 		return nil
 	}
 	return err
 }
 
-// handOff runs fn on another goroutine and abandons it when ctx ends. The
-// client's own read timeout then ends fn, and its pool bounds how many linger.
-func handOff(ctx context.Context, fn func() error) error {
+// recoverFromHook turns a panic into an error in *err. It must be deferred. The user's hooks often
+// run on our goroutines, where a panic would end the process.
+func recoverFromHook(err *error) {
+	p := recover()
+	if p == nil {
+		return
+	}
+	// The panic's value may quote a command, so only the runtime's own messages are shown.
+	what := fmt.Sprintf("a %T", p)
+	if fault, ok := p.(runtime.Error); ok {
+		what = fault.Error()
+	}
+	*err = fmt.Errorf("%w with %s", errHookPanicked, what)
+}
+
+// handOff runs fn on another goroutine, and waits for it until ctx ends. In that case it also
+// returns a channel that receives when fn has returned. The client's own read timeout ends such
+// an abandoned call, and its pool bounds how many there are.
+func handOff(ctx context.Context, fn func() error) (abandoned <-chan error, _ error) {
 	done := make(chan error, 1)
 	go func() { done <- fn() }()
 	select {
 	case err := <-done:
-		return err
+		return nil, err
 	case <-ctx.Done():
-		return ctx.Err()
+		return done, ctx.Err()
 	}
-}
-
-// owner returns the client of the server that holds key, or nil if that is not known. It never waits.
-func (c *client) owner(key string) (owner *redis.Client) {
-	switch user := c.user.(type) {
-	case *redis.Client:
-		owner = user
-	case *redis.ClusterClient:
-		owner = knownMaster(user, key)
-	case *redis.Ring:
-		owner, _ = user.GetShardClientForKey(key)
-	}
-	return owner
-}
-
-// idleConns is how many pooled connections go-redis may try for key before it makes a new one.
-func (c *client) idleConns(key string) int {
-	var stats *redis.PoolStats
-	if owner := c.owner(key); owner != nil {
-		stats = owner.PoolStats()
-	} else {
-		stats = c.user.PoolStats()
-	}
-	if stats == nil {
-		return 0
-	}
-	if stats.PipelineStats != nil {
-		return int(stats.IdleConns + stats.PipelineStats.IdleConns)
-	}
-	return int(stats.IdleConns)
 }

@@ -22,7 +22,11 @@ var (
 	ErrUnknownCommand = errors.New("the server does not know a command")
 
 	errSkipped = fmt.Errorf("%w: skipped until the server answers again", errs.ErrUnavailable)
-	// errNotSent ends a wait in the queue.
+	// errHookPanicked says nothing about the server, so it does not open the breaker.
+	errHookPanicked = errors.New("a hook or a wrapper of the Redis client panicked")
+	// errNoMaster is not a [redis.Error], because no working server is behind it.
+	errNoMaster = errors.New("the key's Cluster slot has no working master")
+	// errNotSent is the error of a command that never left this process.
 	errNotSent = fmt.Errorf("the call was still waiting behind others: %w", os.ErrDeadlineExceeded)
 )
 
@@ -31,8 +35,8 @@ const unknownCommand = "unknown command"
 var (
 	// notServing are the replies of a server that serves nobody.
 	notServing = []string{"LOADING", "BUSY", "CLUSTERDOWN", "MASTERDOWN", "max number of clients"}
-	// notNow are the replies that refuse some commands for a while. The last two are
-	// a proxy's, about the server of one key.
+	// notNow are the replies that refuse some commands for a while. The last two come
+	// from a proxy, and are about the server of one key.
 	notNow = []string{"READONLY", "TRYAGAIN", "NOREPLICAS", "MISCONF", "upstream failure", "no upstream host"}
 
 	// notRun are the replies to a command that did nothing, and may soon succeed.
@@ -59,13 +63,18 @@ func HasCode(err error, codes ...string) bool {
 	})
 }
 
-// silent reports whether a command that failed with err got no answer from a working server.
-func silent(err error) bool {
-	if err == nil || errors.Is(err, errUnmerge) {
+// noAnswer reports whether a command that failed with err got no answer from a working server.
+func noAnswer(err error) bool {
+	if err == nil || errors.Is(err, errUnmerge) || errors.Is(err, errHookPanicked) {
 		return false
 	}
 	_, answered := errors.AsType[redis.Error](err)
-	return !answered || HasCode(err, notServing...)
+	return !answered || HasCode(err, notServing...) && !wrongNode(err)
+}
+
+// wrongNode reports whether err is the reply of a Cluster node that does not serve the command's key.
+func wrongNode(err error) bool {
+	return HasCode(err, "MOVED", "ASK", "CLUSTERDOWN Hash slot not served")
 }
 
 // provesDown reports whether err would have met any command, whatever its size or deadline.
@@ -73,7 +82,7 @@ func provesDown(err error) bool {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Op == "dial" && !timedOut(err) && !errors.Is(err, context.Canceled)
 	}
-	return HasCode(err, notServing...)
+	return errors.Is(err, errNoMaster) || HasCode(err, notServing...)
 }
 
 // hungUp reports whether the other end closed the connection. A server says "Protocol error"
@@ -85,9 +94,9 @@ func hungUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.ErrClosedPipe) || HasCode(err, "Protocol error")
 }
 
-// slotMoved reports whether a script was stopped because its Cluster slot is migrating. What
-// it had written by then stays.
-func slotMoved(err error) bool {
+// stoppedByMigration reports whether a script was stopped because its Cluster slot is migrating. The
+// script's earlier writes remain.
+func stoppedByMigration(err error) bool {
 	return HasCode(err, "Script attempted to access a non local key", "Lua script attempted to access a non local key")
 }
 
@@ -97,8 +106,8 @@ func timedOut(err error) bool {
 
 func unavailable(err error) bool { return errors.Is(err, errs.ErrUnavailable) }
 
-// explain maps an error of go-redis to one of ours.
-func (c *Conn) explain(caller context.Context, err error) error {
+// publicError converts an error of go-redis to the one that the caller gets.
+func (c *Conn) publicError(caller context.Context, err error) error {
 	switch {
 	case err == nil:
 		return nil
@@ -106,7 +115,7 @@ func (c *Conn) explain(caller context.Context, err error) error {
 		// The server's message goes on to quote the arguments.
 		name, _, _ := strings.Cut(err.Error(), ", with args")
 		return fmt.Errorf("%w: %s", ErrUnknownCommand, name)
-	case HasCode(err, "OOM"):
+	case HasCode(err, "OOM", "Out of memory"): // The second is Dragonfly's wording.
 		return fmt.Errorf("%w: %w", errs.ErrOutOfMemory, err)
 	case errors.Is(err, context.Canceled) && caller.Err() != nil:
 		return caller.Err()
@@ -115,9 +124,10 @@ func (c *Conn) explain(caller context.Context, err error) error {
 	case errors.Is(err, errNotSent):
 		return fmt.Errorf("%w: no answer in time (Timeout is %v): %w", errs.ErrUnavailable, c.timeout, err)
 	case timedOut(err):
-		// Not context.DeadlineExceeded, which would tell callers that their own time is up.
+		// context.DeadlineExceeded would tell callers that their own time is up.
 		return fmt.Errorf("%w: no answer in time (%s): %w", errs.ErrUnavailable, c.limitBehind(err), os.ErrDeadlineExceeded)
-	case silent(err), HasCode(err, notNow...), slotMoved(err), errors.Is(err, errUnmerge), HasCode(err, "NOSCRIPT"):
+	case noAnswer(err), HasCode(err, notNow...), stoppedByMigration(err), errors.Is(err, errUnmerge), HasCode(err, "NOSCRIPT"),
+		HasCode(err, notServing...), wrongNode(err) && c.state.root.server == nil:
 		return fmt.Errorf("%w: %w", errs.ErrUnavailable, err)
 	case quotedKey.MatchString(err.Error()):
 		return errs.Safef(err, "%s", quotedKey.ReplaceAllString(err.Error(), "given key"))
@@ -125,17 +135,17 @@ func (c *Conn) explain(caller context.Context, err error) error {
 	return err
 }
 
-// limitBehind names the limit that a timeout ran into. A shorter one of the client's
-// ends each try, so raising Timeout alone would not help.
+// limitBehind names the limit that a timeout ran into. If one of the client's own limits
+// is shorter than Timeout, it ends each try, and raising Timeout alone would not help.
 func (c *Conn) limitBehind(err error) string {
-	name, limit := "ReadTimeout", c.hub.read
+	name, limit := "ReadTimeout", c.state.read
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "write" {
-		name, limit = "WriteTimeout", c.hub.write
+		name, limit = "WriteTimeout", c.state.write
 	} else if ok && op.Op == "dial" {
-		name, limit = "DialTimeout", c.hub.dial
+		name, limit = "DialTimeout", c.state.dial
 	}
 	switch {
-	case !c.hub.visible:
+	case !c.state.optionsKnown:
 		return fmt.Sprintf("Timeout is %v, and the client may have shorter limits of its own", c.timeout)
 	case limit > 0 && limit < c.timeout:
 		return fmt.Sprintf("the client's %s is %v", name, limit)
@@ -143,8 +153,8 @@ func (c *Conn) limitBehind(err error) string {
 	return fmt.Sprintf("Timeout is %v", c.timeout)
 }
 
-// expired asks the clock, because a socket's deadline can fire before the
-// context's timer does.
+// expired reports whether ctx's deadline has passed. It reads the clock, because a socket's
+// deadline can fire before the context's timer does.
 func expired(ctx context.Context) bool {
 	deadline, ok := ctx.Deadline()
 	return ok && !time.Now().Before(deadline)

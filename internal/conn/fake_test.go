@@ -1,9 +1,11 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -18,23 +20,24 @@ import (
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-// fake is a server and the link to it, behind a hook of a client that never dials.
-// It lives in a synctest bubble, so its times are exact on any machine.
-type fake struct {
+// fakeServer is a server and the network to it, behind a hook of a client that never dials.
+// It runs in a synctest bubble, so its times are exact on any machine.
+type fakeServer struct {
 	*Conn
 
 	mu       sync.Mutex
 	values   map[string]string
 	latency  time.Duration
-	rate     int                // bytes a second, shared by all exchanges; 0 means no limit
-	frozen   bool               // nothing is answered
-	stall    time.Duration      // for which the process stands still in the next exchange
-	refusals map[string][]error // what the next commands on a key give
-	poison   string             // a key on which the server hangs up
+	rate     int                // All pipelines share this many bytes a second, and 0 means no limit.
+	frozen   bool               // Nothing is answered.
+	paused   bool               // No pipeline with a write or a script is answered.
+	stall    time.Duration      // The process stands still for so long in the next pipeline.
+	refusals map[string][]error // The next commands on a key give these errors.
+	poison   string             // The server hangs up on this key.
 
-	trips          [][]string // "name key…" for each command of each exchange
-	exchanges      int        // in flight
-	inFlight, peak int        // bytes
+	trips                    [][]string // This has the name and the key of each command of each pipeline.
+	pipelines, peakPipelines int        // These count the pipelines in flight.
+	inFlight, peak           int        // These count the bytes in flight.
 }
 
 // refusal is an error reply.
@@ -43,10 +46,15 @@ type refusal string
 func (r refusal) Error() string { return string(r) }
 func (refusal) RedisError()     {}
 
-func withFake(t *testing.T, timeout time.Duration, test func(t *testing.T, f *fake)) {
+func withFake(t *testing.T, timeout time.Duration, test func(t *testing.T, f *fakeServer)) {
+	withFakeClient(t, redis.Options{PoolSize: 20}, timeout, test)
+}
+
+func withFakeClient(t *testing.T, options redis.Options, timeout time.Duration, test func(t *testing.T, f *fakeServer)) {
 	synctest.Test(t, func(t *testing.T) {
-		f := &fake{values: map[string]string{}, latency: time.Millisecond}
-		client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0", PoolSize: 20})
+		f := &fakeServer{values: map[string]string{}, latency: time.Millisecond}
+		options.Addr = "127.0.0.1:0"
+		client := redis.NewClient(&options)
 		defer client.Close()
 		client.AddHook(redistest.Hook(f.roundTrip))
 		var err error
@@ -54,30 +62,30 @@ func withFake(t *testing.T, timeout time.Duration, test func(t *testing.T, f *fa
 		require.NoError(t, err)
 		defer f.Close()
 		test(t, f)
-		time.Sleep(time.Hour) // exchanges that nobody waits for
+		time.Sleep(time.Hour) // This ends the pipelines that nobody waits for.
 	})
 }
 
-// user returns another Conn of the fake's client.
-func (f *fake) user(t *testing.T, open func(redis.UniversalClient, time.Duration) (*Conn, error), timeout time.Duration) *Conn {
-	c, err := open(f.hub.user, timeout)
+// user returns another Conn of the same client.
+func (f *fakeServer) user(t *testing.T, open func(redis.UniversalClient, time.Duration) (*Conn, error), timeout time.Duration) *Conn {
+	c, err := open(f.state.user, timeout)
 	require.NoError(t, err)
 	t.Cleanup(c.Close)
 	return c
 }
 
-func (f *fake) set(change func()) {
+func (f *fakeServer) set(change func()) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	change()
 }
 
-func (f *fake) takeTrips() (trips [][]string) {
+func (f *fakeServer) takeTrips() (trips [][]string) {
 	f.set(func() { trips, f.trips = f.trips, nil })
 	return trips
 }
 
-func (f *fake) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error) error {
+func (f *fakeServer) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error) error {
 	f.mu.Lock()
 	var trip []string
 	replies, size, hangsUp := make([]any, len(cmds)), 0, false
@@ -89,14 +97,20 @@ func (f *fake) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error
 		trip = append(trip, fmt.Sprintf("%s %.40s", args[0], args[1]))
 	}
 	f.trips = append(f.trips, trip)
-	f.exchanges, f.inFlight = f.exchanges+1, f.inFlight+size
-	f.peak = max(f.peak, f.inFlight)
+	f.pipelines, f.inFlight = f.pipelines+1, f.inFlight+size
+	f.peak, f.peakPipelines = max(f.peak, f.inFlight), max(f.peakPipelines, f.pipelines)
+	paused := f.paused && slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool {
+		return !slices.Contains([]string{"get", "mget", "pttl", "exists"}, cmd.Name())
+	})
 	stall := f.stall
 	f.stall = 0
 	f.mu.Unlock()
 	time.Sleep(stall)
-	defer f.set(func() { f.exchanges, f.inFlight = f.exchanges-1, f.inFlight-size })
+	defer f.set(func() { f.pipelines, f.inFlight = f.pipelines-1, f.inFlight-size })
 
+	if paused {
+		return f.outwaitPause(ctx)
+	}
 	if err := f.travel(ctx, size); err != nil {
 		return err
 	}
@@ -107,13 +121,21 @@ func (f *fake) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func() error
 		if err, failed := replies[i].(error); failed {
 			cmd.SetErr(err)
 		} else {
-			cmd.(*wire).SetVal(replies[i])
+			cmd.(*wireCmd).SetVal(replies[i])
 		}
 	}
 	return cmds[0].Err()
 }
 
-func (f *fake) travel(ctx context.Context, size int) error {
+// outwaitPause returns when go-redis would give up, which a client without deadlines does only much later.
+func (f *fakeServer) outwaitPause(ctx context.Context) error {
+	if !f.state.keepsDeadlines() {
+		ctx = context.Background()
+	}
+	return cmp.Or(work.Sleep(ctx, time.Minute), os.ErrDeadlineExceeded)
+}
+
+func (f *fakeServer) travel(ctx context.Context, size int) error {
 	const step = time.Millisecond
 	for first := true; first || size > 0; first = false {
 		f.mu.Lock()
@@ -127,7 +149,7 @@ func (f *fake) travel(ctx context.Context, size int) error {
 		if f.rate == 0 {
 			size = 0
 		}
-		size -= f.rate / int(time.Second/step) / f.exchanges
+		size -= f.rate / int(time.Second/step) / f.pipelines
 		f.mu.Unlock()
 		if err := work.Sleep(ctx, wait); err != nil {
 			return err
@@ -136,7 +158,7 @@ func (f *fake) travel(ctx context.Context, size int) error {
 	return nil
 }
 
-func (f *fake) answer(args []any) any {
+func (f *fakeServer) answer(args []any) any {
 	lookUp := func(key any) any {
 		if value, ok := f.values[key.(string)]; ok {
 			return value
@@ -179,11 +201,11 @@ func scripted(key string) Cmd {
 }
 
 func set(key string, size int) Cmd {
-	return Cmd{Name: "set", Key: key, Args: []any{strings.Repeat("x", size)}, Flags: IgnoreBreaker}
+	return Cmd{Name: "set", Key: key, Args: []any{strings.Repeat("x", size)}}
 }
 
 // fill stores count values of a size, and returns the key of each caller's number.
-func (f *fake) fill(prefix string, count, size int) func(i int) string {
+func (f *fakeServer) fill(prefix string, count, size int) func(i int) string {
 	value, key := strings.Repeat("x", size), func(i int) string { return fmt.Sprint(prefix, i%count) }
 	f.set(func() {
 		for i := range count {
@@ -201,7 +223,7 @@ func together(n int, fn func(i int)) {
 	wg.Wait()
 }
 
-func within(d time.Duration, f *fake, cmd Cmd) error {
+func within(d time.Duration, f *fakeServer, cmd Cmd) error {
 	ctx, cancel := context.WithTimeout(context.Background(), d)
 	defer cancel()
 	return f.Do(ctx, cmd).Err

@@ -1,8 +1,7 @@
 package conn
 
-// This file holds all that we assume of go-redis beyond its documented API: the
-// texts of its errors, and behaviour that it does not promise.
-// goredis_test.go has a test for each, which fails when a release changes it.
+// This file has all that the package assumes of go-redis beyond its documented API. Each
+// assumption has a test in goredis_test.go, which fails when a release of go-redis changes it.
 
 import (
 	"context"
@@ -12,24 +11,42 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// wire is a command as go-redis sees it.
-type wire struct {
+// wireCmd is a command as go-redis sees it.
+type wireCmd struct {
 	redis.Cmd
+	shortArgs [2]any // This saves an allocation for a command with only a key.
+	// stop cancels the context of the command's pipeline. It is nil if redirects are to be followed.
+	stop       context.CancelFunc
+	finished   bool // go-redis has set a result, which may be an error.
 	redirected bool
 }
 
-// NoRetry is what go-redis asks before it resends a command, or a pipeline that holds it.
-func (w *wire) NoRetry() bool { return true }
+// newRawWire returns a command that is sent exactly as args say.
+func newRawWire(ctx context.Context, args ...any) *wireCmd {
+	return &wireCmd{Cmd: *redis.NewCmd(ctx, args...)}
+}
 
-// SetErr notices a Cluster redirect, which go-redis sets as the error before it follows it.
-func (w *wire) SetErr(err error) {
-	if err != nil && !errors.Is(err, redis.Nil) && HasCode(err, "MOVED", "ASK") {
+// NoRetry is what go-redis asks before it resends a command, or a pipeline that contains it.
+func (w *wireCmd) NoRetry() bool { return true }
+
+// SetErr is called by go-redis with the result of each reply, and so with a Cluster's redirect
+// before go-redis follows it. If the pipeline is then stopped, go-redis sets the context's error
+// on the commands that have succeeded, which must keep their results.
+func (w *wireCmd) SetErr(err error) {
+	if w.stop != nil && w.finished && errors.Is(err, context.Canceled) {
+		return
+	}
+	w.finished = true
+	if err != nil && !errors.Is(err, redis.Nil) && wrongNode(err) {
 		w.redirected = true
+		if w.stop != nil {
+			w.stop()
+		}
 	}
 	w.Cmd.SetErr(err)
 }
 
-func (w *wire) reply() Reply {
+func (w *wireCmd) reply() Reply {
 	val, err := w.Result()
 	if errors.Is(err, redis.Nil) {
 		val, err = nil, nil
@@ -37,8 +54,8 @@ func (w *wire) reply() Reply {
 	return Reply{Val: val, Err: err, Redirected: w.redirected}
 }
 
-// setsNoDeadlines is true of a client that was told never to set any, since its connections
-// may refuse them. go-redis keeps that option, -2, as -1.
+// setsNoDeadlines reports whether a client with these timeouts never sets a deadline on its
+// connections, which may refuse them. go-redis keeps that option, -2, as -1.
 func setsNoDeadlines(read, write time.Duration) bool { return read < 0 || write < 0 }
 
 var cancelled = func() context.Context {
@@ -47,9 +64,9 @@ var cancelled = func() context.Context {
 	return ctx
 }()
 
-// knownMaster never waits: with a cancelled context, MasterForKey answers from the
-// slots that it knows, and does not fetch them.
-func knownMaster(cluster *redis.ClusterClient, key string) *redis.Client {
-	master, _ := cluster.MasterForKey(cancelled, key)
-	return master
+// knownMaster returns the master of key, and never waits. With a cancelled context, MasterForKey
+// answers from the slots that it knows, and does not fetch them. For a slot that is not listed,
+// it returns a random master.
+func knownMaster(cluster *redis.ClusterClient, key string) (*redis.Client, error) {
+	return cluster.MasterForKey(cancelled, key)
 }

@@ -10,16 +10,16 @@ import (
 // errUnmerge says that an MGET could not answer a GET, which must be sent by itself.
 var errUnmerge = errors.New("the read could not be merged with others")
 
-// merger makes one MGET of the GETs of an exchange. The zero value takes none.
+// merger combines the GETs of a pipeline into one MGET. The zero value takes none.
 type merger struct {
 	mgetArgs []any
 	// MGET gives nil for a key of another type, which EXISTS counts. So if EXISTS finds no
 	// more of the ExactMiss keys than MGET does, all their misses are true.
-	exact []int // where those keys are among the values
+	exact []int // These are the indexes of those keys among the values.
 
-	mget, exists  *wire
+	mget, exists  *wireCmd
 	values        []any
-	err           error // of the whole MGET
+	err           error // This is the error of the whole MGET.
 	missesAreTrue bool
 }
 
@@ -43,6 +43,9 @@ func (m *merger) add(cmd *Cmd) (taken bool) {
 		return false
 	}
 	if cmd.Flags&ExactMiss != 0 {
+		if m.exact == nil {
+			m.exact = make([]int, 0, cap(m.mgetArgs)-len(m.mgetArgs))
+		}
 		m.exact = append(m.exact, len(m.mgetArgs)-1)
 	}
 	m.mgetArgs = append(m.mgetArgs, cmd.Key)
@@ -51,15 +54,16 @@ func (m *merger) add(cmd *Cmd) (taken bool) {
 
 func (m *merger) appendWires(ctx context.Context, wires []redis.Cmder) []redis.Cmder {
 	if len(m.exact) > 0 {
+		// The keys are shared with the MGET, which has converted them to interfaces already.
 		args := append(make([]any, 0, 1+len(m.exact)), "exists")
 		for _, i := range m.exact {
 			args = append(args, m.mgetArgs[1+i])
 		}
-		m.exists = &wire{Cmd: *redis.NewCmd(ctx, args...)}
+		m.exists = newRawWire(ctx, args...)
 		wires = append(wires, m.exists)
 	}
 	if m.mgetArgs != nil {
-		m.mget = &wire{Cmd: *redis.NewCmd(ctx, m.mgetArgs...)}
+		m.mget = newRawWire(ctx, m.mgetArgs...)
 		wires = append(wires, m.mget)
 	}
 	return wires
@@ -73,10 +77,10 @@ func (m *merger) read() error {
 	reply := m.mget.reply()
 	m.values, _ = reply.Val.([]any)
 	switch {
-	case silent(reply.Err):
+	case noAnswer(reply.Err):
 		m.err = reply.Err
 	case len(m.values) != len(m.mgetArgs)-1:
-		m.err = errUnmerge // one forbidden key fails a whole MGET
+		m.err = errUnmerge // One key that an ACL forbids fails a whole MGET.
 	case m.exists != nil:
 		var found int64
 		for _, i := range m.exact {

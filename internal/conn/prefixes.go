@@ -2,18 +2,18 @@ package conn
 
 import "strings"
 
-// Claim tells the client's other users that c's keys begin with prefix, until Close.
+// RegisterPrefix tells the client's other users that c's keys begin with prefix, until [Conn.Close].
 func (c *Conn) RegisterPrefix(prefix string) {
-	registry.Lock()
-	defer registry.Unlock()
+	registry.mu.Lock()
+	defer registry.mu.Unlock()
 	c.prefix = prefix
 }
 
-// LongerPrefixes returns the prefixes that others have claimed inside c's own.
+// LongerPrefixes returns the prefixes of the client's other users that begin with c's own and are longer.
 func (c *Conn) LongerPrefixes() (prefixes []string) {
-	registry.Lock()
-	defer registry.Unlock()
-	for user := range c.hub.users {
+	registry.mu.Lock()
+	defer registry.mu.Unlock()
+	for user := range c.state.users {
 		other := user.Value()
 		if other != nil && other.prefix != c.prefix && strings.HasPrefix(other.prefix, c.prefix) {
 			prefixes = append(prefixes, other.prefix)

@@ -3,7 +3,6 @@ package conn
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"time"
 	"weak"
@@ -14,121 +13,102 @@ import (
 )
 
 const (
-	probeEvery = 100 * time.Millisecond
-	// probeIdle ends the probing of a node that nobody asks for any more.
-	probeIdle = time.Minute
-	// A node with a single slot of a Cluster's 16,384 is all but sure to own one of this many keys.
+	probeInterval = 100 * time.Millisecond
+	// probeIdleLimit ends the probing of a node that no call has needed for so long.
+	probeIdleLimit = time.Minute
+	// A node with just one of a Cluster's 16,384 slots almost certainly owns one of this many keys.
 	maxProbeKeyTries = 200_000
 )
 
-// startProbe is for a user with that timeout. It needs the breaker's lock.
-func (n *node) startProbe(key string, timeout time.Duration) {
+// startProbeLocked starts the probe for a caller with the given timeout. The lock is the breaker's.
+func (n *node) startProbeLocked(key string, timeout time.Duration) {
 	b := &n.breaker
 	b.wantedAt, b.probeLimit = time.Now(), max(b.probeLimit, timeout)
 	if !b.probing {
-		b.probing = n.hub.tasks.Go(func() { n.probe(n.hub.smallKeyBeside(key)) })
+		b.probing = n.state.Go(func(ctx context.Context) { n.probe(ctx, n.probeKey(key)) })
 	}
 }
 
-// probe asks until the node answers.
-func (n *node) probe(key string) {
-	ctx := n.hub.tasks.Context()
+// probe sends small reads until the node answers one.
+func (n *node) probe(ctx context.Context, key string) {
 	for {
 		err := n.probeOnce(ctx, key)
-		if n.breaker.endTry(err, ctx.Err() != nil) {
+		if n.breaker.recordProbe(err, ctx.Err() != nil) {
 			return
 		}
-		if cluster, ok := unwrap(n.hub.user).(*redis.ClusterClient); ok {
-			// A silent master sends no MOVED, so nothing else finds its successor soon.
-			cluster.ReloadState(ctx)
+		if n.state.cluster != nil {
+			// A silent master sends no MOVED, so nothing else would find its successor soon.
+			n.state.cluster.ReloadState(ctx)
 		}
-		_ = work.Sleep(ctx, probeEvery) // after Close the next try fails at once, and is the last
+		_ = work.Sleep(ctx, probeInterval) // After Close, the next try fails at once and is the last.
 	}
 }
 
+// probeOnce returns nil if the node answers.
 func (n *node) probeOnce(ctx context.Context, key string) error {
 	b, start := &n.breaker, time.Now()
 	b.mu.Lock()
 	limit := b.probeLimit
-	b.askedAt = start
+	b.probeSentAt = start
 	b.mu.Unlock()
-	if err := n.ask(ctx, limit, key, 1); err != nil {
-		return err
-	}
-	b.answered()
-	n.mu.Lock()
-	n.timeRoundTrip(time.Since(start), true)
-	n.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
 
-	b.mu.Lock()
-	cut := b.cut
-	b.cut, b.askedAt = false, time.Time{}
-	b.mu.Unlock()
-	if cut {
-		// go-redis has a second pool for pipelines, whose dead connections only a pipeline finds.
-		_ = n.ask(ctx, limit, key, 2)
-	}
-	return nil
+	// The probe waits in no queue, but it takes a connection that the queues must not count on.
+	n.occupy(1, 0)
+	defer n.occupy(-1, 0)
+	// A command on a key follows that key to its new node after a failover.
+	p := &pipeline{cmds: []*Cmd{{Name: "exists", Key: key, Flags: ReadOnly}}}
+	n.send(ctx, p, start)
+	n.mu.Lock()
+	n.recordRoundTripLocked(p.took, true)
+	n.mu.Unlock()
+	return noAnswerIn(p.replies)
 }
 
-// endTry books a try of the probe, and reports whether it was the last.
-func (b *breaker) endTry(err error, closed bool) bool {
+// recordProbe records the result of one try of the probe, and reports whether that try was the last.
+func (b *breaker) recordProbe(err error, closed bool) (last bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	askedAt := b.askedAt
-	b.askedAt = time.Time{}
-	if err == nil || closed || errors.Is(err, redis.ErrClosed) || time.Since(b.wantedAt) > probeIdle {
+	sentAt := b.probeSentAt
+	b.probeSentAt = time.Time{}
+	if err == nil || closed || errors.Is(err, redis.ErrClosed) || time.Since(b.wantedAt) > probeIdleLimit {
 		b.probing, b.probeLimit = false, 0
-		b.reset()
+		b.resetLocked()
 		return true
 	}
-	// A node that has answered others meanwhile is up, and one connection to it is bad.
-	if !b.answeredSince(askedAt) {
-		b.askedFor = max(b.askedFor, time.Since(askedAt))
+	// If the node has answered others meanwhile, it is up, and only one connection to it is bad.
+	if !b.answeredSince(sentAt) {
+		b.probeWaited = max(b.probeWaited, time.Since(sentAt))
 		b.down = b.down || !timedOut(err) && b.failures.Load() > 0
 	}
 	return false
 }
 
-// ask sends a pipeline of count small commands, and returns nil if the node answers.
-//
-// go-redis cannot see that a pooled TLS connection was closed, so each costs one
-// command that must not be resent. Using them all up here spares the callers that.
-func (n *node) ask(ctx context.Context, limit time.Duration, key string, count int) error {
-	// A command on a key follows that key to its new node after a failover.
-	cmds := slices.Repeat([]*Cmd{{Name: "exists", Key: key, Flags: ReadOnly}}, count)
-	deadline := time.Now().Add(limit)
-	err := silence(n.pipeline(ctx, deadline, cmds, nil))
-	for tries := n.hub.idleConns(key) + 1; tries > 0 && hungUp(err); tries-- {
-		err = silence(n.pipeline(ctx, deadline, cmds, nil))
-	}
-	return err
-}
-
-// smallKeyBeside returns a short key that the same server owns. key itself will not do,
-// since it may be what the server hangs up on. An ACL may forbid the new key, but a
-// refusal is an answer too.
-func (h *hub) smallKeyBeside(key string) (small string) {
-	owner := h.owner(key)
+// probeKey returns a short key that belongs to the same node as key. It does not use key itself,
+// which may be what the server hangs up on. An ACL may forbid the new key, but a refusal is an
+// answer too.
+func (n *node) probeKey(key string) (short string) {
+	owner := n.state.nodeFor(key)
 	for i := range maxProbeKeyTries {
-		small = "typedcache:probe:" + strconv.Itoa(i)
-		if owner == nil || h.owner(small) == owner {
+		short = "typedcache:probe:" + strconv.Itoa(i)
+		if owner == n.state.root || n.state.nodeFor(short) == owner {
 			break
 		}
 	}
-	return small
+	return short
 }
 
-// watchSilence starts the probe once the node has answered nobody for a quarter to
-// a half of a user's timeout. When calls in flight then time out, the breaker already knows
-// whether the fault is theirs or the server's. It needs the node's lock.
-func (n *node) watchSilence(key string, timeout time.Duration, now time.Time) {
+// watchSilenceLocked starts the probe once the node has answered nobody for a quarter to a half of
+// a caller's timeout. When the calls in flight then time out, the breaker already knows whether
+// the fault is theirs or the server's.
+func (n *node) watchSilenceLocked(key string, timeout time.Duration, now time.Time) {
 	due := now.Add(timeout / 4)
-	// A check that is due a little later will do, or calls would set timers as they overtake each other.
-	if !n.silenceCheck.IsZero() && n.silenceCheck.Sub(due) < timeout/8 {
+	// A check that is due a little later is good enough. Otherwise calls would set timers as they overtake each other.
+	if !n.silenceCheckAt.IsZero() && n.silenceCheckAt.Sub(due) < timeout/8 {
 		return
 	}
-	n.silenceCheck = due
+	n.silenceCheckAt = due
 	// The timer must not keep a dropped client alive for a quarter of a long Timeout.
 	watched := weak.Make(n)
 	time.AfterFunc(timeout/4, func() {
@@ -141,17 +121,27 @@ func (n *node) watchSilence(key string, timeout time.Duration, now time.Time) {
 func (n *node) checkSilence(key string, timeout time.Duration, since time.Time) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !n.silenceCheck.Equal(since.Add(timeout / 4)) {
-		return // a hastier user's check has taken the place of this one
+	if !n.silenceCheckAt.Equal(since.Add(timeout / 4)) {
+		return // The check for a caller with a shorter Timeout has replaced this one.
 	}
-	n.silenceCheck = time.Time{}
-	if n.shared.lanes+n.alone.lanes == 0 {
+	n.silenceCheckAt = time.Time{}
+	if !n.hasCallsLocked() {
 		return
 	}
-	n.watchSilence(key, timeout, time.Now())
+	n.watchSilenceLocked(key, timeout, time.Now())
 	if !n.breaker.answeredSince(since) {
 		n.breaker.mu.Lock()
 		defer n.breaker.mu.Unlock()
-		n.startProbe(key, timeout)
+		n.startProbeLocked(key, timeout)
 	}
+}
+
+// hasCallsLocked reports whether a call is in flight or is waiting in a queue.
+func (n *node) hasCallsLocked() bool {
+	for i := range n.queues {
+		if q := &n.queues[i]; q.senders > 0 || q.first != nil {
+			return true
+		}
+	}
+	return false
 }

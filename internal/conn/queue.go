@@ -2,157 +2,266 @@ package conn
 
 import (
 	"context"
-	"hash/maphash"
-	"sync/atomic"
+	"runtime"
 	"time"
 )
 
-// maxQueueTime bounds the wait behind a server that answers, but more slowly than
-// calls arrive. go-redis waits about as long for its pool, retries included.
-const maxQueueTime = 30 * time.Second
+// A node has four queues. Plain reads are apart from writes and scripts, because a server that has
+// paused its writes stops a connection at the first of those. Requests that need a pipeline to
+// themselves, such as large ones, are apart from those that share, so that they delay no small one.
+const (
+	sharedReads = iota
+	sharedWrites
+	soloReads
+	soloWrites
+	queueCount
+)
 
-// request is one try of a call.
-type request struct {
-	terms
-	conn    *Conn
-	ctx     context.Context
-	cmds    []Cmd
-	ids     []uint64 // a hash of each command's key, by which an exchange finds equal reads
-	cargo   cargo    // of cmds
-	slots   []int    // where each command is in its exchange
-	replies []Reply
+const (
+	// With two senders, the server works on one shared pipeline while the callers of the other
+	// decode their replies.
+	usualSharedSenders = 2
+	maxSharedSenders   = 16
+	// A distant server gets one sender for each senderInterval of its round trip. That is then
+	// about how long a call waits for one.
+	senderInterval = 100 * time.Microsecond
+	// When a shared queue has not moved for stallInterval, it gets one more sender, so that a
+	// slow connection delays nobody for long.
+	stallInterval = 2 * time.Millisecond
+)
 
-	answered atomic.Bool // replies are filled in
-	bell     *bell
+// queue has the requests of one kind that wait for a node, oldest first. A sender is a goroutine
+// that sends one pipeline at a time, and so occupies one connection. The node's lock guards the queue.
+type queue struct {
+	index          int
+	shared, writes bool
+	usualSenders   int // A distant or stalled server gets more.
+	maxSenders     int
 
-	// The node's lock guards the rest.
-	deadline time.Time // zero until it is sent
-	left     bool      // its caller has stopped waiting
-	next     *request
+	first, last  *request
+	senders      int
+	gathering    bool // A sender is about to take the requests that wait.
+	moved        bool // A pipeline has left since the last look for a stall.
+	stallWatched bool // A timer will call checkStall.
+	failing      bool // The last pipeline got no answer.
 }
 
-// send fills in the replies to cmds, and returns the deadline that they had. The commands go
-// out on this goroutine if a lane is free, and else join the next exchange.
-func (n *node) send(ctx context.Context, c *Conn, t terms, cmds []Cmd, replies []Reply) time.Time {
-	r := n.hub.newRequest(ctx, c, t, cmds)
-	l := &n.shared
-	if t.alone || !n.hub.shares || len(cmds) > maxShared || c.weigh(r.cargo) >= large {
-		l = &n.alone
-	}
-
-	n.mu.Lock()
-	n.watchSilence(cmds[0].Key, c.timeout, t.start)
-	if n.isFree(ctx, l) {
-		l.lanes++
-		r.deadline = r.start.Add(c.timeout)
-		n.mu.Unlock()
-		n.sendHere(l, r)
-	} else {
-		l.push(r)
-		n.addLanes(l)
-		n.mu.Unlock()
-		if deadline, err := n.await(r); err != nil {
-			failAll(replies, err)
-			return deadline // a lane may still use r, which therefore is not used again
+func (n *node) initQueues() {
+	// Writes and scripts, or large reads, leave a quarter of the pool to plain reads and to the
+	// program's own commands.
+	most := max(1, n.poolSize-max(1, n.poolSize/4))
+	n.maxWriters = most
+	for i := range n.queues {
+		q := &n.queues[i]
+		q.index, q.shared, q.writes = i, i == sharedReads || i == sharedWrites, i == sharedWrites || i == soloWrites
+		switch {
+		case !q.shared && n.state.wrapped:
+			q.usualSenders, q.maxSenders = n.poolSize, n.poolSize // A wrapper's calls are all solo.
+		case !q.shared:
+			q.usualSenders, q.maxSenders = most, most
+		case n.state.single:
+			q.usualSenders, q.maxSenders = usualSharedSenders, maxSharedSenders
+		default:
+			// The other nodes keep the process busy, and fewer senders make larger pipelines.
+			q.usualSenders, q.maxSenders = 1, maxSharedSenders
 		}
 	}
-
-	copy(replies, r.replies)
-	deadline := r.deadline
-	n.hub.recycle(r)
-	return deadline
 }
 
-// isFree reports whether a request can leave at once. It needs the lock.
-func (n *node) isFree(ctx context.Context, l *line) bool {
-	if l.lanes >= l.usualLanes || l.first != nil || l.gathering {
+func (n *node) queueFor(r *request) *queue {
+	solo := r.solo || n.state.wrapped || n == n.state.masterless ||
+		len(r.cmds) > maxSharedCmdsOfOneCall || r.conn.estimate(r.size) >= largeRequest
+	switch reads := r.kind == plainRead; {
+	case solo && reads:
+		return &n.queues[soloReads]
+	case solo:
+		return &n.queues[soloWrites]
+	case reads:
+		return &n.queues[sharedReads]
+	}
+	return &n.queues[sharedWrites]
+}
+
+func (q *queue) push(r *request) {
+	if q.first == nil {
+		q.first = r
+	} else {
+		q.last.next = r
+	}
+	q.last = r
+}
+
+func (q *queue) pop() {
+	r := q.first
+	q.first, r.next = r.next, nil
+	if q.first == nil {
+		q.last = nil
+	}
+}
+
+// hasConnLocked reports whether a connection is left for one more sender of q. Without one, a
+// pipeline would use up its Timeout while it waited in go-redis's pool.
+func (n *node) hasConnLocked(q *queue) bool {
+	return n.senders < n.poolSize && q.senders < q.maxSenders && (!q.writes || n.writers < n.maxWriters)
+}
+
+// acquireLocked counts one more sender of q, and reports false if no connection is left for it.
+func (n *node) acquireLocked(q *queue) bool {
+	if !n.hasConnLocked(q) {
 		return false
 	}
-	// go-redis closes a connection whose read was cut short, and the next caller then pays
-	// for a handshake. On another goroutine, the exchange ends without the caller.
-	deadline, ok := ctx.Deadline()
-	return !ok || time.Until(deadline) > 2*n.roundTrip
+	n.senders++
+	q.senders++
+	if q.writes {
+		n.writers++
+	}
+	return true
 }
 
-// deadlineOf is when r's time is up. For a patient user that moves on with each answer of the
-// node, until r is sent. It needs the lock.
-func (n *node) deadlineOf(r *request) time.Time {
-	if !r.deadline.IsZero() {
-		return r.deadline
+// releaseLocked undoes acquireLocked. It offers the connection to the other queues in rotation,
+// so that no queue can keep a small pool to itself.
+func (n *node) releaseLocked(q *queue) {
+	n.senders--
+	q.senders--
+	if q.writes {
+		n.writers--
 	}
-	if !r.conn.patient {
-		return r.start.Add(r.conn.timeout)
-	}
-	waited := min(max(n.breaker.lastAnswer().Sub(r.start), 0), maxQueueTime)
-	return r.start.Add(waited).Add(r.conn.timeout)
-}
-
-// depart fixes the deadline of r, which has waited. A patient user gets its whole Timeout, unless
-// the node's last exchange failed: a frozen node must hold no call for much longer than that.
-// It needs the lock.
-func (n *node) depart(r *request, now time.Time) {
-	if r.conn.patient && !n.failing.Load() {
-		r.deadline = now.Add(r.conn.timeout)
-	} else {
-		r.deadline = n.deadlineOf(r)
+	for i := 1; i < queueCount; i++ {
+		n.dispatchLocked(&n.queues[(q.index+i)%queueCount])
 	}
 }
 
-// await returns nil once r has its replies. Otherwise it also returns r's deadline.
-func (n *node) await(r *request) (deadline time.Time, err error) {
-	deadline = r.start.Add(r.conn.timeout)
-	for err == nil {
-		r.bell.wait(r.ctx, deadline)
-		if r.answered.Load() {
-			return deadline, nil
-		}
-		deadline, err = n.leaveIfDue(r)
-	}
-	return deadline, err
-}
-
-// leaveIfDue returns an error if r's caller is to stop waiting.
-func (n *node) leaveIfDue(r *request) (deadline time.Time, err error) {
+// occupy counts the connections of commands that are in no queue. A negative argument releases them.
+func (n *node) occupy(senders, writers int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	deadline, err = n.deadlineOf(r), r.ctx.Err()
-	sent := !r.deadline.IsZero()
-	switch {
-	case err != nil:
-	case time.Until(deadline) > 0:
-		return deadline, nil
-	case sent:
-		err = context.DeadlineExceeded
-	default:
-		err = errNotSent
+	n.senders += senders
+	n.writers += writers
+	for i := range n.queues {
+		n.dispatchLocked(&n.queues[i])
 	}
-	r.left = true
-	if !sent {
-		r.cmds, r.ctx = nil, nil // or its values would be held until its turn
-	}
-	return deadline, err
 }
 
-func (h *hub) newRequest(ctx context.Context, c *Conn, t terms, cmds []Cmd) *request {
-	r, _ := h.spareRequests.Get().(*request)
-	if r == nil {
-		r = &request{bell: &bell{rung: make(signal, 1)}}
+// dispatchLocked makes sure that the requests in q will be sent.
+func (n *node) dispatchLocked(q *queue) {
+	if q.first == nil {
+		return
 	}
-	r.terms, r.conn, r.ctx, r.cmds = t, c, ctx, append(r.cmds, cmds...)
-	for i := range cmds {
-		r.ids = append(r.ids, maphash.String(h.seed, cmds[i].Key))
-		r.cargo.add(&cmds[i])
+	forDistance := int(n.roundTrip / senderInterval)
+	if !q.gathering && q.senders < max(q.usualSenders, forDistance) {
+		n.startSenderLocked(q)
 	}
-	return r
+	if q.shared && !q.stallWatched && n.hasConnLocked(q) {
+		q.stallWatched, q.moved = true, false
+		time.AfterFunc(stallInterval, func() { n.checkStall(q) })
+	}
 }
 
-func (h *hub) recycle(r *request) {
-	*r = request{cmds: emptied(r.cmds), ids: r.ids[:0], slots: r.slots[:0], replies: emptied(r.replies), bell: r.bell}
-	h.spareRequests.Put(r)
+func (n *node) checkStall(q *queue) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	q.stallWatched = false
+	if q.first != nil && !q.moved && !q.gathering {
+		n.startSenderLocked(q)
+	}
+	n.dispatchLocked(q)
 }
 
-// emptied keeps the room of s, and lets go of what it held.
-func emptied[E any](s []E) []E {
-	clear(s)
-	return s[:0]
+func (n *node) startSenderLocked(q *queue) {
+	if n.acquireLocked(q) {
+		q.gathering = true
+		go n.drain(q)
+	}
+}
+
+// sendDirectly sends r on its caller's goroutine, which has been counted as a sender of q.
+func (n *node) sendDirectly(q *queue, r *request) {
+	p := n.state.newPipeline(q)
+	// This is deferred because one of the user's hooks may call runtime.Goexit.
+	defer func() {
+		n.mu.Lock()
+		n.finishLocked(q, p)
+		n.dispatchLocked(q)
+		n.mu.Unlock()
+		n.state.sparePipelines.Put(p.reset())
+	}()
+	p.addAlone(r)
+	n.run(r.ctx, p, r.start)
+}
+
+// drain is a sender that serves q until it is empty, or until another queue gets the connection.
+func (n *node) drain(q *queue) {
+	p := n.state.newPipeline(q)
+	defer n.state.sparePipelines.Put(p)
+	for more := true; more; p.reset() {
+		// Callers come in bursts, and those that were just woken often come straight back. Let them fill the pipeline.
+		runtime.Gosched()
+		start, gathered := n.gather(q, p)
+		if !gathered {
+			return
+		}
+		// No caller's cancellation ends the pipeline, and a shared one has no caller's context values.
+		ctx := context.Background()
+		if len(p.requests) == 1 {
+			ctx = context.WithoutCancel(p.requests[0].ctx)
+		}
+		n.run(ctx, p, start)
+
+		n.mu.Lock()
+		n.finishLocked(q, p)
+		more = n.acquireLocked(q)
+		// Callers that come straight back are to wait for this sender, and not start others.
+		q.gathering = q.gathering || more
+		n.mu.Unlock()
+		for _, r := range p.requests {
+			wakeup := r.wakeup // Once r is answered, its caller may reuse it.
+			r.answered.Store(true)
+			wakeup.wake()
+		}
+	}
+}
+
+// gather moves the oldest requests of q into p, and returns when it did so. If there are none, it
+// releases the sender's connection and reports false.
+//
+// The requests' sizes are estimated only now, so that the latest replies count. No request joins
+// p later, so nobody gets the reply to a command that was sent before their call began.
+func (n *node) gather(q *queue, p *pipeline) (now time.Time, gathered bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	now = time.Now()
+	for r := q.first; r != nil; r = q.first {
+		// Nothing is sent for a caller that has left.
+		if r.left || r.ctx.Err() != nil {
+			q.pop()
+			continue
+		}
+		if len(p.requests) > 0 && (!q.shared || !p.hasRoom(r)) {
+			break
+		}
+		q.pop()
+		n.fixDeadlineLocked(q, r, now)
+		if q.shared {
+			p.addShared(r)
+		} else {
+			p.addAlone(r)
+		}
+	}
+	q.gathering, q.moved = false, true
+	if len(p.requests) == 0 {
+		n.releaseLocked(q)
+		return now, false
+	}
+	n.dispatchLocked(q)
+	return now, true
+}
+
+// finishLocked records the outcome of p, and releases its connection.
+func (n *node) finishLocked(q *queue, p *pipeline) {
+	q.failing = p.answeredAt.IsZero()
+	if q.writes && !q.failing {
+		n.writeAnsweredAt = p.answeredAt
+	}
+	n.recordRoundTripLocked(p.took, q.first == nil)
+	n.releaseLocked(q)
 }

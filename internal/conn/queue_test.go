@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -17,7 +18,7 @@ import (
 
 var ctx = context.Background()
 
-func (f *fake) readAll(t *testing.T, callers, size int, read func(string) Cmd, key func(int) string) {
+func (f *fakeServer) readAll(t *testing.T, callers, size int, read func(string) Cmd, key func(int) string) {
 	t.Helper()
 	together(callers, func(i int) {
 		reply := f.Do(ctx, read(key(i)))
@@ -27,12 +28,12 @@ func (f *fake) readAll(t *testing.T, callers, size int, read func(string) Cmd, k
 	})
 }
 
-// queueUp makes calls while every shared lane is taken, and returns their exchanges.
-func (f *fake) queueUp(calls ...func()) [][]string {
+// queueUp makes calls while every connection of the pool is busy, and returns their pipelines.
+func (f *fakeServer) queueUp(calls ...func()) [][]string {
 	f.set(func() { f.latency = 100 * time.Millisecond })
-	for range maxSharedLanes {
-		go f.Do(ctx, set("jam", 1))
-		time.Sleep(2 * stallCheck)
+	for i := range f.state.root.poolSize {
+		go f.Do(ctx, []Cmd{set("jam", 1), get("jam")}[i%2])
+		time.Sleep(2 * stallInterval)
 	}
 	f.takeTrips()
 	f.set(func() { f.latency = time.Millisecond })
@@ -40,27 +41,27 @@ func (f *fake) queueUp(calls ...func()) [][]string {
 	return f.takeTrips()
 }
 
-func TestASlowLinkCarriesEverythingInTurn(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestQueue_GetsEverythingThroughASlowNetwork(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.rate = 5 << 20
 		f.readAll(t, 400, 100<<10, get, f.fill("a", 400, 100<<10))
 		f.readAll(t, 2000, 10<<10, get, f.fill("b", 2000, 10<<10))
 	})
 }
 
-func TestAReadIsSentOnceForEachBatch(t *testing.T) {
+func TestPipeline_SendsEqualReadsOnce(t *testing.T) {
 	for _, read := range []func(string) Cmd{get, scripted} {
-		withFake(t, time.Second, func(t *testing.T, f *fake) {
+		withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 			key := f.fill("k", 1, 10)
 			call := func() { assert.Equal(t, "xxxxxxxxxx", f.Do(ctx, read(key(0))).Val) }
-			call() // so that its size is known
+			call() // This makes its size known.
 			assert.Len(t, slices.Concat(f.queueUp(slices.Repeat([]func(){call}, 2000)...)...), 1)
 		})
 	}
 }
 
-func TestCallsWaitForAsLongAsTheServerAnswers(t *testing.T) {
-	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
+func TestQueue_KeepsCallsForAsLongAsTheServerAnswers(t *testing.T) {
+	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fakeServer) {
 		f.latency = 70 * time.Millisecond
 		start := time.Now()
 		together(1000, func(int) { assert.NoError(t, f.Do(ctx, set("k", 20<<10)).Err) })
@@ -68,8 +69,8 @@ func TestCallsWaitForAsLongAsTheServerAnswers(t *testing.T) {
 	})
 }
 
-func TestAReadOutlastsAStallOfTheProcessButAWriteIsNotResent(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestResend_OfAReadButNotAWriteFollowsAStallOfTheProcess(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.values["k"], f.stall = "v", 2*time.Second
 		assert.Equal(t, Reply{Val: "v"}, f.Do(ctx, get("k")))
 		f.set(func() { f.stall = 2 * time.Second })
@@ -77,20 +78,20 @@ func TestAReadOutlastsAStallOfTheProcessButAWriteIsNotResent(t *testing.T) {
 	})
 }
 
-func TestAFrozenServerHoldsNoQueuedCallForLong(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestQueue_KeepsNoCallLongOnAFrozenServer(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.frozen = true
 		together(1500, func(i int) {
 			time.Sleep(time.Duration(i) * time.Millisecond)
 			start := time.Now()
-			assert.ErrorIs(t, f.Do(ctx, set("k", 1+i%2*large)).Err, errs.ErrUnavailable)
+			assert.ErrorIs(t, f.Do(ctx, set("k", 1+i%2*largeRequest)).Err, errs.ErrUnavailable)
 			assert.LessOrEqual(t, time.Since(start), f.Timeout()*9/8)
 		})
 	})
 }
 
-func TestWhatIsTooLargeToTravelFailsAlone(t *testing.T) {
-	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fake) {
+func TestPipeline_ThatIsTooLargeFailsAlone(t *testing.T) {
+	withFake(t, 100*time.Millisecond, func(t *testing.T, f *fakeServer) {
 		f.rate = 5 << 20
 		small, huge := f.fill("small", 50, 100), f.fill("huge", 5, 5<<20)
 		other := f.user(t, NewForCache, f.Timeout())
@@ -113,8 +114,8 @@ func TestWhatIsTooLargeToTravelFailsAlone(t *testing.T) {
 	})
 }
 
-func TestACallerWhoLeavesTakesOnlyItsOwnCommandAlong(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestQueue_DropsOnlyTheCommandOfACallerThatLeaves(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		key := f.fill("k", 1, 1)(0)
 		trips := f.queueUp(
 			func() { assert.Error(t, within(time.Millisecond, f, set("abandoned", 1))) },
@@ -127,29 +128,29 @@ func TestACallerWhoLeavesTakesOnlyItsOwnCommandAlong(t *testing.T) {
 	})
 }
 
-func TestAProxysErrorInsideAnMGETIsThatKeysAlone(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestMerge_KeepsAProxysErrorWithItsKey(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		replies := f.DoMany(ctx, []Cmd{get(f.fill("k", 1, 1)(0)), get("unreachable")})
 		assert.Equal(t, "x", replies[0].Val)
 		assert.ErrorIs(t, replies[1].Err, errs.ErrUnavailable)
 	})
 }
 
-func TestTheFirstBurstFitsALinkThatAPoolWouldFit(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestQueue_FirstBurstFitsANetworkThatAPoolWouldFit(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.rate = 1 << 20
 		together(300, func(i int) { assert.NoError(t, f.Do(ctx, set(fmt.Sprint(i), 15<<10)).Err) })
 	})
 }
 
-func TestABurstOfLargeReadsHasAboutAPoolsWorthInFlight(t *testing.T) {
+func TestQueue_HasAboutAPoolOfLargeReadsInFlight(t *testing.T) {
 	const size = 512 << 10
 	for name, read := range map[string]func(string) Cmd{"GET": get, "script": scripted} {
 		for _, keys := range []int{1, 1000} {
 			t.Run(fmt.Sprint(name, keys), func(t *testing.T) {
-				withFake(t, time.Second, func(t *testing.T, f *fake) {
+				withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 					key := f.fill("large", keys, size)
-					for range 2 { // before their size is known, and after
+					for range 2 { // Their size is known only the second time.
 						f.readAll(t, 1000, size, read, key)
 					}
 					assert.LessOrEqual(t, f.peak, 21*size)
@@ -159,41 +160,41 @@ func TestABurstOfLargeReadsHasAboutAPoolsWorthInFlight(t *testing.T) {
 	}
 }
 
-func TestOnlyTheExchangesInFlightAreLargeWhenSmallValuesGiveWay(t *testing.T) {
+func TestPipeline_ShrinksOnceSmallValuesGiveWayToLargeOnes(t *testing.T) {
 	const size = 512 << 10
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.readAll(t, 1000, 100, get, f.fill("small", 1000, 100))
-		f.set(func() { f.latency = laneGap })
+		f.set(func() { f.latency = senderInterval })
 		f.readAll(t, 1, 100, get, f.fill("small", 1, 100))
 		f.readAll(t, 1000, size, get, f.fill("large", 1000, size))
-		assert.LessOrEqual(t, f.peak, usualSharedLanes*(maxShared+1)*size)
+		assert.LessOrEqual(t, f.peak, usualSharedSenders*(maxSharedFetches+1)*size)
 	})
 }
 
-func TestWritesAndPipelinesAreBoundedInBytes(t *testing.T) {
+func TestPipeline_OfWritesIsBoundedInBytes(t *testing.T) {
 	for _, size := range []int{10 << 10, 512 << 10} {
-		withFake(t, time.Second, func(t *testing.T, f *fake) {
+		withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 			cmd := set("k", size)
 			together(2000, func(int) { assert.NoError(t, f.Do(ctx, cmd).Err) })
-			assert.LessOrEqual(t, f.peak, max(maxSharedLanes*maxSharedBytes, 21*size))
+			assert.LessOrEqual(t, f.peak, max(maxSharedSenders*maxSharedBytes, 21*size))
 			f.peak = 0
 			for _, reply := range f.DoMany(ctx, slices.Repeat([]Cmd{cmd}, 2000)) {
 				assert.NoError(t, reply.Err)
 			}
-			assert.LessOrEqual(t, f.peak, maxPipelineBytes)
+			assert.LessOrEqual(t, f.peak, maxBatchBytes)
 		})
 	}
 }
 
-func TestTheReadsOfAllUsersShareBoundedMGETs(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
-		key := f.fill("k", 10*maxShared, 10)
+func TestMerge_SharesBoundedMGETsAmongAllUsers(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
+		key := f.fill("k", 10*maxSharedFetches, 10)
 		var calls []func()
 		for u := range 10 {
 			c := f.user(t, NewForCache, time.Second)
 			require.NoError(t, c.Do(ctx, get(key(0))).Err)
-			for i := range maxShared {
-				calls = append(calls, func() { assert.Equal(t, "xxxxxxxxxx", c.Do(ctx, get(key(u*maxShared+i))).Val) })
+			for i := range maxSharedFetches {
+				calls = append(calls, func() { assert.Equal(t, "xxxxxxxxxx", c.Do(ctx, get(key(u*maxSharedFetches+i))).Val) })
 			}
 		}
 		trips := f.queueUp(calls...)
@@ -204,8 +205,8 @@ func TestTheReadsOfAllUsersShareBoundedMGETs(t *testing.T) {
 	})
 }
 
-func TestOneLargeValueDoesNotSlowLaterBatches(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestDoMany_IsNotSlowedForLongByOneLargeValue(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.readAll(t, 1, 1<<20, get, f.fill("large", 1, 1<<20))
 		absent := make([]Cmd, 1000)
 		for i := range absent {
@@ -219,10 +220,10 @@ func TestOneLargeValueDoesNotSlowLaterBatches(t *testing.T) {
 	})
 }
 
-func TestTheWaitInTheQueueIsBounded(t *testing.T) {
-	withFake(t, 10*time.Second, func(t *testing.T, f *fake) {
+func TestQueue_BoundsTheWait(t *testing.T) {
+	withFake(t, 10*time.Second, func(t *testing.T, f *fakeServer) {
 		f.latency = 2 * time.Second
-		start, cmd, failures := time.Now(), set("k", large), make([]error, 1000)
+		start, cmd, failures := time.Now(), set("k", largeRequest), make([]error, 1000)
 		together(1000, func(i int) { failures[i] = f.Do(ctx, cmd).Err })
 		assert.Contains(t, failures, nil)
 		assert.ErrorContains(t, errors.Join(failures...), "waiting behind others")
@@ -230,8 +231,8 @@ func TestTheWaitInTheQueueIsBounded(t *testing.T) {
 	})
 }
 
-func TestAUserWhoIsNotPatientDoesNotWaitOutABurst(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestQueue_TimeCountsForUsersOtherThanCaches(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.latency = 50 * time.Millisecond
 		limiter := f.user(t, New, 100*time.Millisecond)
 		together(2001, func(i int) {
@@ -249,10 +250,10 @@ func TestAUserWhoIsNotPatientDoesNotWaitOutABurst(t *testing.T) {
 	})
 }
 
-func TestEachUserOfASharedExchangeKeepsItsOwnTimeout(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestPipeline_LeavesEachUserItsOwnTimeout(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.latency = 300 * time.Millisecond
-		hasty := f.user(t, NewForCache, 100*time.Millisecond)
+		brief := f.user(t, NewForCache, 100*time.Millisecond)
 		together(40, func(i int) {
 			for range 5 {
 				if i%2 == 0 {
@@ -260,15 +261,15 @@ func TestEachUserOfASharedExchangeKeepsItsOwnTimeout(t *testing.T) {
 					continue
 				}
 				start := time.Now()
-				assert.ErrorIs(t, hasty.Do(ctx, set("k", 1)).Err, errs.ErrUnavailable)
-				assert.LessOrEqual(t, time.Since(start), 2*hasty.Timeout())
+				assert.ErrorIs(t, brief.Do(ctx, set("k", 1)).Err, errs.ErrUnavailable)
+				assert.LessOrEqual(t, time.Since(start), 2*brief.Timeout())
 			}
 		})
 	})
 }
 
-func TestWhatTheServerHangsUpOnFailsAlone(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestResend_LetsWhatTheServerHangsUpOnFailAlone(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.poison = "k7"
 		var calls []func()
 		for i := range 20 {
@@ -282,8 +283,8 @@ func TestWhatTheServerHangsUpOnFailsAlone(t *testing.T) {
 	})
 }
 
-func TestOnlyTheCommandThatWasRefusedIsSentAgain(t *testing.T) {
-	withFake(t, time.Second, func(t *testing.T, f *fake) {
+func TestResend_IsOnlyOfTheCommandThatWasRefused(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		tryAgain := refusal("TRYAGAIN Multiple keys request during rehashing of slot")
 		f.refusals = map[string][]error{
 			"moving":  {tryAgain, tryAgain},
@@ -298,6 +299,94 @@ func TestOnlyTheCommandThatWasRefusedIsSentAgain(t *testing.T) {
 		for _, cmd := range slices.Concat(trips...) {
 			sent[cmd]++
 		}
-		assert.Equal(t, map[string]int{"set moving": 3, "set other": 1, "set stuck": 1 + len(pauses), "set halfway": 1}, sent)
+		assert.Equal(t, map[string]int{"set moving": 3, "set other": 1, "set stuck": 1 + len(resendDelays), "set halfway": 1}, sent)
+	})
+}
+
+func TestQueue_PlainReadsDoNotWaitForPausedWrites(t *testing.T) {
+	for name, options := range map[string]redis.Options{
+		"a usual pool":     {PoolSize: 20},
+		"a pool of two":    {PoolSize: 2},
+		"abandoned writes": {PoolSize: 8, ReadTimeout: -2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFakeClient(t, options, time.Second, func(t *testing.T, f *fakeServer) {
+				key := f.fill("k", 1, 1)(0)
+				f.paused = true
+				paused, end := []Cmd{set("k", 1), set("k", largeRequest), scripted(key)}, time.Now().Add(5*time.Second)
+				together(100, func(i int) {
+					time.Sleep(time.Duration(i) * 7 * time.Millisecond)
+					for start := time.Now(); start.Before(end); start = time.Now() {
+						if i >= 10 {
+							assert.ErrorIs(t, f.Do(ctx, paused[i%len(paused)]).Err, errs.ErrUnavailable)
+							assert.LessOrEqual(t, time.Since(start), 2*f.Timeout())
+							continue
+						}
+						assert.Equal(t, Reply{Val: "x"}, f.Do(ctx, get(key)))
+						assert.LessOrEqual(t, time.Since(start), 3*f.latency)
+						time.Sleep(20 * time.Millisecond)
+					}
+				})
+				assert.LessOrEqual(t, f.peakPipelines, options.PoolSize+1, "only the probe may wait in the pool")
+				assert.Zero(t, f.Queued(), "the calls that have left are forgotten")
+			})
+		})
+	}
+}
+
+func TestQueue_HasNoMorePipelinesInFlightThanThePoolHasConnections(t *testing.T) {
+	for _, options := range []redis.Options{{PoolSize: 1}, {PoolSize: 2}, {PoolSize: 20, MaxActiveConns: 2}} {
+		withFakeClient(t, options, time.Second, func(t *testing.T, f *fakeServer) {
+			f.latency = 200 * time.Millisecond
+			key := f.fill("k", 320, 10)
+			together(320, func(i int) {
+				cmd := []Cmd{get(key(i)), scripted(key(i)), set("k", 1), set("k", largeRequest)}[i%4]
+				assert.NoError(t, f.Do(ctx, cmd).Err)
+			})
+			assert.LessOrEqual(t, f.peakPipelines, min(options.PoolSize, 2))
+		})
+	}
+}
+
+func TestQueue_BusyReadersLeaveASmallPoolToWritesToo(t *testing.T) {
+	withFakeClient(t, redis.Options{PoolSize: 2}, time.Second, func(t *testing.T, f *fakeServer) {
+		key, end := f.fill("k", 1000, 10), time.Now().Add(100*time.Millisecond)
+		together(1000, func(i int) {
+			for start := time.Now(); start.Before(end); start = time.Now() {
+				if i > 0 {
+					assert.NoError(t, f.Do(ctx, get(key(i))).Err)
+					continue
+				}
+				assert.NoError(t, f.Do(ctx, set("k", 1)).Err)
+				assert.LessOrEqual(t, time.Since(start), 3*f.latency)
+			}
+		})
+	})
+}
+
+func TestQueue_AnswersFiveThousandHitsInSixRoundTrips(t *testing.T) {
+	for _, poolSize := range []int{10, 20} { // These are the defaults for one CPU and for two.
+		for _, latency := range []time.Duration{time.Millisecond, 20 * time.Millisecond} {
+			withFakeClient(t, redis.Options{PoolSize: poolSize}, time.Second, func(t *testing.T, f *fakeServer) {
+				f.latency = latency
+				key := f.fill("product:", 5000, 200)
+				for _, state := range []string{"on a new client", "once the sizes are known"} {
+					start := time.Now()
+					f.readAll(t, 5000, 200, get, key)
+					assert.LessOrEqual(t, time.Since(start), 6*latency, state)
+				}
+			})
+		}
+	}
+}
+
+func TestDoMany_GivesUpOnAServerThatHasPausedItsWrites(t *testing.T) {
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
+		f.paused = true
+		start := time.Now()
+		for _, reply := range f.DoMany(ctx, slices.Repeat([]Cmd{set("k", 1)}, 20*maxBatchCmds)) {
+			require.ErrorIs(t, reply.Err, errs.ErrUnavailable)
+		}
+		assert.Less(t, time.Since(start), 3*f.Timeout())
 	})
 }

@@ -12,7 +12,7 @@ import (
 
 // Script is a Lua script with at least one key.
 type Script struct {
-	source, sha any // boxed once, since every call passes one of them
+	source, sha any // They are converted to interfaces once, because every call passes one of them.
 	bit         uint64
 }
 
@@ -24,7 +24,7 @@ func NewScript(parts ...string) *Script {
 	return &Script{source: source, sha: redis.NewScript(source).Hash(), bit: 1 << (scriptCount.Add(1) % 64)}
 }
 
-var commandScripts sync.Map // a command's name to its *Script
+var commandScripts sync.Map // It maps a command's name to its *Script.
 
 // asScript returns a script that only runs the command. A Cluster client sends a script to
 // the master, whatever its options say of reads.
@@ -39,10 +39,10 @@ func asScript(command string) *Script {
 // firstUse reports whether s is new to the node. Sending the source then saves
 // the round trip that NOSCRIPT would cost.
 func (n *node) firstUse(s *Script) bool {
-	return n.scripts.Load()&s.bit == 0 && n.scripts.Or(s.bit)&s.bit == 0
+	return n.sentScripts.Load()&s.bit == 0 && n.sentScripts.Or(s.bit)&s.bit == 0
 }
 
-// Sources are trees whose folders "lua" hold the parts of scripts.
+// ScriptFiles are file systems whose folders named "lua" contain the parts of scripts.
 type ScriptFiles []fs.FS
 
 // Script joins the parts and main, each named without ".lua". Call it once for each script.
@@ -60,5 +60,5 @@ func (s ScriptFiles) read(name string) string {
 			return string(text)
 		}
 	}
-	panic("no script is named " + name) // at start-up, and only if a name in this module is misspelt
+	panic("no script is named " + name) // This happens at start-up, and only if a name in this module is misspelt.
 }

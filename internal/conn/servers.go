@@ -10,15 +10,15 @@ import (
 )
 
 var (
-	errNoServers   = errors.New("no server is up")
-	errChangedBase = errors.New("the MultiDBClient changed its database meanwhile")
+	errNoServers       = errors.New("no server is up")
+	errDatabaseChanged = errors.New("the MultiDBClient changed its database meanwhile")
 )
 
 // EachServer calls fn with a Conn for each master or shard, all at once. It
-// fails if the client hides several servers: a SCAN through it would reach one
-// of them, and look complete.
+// fails if the client hides several servers, because a SCAN through it would reach only one
+// of them and still look complete.
 func (c *Conn) EachServer(ctx context.Context, fn func(*Conn) error) error {
-	switch client := unwrap(c.hub.user).(type) {
+	switch client := c.state.inner.(type) {
 	case *redis.Client:
 		return fn(c)
 	case *redis.ClusterClient:
@@ -29,17 +29,17 @@ func (c *Conn) EachServer(ctx context.Context, fn func(*Conn) error) error {
 		active := client.ActiveDatabaseID()
 		err := c.ifOneServer(ctx, fn)
 		if err == nil && client.ActiveDatabaseID() != active {
-			return errChangedBase
+			return errDatabaseChanged
 		}
 		return err
 	}
 	return c.ifOneServer(ctx, fn)
 }
 
-type forEach func(context.Context, func(context.Context, *redis.Client) error) error
+type forEachServer func(context.Context, func(context.Context, *redis.Client) error) error
 
-func (c *Conn) eachListed(ctx context.Context, each forEach, fn func(*Conn) error) error {
-	servers, err := inTime(ctx, c, func(ctx context.Context) ([]*redis.Client, error) { return list(ctx, each) })
+func (c *Conn) eachListed(ctx context.Context, each forEachServer, fn func(*Conn) error) error {
+	servers, err := withinTimeout(ctx, c, func(ctx context.Context) ([]*redis.Client, error) { return listServers(ctx, each) })
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func (c *Conn) eachListed(ctx context.Context, each forEach, fn func(*Conn) erro
 	return errors.Join(failures...)
 }
 
-func list(ctx context.Context, each forEach) ([]*redis.Client, error) {
+func listServers(ctx context.Context, each forEachServer) ([]*redis.Client, error) {
 	var mu sync.Mutex
 	var found []*redis.Client
 	err := each(ctx, func(_ context.Context, client *redis.Client) error {
@@ -76,22 +76,22 @@ func list(ctx context.Context, each forEach) ([]*redis.Client, error) {
 
 // ifOneServer calls fn unless the server says that it is one of several masters.
 func (c *Conn) ifOneServer(ctx context.Context, fn func(*Conn) error) error {
-	masters, err := inTime(ctx, c, c.countMasters)
-	// Any other refusal comes from a server that is in no Cluster: a Cluster client
+	masters, err := withinTimeout(ctx, c, c.countMasters)
+	// Any other refusal comes from a server that is in no Cluster, because a Cluster client
 	// could not work without the right to one of those commands.
-	if unavailable(err) || ctx.Err() != nil {
+	if unavailable(err) || errors.Is(err, errHookPanicked) || ctx.Err() != nil {
 		return errors.Join(err, ctx.Err())
 	}
 	if masters > 1 {
-		return fmt.Errorf("a %T hides the %d masters of its Cluster: use the *redis.ClusterClient itself", c.hub.user, masters)
+		return fmt.Errorf("a %T hides the %d masters of its Cluster: use the *redis.ClusterClient itself", c.state.user, masters)
 	}
 	return fn(c)
 }
 
 func (c *Conn) countMasters(ctx context.Context) (int, error) {
-	slots, err := c.hub.user.ClusterSlots(ctx).Result()
+	slots, err := c.state.user.ClusterSlots(ctx).Result()
 	if HasCode(err, "NOPERM") {
-		shards, err := c.hub.user.ClusterShards(ctx).Result()
+		shards, err := c.state.user.ClusterShards(ctx).Result()
 		return len(shards), err
 	}
 	masters := map[string]bool{}
@@ -103,17 +103,18 @@ func (c *Conn) countMasters(ctx context.Context) (int, error) {
 	return len(masters), err
 }
 
-// inTime bounds a call of the client that is no Cmd, and maps its error.
-func inTime[T any](caller context.Context, c *Conn, call func(context.Context) (T, error)) (zero T, _ error) {
+// withinTimeout gives c's Timeout to a call of the client that is not a [Cmd], and converts its error.
+func withinTimeout[T any](caller context.Context, c *Conn, call func(context.Context) (T, error)) (zero T, _ error) {
 	ctx, cancel := context.WithTimeout(caller, c.timeout)
 	defer cancel()
 	var value T
-	err := handOff(ctx, func() (err error) {
+	_, err := handOff(ctx, func() (err error) {
+		defer recoverFromHook(&err)
 		value, err = call(ctx)
 		return err
 	})
 	if err != nil {
-		return zero, c.explain(caller, err)
+		return zero, c.publicError(caller, err)
 	}
 	return value, nil
 }

@@ -26,11 +26,11 @@ func unwrap(client redis.UniversalClient) redis.UniversalClient {
 	return client
 }
 
-type processor interface {
+type commandProcessor interface {
 	Process(ctx context.Context, cmd redis.Cmder) error
 }
 
-// innerClient returns the client that wrapper embeds, or else its only field that holds one, or nil.
+// innerClient returns the client that wrapper embeds, or else its only field that is a client, or nil.
 func innerClient(wrapper redis.UniversalClient) redis.UniversalClient {
 	v := reflect.Indirect(reflect.ValueOf(wrapper))
 	if v.Kind() != reflect.Struct {
@@ -43,8 +43,8 @@ func innerClient(wrapper redis.UniversalClient) redis.UniversalClient {
 	}
 	var named []redis.UniversalClient
 	for field, value := range v.Fields() {
-		// Only a field that is known to be a client is read: a wrapper may be changing its others.
-		if !field.Type.Implements(reflect.TypeFor[processor]()) || value.IsZero() {
+		// Only a field that is known to be a client is read, because a wrapper may be changing its others.
+		if !field.Type.Implements(reflect.TypeFor[commandProcessor]()) || value.IsZero() {
 			continue
 		}
 		readable := reflect.NewAt(field.Type, unsafe.Pointer(value.UnsafeAddr())).Elem()

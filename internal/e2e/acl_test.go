@@ -25,13 +25,13 @@ func TestACL_DocumentedRightsAreEnough(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
 		grant(p.Server)
-		var told reports
-		c := openOn[int](t, p, p.ClientWith(app), opts{OnError: told.add, StaleIfError: time.Hour})
+		var reported reports
+		c := openOn[int](t, p, p.ClientWith(app), opts{OnError: reported.add, StaleIfError: time.Hour})
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1))))
 		assert.Equal(t, ok(2), is(c.Update(ctx, "k", add(1))))
 		require.NoError(t, c.Persist(ctx, "k"))
 		require.NoError(t, c.Delete(ctx, "k"))
-		require.NoError(t, told.all())
+		require.NoError(t, reported.all())
 
 		if p.hashed() && p.Name != "redis-6.2" {
 			p.Do("acl", "setuser", "app", map[bool]string{true: "-hpexpire", false: "-pexpire"}[p.mode == typedcache.HashNative])
@@ -111,9 +111,9 @@ func TestACL_DocumentedRightsOfACluster(t *testing.T) {
 	}
 	client := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{cluster.Nodes[0].Addr}, Username: app.Username, Password: app.Password})
 	defer client.Close()
-	var told reports
-	c := newTyped[string](t, client, opts{OnError: told.add})
+	var reported reports
+	c := newTyped[string](t, client, opts{OnError: reported.add})
 	assert.Equal(t, echoed(names(20)...), is(c.GetManyOrLoad(ctx, names(20), echo)))
 	require.NoError(t, c.Clear(ctx))
-	assert.NoError(t, told.all())
+	assert.NoError(t, reported.all())
 }

@@ -32,10 +32,10 @@ func (r *rising) raise(to int64) {
 	}
 }
 
-// chaos is a source, and what its caches are known to have been told of its changes.
+// chaos is a source, and the changes to it that its caches are sure to know about.
 type chaos struct {
 	*testing.T
-	caches [3]cache[row] // plain; with the local tier, on the same keys; and a hash
+	caches [3]cache[row] // These are a plain cache, one with the local tier on the same keys, and a hash.
 	source [4]atomic.Int64
 	// deleted has, for each cache and key, the latest version that a Delete followed.
 	deleted [3][4]rising
@@ -48,12 +48,12 @@ func (c *chaos) checkFresh(got row, k int, atLeast int64) {
 	assert.GreaterOrEqual(c, got.Version, atLeast, "a stale read")
 }
 
-// step makes one random call. During an outage a cache is sure to have heard only of its own deletes.
+// step makes one random call. During an outage a cache is sure to know only about its own deletes.
 func (c *chaos) step(random *rand.Rand) error {
 	i, k := random.IntN(len(c.caches)), random.IntN(len(c.source))
 	cache, key, atLeast := c.caches[i], fmt.Sprint(k), c.deleted[i][k].Load()
 	switch op := random.IntN(8); {
-	case op == 0: // a write that timed out may land at any time, so these have keys of their own
+	case op == 0: // A write that timed out may still run at any time, so these have keys of their own.
 		return cache.Set(ctx, "written"+key, row{}, typedcache.KeepTTL())
 	case op == 1:
 		return errOf(cache.Update(ctx, "written"+key, func(old row, _ bool) (row, error) { return old, nil }))
@@ -78,7 +78,7 @@ func (c *chaos) step(random *rand.Rand) error {
 		c.checkFresh(got[key], k, atLeast)
 	default:
 		got, err := cache.GetOrLoad(ctx, key, func(context.Context) (row, error) {
-			defer time.Sleep(time.Millisecond) // the source is slow to answer with what it has read
+			defer time.Sleep(time.Millisecond) // The source is slow to answer with what it has read.
 			return c.load(k), nil
 		})
 		assert.NoError(c, err)
@@ -88,7 +88,7 @@ func (c *chaos) step(random *rand.Rand) error {
 }
 
 // TestMain then checks that no goroutine is left.
-func TestChaos(t *testing.T) {
+func TestChaos_ServesNoOldValue(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
@@ -106,7 +106,7 @@ func TestChaos(t *testing.T) {
 			random := rand.New(rand.NewPCG(7, uint64(i)))
 			if i == 0 {
 				defer stop.Store(true)
-				wreak(t, s, proxy, random, &calls)
+				injectFaults(t, s, proxy, random, &calls)
 			}
 			for i > 0 && !stop.Load() {
 				calls.Add(1)
@@ -125,11 +125,11 @@ func TestChaos(t *testing.T) {
 	})
 }
 
-func wreak(t *testing.T, s *redistest.Server, proxy *redistest.Proxy, random *rand.Rand, calls *atomic.Int64) {
+func injectFaults(t *testing.T, s *redistest.Server, proxy *redistest.Proxy, random *rand.Rand, calls *atomic.Int64) {
 	progress := func() {
 		target := calls.Load() + 20
 		redistest.Eventually(t, "calls go on", func() bool {
-			s.Advance(100 * time.Millisecond) // a lease whose release was lost would hold callers for 3 s
+			s.Advance(100 * time.Millisecond) // A lease whose release was lost would block callers for 3 s.
 			return calls.Load() > target
 		})
 	}

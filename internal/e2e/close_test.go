@@ -33,8 +33,8 @@ func TestClose_DisturbsNoOtherCacheOfTheClient(t *testing.T) {
 
 		// Only the client's probe ends an outage for those who are skipped, so it must still run.
 		proxy, distant := s.Proxy()
-		hasty := opts{Timeout: 50 * time.Millisecond}
-		closed, kept = newTyped[int](t, distant, hasty), newTyped[int](t, distant, hasty)
+		brief := opts{Timeout: 50 * time.Millisecond}
+		closed, kept = newTyped[int](t, distant, brief), newTyped[int](t, distant, brief)
 		proxy.Silence(true)
 		for range 4 {
 			require.ErrorIs(t, errOf(closed.Get(ctx, "k")), typedcache.ErrUnavailable)
@@ -48,7 +48,7 @@ func TestClose_DisturbsNoOtherCacheOfTheClient(t *testing.T) {
 
 // useEverything uses each kind of a client's users once, and closes none of them.
 func useEverything(t *testing.T, client *redis.Client) {
-	ignore := func(context.Context, error) {} // a link may outlive the test that would hear of it
+	ignore := func(context.Context, error) {} // A tracking connection may outlive the test that would get its report.
 	tags, err := typedcache.NewTags(client, typedcache.TagOptions{Prefix: "tag:", Timeout: patient, OnError: ignore})
 	require.NoError(t, err)
 	c, cacheErr := typedcache.New[int](client, withTestDefaults(t, withLocal(opts{Tags: tags, OnError: ignore})))
@@ -84,5 +84,5 @@ func TestDroppedClients_LeaveNoMemoryAndNoGoroutine(t *testing.T) {
 		runtime.GC()
 		return !slices.ContainsFunc(clients, func(client weak.Pointer[redis.Client]) bool { return client.Value() != nil })
 	})
-	redistest.Eventually(t, "their goroutines and links have ended", func() bool { return running() == 0 && linksTo(s) == 0 })
+	redistest.Eventually(t, "their goroutines and tracking connections have ended", func() bool { return running() == 0 && trackingConnsTo(s) == 0 })
 }

@@ -51,8 +51,8 @@ func TestLocalTier_SeesAnyClientsWrites(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for db, prefix := range map[int]string{0: "p:", 3: ""} {
-			var told reports
-			o := withTestDefaults(t, withLocal(opts{OnError: told.add}))
+			var reported reports
+			o := withTestDefaults(t, withLocal(opts{OnError: reported.add}))
 			o.Prefix = prefix
 			client, other := s.ClientWith(redis.Options{DB: db}), s.ClientWith(redis.Options{DB: db})
 			c, err := typedcache.New[int](client, o)
@@ -66,7 +66,7 @@ func TestLocalTier_SeesAnyClientsWrites(t *testing.T) {
 				awaitMiss(t, c, "k")
 			}
 			require.NoError(t, c.Close())
-			require.NoError(t, told.all())
+			require.NoError(t, reported.all())
 		}
 	})
 }
@@ -74,14 +74,14 @@ func TestLocalTier_SeesAnyClientsWrites(t *testing.T) {
 func TestLocalTier_OnEachTopology(t *testing.T) {
 	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
-		var told reports
-		c, other := newTyped[string](t, top.Client(), withLocal(opts{OnError: told.add})), top.Client()
+		var reported reports
+		c, other := newTyped[string](t, top.Client(), withLocal(opts{OnError: reported.add})), top.Client()
 		keys := append(names(9), "", strings.Repeat("k", 40), strings.Repeat("k", 41))
 		require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
 		if top.Wrapped {
 			assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys)))
-			assert.Equal(t, 1, told.count())
-			assert.ErrorContains(t, told.all(), "not a wrapper")
+			assert.Equal(t, 1, reported.count())
+			assert.ErrorContains(t, reported.all(), "not a wrapper")
 			return
 		}
 		for _, key := range keys {
@@ -96,28 +96,28 @@ func TestLocalTier_OnEachTopology(t *testing.T) {
 			before := c.Stats().LocalHits
 			return assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys))) && c.Stats().LocalHits == before+12
 		})
-		assert.NoError(t, told.all())
+		assert.NoError(t, reported.all())
 	})
 }
 
-// lagging returns a cache whose tracking link, and nothing else, goes through a proxy.
+// lagging returns a cache whose tracking connection, and nothing else, goes through a proxy.
 func lagging(t *testing.T, s *redistest.Server, o opts) (*typedcache.Typed[int], *redistest.Proxy, *redis.Client) {
 	t.Helper()
 	proxy, _ := s.Proxy()
 	var viaProxy atomic.Bool
-	dial, linked := redis.NewDialer(&redis.Options{}), make(chan struct{})
+	dial, dialled := redis.NewDialer(&redis.Options{}), make(chan struct{})
 	client := s.ClientWith(redis.Options{Dialer: func(ctx context.Context, network, addr string) (net.Conn, error) {
 		if viaProxy.CompareAndSwap(true, false) {
-			defer close(linked)
+			defer close(dialled)
 			addr = proxy.Addr
 		}
 		return dial(ctx, network, addr)
 	}})
 	viaProxy.Store(true)
 	c := newTyped[int](t, client, withLocal(o))
-	<-linked
+	<-dialled
 	require.NoError(t, c.Set(ctx, "k", 0))
-	// Announcements come in order, so after this one the link is quiet.
+	// Invalidation messages come in order, so none is on its way after this one.
 	for n := range 2 {
 		s.Do("set", "p:marker", n)
 		awaitLocal(t, c, "marker", n)
@@ -129,8 +129,8 @@ func lagging(t *testing.T, s *redistest.Server, o opts) (*typedcache.Typed[int],
 func TestLocalTier_ReadsItsOwnWritesWithoutTracking(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		c, link, _ := lagging(t, s, opts{})
-		link.Silence(true)
+		c, proxy, _ := lagging(t, s, opts{})
+		proxy.Silence(true)
 		var stop atomic.Bool
 		together(4, func(i int) {
 			for i > 0 && !stop.Load() {
@@ -182,20 +182,20 @@ func TestLocalTier_ServesNothingOldAfterTrackingBreaks(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		for _, cut := range []bool{true, false} {
-			var told reports
-			c, link, _ := lagging(t, s, opts{OnError: told.add})
-			link.Silence(true)
+			var reported reports
+			c, proxy, _ := lagging(t, s, opts{OnError: reported.add})
+			proxy.Silence(true)
 			s.Do("set", "p:k", 1)
 			if cut {
-				link.Cut()
+				proxy.Cut()
 			}
 			// A ping goes out within a second, and has another for its answer.
 			redistest.Within(t, 2*time.Second, func() {
-				redistest.Eventually(t, "the loss is reported", func() bool { return told.count() > 0 })
+				redistest.Eventually(t, "the loss is reported", func() bool { return reported.count() > 0 })
 			})
 			assert.Equal(t, ok(1), is(c.Get(ctx, "k")))
 			awaitLocal(t, c, "k", 1)
-			assert.Equal(t, 1, told.count())
+			assert.Equal(t, 1, reported.count())
 		}
 	})
 }
@@ -203,8 +203,8 @@ func TestLocalTier_ServesNothingOldAfterTrackingBreaks(t *testing.T) {
 func TestLocalTier_EntryEndsWithItsTTL(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		c, link, _ := lagging(t, s, opts{})
-		link.Silence(true)
+		c, proxy, _ := lagging(t, s, opts{})
+		proxy.Silence(true)
 		require.NoError(t, c.Set(ctx, "k", 1, typedcache.WithTTL(300*time.Millisecond)))
 		redistest.Eventually(t, "it has expired in Redis", func() bool {
 			_, _ = c.Get(ctx, "k")
@@ -222,16 +222,16 @@ func TestLocalTier_IsOffWithoutTracking(t *testing.T) {
 			s.Do("acl", "setuser", "app", "on", ">pw", "~*", "+@all", "-client")
 			login = app
 		}
-		var told reports
-		c := newTyped[int](t, s.ClientWith(login), withLocal(opts{OnError: told.add}))
-		redistest.Eventually(t, "it says so", func() bool { return told.count() > 0 })
+		var reported reports
+		c := newTyped[int](t, s.ClientWith(login), withLocal(opts{OnError: reported.add}))
+		redistest.Eventually(t, "it says so", func() bool { return reported.count() > 0 })
 		for n := range 20 {
 			s.Do("set", "p:k", n)
 			assert.Equal(t, ok(n), is(c.Get(ctx, "k")))
 		}
 		assert.Zero(t, c.Stats().LocalHits)
-		assert.Equal(t, 1, told.count())
-		assert.ErrorContains(t, told.all(), "CLIENT TRACKING")
+		assert.Equal(t, 1, reported.count())
+		assert.ErrorContains(t, reported.all(), "CLIENT TRACKING")
 	})
 }
 
@@ -279,17 +279,17 @@ func TestLocalTier_WeighsDecodedValues(t *testing.T) {
 	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 100<<10)
 	for _, shared := range []bool{false, true} {
 		o := withLocal(opts{Codec: compress.Zstd(codec.JSON{}, 0), Local: typedcache.LocalOptions{MaxBytes: maxBytes, Shared: shared}})
-		for name, held := range map[string]int64{
-			"string":    heldLocally(t, s, o, text),
-			"slice":     heldLocally(t, s, o, []string{text}),
-			"interface": heldLocally(t, s, o, map[string]any{"text": text}),
+		for name, size := range map[string]int64{
+			"string":    localBytes(t, s, o, text),
+			"slice":     localBytes(t, s, o, []string{text}),
+			"interface": localBytes(t, s, o, map[string]any{"text": text}),
 		} {
-			assert.Less(t, held, int64(2*maxBytes), "%s, Shared %v", name, shared)
+			assert.Less(t, size, int64(2*maxBytes), "%s, Shared %v", name, shared)
 		}
 	}
 }
 
-func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int64 {
+func localBytes[T any](t *testing.T, s *redistest.Server, o opts, value T) int64 {
 	c := newTyped[T](t, s.Client(), o)
 	require.NoError(t, c.Set(ctx, "first", value))
 	awaitLocal(t, c, "first", value)
@@ -297,7 +297,7 @@ func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int6
 		require.NoError(t, s.Admin.Copy(ctx, "p:first", "p:"+key, 0, true).Err())
 	}
 	s.Do("del", "p:first")
-	awaitMiss(t, c, "first") // and so the copies have been announced
+	awaitMiss(t, c, "first") // The messages about the copies have arrived by then.
 	require.NoError(t, errOf(c.GetMany(ctx, names(40))))
 	full := heapSize()
 	require.NoError(t, c.Close())
@@ -307,8 +307,8 @@ func heldLocally[T any](t *testing.T, s *redistest.Server, o opts, value T) int6
 func TestLocalTier_InvalidationThatPausesIsNotLost(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		c, link, _ := lagging(t, s, opts{})
-		link.PauseBefore("$3\r\np:k", 1300*time.Millisecond)
+		c, proxy, _ := lagging(t, s, opts{})
+		proxy.PauseBefore("$3\r\np:k", 1300*time.Millisecond)
 		s.Do("del", "p:k")
 		awaitMiss(t, c, "k")
 	})
@@ -351,12 +351,12 @@ func TestLocalTier_ReadingFromReplicasIsNoFailover(t *testing.T) {
 		}
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}})
-	var told reports
-	c := newTyped[int](t, client, withLocal(opts{OnError: told.add}))
+	var reported reports
+	c := newTyped[int](t, client, withLocal(opts{OnError: reported.add}))
 	awaitLocal(t, c, "k", 1)
-	oldLink := regexp.MustCompile(`age=([3-9]|\d\d+) idle=\d+ flags=Pt`)
-	redistest.Eventually(t, "the link has outlived two heartbeats", func() bool {
-		return told.count() > 0 || oldLink.MatchString(set.Replica.Admin.ClientList(ctx).Val())
+	oldConn := regexp.MustCompile(`age=([3-9]|\d\d+) idle=\d+ flags=Pt`)
+	redistest.Eventually(t, "the tracking connection has outlived two heartbeats", func() bool {
+		return reported.count() > 0 || oldConn.MatchString(set.Replica.Admin.ClientList(ctx).Val())
 	})
-	assert.NoError(t, told.all())
+	assert.NoError(t, reported.all())
 }

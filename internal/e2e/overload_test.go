@@ -31,7 +31,7 @@ func TestOverload_BurstOfLargeReadsEvictsNothing(t *testing.T) {
 	// Not parallel: its goroutines would keep other tests from their deadlines.
 	const callers, keys = 1000, 80
 	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
-	large := strings.Repeat("x", 500<<10)
+	large := strings.Repeat("x", 512<<10)
 	plain := s.ClientWith(redis.Options{PoolSize: 20})
 	typed := func(o opts) func() func(string) (string, error) {
 		return func() func(string) (string, error) {
@@ -83,7 +83,7 @@ func TestOverload_ManyCallersOfACachedKeyLoadNothing(t *testing.T) {
 	// Not parallel: its goroutines would keep other tests from their deadlines.
 	callers := 50_000
 	if redistest.Race {
-		callers = 5000 // each goroutine costs the detector far more than its stack
+		callers = 5000 // Each goroutine costs the detector far more than its stack.
 	}
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", 1)
@@ -92,7 +92,7 @@ func TestOverload_ManyCallersOfACachedKeyLoadNothing(t *testing.T) {
 
 	c, load := newTyped[int](t, s.Client(), opts{}), forbidden[int](t)
 	s.Do("config", "resetstat")
-	thaw := s.Freeze() // so that all of them are waiting at once
+	thaw := s.Freeze() // This makes all of them wait at once.
 	var started atomic.Int64
 	done := async(func() (int, error) {
 		together(callers, func(int) {
@@ -256,7 +256,7 @@ func TestOutage_ServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 		p.Do("config", "set", "min-replicas-to-write", 1)
 		defer p.Do("config", "set", "min-replicas-to-write", 0)
 		if p.hashed() && p.Name == "redis-6.2" {
-			return // there a script is not held to min-replicas-to-write
+			return // There, min-replicas-to-write does not apply to scripts.
 		}
 		for range 4 {
 			require.ErrorIs(t, c.Set(ctx, "k", 1), typedcache.ErrUnavailable)
@@ -273,7 +273,7 @@ func TestIfKeyExists_WalksPastExpiredFieldsOnce(t *testing.T) {
 		for _, name := range names(1200) {
 			expired[name] = 1
 		}
-		// The not-found keeps the key alive, and does not make the hash live.
+		// The cached ErrNotFound keeps the key in Redis, but does not count for IfKeyExists.
 		require.Error(t, errOf(h.GetOrLoad(ctx, "h", "gone", failing[int](typedcache.ErrNotFound))))
 		require.NoError(t, h.SetMany(ctx, "h", expired))
 		s.Advance(time.Minute)

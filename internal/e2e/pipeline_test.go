@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,40 +13,59 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// jammed occupies every lane of c with reads of "jam" that have their replies
-// already, lets n calls queue behind them, and then frees the lanes.
-func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(ctx context.Context, i int), beforeRelease func()) {
+// jam occupies every sender of the shared queues of key's node, whose pool has poolSize connections.
+// Its commands have their replies already, and return when release is called.
+func jam(t *testing.T, client redis.UniversalClient, poolSize int, key string) (release func()) {
 	t.Helper()
-	type jam struct{ release chan struct{} } // each jam has its own
-	const lanes = 16
-	entered, release := make(chan struct{}), make(chan struct{})
+	type jamKey struct{ released chan struct{} } // Each jam has its own.
+	entered, released := make(chan struct{}), make(chan struct{})
 	redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
 		err := send()
-		if ctx.Value(jam{release}) != nil {
+		if ctx.Value(jamKey{released}) != nil {
 			entered <- struct{}{}
-			<-release
+			<-released
 		}
 		return err
 	})
-	var jams []<-chan answer[int]
-	for range lanes {
-		jams = append(jams, async(func() (int, error) { return c.Get(context.WithValue(ctx, jam{release}, true), "jam") }))
+	c, err := conn.New(client, redistest.Patience)
+	require.NoError(t, err)
+
+	const maxSenders = 16
+	reads := min(maxSenders, poolSize)
+	writes := min(maxSenders, poolSize-reads)
+	var running sync.WaitGroup
+	for i := range reads + writes {
+		cmd := conn.Cmd{Name: "get", Key: key} // Without ReadOnly, it counts as a write.
+		if i < reads {
+			cmd.Flags = conn.Merge | conn.ExactMiss | conn.ReadOnly | conn.ReturnsValues
+		}
+		running.Go(func() { c.Do(context.WithValue(ctx, jamKey{released}, true), cmd) })
 		<-entered
 	}
+	return func() {
+		close(released)
+		running.Wait()
+		c.Close()
+	}
+}
+
+// jammed makes n calls wait in the queues of client, calls beforeRelease, and then lets them go.
+func jammed(t *testing.T, client *redis.Client, c cache[int], n int, call func(ctx context.Context, i int), beforeRelease func()) {
+	t.Helper()
+	_, _ = c.Get(ctx, "jam") // Until a cache has had a reply, each of its reads fills a pipeline.
+	release := jam(t, client, client.Options().PoolSize, "p:jam")
 	done := async(func() (int, error) {
 		together(n, func(i int) { call(ctx, i) })
 		return 0, nil
 	})
 	awaitQueued(t, client, n)
 	beforeRelease()
-	close(release)
+	release()
 	<-done
-	for _, jam := range jams {
-		<-jam
-	}
 }
 
 func TestPipeline_QueuedReadsShareAnMGET(t *testing.T) {
@@ -57,9 +77,8 @@ func TestPipeline_QueuedReadsShareAnMGET(t *testing.T) {
 			s.Do("set", fmt.Sprint("p:", i), i)
 		}
 		read := func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }
-		read(ctx, 0) // which shows that the values are small
 		jammed(t, client, c, 600, read, func() { tap.Take() })
-		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 19), tap.Take(), "exchanges are bounded, and hooks see them")
+		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 5), tap.Take(), "pipelines are bounded, and hooks see them")
 	})
 }
 
@@ -117,13 +136,16 @@ func TestPipeline_ResendsOnlyWhatMayRunTwice(t *testing.T) {
 		s.Do("mset", "p:a", 1, "p:code", 2)
 		jammed(t, client, c, 2, func(ctx context.Context, i int) {
 			if i == 0 {
-				assert.Equal(t, ok(1), is(c.Get(ctx, "a")))
+				assert.NoError(t, c.Delete(ctx, "a"))
 			} else {
 				assert.ErrorIs(t, errOf(c.SetNX(ctx, "code", 3)), typedcache.ErrUnavailable)
 			}
-		}, func() { proxy.LoseReplies(1, "p:code") })
-		sent := slices.Concat(tap.Take()...)
-		assert.Len(t, slices.DeleteFunc(sent, func(name string) bool { return name != "eval" && name != "evalsha" }), 1)
+		}, func() {
+			tap.Take()
+			proxy.LoseReplies(1, "p:code")
+		})
+		sent := slices.DeleteFunc(slices.Concat(tap.Take()...), func(name string) bool { return name == "exists" }) // That is the probe.
+		assert.Len(t, sent, 3, "only the Delete is sent twice")
 	})
 }
 

@@ -126,28 +126,13 @@ func TestLostReply_LeaseDoesNotComeBackAfterADelete(t *testing.T) {
 	})
 }
 
-// inOnePipeline runs the calls so that they share a round trip, in their order. It first fills
-// every lane to their node with a call of jam, whose reply is held back until all are waiting.
-func inOnePipeline(t *testing.T, client redis.UniversalClient, jam func(context.Context), calls ...func()) {
+// inOnePipeline runs the calls so that they share a pipeline to the node of key, in their order.
+// They must be all plain reads, or all writes and scripts.
+func inOnePipeline(t *testing.T, client *redis.ClusterClient, key string, calls ...func()) {
 	t.Helper()
-	type jamming struct{}
-	const lanes = 16
-	entered, release := make(chan struct{}), make(chan struct{})
-	redistest.AddHook(client, func(ctx context.Context, _ []redis.Cmder, send func() error) error {
-		err := send()
-		if ctx.Value(jamming{}) == release {
-			entered <- struct{}{}
-			<-release
-		}
-		return err
-	})
 	var running sync.WaitGroup
 	defer running.Wait()
-	defer close(release)
-	for range lanes {
-		running.Go(func() { jam(context.WithValue(ctx, jamming{}, release)) })
-		<-entered
-	}
+	defer jam(t, client, client.Options().PoolSize, key)()
 	for i, call := range calls {
 		running.Go(call)
 		awaitQueued(t, client, i+1)
@@ -159,7 +144,7 @@ func TestMigratingSlot_MakesNoOtherWriteRunTwice(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	client := cluster.Client()
-	var behindRefusal atomic.Int64 // commands
+	var behindRefusal atomic.Int64 // This counts commands.
 	redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		err := send()
 		if redis.HasErrorPrefix(cmds[0].Err(), "TRYAGAIN") {
@@ -172,19 +157,19 @@ func TestMigratingSlot_MakesNoOtherWriteRunTwice(t *testing.T) {
 	visitor := sessions.Open("")
 	require.NoError(t, session.Field[int]{Name: "n"}.Set(ctx, visitor, 1))
 	readSession := func() error { return errOf(sessions.Open(visitor.Token()).User(ctx)) }
-	require.Same(t, session.ErrAnonymous, readSession()) // a first read would travel alone, since its size is unknown
+	require.Same(t, session.ErrAnonymous, readSession()) // A first read would travel alone, since its size is unknown.
 	key := "s:{" + visitor.Token()[:32] + "}"
 	node := cluster.Nodes[cluster.Owner(key)]
 	neighbours := slices.DeleteFunc(names(100), func(k string) bool {
 		slot := func(key string) int64 { return node.Admin.ClusterKeySlot(ctx, key).Val() }
 		return cluster.Owner("p:"+k) != cluster.Owner(key) || slot("p:"+k) == slot(key)
 	})
-	jam, written, taken := neighbours[0], neighbours[1], neighbours[2]
+	jamKey, written, taken := neighbours[0], neighbours[1], neighbours[2]
 	require.NoError(t, codes.Set(ctx, taken, 7))
 	defer cluster.BeginMove(key)()
 	node.Do("config", "resetstat")
 
-	inOnePipeline(t, client, func(ctx context.Context) { assert.Same(t, miss, errOf(codes.Get(ctx, jam))) },
+	inOnePipeline(t, client, "p:"+jamKey,
 		func() { assert.ErrorIs(t, readSession(), typedcache.ErrUnavailable) },
 		func() { assert.NoError(t, codes.Set(ctx, written, 1)) },
 		func() { assert.Equal(t, ok(7), is(codes.GetDel(ctx, taken)), "a second run would find nothing") },

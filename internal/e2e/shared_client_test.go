@@ -93,7 +93,7 @@ func TestCluster_ReadsGoToMastersWhateverTheClientPrefers(t *testing.T) {
 	})
 }
 
-func linksTo(s *redistest.Server) int {
+func trackingConnsTo(s *redistest.Server) int {
 	return strings.Count(s.Admin.ClientList(ctx).Val(), " sub=1 ")
 }
 
@@ -113,10 +113,10 @@ func TestTracking_AllTiersOfAClientShareOneConnection(t *testing.T) {
 	for i, c := range all {
 		awaitLocal(t, c, ":k", i)
 	}
-	redistest.Eventually(t, "one link is left", func() bool { return linksTo(s) == 1 })
+	redistest.Eventually(t, "one tracking connection is left", func() bool { return trackingConnsTo(s) == 1 })
 	assert.Less(t, runtime.NumGoroutine(), before+20)
 
-	require.NoError(t, all[1].Close()) // whose prefix covered "p10" and "p100"
+	require.NoError(t, all[1].Close()) // Its prefix included "p10" and "p100".
 	for _, i := range []int{10, 100} {
 		awaitLocal(t, all[i], ":k", i)
 		s.Do("del", fmt.Sprint("p", i, ":k"))
@@ -125,7 +125,7 @@ func TestTracking_AllTiersOfAClientShareOneConnection(t *testing.T) {
 	for _, c := range all {
 		require.NoError(t, c.Close())
 	}
-	redistest.Eventually(t, "no link is left", func() bool { return linksTo(s) == 0 })
+	redistest.Eventually(t, "no tracking connection is left", func() bool { return trackingConnsTo(s) == 0 })
 }
 
 func TestTracking_EndsWhenItsCacheIsDropped(t *testing.T) {
@@ -135,9 +135,9 @@ func TestTracking_EndsWhenItsCacheIsDropped(t *testing.T) {
 	c, err := typedcache.New[int](s.Client(), withLocal(opts{Prefix: "p:", TTL: time.Hour}))
 	require.NoError(t, err)
 	awaitLocal(t, c, "k", 1)
-	redistest.Eventually(t, "no link is left", func() bool {
+	redistest.Eventually(t, "no tracking connection is left", func() bool {
 		runtime.GC()
-		return linksTo(s) == 0
+		return trackingConnsTo(s) == 0
 	})
 }
 

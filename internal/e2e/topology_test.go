@@ -27,9 +27,9 @@ func keysOn(top redistest.Topology) (keys []string) {
 func TestTopology_EverythingWorksOnEach(t *testing.T) {
 	t.Parallel()
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
-		var told reports
+		var reported reports
 		client, keys := top.Client(), names(50)
-		c := newTyped[string](t, client, opts{Prefix: "a[1]*:", OnError: told.add})
+		c := newTyped[string](t, client, opts{Prefix: "a[1]*:", OnError: reported.add})
 		together(len(keys), func(i int) {
 			key := keys[i]
 			assert.Equal(t, ok("x"), is(c.GetOrLoad(ctx, key, returning("x"))))
@@ -62,7 +62,7 @@ func TestTopology_EverythingWorksOnEach(t *testing.T) {
 		require.NoError(t, errOf(h.Mode(ctx)))
 		require.NoError(t, c.Clear(ctx))
 		assert.ElementsMatch(t, others, keysOn(top))
-		require.NoError(t, told.all())
+		require.NoError(t, reported.all())
 
 		top.Servers[len(top.Servers)-1].Do("config", "set", "maxmemory", 1<<30)
 		info, err := typedcache.Inspect(ctx, client)
@@ -78,7 +78,7 @@ func TestTopology_BatchRoundTripsForEachNode(t *testing.T) {
 		client := top.Client()
 		tap := redistest.NewTap(client)
 		c, keys := newTyped[string](t, client, opts{}), names(50)
-		require.NoError(t, c.Delete(ctx, keys...)) // a Cluster client learns the slots
+		require.NoError(t, c.Delete(ctx, keys...)) // This makes a Cluster client learn the slots.
 		tap.Take()
 		assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
 		assert.LessOrEqual(t, len(tap.Take()), 3*len(top.Servers))
@@ -150,7 +150,7 @@ func underLoad(t *testing.T, c *typedcache.Typed[string], keys []string, change 
 				key := keys[i%len(keys)]
 				assert.Equal(t, ok(key), is(c.GetOrLoad(ctx, key, returning(key))))
 				if i%7 == 0 {
-					_ = c.Delete(ctx, key) // may fail while the change is under way
+					_ = c.Delete(ctx, key) // It may fail while the change is under way.
 					assert.Equal(t, echoed(keys...), is(c.GetManyOrLoad(ctx, keys, echo)))
 				}
 			}
