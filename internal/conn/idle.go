@@ -111,28 +111,34 @@ func (n *node) pingDuePools(limit time.Duration) {
 	c.running = nil
 }
 
-// pingPool sends one ping, which is usually enough. If it fails, pingPool pings all the
-// other idle connections at once, because each one that is silent takes the whole limit.
+// pingPool pings the idle connections of a pool, until none fails.
 func (n *node) pingPool(pool int, limit time.Duration) {
-	for round := range pingRounds {
-		count := idleConns(n.server, pool)
-		if round == 0 {
-			count = min(count, 1)
-		}
-		var failed atomic.Bool
-		var wg sync.WaitGroup
-		for range count {
-			wg.Go(func() {
-				if err := n.ping(pool, limit); hungUp(err) || timedOut(err) {
-					failed.Store(true)
-				}
-			})
-		}
-		wg.Wait()
-		if !failed.Load() {
+	// One ping makes go-redis discard the connections that it can see are closed. If all were
+	// pinged at once, it would dial a new one for each of those.
+	if n.pingAtOnce(pool, min(idleConns(n.server, pool), 1), limit) && idleConns(n.server, pool) <= 1 {
+		return
+	}
+	for range pingRounds - 1 {
+		if n.pingAtOnce(pool, idleConns(n.server, pool), limit) {
 			return
 		}
 	}
+}
+
+// pingAtOnce reports whether none of count pings met a dead connection. They are concurrent
+// because each silent connection takes the whole limit.
+func (n *node) pingAtOnce(pool, count int, limit time.Duration) (allAlive bool) {
+	var failed atomic.Bool
+	var wg sync.WaitGroup
+	for range count {
+		wg.Go(func() {
+			if err := n.ping(pool, limit); hungUp(err) || timedOut(err) {
+				failed.Store(true)
+			}
+		})
+	}
+	wg.Wait()
+	return !failed.Load()
 }
 
 // ping uses one connection of a pool. It bypasses a Cluster client, a Ring or a wrapper, through

@@ -28,10 +28,15 @@ func TestPausedWrites_DelayNoHit(t *testing.T) {
 	redistest.EachTopology(t, func(t *testing.T, top redistest.Topology) {
 		client, keys := top.Client(), names(30)
 		c := newTyped[string](t, client, opts{StaleIfError: time.Hour})
-		h, sessions := newHash[int](t, client, typedcache.HashFallback, "", opts{Prefix: "h:"}), newSessions(t, client)
+		h := newHash[int](t, client, typedcache.HashFallback, "", opts{Prefix: "h:"})
 		require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
 		require.NoError(t, h.Set(ctx, "h", "f", 1))
-		token := loggedIn(t, sessions, "").Token()
+		readSession := func() {}
+		if !conn.IsRing(client) { // Sessions refuse a Ring.
+			sessions := newSessions(t, client)
+			token := loggedIn(t, sessions, "").Token()
+			readSession = func() { assert.Equal(t, ok("ann"), is(sessions.Open(token).User(ctx))) }
+		}
 		for _, s := range top.Servers {
 			s.Do("client", "pause", redistest.Patience.Milliseconds(), "write")
 		}
@@ -42,7 +47,7 @@ func TestPausedWrites_DelayNoHit(t *testing.T) {
 			paused.Go(func() { assert.NoError(t, c.Set(ctx, key, strings.Repeat("x", i%2*100_000))) })
 			paused.Go(func() { assert.Equal(t, ok("x"), is(c.GetOrLoad(ctx, "missing"+key, returning("x")))) })
 			paused.Go(func() { assert.Equal(t, ok(fields{"f": 1}), is(h.GetAll(ctx, "h"))) })
-			paused.Go(func() { assert.Equal(t, ok("ann"), is(sessions.Open(token).User(ctx))) })
+			paused.Go(readSession)
 		}
 		awaitQueued(t, client, 50)
 		together(len(keys), func(i int) { assert.Equal(t, ok(keys[i]), is(c.GetOrLoad(ctx, keys[i], forbidden[string](t)))) })

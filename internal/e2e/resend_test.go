@@ -166,6 +166,7 @@ func TestMigratingSlot_MakesNoOtherWriteRunTwice(t *testing.T) {
 	})
 	jamKey, written, taken := neighbours[0], neighbours[1], neighbours[2]
 	require.NoError(t, codes.Set(ctx, taken, 7))
+	require.Equal(t, ok(7), is(codes.Get(ctx, taken)))
 	defer cluster.BeginMove(key)()
 	node.Do("config", "resetstat")
 
