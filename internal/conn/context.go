@@ -17,7 +17,7 @@ type (
 
 // IgnoringBreaker returns a context whose commands are sent even while the breaker is open,
 // and whatever [RememberTimeouts] has seen. It is for work that no caller waits for, such as
-// retries, and for the last try of a Close.
+// retries, for the last try of a Close, and for logouts, which nothing retries.
 func IgnoringBreaker(ctx context.Context) context.Context {
 	return context.WithValue(ctx, ignoreBreakerKey{}, true)
 }

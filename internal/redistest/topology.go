@@ -7,12 +7,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
 )
 
-const slots = 16384
+const (
+	slots = 16384
+
+	defaultNodeTimeout = 15 * time.Second
+	shortNodeTimeout   = 500 * time.Millisecond
+)
 
 // Cluster is three masters without replicas.
 type Cluster struct {
@@ -93,16 +99,21 @@ func (c *Cluster) Fail(index int) {
 	c.t.Helper()
 	others := slices.Delete(slices.Clone(c.Nodes), index, index+1)
 	c.Nodes[index].Stop()
-	for _, node := range others {
-		node.Do("config", "set", "cluster-node-timeout", 500)
-	}
+	c.setNodeTimeout(index, shortNodeTimeout)
+	defer c.setNodeTimeout(index, defaultNodeTimeout) // On a busy machine, the others could seem to fail too.
 	for _, node := range others {
 		Eventually(c.t, "the master has failed", func() bool {
 			return strings.Contains(node.Admin.ClusterNodes(context.Background()).Val(), "master,fail ")
 		})
 	}
-	for _, node := range others {
-		node.Do("config", "set", "cluster-node-timeout", 15_000) // On a busy machine, the others would seem to fail too.
+}
+
+// setNodeTimeout sets cluster-node-timeout on all the nodes but one.
+func (c *Cluster) setNodeTimeout(except int, timeout time.Duration) {
+	for i, node := range c.Nodes {
+		if i != except {
+			node.Do("config", "set", "cluster-node-timeout", timeout.Milliseconds())
+		}
 	}
 }
 
@@ -111,6 +122,9 @@ func (c *Cluster) Recover(index int) {
 	c.t.Helper()
 	node := c.Nodes[index]
 	node.Restart(c.binary, clusterConfig(node.real.initial.config["cluster-port"])...)
+	// The others trust a master that has returned only after twice their timeout.
+	c.setNodeTimeout(index, shortNodeTimeout)
+	defer c.setNodeTimeout(index, defaultNodeTimeout)
 	c.awaitAgreement()
 }
 
