@@ -90,7 +90,7 @@ func try[T any](name string, value T) awkward {
 		if c.Unmarshal(data, &got) != nil {
 			return "**unreadable**"
 		}
-		if len(compare.Losses(reflect.ValueOf(&value), reflect.ValueOf(&got))) > 0 {
+		if len(compare.Rules{}.Compare(reflect.ValueOf(&value), reflect.ValueOf(&got)).Paths) > 0 {
 			return "**loses**"
 		}
 		return "keeps"

@@ -22,9 +22,11 @@ type Codec interface {
 	Unmarshal(data []byte, v any) error
 }
 
-// Funcs makes a Codec of a pair of functions, such as another JSON package's
-// Marshal and Unmarshal. It adds no checks to them. They are given a *T, so for a
-// cache of pointers, such as protobuf messages, use [For].
+// Funcs makes a [Codec] from a pair of functions, such as the Marshal and Unmarshal of a CBOR package.
+// The cache does not know which fields they store, so it compares each value with its decoding, and
+// cannot notice a changed struct. For another JSON package, use [JSONFuncs] instead.
+//
+// The functions are given a *T. For a cache of pointers, such as protobuf messages, use [For].
 func Funcs(marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) Codec {
 	return &funcs{marshal, unmarshal}
 }
@@ -47,13 +49,6 @@ func (f *funcs) Unmarshal(data []byte, v any) error {
 	}
 	return f.unmarshal(data, v)
 }
-
-// invalidCodec is what a constructor returns for a bad argument. A cache refuses it in New.
-type invalidCodec struct{ err error }
-
-func (b invalidCodec) Marshal(any) ([]byte, error)       { return nil, b.err }
-func (b invalidCodec) Unmarshal([]byte, any) error       { return b.err }
-func (b invalidCodec) CheckValueType(reflect.Type) error { return b.err }
 
 // Raw stores a string or a []byte unchanged. It also accepts types that are defined as either.
 type Raw struct{}

@@ -37,6 +37,11 @@ func roundTrip[T any](t *testing.T, c codec.Codec, value T) (got T, data []byte)
 func TestCodecs_KeepTheContract(t *testing.T) {
 	each(t, codectest.Run)
 	t.Run("Raw", func(t *testing.T) { codectest.Run(t, codec.Raw{}) })
+	t.Run("JSONFuncs", func(t *testing.T) { codectest.Run(t, codec.JSONFuncs(json.Marshal, json.Unmarshal)) })
+	t.Run("Wrap", func(t *testing.T) {
+		same := func(data []byte) ([]byte, error) { return data, nil }
+		codectest.Run(t, codec.Wrap(codec.Msgpack{}, same, same))
+	})
 	t.Run("Funcs", func(t *testing.T) { codectest.Run(t, codec.Funcs(json.Marshal, json.Unmarshal)) })
 }
 
@@ -136,7 +141,8 @@ func TestCodecs_QuoteNoValueInErrors(t *testing.T) {
 func TestCodecs_ReturnErrorsForMisuse(t *testing.T) {
 	for _, c := range []codec.Codec{
 		codec.JSON{}, codec.Msgpack{}, codec.Raw{}, codec.Funcs(nil, nil),
-		codec.For[string](nil, nil), codec.Fallback(nil), codec.Fallback(codec.JSON{}, nil), codec.Fallback(codec.JSON{}, codec.Msgpack{}),
+		codec.For[string](nil, nil), codec.Fallback(nil), codec.JSONFuncs(json.Marshal, nil), codec.Wrap(nil, nil, nil), codec.Wrap(codec.JSON{}, nil, nil),
+		codec.Fallback(codec.JSON{}, nil), codec.Fallback(codec.JSON{}, codec.Msgpack{}),
 	} {
 		_, err := c.Marshal(new(make(chan int)))
 		require.Error(t, err)

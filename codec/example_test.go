@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"encoding/base64"
 	"fmt"
 	"strconv"
 
@@ -38,4 +39,16 @@ func ExampleFallback() {
 	// Output:
 	// [tea] <nil>
 	// "\x91\xa3tea" <nil>
+}
+
+// This codec stores JSON in base64. A cache checks its values as it does those of JSON.
+func ExampleWrap() {
+	inBase64 := codec.Wrap(codec.JSON{},
+		func(data []byte) ([]byte, error) { return base64.StdEncoding.AppendEncode(nil, data), nil },
+		func(data []byte) ([]byte, error) { return base64.StdEncoding.AppendDecode(nil, data) },
+	)
+
+	data, err := inBase64.Marshal(new("tea"))
+	fmt.Println(string(data), err)
+	// Output: InRlYSI= <nil>
 }

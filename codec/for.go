@@ -4,6 +4,7 @@ import (
 	"reflect"
 
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
 // For makes a [Codec] from a pair of functions for one type, such as a protobuf message. A cache of
@@ -11,7 +12,7 @@ import (
 // must not keep or change its input.
 func For[T any](marshal func(T) ([]byte, error), unmarshal func([]byte) (T, error)) Codec {
 	if marshal == nil || unmarshal == nil {
-		return invalidCodec{errs.Safef(nil, "codec.For was given a nil function")}
+		return wrappers.Invalidf("codec.For was given a nil function")
 	}
 	return &forType[T]{marshal, unmarshal}
 }

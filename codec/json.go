@@ -8,6 +8,7 @@ import (
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/msgpack"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
 // JSON stores values with encoding/json, so programs in any language can read them. It is the
@@ -34,6 +35,21 @@ func (JSON) Unmarshal(data []byte, v any) error {
 	}
 	return nil
 }
+
+// JSONFuncs is [JSON] with another library's functions, such as those of goccy/go-json. The library
+// must name and skip fields as encoding/json does, and match names in any case. Unlike with [Funcs],
+// the cache then still refuses hidden fields in New, and notices changed structs.
+func JSONFuncs(marshal func(any) ([]byte, error), unmarshal func([]byte, any) error) Codec {
+	if marshal == nil || unmarshal == nil {
+		return wrappers.Invalidf("codec.JSONFuncs was given a nil function")
+	}
+	return &jsonFuncs{funcs{marshal, unmarshal}}
+}
+
+type jsonFuncs struct{ funcs }
+
+// NamesFieldsAsJSON tells a cache that it can apply the rules of encoding/json.
+func (*jsonFuncs) NamesFieldsAsJSON() {}
 
 // explainJSON rewords an error of encoding/json so that it does not quote the input.
 func explainJSON(err error) error {

@@ -127,6 +127,9 @@ func (r entryReport) print(w io.Writer) {
 	if invalidated, _ := store.Invalidated.Describe(); r.State == invalidated {
 		fmt.Fprint(w, "note\tIt also looks so if -tags is not the Prefix of the program's Tags.\n")
 	}
+	if r.Encoding == encrypted {
+		fmt.Fprint(w, "value\tencrypted, so only a program that has the key can read it\n")
+	}
 	if r.Value != nil {
 		fmt.Fprintf(w, "value\t%s\n%s\n", r.Encoding, indent(r.Value))
 	}

@@ -166,9 +166,9 @@ func TestShowSaysInOneLineWhatItCannotRead(t *testing.T) {
 			{"\xc1\x02v\x00", "other schema", "later format"},
 			{"\xc1\x01v\x00\xc1TCZzjunk", "corrupt", "compressed bytes are damaged"},
 			{"\xc1\x01v\x00\xc1TCZs\xff\xff\xff\x7f", "hit", "over 64 MiB"},
-			{listed("jabc", `{"Name":`), "corrupt", "written as JSON"},
-			{listed("mabc", "\xdd\xff\xff\xff\xff"), "corrupt", "cut short"},
-			{listed("mabc", strings.Repeat("\x91", 20_000)+"\x01"), "corrupt", "deep"},
+			{listed("jabc", `{"Name":`), "hit", "written as JSON"},
+			{listed("mabc", "\xdd\xff\xff\xff\xff"), "hit", "cut short"},
+			{listed("mabc", strings.Repeat("\x91", 20_000)+"\x01"), "hit", "deep"},
 			{listed("mabc", "\xd4\x05\x00"), "hit", "without its Go type"},
 			{"\xff\xfe\x00", "hit", "another codec"},
 		} {

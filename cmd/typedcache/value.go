@@ -19,6 +19,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/fields"
 	"github.com/typedcache/typedcache/internal/value/msgpack"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
 // maxValueSize is the library's default MaxValueSize.
@@ -26,6 +27,9 @@ const maxValueSize = 64 << 20
 
 // zstd compresses bytes as a cache with compress.Zstd would, and reads S2 too.
 var zstd = compress.Zstd(codec.Raw{}, 0)
+
+// encrypted is the encoding of a value that package encrypt wrote. The command has no keys.
+const encrypted = "encrypted"
 
 // decoded is a stored value as JSON.
 type decoded struct {
@@ -42,6 +46,9 @@ func decode(payload, list string) (decoded, error) {
 	} else if err != nil {
 		return decoded{}, errs.Mark(typedcache.ErrCorrupt, err)
 	}
+	if bytes.HasPrefix(data, []byte(wrappers.EncryptedMarker)) {
+		return decoded{Encoding: encrypted}, nil
+	}
 	d, err := decodeBare(data, list)
 	if err == nil && string(data) != payload {
 		d.Encoding += fmt.Sprintf(", compressed from %v", size(len(data)))
@@ -54,9 +61,6 @@ func decodeBare(data []byte, list string) (decoded, error) {
 	if json.Valid(data) && utf8.Valid(data) {
 		return decoded{"JSON", data}, nil
 	}
-	if strings.HasPrefix(list, string(fields.JSON)) {
-		return decoded{}, errs.Safef(typedcache.ErrCorrupt, "the value was written as JSON, and is none")
-	}
 	// Without a list, one printable byte is as likely Raw's text as Msgpack's small number.
 	if list == "" && len(data) == 1 && isPrintable(string(data)) {
 		value, err := marshal(string(data))
@@ -66,8 +70,10 @@ func decodeBare(data []byte, list string) (decoded, error) {
 	switch {
 	case err == nil:
 		return decodeMsgpack(data)
+	case list != "" && fields.FormatOfList(list) == fields.JSON:
+		return decoded{}, errors.New("the value was written as JSON, but is not JSON now: it is damaged, or codec.Wrap has changed it")
 	case list != "":
-		return decoded{}, errs.Mark(typedcache.ErrCorrupt, err)
+		return decoded{}, fmt.Errorf("the value was written as Msgpack, and is damaged unless codec.Wrap has changed it: %w", err)
 	case utf8.Valid(data):
 		value, err := marshal(string(data))
 		return decoded{"text", value}, err

@@ -13,7 +13,7 @@ import (
 // size.
 //
 // A codec fails if it does not return value intact. The comparison is the same one that makes a
-// cache report typedcache.ErrLossy.
+// cache report typedcache.ErrLossy, except that hidden fields may be lost, as if Unstored named them.
 func Benchmark[T any](b *testing.B, value T, codecs map[string]codec.Codec) {
 	b.Helper()
 	for _, name := range slices.Sorted(maps.Keys(codecs)) {

@@ -113,7 +113,7 @@ func blank(like any) any { return reflect.New(reflect.TypeOf(like).Elem()).Inter
 
 // difference returns the path to the first part of *want that *got has lost.
 func difference(want, got any) (where string, differs bool) {
-	losses := compare.Losses(reflect.ValueOf(want), reflect.ValueOf(got))
+	losses := compare.Rules{IgnoreHidden: true}.Compare(reflect.ValueOf(want), reflect.ValueOf(got)).Paths
 	if len(losses) == 0 {
 		return "", false
 	}

@@ -1,7 +1,7 @@
 // Package compress wraps a codec so that large values are stored compressed.
 //
-// Each wrapper reads what the other wrote, and what the inner codec wrote alone,
-// so compression can be turned on, or changed, over existing entries.
+// [S2] and [Zstd] each read what the other wrote, and what the inner codec wrote alone. Compression
+// can therefore be turned on or changed over existing entries.
 package compress
 
 import (
@@ -14,13 +14,15 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
-// magic begins no JSON, MessagePack or UTF-8 text. A byte for the method follows.
+// magic begins a compressed value, and is followed by a byte for the method. No JSON, MessagePack or
+// UTF-8 text begins like this.
 const magic = "\xc1TCZ"
 
 const (
-	methodNone = '0' // inner bytes that begin with magic themselves
+	methodNone = '0' // The inner codec's own bytes begin with magic.
 	methodS2   = 's'
 	methodZstd = 'z'
 
@@ -28,10 +30,7 @@ const (
 	maxSize    = 64 << 20
 )
 
-var (
-	errTooLarge = errs.Safef(errs.ErrTooLarge, "the value is over 64 MiB uncompressed")
-	errNoInner  = errs.Safef(nil, "compress was given a nil inner codec")
-)
+var errTooLarge = errs.Safef(errs.ErrTooLarge, "the value is over 64 MiB uncompressed")
 
 // These start no goroutines, since only EncodeAll and DecodeAll are used.
 var (
@@ -44,32 +43,36 @@ var (
 	})
 )
 
-// S2 compresses what inner writes with S2, which costs little time. A value
-// under minSize bytes, or one that would not shrink, stays as inner wrote it.
-// A value over 64 MiB uncompressed gives typedcache.ErrTooLarge.
-func S2(inner codec.Codec, minSize int) codec.Codec { return &wrapper{inner, minSize, methodS2} }
+// S2 compresses what inner writes with S2, which is very fast. A value is left as inner wrote it if
+// it is under minSize bytes, or would not shrink. A value that is over 64 MiB uncompressed returns
+// typedcache.ErrTooLarge.
+func S2(inner codec.Codec, minSize int) codec.Codec {
+	return wrap(inner, compressor{minSize, methodS2})
+}
 
-// Zstd is S2 with Zstandard, which saves more bytes and takes longer.
-func Zstd(inner codec.Codec, minSize int) codec.Codec { return &wrapper{inner, minSize, methodZstd} }
+// Zstd is like [S2], but uses Zstandard, which saves more bytes and takes longer.
+func Zstd(inner codec.Codec, minSize int) codec.Codec {
+	return wrap(inner, compressor{minSize, methodZstd})
+}
 
-type wrapper struct {
-	inner   codec.Codec
+func wrap(inner codec.Codec, c compressor) codec.Codec {
+	if inner == nil {
+		return wrappers.Invalidf("compress was given a nil inner codec")
+	}
+	return &wrappers.Transform{Inner: inner, Encode: c.encode, Decode: decode, IsLossless: true}
+}
+
+type compressor struct {
 	minSize int
 	method  byte
 }
 
-func (w *wrapper) Marshal(v any) ([]byte, error) {
-	if w.inner == nil {
-		return nil, errNoInner
-	}
-	data, err := w.inner.Marshal(v)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(data) > maxSize:
+func (c compressor) encode(data []byte) ([]byte, error) {
+	if len(data) > maxSize {
 		return nil, errTooLarge
-	case len(data) >= w.minSize:
-		if packed, err := pack(w.method, data); err != nil || len(packed) < len(data) {
+	}
+	if len(data) >= c.minSize {
+		if packed, err := pack(c.method, data); err != nil || len(packed) < len(data) {
 			return packed, err
 		}
 	}
@@ -79,23 +82,16 @@ func (w *wrapper) Marshal(v any) ([]byte, error) {
 	return data, nil
 }
 
-func (w *wrapper) Unmarshal(data []byte, v any) error {
-	if w.inner == nil {
-		return errNoInner
+func decode(data []byte) ([]byte, error) {
+	if !bytes.HasPrefix(data, []byte(magic)) {
+		return data, nil
 	}
-	if bytes.HasPrefix(data, []byte(magic)) {
-		var err error
-		if data, err = unpack(data); errors.Is(err, errs.ErrTooLarge) {
-			return err
-		} else if err != nil {
-			return errs.Safef(err, "the compressed bytes are damaged")
-		}
+	data, err := unpack(data)
+	if err != nil && !errors.Is(err, errs.ErrTooLarge) {
+		return nil, errs.Safef(err, "the compressed bytes are damaged")
 	}
-	return w.inner.Unmarshal(data, v)
+	return data, err
 }
-
-// WrappedCodecs shows internal/value the codec within.
-func (w *wrapper) WrappedCodecs() []codec.Codec { return []codec.Codec{w.inner} }
 
 func header(method byte, room int) []byte {
 	return append(append(make([]byte, 0, headerSize+room), magic...), method)

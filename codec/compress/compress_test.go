@@ -22,10 +22,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-var wrappers = map[string]func(codec.Codec, int) codec.Codec{"S2": compress.S2, "Zstd": compress.Zstd}
+var methods = map[string]func(codec.Codec, int) codec.Codec{"S2": compress.S2, "Zstd": compress.Zstd}
 
 func TestCompress_KeepsTheContract(t *testing.T) {
-	for name, wrap := range wrappers {
+	for name, wrap := range methods {
 		for _, inner := range []codec.Codec{codec.JSON{}, codec.Msgpack{}, codec.Raw{}, compress.S2(codec.JSON{}, 0)} {
 			t.Run(name, func(t *testing.T) { codectest.Run(t, wrap(inner, 0)) })
 		}
@@ -35,11 +35,11 @@ func TestCompress_KeepsTheContract(t *testing.T) {
 func TestCompress_EachMethodReadsTheOthers(t *testing.T) {
 	noise := make([]byte, 4096)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	for _, wrap := range wrappers {
+	for _, wrap := range methods {
 		write := func(value string) string {
 			data, err := wrap(codec.Raw{}, 100).Marshal(&value)
 			require.NoError(t, err)
-			for _, other := range wrappers {
+			for _, other := range methods {
 				var got string
 				require.NoError(t, other(codec.Raw{}, 1<<20).Unmarshal(data, &got))
 				require.Equal(t, value, got)

@@ -154,13 +154,13 @@ func TestFieldList_SessionKeepsItsDataWhenAFieldIsAdded(t *testing.T) {
 
 func TestFieldList_GoldenBytes(t *testing.T) {
 	t.Parallel()
-	const list, payload = "j\x6a\x14\x6c\x8d\x76\x13", `{"ID":1,"Cents":2400}`
+	const list, payload = "J\x02\x6a\x14\x6c\x8d\x76\x13", `{"ID":1,"Cents":2400}`
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		p, c := place{Server: s}, newTyped[itemV1](t, s.Client(), opts{})
 		for name, origin := range map[string]string{"loader": "l", "Set": "s", "Update": "u"} {
 			p.remove("k")
 			require.NoError(t, writers[name](c, itemV1{1, 2400}))
-			assert.Equal(t, "\xc1\x01vf\x00\x08"+origin+list+"\x00"+payload, p.raw("k"))
+			assert.Equal(t, "\xc1\x01vf\x00\x09"+origin+list+"\x00"+payload, p.raw("k"))
 		}
 
 		plain := newTyped[itemRenamed](t, s.Client(), opts{Plain: true})
@@ -168,6 +168,26 @@ func TestFieldList_GoldenBytes(t *testing.T) {
 		require.NoError(t, plain.Set(ctx, "k", itemRenamed{1, 5}))
 		assert.Equal(t, `{"ID":1,"Price":5}`, p.raw("k"))
 		assert.Equal(t, ok(itemV1{ID: 1}), is(c.Get(ctx, "k")), "an entry without a list is taken as it is")
+	})
+}
+
+// These are the bytes that the previous release stored for an itemV1, with a list of pairs.
+func TestFieldList_ReleasedEntriesAreJudgedAsBefore(t *testing.T) {
+	t.Parallel()
+	everywhere(t, func(t *testing.T, p place) {
+		old, grown, renamed := open[itemV1](t, p, opts{}), open[itemGrown](t, p, opts{}), open[itemRenamed](t, p, opts{})
+		for origin, want := range map[string][2]string{
+			"l": {"miss miss miss miss miss", "miss miss miss miss miss"},
+			"s": {"hit hit hit hit miss", "corrupt corrupt corrupt corrupt miss"},
+			"u": {"hit hit hit hit hit", "corrupt corrupt corrupt corrupt corrupt"},
+		} {
+			write := func() {
+				p.plant("k", "\xc1\x01vf\x00\x08"+origin+"j\x6a\x14\x6c\x8d\x76\x13\x00"+`{"ID":1,"Cents":2400}`)
+			}
+			assert.Equal(t, strings.Fields("hit hit hit hit hit"), verdicts(old, write, itemV1{ID: 2}), origin)
+			assert.Equal(t, strings.Fields(want[0]), verdicts(grown, write, itemGrown{ID: 2}), origin)
+			assert.Equal(t, strings.Fields(want[1]), verdicts(renamed, write, itemRenamed{ID: 2}), origin)
+		}
 	})
 }
 

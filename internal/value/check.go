@@ -2,61 +2,79 @@ package value
 
 import (
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/value/compare"
 	"github.com/typedcache/typedcache/internal/value/fields"
 	"github.com/typedcache/typedcache/internal/value/msgpack"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
-// proof reports whether a value is sure to come back whole from its payload, without
-// decoding that. If it says no, the comparison decides.
+// proof reports whether a value is sure to come back intact from its payload, without decoding it.
+// If it returns false, the payload is decoded and compared with the value.
 type proof func(value reflect.Value, payload string) bool
 
 func proofFor(t reflect.Type, c codec.Codec) proof {
 	format, isKnown := formatOf(c)
-	_, isRaw := writerOf(c).(codec.Raw)
-	_, isBareJSON := c.(codec.JSON)
-	isPlain := isRaw || isKnown && format.IsPlain(t)
-	if !isPlain || isRaw || format != fields.JSON {
+	isPlain := hasOnlyOurCode(c) && (!isKnown || format.IsPlain(t))
+	if !isPlain || !isKnown || format != fields.JSON {
 		return func(reflect.Value, string) bool { return isPlain }
 	}
+	_, isBareJSON := c.(codec.JSON)
 	return func(value reflect.Value, payload string) bool {
-		// Scanning the text is quicker than visiting each string, but a wrapper may have compressed it.
+		// Scanning the text is faster than visiting each string, but a wrapper may have compressed it.
 		if isBareJSON && !hasReplacement(payload) {
 			return !compare.HasOddOffset(value)
 		}
-		return !compare.IsAltered(format, value)
+		return !compare.ChangesInJSON(value)
 	}
 }
 
-// hasReplacement looks for what encoding/json puts in the place of invalid UTF-8: an
-// escape, or with json/v2 the character itself.
+// hasOnlyOurCode reports whether c writes, and reads what it wrote, with the library's own codecs
+// alone. Nothing can be proven about a function that the program supplies.
+func hasOnlyOurCode(c codec.Codec) bool {
+	switch c := c.(type) {
+	case codec.JSON, *codec.JSON, codec.Msgpack, *codec.Msgpack, codec.Raw:
+		return true
+	case *wrappers.Transform:
+		return c.IsLossless && hasOnlyOurCode(c.Inner)
+	case *wrappers.Fallback:
+		// A raw value may begin with the marker of another codec, which would then be asked to read it.
+		_, isRaw := wrappers.Writer(c).(codec.Raw)
+		return !isRaw && hasOnlyOurCode(wrappers.Within(c)[0])
+	}
+	return false
+}
+
+// hasReplacement looks for what encoding/json writes instead of invalid UTF-8. That is an escape
+// sequence, or under json/v2 the replacement character itself.
 func hasReplacement(text string) bool {
 	return strings.Contains(text, `\ufffd`) || strings.Contains(text, "\ufffd")
 }
 
-// rulesFor says which differences are no loss in a cache of t.
-func rulesFor(t reflect.Type, config Config) (rules compare.Rules) {
+// rulesFor returns the differences that are not losses in a cache of t.
+func rulesFor(t reflect.Type, config Config) compare.Rules {
 	format, isKnown := formatOf(config.Codec)
+	rules := compare.Rules{Format: format, Unstored: slices.Clone(config.Unstored)}
 	if isKnown {
 		rules.PartlyStored = partlyStored(t, format)
 	}
 	if !config.Verify {
-		rules.Written = func(held any) (any, bool) { return written(format, held) }
+		rules.Written = func(inner any) (any, bool) { return written(format, inner) }
 	}
 	return rules
 }
 
-// written is compare.Rules.Written for a format.
-func written(format fields.Format, held any) (content any, ok bool) {
+// written implements [compare.Rules.Written] for a format.
+func written(format fields.Format, inner any) (content any, ok bool) {
 	if format != fields.JSON {
-		content, err := msgpack.Content(held, format == fields.Arrays)
-		return content, err == nil && !compare.IsAltered(format, reflect.ValueOf(held))
+		content, err := msgpack.Content(inner, format == fields.Arrays)
+		return content, err == nil
 	}
-	text, err := marshal(codec.JSON{}, &held)
-	if err != nil || compare.IsAltered(format, reflect.ValueOf(held)) {
+	text, err := marshal(codec.JSON{}, &inner)
+	if err != nil {
 		return nil, false
 	}
 	return compare.ParseJSON(text)

@@ -9,36 +9,99 @@ import (
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// checkHidden refuses a type with a field that format would not store, unless unstored
-// names it.
-func checkHidden(t reflect.Type, format fields.Format, unstored []string) error {
-	var unnamed []string
-	for inner := range format.Types(t) {
-		for _, hidden := range format.HiddenIn(inner) {
-			if hidden.IsNamedIn(unstored) || slices.Contains(unnamed, hidden.String()) {
+// maxListed is the most paths that an error shows, and the most names from one package that it
+// suggests for Unstored. Beyond that it suggests the whole package.
+const maxListed = 10
+
+// hiddenField is a hidden field, with a path from the cache's type to it.
+type hiddenField struct {
+	fields.Hidden
+	path string
+	// isWholeValue is set if the field stands for a whole struct of which nothing is stored.
+	isWholeValue bool
+}
+
+// unnamedHidden returns the fields within t that format does not store and unstored does not name.
+func unnamedHidden(t reflect.Type, format fields.Format, unstored []string) (unnamed []hiddenField) {
+	seen := map[string]bool{}
+	for part := range format.Parts(t) {
+		for _, hidden := range part.Format.HiddenIn(part.Type) {
+			if hidden.IsNamedIn(unstored) {
 				continue
 			}
-			// To name such a type would be to zero each of its values.
-			if len(format.Stored(hidden.Owner)) == 0 {
-				return nothingStored(hidden.Owner)
+			field := hiddenField{Hidden: hidden, path: rootName(t) + part.Path}
+			if len(part.Format.Stored(hidden.Owner)) == 0 && hidden.Owner.Name() != "" {
+				field.Name, field.Index, field.isWholeValue = "", hidden.Index[:len(hidden.Index)-1], true
 			}
-			unnamed = append(unnamed, hidden.String())
+			for depth := range field.Index {
+				field.path += "." + part.Type.FieldByIndex(field.Index[:depth+1]).Name
+			}
+			if key := hidden.Owner.String() + "." + field.Name; !seen[key] {
+				seen[key] = true
+				unnamed = append(unnamed, field)
+			}
 		}
 	}
+	return unnamed
+}
+
+// checkHidden refuses a type that has a field that format would not store, unless unstored names it.
+func checkHidden(t reflect.Type, format fields.Format, unstored []string) error {
+	unnamed := unnamedHidden(t, format, unstored)
 	if len(unnamed) == 0 {
 		return nil
 	}
-	return fmt.Errorf(`%s has fields that would come back empty, being unexported, tagged "-" or shadowed: %s. `+
-		"Make them stored, or if they may be lost, set the option\n\tUnstored: %#v,",
-		rootName(t), strings.Join(unnamed, ", "), slices.Concat(unstored, unnamed))
+	var paths []string
+	var hidden []fields.Hidden
+	for _, field := range unnamed {
+		paths, hidden = append(paths, field.path), append(hidden, field.Hidden)
+	}
+	advice := "Export them, or remove the tag."
+	if i := slices.IndexFunc(unnamed, func(field hiddenField) bool { return field.isWholeValue }); i >= 0 {
+		advice = fmt.Sprintf("At %s, nothing of a %v would be stored. If that type is yours, %s.", unnamed[i].path, unnamed[i].Owner, marshalerAdvice)
+	}
+	return fmt.Errorf(`%s has fields that would come back empty, because they are unexported, tagged "-" or shadowed: %s. %s %s`,
+		rootName(t), listSome(paths), advice, unstoredAdvice(unstored, hidden))
 }
 
-// partlyStored returns the stored fields of each struct within t that has hidden ones.
+const marshalerAdvice = "add marshalers to it, or embed a type that has them, as in struct{ time.Time }"
+
+func listSome(items []string) string {
+	if len(items) <= maxListed {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:maxListed], ", "), len(items)-maxListed)
+}
+
+// unstoredAdvice ends an error with the line to paste. The line has the names that are in unstored
+// already, followed by enough names to allow the loss of hidden.
+func unstoredAdvice(unstored []string, hidden []fields.Hidden) string {
+	inPackage := map[string][]string{}
+	for _, h := range hidden {
+		if !slices.Contains(inPackage[h.Wildcard()], h.String()) {
+			inPackage[h.Wildcard()] = append(inPackage[h.Wildcard()], h.String())
+		}
+	}
+	names := slices.Clone(unstored)
+	for _, h := range hidden {
+		name := h.String()
+		if wildcard := h.Wildcard(); wildcard != "" && len(inPackage[wildcard]) > maxListed {
+			name = wildcard
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return fmt.Sprintf("If they may be lost, set the option below. A value from the cache is then incomplete, "+
+		"so it must not be written back to its source.\n\tUnstored: %#v,", names)
+}
+
+// partlyStored returns the stored fields of each struct within t that also has hidden ones.
 func partlyStored(t reflect.Type, format fields.Format) map[reflect.Type][]fields.StoredField {
 	stored := map[reflect.Type][]fields.StoredField{}
-	for inner := range format.Types(t) {
-		if len(format.HiddenIn(inner)) > 0 {
-			stored[inner] = format.Stored(inner)
+	for part := range format.Parts(t) {
+		if len(part.Format.HiddenIn(part.Type)) > 0 {
+			stored[part.Type] = part.Format.Stored(part.Type)
 		}
 	}
 	return stored

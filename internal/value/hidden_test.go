@@ -3,6 +3,9 @@ package value_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,7 +27,7 @@ func newWith[T any](c codec.Codec, unstored ...string) (*value.Coder[T], error) 
 // assertNeeds checks that New asks for exactly these names, and that they are enough.
 func assertNeeds[T any](t *testing.T, given T, names ...string) {
 	t.Helper()
-	for _, c := range append(generalCodecs, compress.S2(codec.Fallback(codec.JSON{}), 0)) {
+	for _, c := range slices.Concat(generalCodecs, namedCodecs) {
 		_, err := newWith[T](c)
 		require.ErrorContains(t, err, fmt.Sprintf("\n\tUnstored: %#v,", names))
 		coder, err := newWith[T](c, names...)
@@ -59,7 +62,7 @@ func TestNew_NamesEachHiddenField(t *testing.T) {
 	assertNeeds(t, skips{Item: Item{1, 2}}, "skips.Item", "skips.Loader")
 }
 
-func TestATypeWithNoStoredFieldIsNotOfferedUnstored(t *testing.T) {
+func TestNew_GivesThePathToATypeWithNoStoredField(t *testing.T) {
 	type Date time.Time
 	type embeds struct {
 		Date
@@ -67,21 +70,115 @@ func TestATypeWithNoStoredFieldIsNotOfferedUnstored(t *testing.T) {
 	}
 	type counts struct{ Hits atomic.Int64 }
 	type advised struct{ time.Time }
+	assertNeeds(t, Box[[]*Date]{[]*Date{new(Date(time.Now()))}}, "Date")
+	assertNeeds(t, embeds{Date: Date(time.Now())}, "Date", "Price.cents", "Price.TenantID")
+	hits := &counts{}
+	hits.Hits.Add(1)
+	assertNeeds(t, hits, "Int64")
 	for _, c := range generalCodecs {
-		for _, err := range []error{errOfNew[Date](c), errOfNew[Box[[]*Date]](c), errOfNew[embeds](c)} {
-			require.ErrorContains(t, err, "nothing of a value_test.Date would be stored")
-			assert.ErrorContains(t, err, "Give it marshalers, or embed")
-			assert.NotContains(t, err.Error(), "Unstored")
-		}
+		assert.ErrorContains(t, errOfNew[Date](c), "nothing of a value_test.Date would be stored")
+		assert.ErrorContains(t, errOfNew[Box[[]*Date]](c), "At Box.Item[], nothing of a value_test.Date would be stored. If that type is yours, add marshalers")
+		assert.ErrorContains(t, errOfNew[embeds](c), "embeds.Date, embeds.Price.cents, embeds.Price.TenantID")
+		assert.ErrorContains(t, errOfNew[embeds](c), "must not be written back")
 		assertKeeps(t, c, Box[advised]{advised{time.Now()}})
+	}
+}
 
-		coder, err := newWith[*counts](c, "Int64")
-		require.NoError(t, err, "whoever names the type all the same may lose it")
-		hits := &counts{}
-		hits.Hits.Add(1)
-		_, err = coder.EncodeWrite(hits)
+func TestNew_GivesOneLineForAURL(t *testing.T) {
+	link := Box[*url.URL]{&url.URL{Host: "example.com", User: url.User("ann")}}
+	_, err := newWith[Box[*url.URL]](codec.JSON{})
+	assert.ErrorContains(t, err, "Box.Item.User")
+	coder, err := newWith[Box[*url.URL]](codec.JSON{}, pasted(t, err)...)
+	require.NoError(t, err)
+	_, err = coder.EncodeWrite(link)
+	assert.NoError(t, err)
+	assert.Equal(t, link, through(t, codec.Msgpack{}, true, link), "Msgpack uses its MarshalBinary")
+}
+
+// pasted returns the names in the line that err ends with.
+func pasted(t *testing.T, err error) (names []string) {
+	t.Helper()
+	require.Error(t, err)
+	_, line, found := strings.Cut(err.Error(), "\n\tUnstored: []string{")
+	require.True(t, found, err)
+	require.NoError(t, json.Unmarshal([]byte("["+strings.TrimSuffix(line, "},")+"]"), &names))
+	return names
+}
+
+func TestNew_SuggestsAPackageInsteadOfManyNames(t *testing.T) {
+	type many struct {
+		Name                            string
+		URL                             struct{ User *url.Userinfo }
+		a, b, c, d, e, f, g, h, i, j, k int
+	}
+	assertNeeds(t, many{a: 1, b: 1, c: 1, d: 1, e: 1, f: 1, g: 1, h: 1, i: 1, j: 1, k: 1}, "value_test.*", "Userinfo")
+	assert.ErrorContains(t, errOfNew[many](codec.JSON{}), "many.j and 2 more")
+}
+
+// ownCodec is JSON, but a cache cannot know that.
+type ownCodec struct{ codec.JSON }
+
+// assertLosesHidden checks that given is refused, and that the line in the error is enough for it and
+// for the values in more.
+func assertLosesHidden[T any](t *testing.T, c codec.Codec, given T, more ...T) {
+	t.Helper()
+	coder, _ := newCoder[T](t, c, false)
+	loaded, err := coder.EncodeLoaded(t.Context(), given)
+	require.NoError(t, err)
+	assert.True(t, loaded.Lossy)
+	_, err = coder.EncodeWrite(given)
+	require.ErrorIs(t, err, errs.ErrLossy, "%T in %T", given, c)
+	assert.NotContains(t, err.Error(), "secret")
+
+	coder, err = value.New[T](value.Config{Codec: c, MaxSize: 1000, Unstored: pasted(t, err)})
+	require.NoError(t, err)
+	for _, v := range append(more, given) {
+		_, err = coder.EncodeWrite(v)
 		assert.NoError(t, err)
 	}
+}
+
+// Cached has its own marshalers, which leave out a hidden field.
+type Cached struct {
+	Name  string
+	token string
+}
+
+func (c Cached) MarshalJSON() ([]byte, error)     { return json.Marshal(c.Name) }
+func (c *Cached) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &c.Name) }
+
+func TestHiddenFields_ThatNewCannotSeeAreLosses(t *testing.T) {
+	type state struct{ dirty bool }
+	type date time.Time
+	type embeds struct {
+		state
+		Name string
+	}
+	for _, c := range []codec.Codec{ownCodec{}, codec.Funcs(json.Marshal, json.Unmarshal), compress.S2(ownCodec{}, 0)} {
+		assertKeeps(t, c, Price{Currency: "EUR"})
+		assertLosesHidden(t, c, Price{cents: 1}, Price{TenantID: 1})
+		assertLosesHidden(t, c, map[string][]*Price{"secret": {{TenantID: 1}}})
+		assertLosesHidden(t, c, embeds{state: state{true}})
+		assertLosesHidden(t, c, &Profile{greeting: "secret"})
+		assertLosesHidden(t, c, Box[date]{date(time.Now())})
+		hits := &Box[atomic.Int64]{}
+		hits.Item.Add(1)
+		assertLosesHidden(t, c, hits)
+	}
+	for _, c := range append(generalCodecs, ownCodec{}) {
+		assertKeeps(t, c, Box[Cached]{Cached{Name: "Ann"}})
+		assertLosesHidden(t, c, Box[Cached]{Cached{"Ann", "secret"}})
+		assertKeeps(t, c, Box[any]{Price{Currency: "EUR"}})
+		assertLosesHidden(t, c, Box[any]{[]Price{{cents: 1}, {TenantID: 1}}})
+		assertLosesHidden(t, c, map[string]any{"secret": &embeds{state: state{true}}})
+	}
+}
+
+func TestHiddenFields_AreKeptByACodecThatStoresThem(t *testing.T) {
+	c := codec.For(
+		func(p Price) ([]byte, error) { return fmt.Append(nil, p.cents), nil },
+		func(data []byte) (p Price, err error) { _, err = fmt.Sscan(string(data), &p.cents); return p, err })
+	assert.Equal(t, Price{cents: 5}, through(t, c, true, Price{cents: 5}))
 }
 
 func TestHiddenFields_DependOnTheCodec(t *testing.T) {

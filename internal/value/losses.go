@@ -8,15 +8,16 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value/compare"
 	"github.com/typedcache/typedcache/internal/value/fields"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
 // loss is a part of a value that does not come back.
 type loss struct {
-	id  string // the same for each loss of this kind at this path
+	id  string // It is the same for each loss of this kind at this path.
 	err error
 }
 
-// readBack decodes the payload of value, and compares the two unless isProven is set.
+// readBack decodes the payload of value. Unless isProven is set, it also compares the two.
 func (c *Coder[T]) readBack(value *T, payload string, isProven bool) (T, []loss) {
 	decoded, err := c.Decode(payload)
 	if err != nil {
@@ -30,10 +31,31 @@ func (c *Coder[T]) readBack(value *T, payload string, isProven bool) (T, []loss)
 
 func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 	want := reflect.ValueOf(value).Elem()
-	for _, path := range c.rules.Losses(want, reflect.ValueOf(&decoded).Elem()) {
-		losses = append(losses, loss{path, fmt.Errorf("%w: %s%s changes", errs.ErrLossy, rootName(want.Type()), path)})
+	found := c.rules.Compare(want, reflect.ValueOf(&decoded).Elem())
+	advice := c.adviceOn(found.Hidden)
+	for _, path := range found.Paths {
+		losses = append(losses, loss{path, fmt.Errorf("%w: %s%s changes%s", errs.ErrLossy, rootName(want.Type()), path, advice)})
 	}
 	return losses
+}
+
+// adviceOn returns the end of the message about a value that has lost these hidden fields.
+func (c *Coder[T]) adviceOn(hidden []fields.Hidden) string {
+	if len(hidden) == 0 {
+		return ""
+	}
+	var names []string
+	for _, h := range hidden {
+		names = append(names, h.String())
+	}
+	// New could not check the type for this codec. It probably skips the same fields as JSON, and the
+	// line to paste must also be enough for values in which other fields are set.
+	if format, isKnown := formatOf(c.config.Codec); !isKnown {
+		for _, field := range unnamedHidden(reflect.TypeFor[T](), format, c.rules.Unstored) {
+			hidden = append(hidden, field.Hidden)
+		}
+	}
+	return fmt.Sprintf(". The codec does not restore these hidden parts: %s. %s", listSome(names), unstoredAdvice(c.rules.Unstored, hidden))
 }
 
 // Difference returns the path of the first difference between two decoded values, such as
@@ -42,7 +64,7 @@ func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 func (c *Coder[T]) Difference(a, b T) (path string, differ bool) {
 	rules := c.rules
 	rules.Written = nil // Both values are decoded already, so an any has its final type in each.
-	found := rules.Losses(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem())
+	found := rules.Compare(reflect.ValueOf(&a).Elem(), reflect.ValueOf(&b).Elem()).Paths
 	if len(found) == 0 {
 		return "", false
 	}
@@ -52,15 +74,15 @@ func (c *Coder[T]) Difference(a, b T) (path string, differ bool) {
 // unencodable describes a value that the codec refused with err.
 func (c *Coder[T]) unencodable(value *T, err error) loss {
 	what := fmt.Sprintf("encoding %v failed", reflect.TypeFor[T]())
-	what += blame(writerOf(c.config.Codec), reflect.ValueOf(value).Elem(), marshal)
+	what += blame(wrappers.Writer(c.config.Codec), reflect.ValueOf(value).Elem(), marshal)
 	return loss{what, fmt.Errorf("%s: %w", what, errs.Redact(err))}
 }
 
 // unreadable describes a value whose payload Decode refused with err.
 func (c *Coder[T]) unreadable(value reflect.Value, err error) loss {
-	writer := writerOf(c.config.Codec)
+	writer := wrappers.Writer(c.config.Codec)
 	if _, isKnown := formatOf(writer); !isKnown {
-		writer = codec.JSON{} // as in formatOf
+		writer = codec.JSON{} // See formatOf.
 	}
 	what := rootName(value.Type()) + " cannot be read back" + blame(writer, value, roundTrip)
 	return loss{what, errs.Mark(errs.ErrLossy, fmt.Errorf("%s: %s: %w", errs.ErrLossy.Error(), what, err))}
@@ -74,8 +96,8 @@ func roundTrip(c codec.Codec, pointer any) ([]byte, error) {
 	return data, unmarshal(c, data, reflect.New(reflect.TypeOf(pointer).Elem()).Interface())
 }
 
-// blame names the part of value on which try fails, for the middle of an error's message.
-// A codec's own message may quote the value, and so cannot be shown.
+// blame returns a clause for an error message that names the part of value on which try fails. It
+// replaces the codec's own message, which may quote the value.
 func blame(writer codec.Codec, value reflect.Value, try func(codec.Codec, any) ([]byte, error)) string {
 	format, isKnown := formatOf(writer)
 	if !isKnown {
@@ -91,13 +113,15 @@ func blame(writer codec.Codec, value reflect.Value, try func(codec.Codec, any) (
 	return fmt.Sprintf(", probably because of the %s %s%s", what, rootName(value.Type()), where)
 }
 
-// rootName begins a path: "Order" for an Order or a pointer to one.
+// rootName returns the name that begins a path, such as "Order" for an Order or a pointer to one.
 func rootName(t reflect.Type) string { return fields.TypeName(fields.Pointee(t)) }
 
-// maxReported bounds the losses that are remembered, as a recursive type has paths without end.
+// maxReported limits how many losses are remembered, because a recursive type has endlessly many
+// paths.
 const maxReported = 1000
 
-// isNew notes a loss, and reports whether it is the first of its id. Past maxReported, none is.
+// isNew remembers a loss, and reports whether it is the first with its id. Once maxReported losses
+// are remembered, it always returns false.
 func (c *Coder[T]) isNew(l loss) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()

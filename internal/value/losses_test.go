@@ -1,27 +1,35 @@
 package value_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"math"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/codec/encrypt"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value"
 )
 
 var (
-	jsonCodecs    = []codec.Codec{codec.JSON{}, &codec.JSON{}, compress.S2(codec.JSON{}, 0), codec.Funcs(json.Marshal, json.Unmarshal)}
+	jsonCodecs = []codec.Codec{
+		codec.JSON{}, &codec.JSON{}, compress.S2(codec.JSON{}, 0), codec.Funcs(json.Marshal, json.Unmarshal),
+		codec.JSONFuncs(json.Marshal, json.Unmarshal), codec.Wrap(codec.JSON{}, reversed, reversed), encrypt.XChaCha20(codec.JSON{}, make([]byte, 32)),
+	}
 	msgpackCodecs = []codec.Codec{codec.Msgpack{}, codec.Msgpack{ArrayStructs: true}}
 	generalCodecs = []codec.Codec{codec.JSON{}, codec.Msgpack{}, codec.Msgpack{ArrayStructs: true}}
 )
@@ -158,10 +166,10 @@ func TestAny_MayComeBackAsAnotherTypeWithTheSameContent(t *testing.T) {
 		At   time.Time
 	}
 	for _, c := range append(jsonCodecs, msgpackCodecs...) {
-		for _, held := range []any{
+		for _, inner := range []any{
 			row{1, 2, time.Now()}, &row{}, []string{"a"}, map[int]string{1: "a"}, Word(1), money{5}, sealedNull{}, []any{[]row{{}}},
 		} {
-			assertKeeps(t, c, Box[any]{held})
+			assertKeeps(t, c, Box[any]{inner})
 		}
 		assertKeeps(t, c, map[string]any{"at": time.Now(), "bytes": []byte("x"), "n": 7})
 
@@ -179,16 +187,123 @@ func TestAny_MustNotLoseContent(t *testing.T) {
 	// JSON prints the nearest float64 with these very digits.
 	const printsAlike = 1234567890123456800
 	for _, c := range jsonCodecs {
-		for _, held := range []any{
+		for _, inner := range []any{
 			int64(printsAlike), []int64{printsAlike}, Box[int64]{1<<53 + 1}, []string{"\xff"}, Line{"\xff"}, time.Unix(0, 0).In(oddZone),
 		} {
-			assertLoses(t, c, Box[any]{held}, "Box.Item changes")
+			assertLoses(t, c, Box[any]{inner}, "Box.Item changes")
 		}
 	}
 	for _, c := range generalCodecs {
-		for _, held := range []any{errors.New("secret"), Box[opaque]{opaque{"secret"}}, money{1<<53 + 1}} {
-			assertLoses(t, c, Box[any]{held}, "Box.Item changes")
+		for _, inner := range []any{errors.New("secret"), Box[opaque]{opaque{"secret"}}, money{1<<53 + 1}} {
+			assertLoses(t, c, Box[any]{inner}, "Box.Item changes")
 		}
+	}
+}
+
+type codeError struct{ Code int }
+
+func (codeError) Error() string { return "secret" }
+
+func TestLossCheck_RefusesNonNilError(t *testing.T) {
+	for _, c := range slices.Concat(generalCodecs, namedCodecs) {
+		assertKeeps(t, c, Box[error]{})
+		assertKeeps(t, c, Box[*codeError]{&codeError{1}})
+		coder, _ := newCoder[Box[[]error]](t, c, false)
+		for _, cause := range []error{io.EOF, fmt.Errorf("secret: %w", io.EOF), codeError{1}} {
+			_, err := coder.EncodeWrite(Box[[]error]{[]error{nil, cause}})
+			require.ErrorIs(t, err, errs.ErrLossy)
+			assert.ErrorContains(t, err, "Box.Item[]")
+			assertLoses(t, c, Box[any]{cause}, "Box.Item changes")
+			assertLoses(t, c, Box[any]{Box[error]{cause}}, "Box.Item changes")
+		}
+	}
+}
+
+// Meeting says that its zone matters, which neither JSON nor Msgpack stores.
+type Meeting struct{ At time.Time }
+
+func (m Meeting) Equal(other Meeting) bool {
+	return m.At.Equal(other.At) && m.At.Location().String() == other.At.Location().String()
+}
+
+func TestLossCheck_BelievesAnEqualThatSaysNo(t *testing.T) {
+	for _, c := range slices.Concat(generalCodecs, namedCodecs) {
+		assertKeeps(t, c, Box[Meeting]{Meeting{time.Unix(1, 0).UTC()}})
+		assertLosesHidden(t, c, Box[Meeting]{Meeting{time.Unix(1, 0).In(time.FixedZone("Paris", 3660))}})
+	}
+}
+
+// Transfer has a mutex, and an unmarshaler that does not always restore the order of what it reads.
+type Transfer struct {
+	mu       sync.Mutex
+	accounts []int
+	labels   map[int]bool
+	reorder  byte
+}
+
+func (tr *Transfer) MarshalJSON() ([]byte, error) {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	return json.Marshal([][]int{tr.accounts, slices.Collect(maps.Keys(tr.labels)), {int(tr.reorder)}})
+}
+
+func (tr *Transfer) UnmarshalJSON(data []byte) error {
+	var parts [3][]int
+	err := json.Unmarshal(data, &parts)
+	tr.accounts, tr.labels, tr.reorder = parts[0], map[int]bool{}, byte(parts[2][0])
+	for _, label := range parts[1] {
+		tr.labels[label] = true
+	}
+	switch tr.reorder {
+	case 'r':
+		slices.Reverse(tr.accounts)
+	case 's':
+		slices.Sort(tr.accounts)
+	}
+	return err
+}
+
+func TestLossCheck_RefusesAnagramUnlessAMapExplainsIt(t *testing.T) {
+	set := map[int]bool{1: true, 2: true}
+	for _, c := range generalCodecs {
+		for range 50 {
+			assertKeeps(t, c, &Transfer{accounts: []int{2, 1}, labels: set})
+		}
+		assertLoses(t, c, &Transfer{accounts: []int{2, 1}, reorder: 'r'}, "Transfer changes")
+		assertLoses(t, c, &Transfer{accounts: []int{2, 1}, reorder: 's'}, "Transfer changes")
+		assertLoses(t, c, &Transfer{accounts: []int{2, 1}, reorder: 'r', labels: set}, "Transfer changes")
+	}
+}
+
+func TestWrap_WhoseDecodeDoesNotUndoEncodeIsRefused(t *testing.T) {
+	upper := func(data []byte) ([]byte, error) { return bytes.ToUpper(data), nil }
+	assertLoses(t, codec.Wrap(codec.JSON{}, upper, upper), Line{"secret"}, "Line.Note changes")
+	assertLoses(t, codec.Wrap(codec.Raw{}, upper, upper), "secret", "string changes")
+	assertLoses(t, codec.Wrap(codec.JSON{}, reversed, upper), Line{"secret"}, "Line cannot be read back")
+}
+
+// sparse is one byte in Msgpack, and 1 KiB in memory.
+type sparse struct {
+	ID int `json:",omitempty"`
+	_  [1024 - unsafe.Sizeof(0)]byte
+}
+
+func TestEncodeWrite_RefusesValueThatIsTooLargeToDecode(t *testing.T) {
+	// The limit is 128 MiB plus 4 bytes for each byte of the payload, which has a header of 5 bytes.
+	const most = (128<<20 + 4*5) / int(1024+unsafe.Sizeof(&sparse{})-4)
+	many := slices.Repeat([]*sparse{{}}, 300_000)
+	for _, c := range []codec.Codec{codec.Msgpack{}, compress.S2(codec.Msgpack{}, 0)} {
+		coder, err := value.New[[]*sparse](value.Config{Codec: c, MaxSize: 1 << 20})
+		require.NoError(t, err)
+		for _, count := range []int{most + 1, len(many)} {
+			_, err = coder.EncodeWrite(many[:count])
+			require.ErrorIs(t, err, errs.ErrTooLarge)
+		}
+		payload, err := coder.EncodeWrite(many[:most])
+		require.NoError(t, err)
+		got, err := coder.Decode(payload)
+		require.NoError(t, err)
+		assert.Len(t, got, most)
 	}
 }
 

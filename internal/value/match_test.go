@@ -2,6 +2,7 @@ package value_test
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/codec/encrypt"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/value"
 )
@@ -27,6 +29,22 @@ func matchOf[W, R any](t *testing.T, writer, reader codec.Codec) value.Match {
 	match, err := coder.MatchFields(listOf[W](t, writer))
 	assert.Equal(t, match == value.OtherFields, err != nil)
 	return match
+}
+
+// namedCodecs store fields under their names, and have a list of fields.
+var namedCodecs = []codec.Codec{
+	codec.JSON{},
+	&codec.Msgpack{},
+	compress.S2(codec.Fallback(codec.Msgpack{}, codec.JSON{}), 0),
+	codec.JSONFuncs(json.Marshal, json.Unmarshal),
+	codec.Wrap(codec.JSON{}, reversed, reversed),
+	encrypt.XChaCha20(compress.Zstd(codec.Msgpack{}, 0), make([]byte, 32)),
+}
+
+func reversed(data []byte) ([]byte, error) {
+	data = slices.Clone(data)
+	slices.Reverse(data)
+	return data, nil
 }
 
 type (
@@ -51,9 +69,8 @@ func TestMatchFields_ComparesByName(t *testing.T) {
 		A struct{ X int }
 		Y int
 	}
-	named := []codec.Codec{codec.JSON{}, &codec.Msgpack{}, compress.S2(codec.Fallback(codec.Msgpack{}, codec.JSON{}), 0)}
-	for _, w := range named {
-		for _, r := range named {
+	for _, w := range namedCodecs {
+		for _, r := range namedCodecs {
 			assert.Equal(t, value.HasAllFields, matchOf[Item, *Item](t, w, r))
 			assert.Equal(t, value.HasAllFields, matchOf[Grown, Item](t, w, r))
 			assert.Equal(t, value.HasAllFields, matchOf[Item, restyled](t, w, r))
@@ -70,16 +87,33 @@ func TestMatchFields_ComparesByName(t *testing.T) {
 	}
 }
 
-// docs/codecs.md states this limit.
-func TestAFieldThatAnotherParentOfTheSameNameHasIsNotNoticed(t *testing.T) {
+func TestMatchFields_NoticesFieldThatAnotherPathAlreadyHas(t *testing.T) {
 	type order[T any] struct {
 		Billing  Box[T]
 		Shipping Box[Grown]
 	}
-	assert.Equal(t, value.HasAllFields, matchOf[order[Item], order[Grown]](t, codec.JSON{}, codec.JSON{}))
+	for _, c := range namedCodecs {
+		assert.Equal(t, value.LacksFields, matchOf[order[Item], order[Grown]](t, c, c))
+		assert.Equal(t, value.OtherFields, matchOf[order[Item], order[Renamed]](t, c, c))
+		assert.Equal(t, value.LacksFields, matchOf[Box[Box[[]order[Item]]], Box[Box[[]order[Grown]]]](t, c, c))
+	}
 }
 
-// ForRedis is one field to Msgpack, and two to JSON.
+func TestMatchFields_TreatsBytesAndDurationsAsOtherFields(t *testing.T) {
+	type blob []byte
+	for _, c := range append(namedCodecs, codec.Msgpack{ArrayStructs: true}) {
+		assert.Equal(t, value.OtherFields, matchOf[Box[[]byte], Box[string]](t, c, c))
+		assert.Equal(t, value.OtherFields, matchOf[Box[string], Box[blob]](t, c, c))
+		assert.Equal(t, value.OtherFields, matchOf[Box[int], Box[time.Duration]](t, c, c))
+		assert.Equal(t, value.OtherFields, matchOf[Box[*time.Duration], Box[float64]](t, c, c))
+		assert.Equal(t, value.OtherFields, matchOf[Box[map[string][]int64], Box[map[string][]time.Duration]](t, c, c))
+		assert.Equal(t, value.OtherFields, matchOf[[]Box[Box[[][]byte]], []Box[Box[[]string]]](t, c, c))
+		assert.Equal(t, value.HasAllFields, matchOf[Box[int32], Box[*int64]](t, c, c))
+		assert.Equal(t, value.HasAllFields, matchOf[Box[[]byte], Box[*blob]](t, c, c))
+	}
+}
+
+// ForRedis has the MarshalBinary that go-redis asks for, and no way back.
 type ForRedis Item
 
 func (f ForRedis) MarshalBinary() ([]byte, error) { return json.Marshal(f) }
@@ -133,16 +167,37 @@ func TestFields_AreEmptyForSomeTypesAndCodecs(t *testing.T) {
 
 // Entries contain these, so no release may change them.
 func TestFields_GoldenBytes(t *testing.T) {
-	assert.Equal(t, "j\x14\xe2\xb3\xc8\xe2\x13\xca\xd7\xc8", listOf[Box[Item]](t, codec.JSON{}))
-	assert.Equal(t, "m\x14\xe2\xb3\xc8\xe2\x13\xca\xd7\xc8", listOf[Box[Item]](t, codec.Msgpack{}))
-	assert.Equal(t, "a\x05\xfa\x94\xbd\xf8\x72\xcc\xb9\x64", listOf[Box[Item]](t, codec.Msgpack{ArrayStructs: true}))
+	assert.Equal(t, "J\x03\x14\xe2\xb3\x59\x94\xa3\xf0\xee\x9b", listOf[Box[Item]](t, codec.JSON{}))
+	assert.Equal(t, "M\x03\x14\xe2\xb3\x59\x94\xa3\xf0\xee\x9b", listOf[Box[Item]](t, codec.Msgpack{}))
+	assert.Equal(t, "A\x03\x66\x57\x52\xbd\xf8\x72\xbf\xce\x19", listOf[Box[Item]](t, codec.Msgpack{ArrayStructs: true}))
+	assert.Equal(t, "J\x01\x93\x54\x2c", listOf[Box[[]byte]](t, codec.JSON{}))
+	assert.Equal(t, "J\x01\xaf\x87\xbc", listOf[Box[time.Duration]](t, codec.JSON{}))
+	assert.Equal(t, "J\x01\x05\x85\xc6", listOf[Tree](t, codec.JSON{}))
+}
+
+// These are the lists of pairs that the previous release stored for a Box[Item].
+func TestMatchFields_JudgesReleasedLists(t *testing.T) {
+	const asJSON, asMsgpack, asArrays = "j\x14\xe2\xb3\xc8\xe2\x13\xca\xd7\xc8", "m\x14\xe2\xb3\xc8\xe2\x13\xca\xd7\xc8", "a\x05\xfa\x94\xbd\xf8\x72\xcc\xb9\x64"
+	same, _ := newCoder[Box[Item]](t, codec.JSON{}, false)
+	grown, _ := newCoder[Box[Grown]](t, codec.JSON{}, false)
+	renamed, _ := newCoder[Box[Renamed]](t, codec.JSON{}, false)
+	for list, want := range map[string][]value.Match{
+		asJSON:    {value.HasAllFields, value.LacksFields, value.OtherFields},
+		asMsgpack: {value.HasAllFields, value.LacksFields, value.OtherFields},
+		asArrays:  {value.HasAllFields, value.OtherFields, value.OtherFields},
+	} {
+		for i, judge := range []func(string) (value.Match, error){same.MatchFields, grown.MatchFields, renamed.MatchFields} {
+			match, _ := judge(list)
+			assert.Equal(t, want[i], match, "%q, reader %d", list, i)
+		}
+	}
 }
 
 func FuzzMatchFields(f *testing.F) {
-	for _, seed := range []string{"j", "jab", "jabc", "xabc", "m12345678", "a\xff\xff\xff\x00\x00\x00\x00\x00\x00"} {
+	for _, seed := range []string{"j", "jab", "jabc", "xabc", "m12345678", "J\x01abc", "J\x02abc", "J\x00abc", "M\x01abcdef", "M\xff12345678abc", "A\xff1", "a\xff\xff\xff\x00\x00\x00\x00\x00\x00"} {
 		f.Add(seed)
 	}
-	coder, err := value.New[Box[Item]](value.Config{Codec: codec.JSON{}})
+	coder, err := value.New[Box[Item]](value.Config{Codec: codec.JSON{}, MaxSize: 100})
 	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, stored string) {
 		match, err := coder.MatchFields(stored)
@@ -151,5 +206,7 @@ func FuzzMatchFields(f *testing.F) {
 		} else {
 			require.NoError(t, err)
 		}
+		_, _, err = coder.EncodeUpdate(Box[Item]{}, `{"Item":{},"Other":1}`, stored)
+		require.NoError(t, err)
 	})
 }

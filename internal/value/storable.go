@@ -7,44 +7,38 @@ import (
 
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/internal/value/fields"
+	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
-// The codecs that wrap others, and those that serve one type, have these methods.
 type (
-	wrapper     interface{ WrappedCodecs() []codec.Codec } // the first is the one that writes
+	// typeChecker is implemented by the result of [codec.For].
 	typeChecker interface{ CheckValueType(reflect.Type) error }
+	// jsonLibrary is implemented by the result of [codec.JSONFuncs].
+	jsonLibrary interface{ NamesFieldsAsJSON() }
 )
 
-// checkCodec refuses a codec that cannot serve a cache of t, at any depth of wrapping.
+// checkCodec refuses a codec that cannot serve a cache of t, or that contains such a codec.
 func checkCodec(t reflect.Type, c codec.Codec) error {
-	if checker, ok := c.(typeChecker); ok {
-		if err := checker.CheckValueType(t); err != nil {
-			return err
-		}
+	switch c := c.(type) {
+	case wrappers.Invalid:
+		return c.Err
+	case typeChecker:
+		return c.CheckValueType(t)
 	}
-	if w, ok := c.(wrapper); ok {
-		for _, inner := range w.WrappedCodecs() {
-			if err := checkCodec(t, inner); err != nil {
-				return err
-			}
+	for _, inner := range wrappers.Within(c) {
+		if err := checkCodec(t, inner); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// writerOf returns the codec within c that turns values into bytes.
-func writerOf(c codec.Codec) codec.Codec {
-	if w, ok := c.(wrapper); ok {
-		return writerOf(w.WrappedCodecs()[0])
-	}
-	return c
-}
-
-// formatOf returns the format in which c writes, if it is one of the library's. Another
-// codec may be given nothing but a *T, so JSON stands in for it with the parts of a value.
+// formatOf returns the format in which c writes. For a codec whose rules are not known it returns
+// JSON, which then stands in for it wherever a part of a value is encoded alone. Such a codec may
+// accept nothing but a *T.
 func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
-	switch writer := writerOf(c).(type) {
-	case codec.JSON, *codec.JSON:
+	switch writer := wrappers.Writer(c).(type) {
+	case codec.JSON, *codec.JSON, jsonLibrary:
 		return fields.JSON, true
 	case *codec.Msgpack:
 		if writer != nil {
@@ -61,11 +55,12 @@ func formatOf(c codec.Codec) (format fields.Format, isKnown bool) {
 
 // checkStorable refuses a type whose values would all come back empty, or not at all.
 func checkStorable(t reflect.Type, c codec.Codec) error {
-	if _, raw := c.(codec.Raw); raw {
-		_, err := marshal(c, reflect.New(t).Interface())
+	writer := wrappers.Writer(c)
+	switch writer.(type) {
+	case codec.Raw:
+		_, err := marshal(writer, reflect.New(t).Interface())
 		return err
-	}
-	if _, madeForT := writerOf(c).(typeChecker); madeForT {
+	case typeChecker:
 		return nil
 	}
 	for seen := map[reflect.Type]bool{}; !seen[t]; t = t.Elem() {
@@ -78,18 +73,14 @@ func checkStorable(t reflect.Type, c codec.Codec) error {
 		case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 			return fmt.Errorf("a %v cannot be stored", t)
 		case reflect.Struct:
-			if t.NumField() > 0 && comesOutEmpty(t, c) {
-				return nothingStored(t)
+			if t.NumField() > 0 && comesOutEmpty(t, writer) {
+				return fmt.Errorf("nothing of a %v would be stored: it has no exported field that is stored, and no marshaler that the codec uses. "+
+					"If the type is yours, %s. Otherwise convert it with\n\tCodec: codec.For(marshal, unmarshal),", t, marshalerAdvice)
 			}
 		}
 		break
 	}
 	return nil
-}
-
-func nothingStored(t reflect.Type) error {
-	return fmt.Errorf("nothing of a %v would be stored: it has no exported field that is stored, and no marshaler that the codec uses. "+
-		"Give it marshalers, or embed a type that has them: struct{ time.Time } keeps those that a type defined as time.Time loses", t)
 }
 
 // comesOutEmpty reports whether c stores nothing of the struct t.
@@ -100,7 +91,7 @@ func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
 	if fields.HasVisible(t) || fields.HasMarshaler(t) {
 		return false
 	}
-	// A codec of the user's may well see more of a struct than ours do.
+	// The program's own codec may see more of a struct than the library's do.
 	data, err := marshal(c, reflect.New(t).Interface())
 	empty := []string{"{}", "\x80", "\x90"} // in JSON and MessagePack
 	return err != nil || slices.Contains(empty, string(data))

@@ -41,7 +41,7 @@ type Coder[T any] struct {
 	config    Config
 	hiddenErr error
 	list      string
-	lists     map[fields.Format]fields.List
+	lists     map[fields.Format]*typeLists
 	isProven  proof
 	rules     compare.Rules
 
@@ -70,7 +70,7 @@ func New[T any](config Config) (*Coder[T], error) {
 	}
 	if !config.Plain {
 		c.lists = listsOf(t)
-		c.list = c.lists[format].Bytes
+		c.list = c.lists[format].paths.Bytes
 	}
 	return c, nil
 }

@@ -52,6 +52,10 @@ func TestNew_RefusesCodecForAnotherType(t *testing.T) {
 	assert.ErrorContains(t, errOfNew[string](codec.Fallback(codec.JSON{}, compress.S2(forOpaque, 0))), "not for a string")
 	assert.ErrorContains(t, errOfNew[string](codec.For[string](nil, nil)), "nil function")
 	assert.ErrorContains(t, errOfNew[string](codec.Fallback(codec.JSON{}, nil)), "nil codec")
+	assert.ErrorContains(t, errOfNew[string](compress.S2(nil, 0)), "nil inner codec")
+	assert.ErrorContains(t, errOfNew[string](codec.Wrap(codec.JSON{}, reversed, nil)), "nil function")
+	assert.ErrorContains(t, errOfNew[string](codec.JSONFuncs(nil, nil)), "nil function")
+	assert.ErrorContains(t, errOfNew[int](compress.S2(codec.Raw{}, 0)), "codec.Raw needs")
 }
 
 type money struct{ cents int }

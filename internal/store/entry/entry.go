@@ -138,7 +138,7 @@ func (e *Entry) set(tag byte, data string) (ok bool) {
 			return true // For the other kinds, it is an unknown attribute.
 		}
 		e.TagTokens, ok = TagTokens(data), len(data)%pairSize == 0
-	case 'f':
+	case 'f', 'F':
 		if data != "" {
 			e.Shape = Shape{Origin: Origin(data[0]), Fields: data[1:]}
 		}

@@ -1,6 +1,6 @@
-// Package compare finds the parts in which a decoded value differs from the one
-// that was encoded. It names them by paths such as ".Lines[].Price", which are
-// made of field names alone: never of an index, a map key or a value.
+// Package compare finds the parts in which a decoded value differs from the one that was encoded.
+// It names them by paths such as ".Lines[].Price". A path is made only of field names, and never
+// contains an index, a map key or a value.
 package compare
 
 import (
@@ -15,62 +15,65 @@ import (
 )
 
 const (
-	maxPaths = 64     // found by one comparison
-	maxShown = 32     // steps of one path
-	maxDepth = 20_000 // steps that are followed, which bounds the stack
+	maxPaths = 64     // the most paths that one comparison returns
+	maxShown = 32     // the most steps that a path shows
+	maxDepth = 20_000 // the most steps that are followed, which bounds the stack
 )
 
-// Losses returns the paths at which got, a decoding of want, has lost something
-// that a codec is expected to keep. The values have one type, and the path of the
-// whole is "". docs/codecs.md lists the differences that are no loss.
-func Losses(want, got reflect.Value) []string { return Rules{}.Losses(want, got) }
-
-// Rules name more differences that are no loss.
+// Rules name the differences that are not losses in one cache. docs/codecs.md lists those that are
+// never losses. With the zero Rules, every hidden field must come back too.
 type Rules struct {
-	// PartlyStored has the stored fields of structs whose other fields may be lost.
+	// Unstored names the hidden fields that may be lost, as "Type.Field", "Type" or "package.*".
+	Unstored []string
+	// IgnoreHidden allows any hidden field to be lost if its struct also has visible fields.
+	IgnoreHidden bool
+	// PartlyStored has the stored fields of the structs whose other fields may be lost.
 	PartlyStored map[reflect.Type][]fields.StoredField
-	// Written returns all that the encoding of a value in an any says, with exact numbers,
-	// or false if that is not all of the value. If it is set, such a value may come back
-	// as another type with that content: a time as its text, or a struct as a map.
-	Written func(held any) (content any, ok bool)
+	// Written returns everything that the encoding of a value in an any contains, with exact numbers.
+	// If it is set, such a value may come back as another type with that content, such as a time as
+	// its text, or a struct as a map.
+	Written func(inner any) (content any, ok bool)
+	// Format is the format that Written uses.
+	Format fields.Format
 }
 
-// Losses is the function of that name, less what r excuses.
-func (r Rules) Losses(want, got reflect.Value) []string { return run(comparer{rules: r}, want, got) }
-
-// AllLosses is Losses that also looks at unexported fields, and at those tagged
-// json:"-". A field tagged msgpack:"-" must come back empty.
-func AllLosses(want, got reflect.Value) []string { return run(comparer{allFields: true}, want, got) }
-
-// Differences is AllLosses with fewer excuses: it tells nil from empty, compares
-// raw JSON by its bytes, and asks no Equal or Cmp method.
-func Differences(want, got reflect.Value) []string {
-	return run(comparer{allFields: true, exact: true}, want, got)
+// Losses are the results of a comparison.
+type Losses struct {
+	// Paths lists the parts that differ. The path of the whole value is "".
+	Paths []string
+	// Hidden lists the hidden fields among them. Naming them in Unstored would allow their loss.
+	Hidden []fields.Hidden
 }
 
-func run(c comparer, want, got reflect.Value) []string {
-	c.values(want, got)
+// Compare returns what got has lost of want. The two values must have the same type.
+func (r Rules) Compare(want, got reflect.Value) Losses {
+	c := comparer{rules: &r}
+	c.values(traitsOf(want.Type()), want, got)
 	return c.found
 }
 
-// comparison is one walk over a pair of values.
+// comparer is the state of one comparison.
 type comparer struct {
-	rules            Rules
-	allFields, exact bool
-	isShallow        bool // see looksSame
+	rules     *Rules
+	isShallow bool // See looksSame.
+	ownsBoth  bool // No other goroutine can reach either value, so locks do not matter.
 
 	steps   int
-	path    path
-	found   []string
+	path    fieldPath
 	visited map[addressPair]bool
+
+	found       Losses
+	differences int // This counts every difference, even those that found has no room for.
+	skipped     int // This counts the fields that the rules allowed to be lost.
+	hiddenDepth int // Differences inside a hidden field are reported as that field's own.
 }
 
-// path is a list of field names, and of element for a step into a container.
-type path []string
+// fieldPath is a list of field names. A step into a container is the constant element.
+type fieldPath []string
 
 const element = "[]"
 
-func (p path) String() string {
+func (p fieldPath) String() string {
 	var text strings.Builder
 	for _, step := range p[:min(len(p), maxShown)] {
 		if step != element {
@@ -84,102 +87,180 @@ func (p path) String() string {
 	return text.String()
 }
 
-// check records the current path unless same is true.
+// check records a difference at the current path unless same is true.
 func (c *comparer) check(same bool) {
-	if same || len(c.found) == maxPaths {
-		return
-	}
-	if here := c.path.String(); !slices.Contains(c.found, here) {
-		c.found = append(c.found, here)
+	if !same {
+		c.record()
 	}
 }
 
-// within compares two parts that lie one step down.
-func (c *comparer) within(step string, want, got reflect.Value) {
+// record records a difference at the current path, and the hidden fields that cause it.
+func (c *comparer) record(causes ...fields.Hidden) {
+	c.differences++
+	if c.hiddenDepth > 0 {
+		return
+	}
+	for _, cause := range causes {
+		isSame := func(h fields.Hidden) bool { return h.Owner == cause.Owner && h.Name == cause.Name }
+		if !slices.ContainsFunc(c.found.Hidden, isSame) {
+			c.found.Hidden = append(c.found.Hidden, cause)
+		}
+	}
+	if len(c.found.Paths) == maxPaths {
+		return
+	}
+	if here := c.path.String(); !slices.Contains(c.found.Paths, here) {
+		c.found.Paths = append(c.found.Paths, here)
+	}
+}
+
+// recordOpaque records a difference in a struct that is compared as one value, such as a time or an
+// atomic. If it has no marshaler, the codec stores nothing of it, and Unstored may allow that.
+func (c *comparer) recordOpaque(t reflect.Type) {
+	whole := fields.Hidden{Owner: t}
+	_, isPartlyStored := c.rules.PartlyStored[t]
+	switch {
+	case isPartlyStored, !fields.HasMarshaler(t) && whole.IsNamedIn(c.rules.Unstored):
+		c.skipped++
+	case fields.HasMarshaler(t):
+		c.record()
+	default:
+		c.record(whole)
+	}
+}
+
+// within compares two parts that are one step further down.
+func (c *comparer) within(step string, t *traits, want, got reflect.Value) {
 	if len(c.path) == maxDepth || c.isShallow && c.steps == maxShallowSteps {
 		return
 	}
 	c.steps++
+	if t.isScalar && sameScalar(want, got) {
+		return // Most parts are equal scalars, which need no path.
+	}
 	c.path = append(c.path, step)
-	c.values(want, got)
+	c.values(t, want, got)
 	c.path = c.path[:len(c.path)-1]
 }
 
-func (c *comparer) values(want, got reflect.Value) {
-	if want.Type() != got.Type() {
-		// Only an interface can hold another type than it was given.
-		c.check(SameNumber(want, got))
-		return
+func (c *comparer) values(t *traits, want, got reflect.Value) {
+	switch {
+	case t.isScalar:
+		c.check(sameScalar(want, got))
+	case t.isTime:
+		if !asTime(want).Equal(asTime(got)) {
+			c.recordOpaque(want.Type())
+		}
+	case t.equal != nil:
+		c.byOwnMethod(t, want, got)
+	default:
+		c.parts(t, want, got)
 	}
-	traits := traitsOf(want.Type())
-	if traits.isTime {
-		c.check(asTime(want).Equal(asTime(got)))
-		return
-	}
-	// A type's own method only excuses. It may well tell apart what is no loss, such
-	// as two zones, so if it says no the parts decide.
-	if !c.exact && traits.equal != nil && traits.equal(want, got) {
-		return
-	}
-	c.parts(traits, want, got)
 }
 
-// Covers reports whether the part at path inner is, or lies in, that at outer.
-func Covers(outer, inner string) bool {
-	rest, ok := strings.CutPrefix(inner, outer)
-	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
+// byOwnMethod believes the type's own Equal or Cmp, whether that says yes or no. After a no it still
+// compares the parts, so that the path is as exact as it can be.
+func (c *comparer) byOwnMethod(t *traits, want, got reflect.Value) {
+	equal, answered := t.equal(want, got)
+	if equal {
+		return
+	}
+	differences, skipped := c.differences, c.skipped
+	c.parts(t, want, got)
+	// The method's no may be about a field that is allowed to be lost.
+	if !answered || c.differences > differences || c.skipped > skipped {
+		return
+	}
+	// Its no means nothing about a value that it does not even call equal to itself, such as a NaN.
+	whole := fields.Hidden{Owner: want.Type()}
+	if isReflexive, _ := t.equal(got, got); isReflexive && !whole.IsNamedIn(c.rules.Unstored) {
+		c.record(whole)
+	}
 }
 
-func (c *comparer) parts(traits *traits, want, got reflect.Value) {
+func (c *comparer) parts(t *traits, want, got reflect.Value) {
 	switch want.Kind() {
 	case reflect.Pointer:
-		c.pointees(want, got)
-	case reflect.Interface:
-		if !c.isReshaped(want, got) {
-			c.pointees(want, got)
+		if !c.eitherIsNil(want, got) && c.firstVisit(t, want, got) {
+			c.values(t.elem.get(), want.Elem(), got.Elem())
 		}
+	case reflect.Interface:
+		c.interfaces(want, got)
 	case reflect.Struct:
-		c.structs(traits, fields.Addressable(want), fields.Addressable(got))
+		c.structs(t, fields.Addressable(want), fields.Addressable(got))
 	case reflect.Slice, reflect.Array:
-		c.lists(traits, want, got)
+		c.lists(t, want, got)
 	case reflect.Map:
-		c.maps(want, got)
+		c.maps(t, want, got)
 	case reflect.Func, reflect.Chan:
 		c.check(want.IsNil() == got.IsNil())
-	case reflect.Float32, reflect.Float64:
-		c.check(want.Float() == got.Float() || math.IsNaN(want.Float()) && math.IsNaN(got.Float()))
 	default:
-		c.check(want.Equal(got))
+		c.check(sameScalar(want, got))
 	}
 }
 
-// isReshaped reports whether an any has come back holding another type, with the same content.
-func (c *comparer) isReshaped(want, got reflect.Value) bool {
-	if c.rules.Written == nil || want.IsNil() || want.Type().NumMethod() > 0 {
-		return false
+func sameScalar(want, got reflect.Value) bool {
+	switch want.Kind() {
+	case reflect.String:
+		return want.String() == got.String()
+	case reflect.Int, reflect.Int8, reflect.Int16, reflect.Int32, reflect.Int64:
+		return want.Int() == got.Int()
+	case reflect.Bool:
+		return want.Bool() == got.Bool()
+	case reflect.Float32, reflect.Float64:
+		return want.Float() == got.Float() || math.IsNaN(want.Float()) && math.IsNaN(got.Float())
 	}
-	// pointees judges these, and more quickly.
-	if !got.IsNil() && (want.Elem().Type() == got.Elem().Type() || SameNumber(want.Elem(), got.Elem())) {
+	return want.Equal(got)
+}
+
+func (c *comparer) interfaces(want, got reflect.Value) {
+	if want.IsNil() {
+		c.eitherIsNil(want, got)
+		return
+	}
+	a, b := want.Elem(), got.Elem()
+	t := traitsOf(a.Type())
+	switch {
+	case t.isError:
+		// Programs recognize errors with errors.Is, so only the very same error will do.
+		c.check(a.Comparable() && a.Equal(b))
+	case b.IsValid() && a.Type() == b.Type():
+		c.values(t, a, b)
+	case b.IsValid() && SameNumber(a, b):
+	case c.hasSameContent(want, got):
+		// The content says nothing of what the format left out or changed while writing it.
+		if hidden, isAltered := alterationsIn(c.rules, want); isAltered {
+			c.record(hidden...)
+		}
+	default:
+		c.check(!b.IsValid() && isEmpty(a))
+	}
+}
+
+// hasSameContent reports whether an any has come back as another type with the same encoded content.
+func (c *comparer) hasSameContent(want, got reflect.Value) bool {
+	if c.rules.Written == nil || want.Type().NumMethod() > 0 {
 		return false
 	}
 	content, ok := c.rules.Written(want.Interface())
-	return ok && len(Losses(reflect.ValueOf(&content).Elem(), reflect.ValueOf(new(got.Interface())).Elem())) == 0
+	return ok && len(Rules{}.Compare(reflect.ValueOf(&content).Elem(), reflect.ValueOf(new(got.Interface())).Elem()).Paths) == 0
 }
 
-func (c *comparer) pointees(want, got reflect.Value) {
+// eitherIsNil judges two pointers or interfaces if one of them is nil, and reports whether it did.
+func (c *comparer) eitherIsNil(want, got reflect.Value) bool {
 	switch {
-	case want.IsNil() && got.IsNil():
 	case want.IsNil():
-		c.check(!c.exact && isNothing(got.Elem()))
+		c.check(got.IsNil() || isEmpty(got.Elem()))
 	case got.IsNil():
-		c.check(!c.exact && isNothing(want.Elem()))
-	case want.Kind() == reflect.Interface || c.firstVisit(want, got):
-		c.values(want.Elem(), got.Elem())
+		c.check(isEmpty(want.Elem()))
+	default:
+		return false
 	}
+	return true
 }
 
-// isNothing reports whether v is nil or empty, so that nil may stand for a pointer to it.
-func isNothing(v reflect.Value) bool {
+// isEmpty reports whether v is nil or empty, so that a pointer to it may come back as nil.
+func isEmpty(v reflect.Value) bool {
 	switch v.Kind() {
 	case reflect.Slice, reflect.Map:
 		return v.Len() == 0 || traitsOf(v.Type()).isRawJSON && sameJSON(v.Bytes(), nil)
@@ -189,44 +270,48 @@ func isNothing(v reflect.Value) bool {
 	return false
 }
 
-func (c *comparer) lists(traits *traits, want, got reflect.Value) {
+func (c *comparer) lists(t *traits, want, got reflect.Value) {
 	switch {
-	case c.exact && want.Kind() == reflect.Slice && want.IsNil() != got.IsNil():
-		c.check(false)
-	case fields.IsBytes(want.Type()):
+	case t.isBytes:
 		a, b := fields.BytesOf(want), fields.BytesOf(got)
-		c.check(bytes.Equal(a, b) || traits.isRawJSON && !c.exact && sameJSON(a, b))
+		c.check(bytes.Equal(a, b) || t.isRawJSON && sameJSON(a, b))
 	case want.Len() != got.Len():
-		c.check(false)
-	case want.Kind() == reflect.Array || c.firstVisit(want, got):
+		c.record()
+	case want.Len() == 0:
+	case want.Kind() == reflect.Array || c.firstVisit(t, want, got):
+		elem := t.elem.get()
 		for i := range want.Len() {
-			c.within(element, want.Index(i), got.Index(i))
+			c.within(element, elem, want.Index(i), got.Index(i))
 		}
 	}
 }
 
-// visit identifies a pair of pointers, slices or maps.
+// addressPair identifies a pair of pointers, slices or maps.
 type addressPair struct {
 	want, got unsafe.Pointer
-	typ       reflect.Type
+	traits    *traits
 	length    int
 }
 
-// firstVisit reports whether the pair is still to be compared. Values can be
-// cyclic, through fields that no codec sees or by a codec that allows it.
-func (c *comparer) firstVisit(want, got reflect.Value) bool {
-	v := addressPair{want: want.UnsafePointer(), got: got.UnsafePointer(), typ: want.Type()}
-	if want.Kind() == reflect.Slice {
-		v.length = want.Len()
-	}
-	if v.want == v.got || c.visited[v] {
+// firstVisit reports whether the pair has yet to be compared. Values can be cyclic, either through
+// fields that no codec sees or because the codec allows it.
+func (c *comparer) firstVisit(t *traits, want, got reflect.Value) bool {
+	pair := addressPair{want: want.UnsafePointer(), got: got.UnsafePointer(), traits: t}
+	if pair.want == pair.got {
 		return false
 	}
-	if traitsOf(v.typ).mayCycle {
-		if c.visited == nil {
-			c.visited = map[addressPair]bool{}
-		}
-		c.visited[v] = true
+	if !t.mayCycle {
+		return true
 	}
+	if want.Kind() == reflect.Slice {
+		pair.length = want.Len()
+	}
+	if c.visited[pair] {
+		return false
+	}
+	if c.visited == nil {
+		c.visited = map[addressPair]bool{}
+	}
+	c.visited[pair] = true
 	return true
 }

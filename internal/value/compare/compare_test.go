@@ -3,6 +3,8 @@ package compare_test
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"io"
 	"math"
 	"math/big"
 	"net/netip"
@@ -19,7 +21,7 @@ import (
 )
 
 func losses[T any](want, got T) []string {
-	return compare.Losses(reflect.ValueOf(&want).Elem(), reflect.ValueOf(&got).Elem())
+	return compare.Rules{}.Compare(reflect.ValueOf(&want).Elem(), reflect.ValueOf(&got).Elem()).Paths
 }
 
 type opaque struct{ n int }
@@ -60,19 +62,10 @@ func atomicOf(n int64) *atomic.Int64 {
 }
 
 func TestLosses_IgnoresHarmlessDifferences(t *testing.T) {
-	type row struct {
-		opaque
-		Base
-		Name   string
-		JSON   int `json:"-"`
-		Packed int `msgpack:"-"`
-		cached int
-	}
 	type date time.Time
 	now := time.Now()
 	elsewhere := now.Round(0).In(time.FixedZone("", 3600))
 	for name, found := range map[string][]string{
-		"skipped fields":   losses(row{opaque{1}, Base{true}, "a", 1, 1, 1}, row{Name: "a"}),
 		"empty slice":      losses([]int{}, nil),
 		"empty map":        losses(nil, map[int]int{}),
 		"nil in any":       losses[any]([]string(nil), nil),
@@ -88,7 +81,7 @@ func TestLosses_IgnoresHarmlessDifferences(t *testing.T) {
 		"Equal that fails": losses(fragile{}, fragile{}),
 		"Cmp":              losses(big.NewFloat(1).SetPrec(200), big.NewFloat(1)),
 		"opaque":           losses(netip.MustParseAddr("fe80::1%eth0"), netip.MustParseAddr("fe80::1%eth0")),
-		"error":            losses(errors.New("a"), errors.New("a")),
+		"error":            losses(io.EOF, io.EOF),
 		"lazily filled":    losses(&lazy{at: now}, &lazy{at: elsewhere}),
 		"atomic":           losses(atomicOf(1), atomicOf(1)),
 	} {
@@ -115,10 +108,28 @@ func TestLosses_FindsRealDifferences(t *testing.T) {
 		"lazily filled":    losses(&lazy{at: time.Now()}, &lazy{}),
 		"guarded":          losses(&counter{n: 1}, &counter{}),
 		"atomic":           losses(atomicOf(1), atomicOf(0)),
+		"error":            losses(errors.New("a"), errors.New("a")),
 		"function":         losses(func() {}, nil),
 	} {
 		assert.Equal(t, []string{""}, found, name)
 	}
+}
+
+func TestCompare_SkipsOnlyTheHiddenFieldsThatAreNamed(t *testing.T) {
+	type row struct {
+		opaque
+		Base
+		Name   string
+		JSON   int `json:"-"`
+		Packed int `msgpack:"-"`
+		cached int
+	}
+	want, got := reflect.ValueOf(row{opaque{1}, Base{true}, "a", 1, 1, 1}), reflect.ValueOf(row{Name: "a"})
+	found := compare.Rules{}.Compare(want, got)
+	assert.Equal(t, []string{".opaque", ".Base", ".JSON", ".Packed", ".cached"}, found.Paths)
+	assert.Equal(t, "[opaque.n Base.dirty row.JSON row.Packed row.cached]", fmt.Sprint(found.Hidden))
+	assert.Equal(t, []string{".Base", ".JSON"}, compare.Rules{Unstored: []string{"opaque", "row.Packed", "row.cached"}}.Compare(want, got).Paths)
+	assert.Empty(t, compare.Rules{Unstored: []string{"compare_test.*"}}.Compare(want, got))
 }
 
 func TestLosses_PathsNameOnlyFields(t *testing.T) {
@@ -156,17 +167,4 @@ func TestLosses_EndsOnCyclicAndDeepValues(t *testing.T) {
 
 	assert.Equal(t, []string{strings.Repeat(".Next", 32) + "..."}, losses(chain(20_000, 1), chain(20_000, 2)))
 	assert.Empty(t, losses(chain(20_001, 1), chain(20_001, 2)), "this is deeper than is followed")
-}
-
-func TestStricterComparisonsSeeWhatLossesExcuses(t *testing.T) {
-	type row struct {
-		Text    caseless
-		Empty   []int
-		Skipped int `json:"-"`
-		Private int `msgpack:"-"`
-		hidden  int
-	}
-	want, got := reflect.ValueOf(row{caseless{"a"}, []int{}, 1, 1, 1}), reflect.ValueOf(row{Text: caseless{"A"}, Private: 1})
-	assert.Equal(t, []string{".Skipped", ".Private", ".hidden"}, compare.AllLosses(want, got))
-	assert.Equal(t, []string{".Text.Text", ".Empty", ".Skipped", ".Private", ".hidden"}, compare.Differences(want, got))
 }

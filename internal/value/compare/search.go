@@ -18,11 +18,13 @@ type search struct {
 	format   fields.Format
 	concerns func(fields.Format, reflect.Type) bool
 	routeOf  func(reflect.Type) *searchRoute
+	inJSON   *search // the same search, for the parts that Msgpack stores as JSON
 }
 
 // searchRoute says where a search continues from a value of one type. The routes that follow it are
 // made on first use, because a recursive type has endlessly many.
 type searchRoute struct {
+	search    *search
 	concerned bool
 	key, elem func() *searchRoute // nil if there is nothing to find there
 	fields    []fieldRoute
@@ -42,11 +44,17 @@ func searchesFor(concerns func(fields.Format, reflect.Type) bool) map[fields.For
 		s.routeOf = fields.Memo(s.newRoute)
 		searches[format] = s
 	}
+	for _, s := range searches {
+		s.inJSON = searches[fields.JSON]
+	}
 	return searches
 }
 
 func (s *search) newRoute(t reflect.Type) *searchRoute {
-	r := &searchRoute{concerned: s.concerns(s.format, t)}
+	if s.format.Within(t) != s.format {
+		return s.inJSON.routeOf(t)
+	}
+	r := &searchRoute{search: s, concerned: s.concerns(s.format, t)}
 	if s.format.WritesItself(t) || fields.IsLock(t) {
 		return r
 	}
@@ -68,18 +76,23 @@ func (s *search) newRoute(t reflect.Type) *searchRoute {
 }
 
 func (s *search) routeTo(t reflect.Type) func() *searchRoute {
-	mayBeThere := func(t reflect.Type) bool { return t.Kind() == reflect.Interface || s.concerns(s.format, t) }
+	mayBeThere := func(t reflect.Type) bool {
+		return t.Kind() == reflect.Interface || s.format.Within(t) != s.format || s.concerns(s.format, t)
+	}
 	if !s.format.Contains(t, mayBeThere) {
 		return nil
 	}
 	return sync.OnceValue(func() *searchRoute { return s.routeOf(t) })
 }
 
+// matchFunc reports whether v, which is written in format, is what a search is looking for.
+type matchFunc func(format fields.Format, v reflect.Value) bool
+
 // find returns the path of the first match in v. It tries a value's parts before the value itself,
 // and calls match only for the types that s concerns. A value that is nested too deeply counts as a
 // match.
-func (s *search) find(v reflect.Value, match func(reflect.Value) bool) (where path, found bool) {
-	w := searchState{search: s, match: match}
+func (s *search) find(v reflect.Value, match matchFunc) (where fieldPath, found bool) {
+	w := searchState{match: match}
 	found = w.value(s.routeOf(v.Type()), v, 0)
 	slices.Reverse(w.wayBack)
 	return w.wayBack, found
@@ -87,19 +100,18 @@ func (s *search) find(v reflect.Value, match func(reflect.Value) bool) (where pa
 
 // searchState is the state of a search through one value.
 type searchState struct {
-	*search
-	match   func(reflect.Value) bool
-	wayBack path // from the match to the root
+	match   matchFunc
+	wayBack fieldPath // from the match to the root
 }
 
 func (w *searchState) value(r *searchRoute, v reflect.Value, depth int) bool {
-	return depth == maxSearchDepth || w.parts(r, v, depth) || r.concerned && w.match(v)
+	return depth == maxSearchDepth || w.parts(r, v, depth) || r.concerned && w.match(r.search.format, v)
 }
 
 func (w *searchState) parts(r *searchRoute, v reflect.Value, depth int) bool {
 	switch v.Kind() {
 	case reflect.Interface:
-		return !v.IsNil() && w.value(w.routeOf(v.Elem().Type()), v.Elem(), depth+1)
+		return !v.IsNil() && w.value(r.search.routeOf(v.Elem().Type()), v.Elem(), depth+1)
 	case reflect.Pointer:
 		return r.elem != nil && !v.IsNil() && w.value(r.elem(), v.Elem(), depth+1)
 	case reflect.Slice, reflect.Array:

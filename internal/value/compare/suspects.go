@@ -2,6 +2,7 @@ package compare
 
 import (
 	"reflect"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -9,54 +10,80 @@ import (
 
 // This file finds the parts of a value that a codec has trouble with.
 
-// IsAltered reports whether format changes or drops a part of v as it writes it, which
-// the bytes do not show: a struct that holds data and stores none, and in JSON a string
-// that is not UTF-8 or a time with an odd offset.
-func IsAltered(format fields.Format, v reflect.Value) bool {
-	_, found := alterations[format].find(v, isAltered)
-	return found
+// alterationsIn reports whether the format of rules drops or changes a part of v while writing it,
+// which the bytes do not show. v is in an any, so neither New nor a comparison with the decoded value
+// can see those parts. It also returns the hidden fields among them.
+func alterationsIn(rules *Rules, v reflect.Value) (lost []fields.Hidden, isAltered bool) {
+	_, isAltered = alterations[rules.Format].find(v, func(format fields.Format, part reflect.Value) bool {
+		switch {
+		case part.Kind() == reflect.Interface:
+			return !part.IsNil() && traitsOf(part.Elem().Type()).isError
+		case isTextOrTime(format, part.Type()):
+			return changesInJSON(format, part)
+		}
+		for _, hidden := range format.HiddenIn(part.Type()) {
+			isListed := slices.ContainsFunc(lost, func(h fields.Hidden) bool { return h.Owner == hidden.Owner && h.Name == hidden.Name })
+			if !isListed && !hidden.IsNamedIn(rules.Unstored) && mayBeSet(hidden, part) {
+				lost = append(lost, hidden)
+			}
+		}
+		return false // The search goes on, so that one error can name every hidden field.
+	})
+	return lost, isAltered || len(lost) > 0
 }
 
 var alterations = searchesFor(func(format fields.Format, t reflect.Type) bool {
-	if t == timeType || t.Kind() == reflect.String {
-		return format == fields.JSON
-	}
-	return len(format.HiddenIn(t)) > 0 && len(format.Stored(t)) == 0
+	return t.Kind() == reflect.Interface || isTextOrTime(format, t) || len(format.HiddenIn(t)) > 0
 })
 
-func isAltered(v reflect.Value) bool {
-	switch {
-	case v.Kind() == reflect.String:
-		return !utf8.ValidString(v.String())
-	case v.Type() == timeType:
-		return hasOddOffset(v)
+// mayBeSet reports whether a hidden field of the struct v may have a value other than zero.
+func mayBeSet(hidden fields.Hidden, v reflect.Value) bool {
+	// The fields of a guarded struct cannot be read without a race.
+	if traitsOf(v.Type()).isGuarded || !v.CanAddr() && !v.CanInterface() {
+		return true
 	}
-	// A guarded struct cannot be tested for zero without a race.
-	return traitsOf(v.Type()).isGuarded || !v.IsZero()
+	field, present := hidden.In(fields.Addressable(v))
+	return present && !field.IsZero()
 }
 
-// HasOddOffset reports whether v holds a time whose offset is not in whole minutes, as
-// those of most zones before 1900 are. JSON drops the seconds, and so moves the instant.
-func HasOddOffset(v reflect.Value) bool {
-	_, found := times.find(v, hasOddOffset)
+// ChangesInJSON reports whether v contains a string that is not UTF-8, or a time for which
+// [HasOddOffset] is true. JSON changes both without an error.
+func ChangesInJSON(v reflect.Value) bool {
+	_, found := textsAndTimes.find(v, changesInJSON)
 	return found
 }
 
-var times = searchesFor(func(_ fields.Format, t reflect.Type) bool { return t == timeType })[fields.JSON]
+var textsAndTimes = searchesFor(isTextOrTime)[fields.JSON]
 
-func hasOddOffset(v reflect.Value) bool {
+func isTextOrTime(format fields.Format, t reflect.Type) bool {
+	return format == fields.JSON && (t == timeType || t.Kind() == reflect.String)
+}
+
+func changesInJSON(_ fields.Format, v reflect.Value) bool {
+	if v.Kind() == reflect.String {
+		return !utf8.ValidString(v.String())
+	}
 	if !v.CanInterface() {
-		return true // embedded by an unexported alias, and nothing is known
+		return true // The time is embedded through an unexported alias, so it cannot be read.
 	}
 	_, offset := asTime(v).Zone()
 	return offset%60 != 0
 }
 
-// Culprit finds a part of v on which a codec fails, as try does when it is given a pointer to
-// that part alone. It returns what the part is and its path, which is "" if there is none.
+// HasOddOffset reports whether v contains a time whose offset is not in whole minutes, as in most
+// zones before 1900. JSON drops the seconds of the offset, which moves the instant.
+func HasOddOffset(v reflect.Value) bool {
+	_, found := times.find(v, changesInJSON)
+	return found
+}
+
+var times = searchesFor(func(_ fields.Format, t reflect.Type) bool { return t == timeType })[fields.JSON]
+
+// Culprit finds a part of v that a codec fails on. It calls try with a pointer to each likely part
+// in turn. It returns what the part is, and its path. The path is "" if it finds none.
 func Culprit(format fields.Format, v reflect.Value, try func(pointer any) error) (what, where string) {
 	var culprit reflect.Type
-	steps, _ := suspects[format].find(v, func(part reflect.Value) bool {
+	steps, _ := suspects[format].find(v, func(_ fields.Format, part reflect.Value) bool {
 		if part.CanInterface() && try(fields.Addressable(part).Addr().Interface()) != nil {
 			culprit = part.Type()
 		}
@@ -73,7 +100,8 @@ func Culprit(format fields.Format, v reflect.Value, try func(pointer any) error)
 	return culprit.String(), steps.String()
 }
 
-// A decoder cannot build what an interface with methods holds, such as a protobuf oneof.
+// suspects finds the parts that a codec is likely to fail on. For example, a decoder cannot build
+// the value inside an interface with methods, such as a protobuf oneof.
 var suspects = searchesFor(func(format fields.Format, t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Interface:
@@ -84,7 +112,8 @@ var suspects = searchesFor(func(format fields.Format, t reflect.Type) bool {
 	return format.WritesItself(t) || unsettable(t) != ""
 })
 
-// unsettable names an unexported pointer that t embeds, which encoding/json cannot set.
+// unsettable returns the name of an unexported pointer that t embeds. encoding/json cannot set such
+// a pointer.
 func unsettable(t reflect.Type) string {
 	if t.Kind() != reflect.Struct {
 		return ""
@@ -97,10 +126,10 @@ func unsettable(t reflect.Type) string {
 	return ""
 }
 
-// IsEndless is true if v leads to a cycle that is made of pointers and interfaces alone.
-// It may be true of other cyclic values.
+// IsEndless reports whether v leads to a cycle that is made only of pointers and interfaces. It may
+// also report other cycles.
 func IsEndless(v reflect.Value) bool {
-	_, found := pointerChains.find(v, func(reflect.Value) bool { return false })
+	_, found := pointerChains.find(v, func(fields.Format, reflect.Value) bool { return false })
 	return found
 }
 

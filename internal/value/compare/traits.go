@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -11,63 +12,106 @@ import (
 
 // traits is what a comparison needs to know about a type.
 type traits struct {
+	isScalar  bool // a boolean, a number or a string that has no Equal or Cmp
 	isTime    bool // time.Time, or a type defined as one
-	isRawJSON bool // bytes that hold JSON, as a json.RawMessage does
+	isBytes   bool // a slice or an array of bytes
+	isRawJSON bool // bytes that contain JSON, as a json.RawMessage does
+	isError   bool // it implements error
 	mayCycle  bool // a value of this type may lead back to itself
 
-	// equal calls the type's own Equal or Cmp, if it has one. A panic counts as a no.
-	equal func(a, b reflect.Value) bool
+	// equal calls the type's own Equal or Cmp, if it has one. There is no answer if that panics.
+	equal func(a, b reflect.Value) (equal, answered bool)
 	// load reads a type of package sync/atomic.
 	load func(reflect.Value) reflect.Value
 
-	fields                []field // of a struct, without its locks
-	hasVisible, hasHidden bool
-	isGuarded             bool
-	// locksItself is set for a struct with a mutex and a marshaler of its own. A
-	// program may be changing even its exported fields while it is stored.
+	key, elem *lazyTraits   // of a pointer or a container
+	fields    []fieldTraits // of a struct, without those that have no data
+
+	hasVisible bool
+	isGuarded  bool // See fields.IsGuarded.
+	// locksItself is set for a struct that has a mutex and a marshaler of its own. The program may be
+	// changing even its exported fields while it is being stored.
 	locksItself bool
 }
 
-type field struct {
+type fieldTraits struct {
 	name          string
 	index         int
-	class         fields.Class
-	isExported    bool
-	notForMsgpack bool
+	traits        *lazyTraits
+	isHidden      bool     // it is unexported, or tagged "-"
+	isGuarded     bool     // another goroutine may be changing it under a lock
+	unstoredNames []string // the ways in which Unstored can name it
+}
+
+// lazyTraits finds the traits of a type on first use. A hidden field that is always nil may lead to
+// thousands of types, and a recursive type leads back to itself.
+type lazyTraits struct {
+	typ   reflect.Type
+	found atomic.Pointer[traits]
+}
+
+func (l *lazyTraits) get() *traits {
+	t := l.found.Load()
+	if t == nil {
+		t = traitsOf(l.typ)
+		l.found.Store(t)
+	}
+	return t
 }
 
 var (
-	timeType = reflect.TypeFor[time.Time]()
-	traitsOf = fields.Memo(newTraits)
+	timeType  = reflect.TypeFor[time.Time]()
+	errorType = reflect.TypeFor[error]()
+	traitsOf  = fields.Memo(newTraits)
 )
 
 func newTraits(t reflect.Type) *traits {
 	tr := &traits{
 		isTime:    t.Kind() == reflect.Struct && t.ConvertibleTo(timeType),
+		isBytes:   fields.IsBytes(t),
 		isRawJSON: t.Kind() == reflect.Slice && fields.IsBytes(t) && fields.Has[json.Marshaler](t),
+		isError:   t.Implements(errorType),
 		mayCycle:  mayCycle(t),
 		equal:     ownEqual(t),
 	}
-	if t.Kind() != reflect.Struct {
-		return tr
+	tr.isScalar = fields.IsScalar(t) && tr.equal == nil
+	switch t.Kind() {
+	case reflect.Map:
+		tr.key, tr.elem = &lazyTraits{typ: t.Key()}, &lazyTraits{typ: t.Elem()}
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		tr.elem = &lazyTraits{typ: t.Elem()}
+	case reflect.Struct:
+		tr.describeStruct(t)
 	}
+	return tr
+}
+
+func (tr *traits) describeStruct(t reflect.Type) {
 	if load, ok := reflect.PointerTo(t).MethodByName("Load"); ok && t.PkgPath() == "sync/atomic" {
 		tr.load = func(v reflect.Value) reflect.Value { return load.Func.Call([]reflect.Value{v.Addr()})[0] }
 	}
-	// A protobuf message's unexported fields are bookkeeping, even if it has no others.
-	isMessage := fields.IsMessage(t)
-	for f := range t.Fields() {
-		class := fields.ClassOf(f)
-		if class == fields.NoData || isMessage && !f.IsExported() {
-			continue
-		}
-		tr.fields = append(tr.fields, field{f.Name, f.Index[0], class, f.IsExported(), fields.IsExcludedBy(f, "msgpack")})
-		tr.hasVisible = tr.hasVisible || class == fields.Visible
-		tr.hasHidden = tr.hasHidden || class == fields.Unexported
-	}
 	tr.isGuarded = fields.IsGuarded(t)
 	tr.locksItself = locksItself(t)
-	return tr
+	// The protobuf runtime changes a message's unexported fields even while it only reads the message.
+	isMessage := fields.IsMessage(t)
+	for f := range t.Fields() {
+		if !fields.HasData(t, f) || isMessage && !f.IsExported() {
+			continue
+		}
+		class := fields.ClassOf(f)
+		// Unstored names the fields of an embedded struct, and not the struct itself.
+		isLookedInto := class == fields.Unexported && f.Anonymous && f.Type.Kind() == reflect.Struct && !tr.isGuarded
+		isReadByCodecs := class == fields.Unexported && f.IsExported() && f.Type.Kind() == reflect.Pointer
+		tr.hasVisible = tr.hasVisible || class == fields.Visible
+		tr.fields = append(tr.fields, fieldTraits{
+			name:          f.Name,
+			index:         f.Index[0],
+			traits:        &lazyTraits{typ: f.Type},
+			isHidden:      class != fields.Visible && !isLookedInto,
+			isGuarded:     tr.isGuarded && !isReadByCodecs,
+			unstoredNames: fields.Hidden{Owner: t, Name: f.Name}.Names(),
+		})
+	}
 }
 
 func locksItself(t reflect.Type) bool {
@@ -75,7 +119,7 @@ func locksItself(t reflect.Type) bool {
 	for f := range t.Fields() {
 		inner := fields.Pointee(f.Type)
 		if f.Anonymous && fields.HasMarshaler(inner) {
-			return false // the marshaler may be this field's, which knows nothing of the mutex
+			return false // The marshaler may be this field's, which knows nothing of the mutex.
 		}
 		hasMutex = hasMutex || inner == reflect.TypeFor[sync.Mutex]() || inner == reflect.TypeFor[sync.RWMutex]()
 	}
@@ -92,34 +136,25 @@ func mayCycle(t reflect.Type) bool {
 	})
 }
 
-// ownEqual finds a method Equal or Cmp that takes a t or a *t. One that is
-// promoted from an embedded field takes that field's type, and is passed over: it
-// knows nothing of the other fields.
-func ownEqual(t reflect.Type) func(a, b reflect.Value) bool {
-	pointer := reflect.PointerTo(t)
-	fits := func(m reflect.Method, result reflect.Kind) bool {
-		return m.Type.NumIn() == 2 && (m.Type.In(1) == t || m.Type.In(1) == pointer) &&
-			m.Type.NumOut() == 1 && m.Type.Out(0).Kind() == result
+// ownEqual returns a function that calls the [fields.EqualityMethod] of t, or nil if t has none.
+func ownEqual(t reflect.Type) func(a, b reflect.Value) (equal, answered bool) {
+	method, ok := fields.EqualityMethod(t)
+	if !ok {
+		return nil
 	}
-	method, ok := pointer.MethodByName("Equal")
-	if !ok || !fits(method, reflect.Bool) {
-		method, ok = pointer.MethodByName("Cmp")
-		if !ok || !fits(method, reflect.Int) {
-			return nil
-		}
-	}
-	return func(a, b reflect.Value) bool {
+	takesPointer := method.Type.In(1) != t
+	return func(a, b reflect.Value) (equal, answered bool) {
 		defer func() { _ = recover() }()
 		// The decoded value is the receiver, in case the method fills in something lazily.
 		a, b = fields.Addressable(a), fields.Addressable(b)
-		if method.Type.In(1) == pointer {
+		if takesPointer {
 			a = a.Addr()
 		}
 		result := method.Func.Call([]reflect.Value{b.Addr(), a})[0]
 		if result.Kind() == reflect.Bool {
-			return result.Bool()
+			return result.Bool(), true
 		}
-		return result.Int() == 0
+		return result.Int() == 0, true
 	}
 }
 

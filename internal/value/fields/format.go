@@ -9,43 +9,46 @@ import (
 	"strings"
 )
 
-// Format is a way of storing structs that the library knows. Lists of fields begin with
-// its byte.
+// Format is a way of storing structs whose rules the library knows.
 type Format byte
 
-// The formats.
+// These are the formats. A list of fields begins with the format's letter.
 const (
 	JSON    Format = 'j'
 	Msgpack Format = 'm'
 	Arrays  Format = 'a' // Msgpack with ArrayStructs
 )
 
-// Formats lists them all.
+// Formats lists every format.
 var Formats = []Format{JSON, Msgpack, Arrays}
 
-// Field is a part of a struct that is stored, which may lie in an embedded struct.
+// StoredField is a field that a format stores. It may be promoted from an embedded struct.
 type StoredField struct {
-	Name      string // as it is stored
+	Name      string // the name that is stored
 	GoName    string
 	Index     []int // as for reflect.Value.FieldByIndex
 	Type      reflect.Type
 	OmitEmpty bool
 	OmitZero  bool
-	Optional  bool // it lies behind an embedded pointer, which may be nil
+	Optional  bool // it is behind an embedded pointer, which may be nil
 	Unusual   bool // its tag asks for more than a name, omitempty and omitzero
 
-	// The others are set only for Msgpack.
+	// The remaining fields are set only for Msgpack.
 
-	Position string // such as "2/5", if an array holds the struct
-	Intern   bool   // tagged for the msgpack package's dictionary of strings
-	Shadowed bool   // a later field has its name, so only an array stores it
-	Blank    bool   // unexported: it has a place in an array, and is never stored
+	Position string // such as "2/5", if the struct is stored as an array
+	Intern   bool   // it is tagged for the msgpack package's dictionary of strings
+	Shadowed bool   // a later field has the same name, so only an array stores it
+	Blank    bool   // it is unexported, so it takes a position in an array but is never stored
 }
 
-// In returns the field's value in the addressable struct v. It is absent behind a nil
-// pointer.
+// In returns the field's value in the addressable struct v. The field is not present if it is
+// behind a nil pointer.
 func (f *StoredField) In(v reflect.Value) (value reflect.Value, present bool) {
-	for _, i := range f.Index {
+	return fieldAt(v, f.Index)
+}
+
+func fieldAt(v reflect.Value, index []int) (value reflect.Value, present bool) {
+	for _, i := range index {
 		if v.Kind() == reflect.Pointer {
 			if v.IsNil() {
 				return v, false
@@ -57,20 +60,26 @@ func (f *StoredField) In(v reflect.Value) (value reflect.Value, present bool) {
 	return v, true
 }
 
-// WritesItself reports whether the program's own code decides what f stores of a t.
-func (f Format) WritesItself(t reflect.Type) bool {
-	if f == JSON {
-		return WritesJSON(t) || Has[encoding.TextMarshaler](t) || IsJSONv2 && Has[encoding.TextAppender](t)
+// Within returns the format that applies inside a t. That is JSON for a type that Msgpack stores
+// [AsJSON], and otherwise f itself.
+func (f Format) Within(t reflect.Type) Format {
+	if f != JSON && FormOf(t) == AsJSON {
+		return JSON
 	}
-	// Msgpack turns to a JSON marshaler for the values that it keeps more of.
-	return writesMsgpack(t) || WritesJSON(t)
+	return f
 }
 
-func writesMsgpack(t reflect.Type) bool { return WriterOf(t) != NoMethods || HasRegisteredEncoder(t) }
+// WritesItself reports whether the program's own code decides what f stores of a t.
+func (f Format) WritesItself(t reflect.Type) bool {
+	if f.Within(t) == JSON {
+		return WritesJSON(t) || Has[encoding.TextMarshaler](t) || IsJSONv2 && Has[encoding.TextAppender](t)
+	}
+	return FormOf(t) == ByMethods
+}
 
-// Stored returns the fields of the struct t that f stores, if t does not write itself.
+// Stored returns the fields that f stores of the struct t, provided that t does not write itself.
 // The result must not be changed.
-func (f Format) Stored(t reflect.Type) []StoredField { return storedIn[f](t) }
+func (f Format) Stored(t reflect.Type) []StoredField { return storedIn[f.Within(t)](t) }
 
 var storedIn = map[Format]func(reflect.Type) []StoredField{
 	JSON:    Memo(jsonFields),
@@ -91,27 +100,56 @@ func msgpackFields(t reflect.Type, arrays bool) (stored []StoredField) {
 	return stored
 }
 
-// Types yields t, and once each type that f stores within a t. It does not look into
-// locks, or into types that write themselves.
-func (f Format) Types(t reflect.Type) iter.Seq[reflect.Type] {
-	return reachable(t, func(t reflect.Type) (inner []reflect.Type) {
-		if f.WritesItself(t) || IsLock(t) {
-			return nil
-		}
-		if t.Kind() != reflect.Struct {
-			return contents(t)
-		}
-		for _, field := range f.Stored(t) {
-			inner = append(inner, field.Type)
-		}
-		return inner
-	})
+func typesOf(stored []StoredField) (types []reflect.Type) {
+	for _, field := range stored {
+		types = append(types, field.Type)
+	}
+	return types
 }
 
-// Holds reports whether match is true of one of Types(t).
+// Part is a type that is stored within another.
+type Part struct {
+	Type   reflect.Type
+	Format Format // the format that applies inside it
+	Path   string // one of the shortest paths to it, such as ".Lines[].Price"
+}
+
+// Parts yields t itself and every type that f stores within a t, the outermost first. It does not
+// look into locks, or into types that write themselves.
+func (f Format) Parts(t reflect.Type) iter.Seq[Part] {
+	return func(yield func(Part) bool) {
+		seen := map[Part]bool{}
+		var queue []Part
+		add := func(outer Part, step string, t reflect.Type) {
+			part := Part{Type: t, Format: outer.Format.Within(t)}
+			if !seen[part] {
+				seen[part] = true
+				part.Path = outer.Path + step
+				queue = append(queue, part)
+			}
+		}
+		for add(Part{Format: f}, "", t); len(queue) > 0 && yield(queue[0]); queue = queue[1:] {
+			switch part := queue[0]; {
+			case part.Format.WritesItself(part.Type), IsLock(part.Type):
+			case part.Type.Kind() == reflect.Struct:
+				for _, field := range part.Format.Stored(part.Type) {
+					add(part, "."+field.GoName, field.Type)
+				}
+			case part.Type.Kind() == reflect.Pointer:
+				add(part, "", part.Type.Elem())
+			default:
+				for _, inner := range contents(part.Type) {
+					add(part, "[]", inner)
+				}
+			}
+		}
+	}
+}
+
+// Contains reports whether match is true of the type of one of the [Format.Parts] of t.
 func (f Format) Contains(t reflect.Type, match func(reflect.Type) bool) bool {
-	for inner := range f.Types(t) {
-		if match(inner) {
+	for part := range f.Parts(t) {
+		if match(part.Type) {
 			return true
 		}
 	}

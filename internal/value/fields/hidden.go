@@ -7,44 +7,64 @@ import (
 	"strings"
 )
 
-// Hidden is a field that holds data, and is not stored.
+// Hidden is a field that contains data but is not stored.
 type Hidden struct {
 	Owner reflect.Type // the struct that declares it
-	Name  string
+	Name  string       // empty if it stands for all of Owner's hidden fields
+	Index []int        // its place in the struct that was given to [Format.HiddenIn]
 }
 
-// HiddenIn returns the hidden fields of t itself, and of the structs that it embeds.
-// Only a struct that is stored by its fields has any.
+// HiddenIn returns the hidden fields of t itself and of the structs that it embeds. Only a struct
+// that is stored by its fields has any. The result must not be changed.
 func (f Format) HiddenIn(t reflect.Type) []Hidden {
-	if t.Kind() != reflect.Struct || f.WritesItself(t) || IsLock(t) {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	return hiddenIn[f](t)
+}
+
+var hiddenIn = map[Format]func(reflect.Type) []Hidden{
+	JSON:    Memo(JSON.findHidden),
+	Msgpack: Memo(Msgpack.findHidden),
+	Arrays:  Memo(Arrays.findHidden),
+}
+
+func (f Format) findHidden(t reflect.Type) []Hidden {
+	if f.WritesItself(t) || IsLock(t) {
 		return nil
 	}
 	return hiddenWithin(t, nil, f.Stored(t))
 }
 
-// hiddenWithin looks at owner, which lies at index in the struct whose fields are stored.
+// hiddenWithin returns the hidden fields of owner, which is embedded at index in the struct that
+// has the stored fields.
 func hiddenWithin(owner reflect.Type, index []int, stored []StoredField) (hidden []Hidden) {
 	for field := range owner.Fields() {
 		here := slices.Concat(index, field.Index)
 		isStored := slices.ContainsFunc(stored, func(s StoredField) bool { return slices.Equal(s.Index, here) })
-		promotes := slices.ContainsFunc(stored, func(s StoredField) bool { return len(s.Index) > len(here) && slices.Equal(s.Index[:len(here)], here) })
+		promotes := slices.ContainsFunc(stored, func(s StoredField) bool {
+			return len(s.Index) > len(here) && slices.Equal(s.Index[:len(here)], here)
+		})
 		switch {
-		case isStored, field.Name == "_", !holdsData(field.Type), isBookkeeping(owner, field):
-		// An embedded pointer that promotes no field is itself lost: it comes back nil.
+		case isStored, !HasData(owner, field):
+		// An embedded pointer that promotes no field is itself lost, because it comes back nil.
 		case promotes, field.Anonymous && field.Type.Kind() == reflect.Struct && ClassOf(field) != Excluded:
 			hidden = append(hidden, hiddenWithin(Pointee(field.Type), here, stored)...)
 		default:
-			hidden = append(hidden, Hidden{owner, field.Name})
+			hidden = append(hidden, Hidden{owner, field.Name, here})
 		}
 	}
 	return hidden
 }
 
-func holdsData(t reflect.Type) bool {
-	if t.Kind() == reflect.Array {
-		return t.Len() > 0 && holdsData(t.Elem())
+// HasData reports whether f, a field of owner, contains anything that could be lost. Blank fields,
+// fields of zero size, locks and protobuf's bookkeeping do not.
+func HasData(owner reflect.Type, f reflect.StructField) bool {
+	t := f.Type
+	for t.Kind() == reflect.Array {
+		t = t.Elem()
 	}
-	return t.Size() > 0 && !IsLock(t)
+	return f.Name != "_" && f.Type.Size() > 0 && !IsLock(t) && !isBookkeeping(owner, f)
 }
 
 // IsMessage reports whether t is a protobuf message.
@@ -53,8 +73,8 @@ func IsMessage(t reflect.Type) bool {
 	return ok
 }
 
-// isBookkeeping goes by names, since a message of the opaque API keeps its data in
-// unexported fields too. Older generators begin their own fields with XXX_.
+// isBookkeeping goes by the field's name, because a message of protobuf's opaque API keeps its
+// data in unexported fields too. Older generators begin the names of their own fields with XXX_.
 func isBookkeeping(owner reflect.Type, f reflect.StructField) bool {
 	switch f.Name {
 	case "state", "sizeCache", "unknownFields", "extensionFields", "weakFields":
@@ -63,21 +83,44 @@ func isBookkeeping(owner reflect.Type, f reflect.StructField) bool {
 	return strings.HasPrefix(f.Name, "XXX_")
 }
 
-// String returns "Type.Field".
-func (h Hidden) String() string { return TypeName(h.Owner) + "." + h.Name }
+// In returns the field's value in the addressable struct v, whose type was given to
+// [Format.HiddenIn]. The field is not present if it is behind a nil pointer.
+func (h Hidden) In(v reflect.Value) (value reflect.Value, present bool) { return fieldAt(v, h.Index) }
 
-// IsNamedIn reports whether names has "Type.Field", "Type" or "package.*" for h.
-func (h Hidden) IsNamedIn(names []string) bool {
-	if slices.Contains(names, h.String()) || slices.Contains(names, TypeName(h.Owner)) {
-		return true
+// String returns "Type.Field", or "Type" if h has no Name.
+func (h Hidden) String() string {
+	if h.Name == "" {
+		return TypeName(h.Owner)
 	}
-	// The name of a package is not always the end of its path, but a type's string has it.
-	packageName, _, _ := strings.Cut(h.Owner.String(), ".")
-	return h.Owner.Name() != "" && slices.Contains(names, packageName+".*")
+	return TypeName(h.Owner) + "." + h.Name
 }
 
-// TypeName returns the name of t without its package, or "struct" for a struct that
-// has none. It leaves out the arguments of a generic type, which come with whole paths.
+// Wildcard returns "package.*" for the package of h, or "" if its struct has no name.
+func (h Hidden) Wildcard() string {
+	if h.Owner.Name() == "" {
+		return ""
+	}
+	// A package's name is not always the end of its path, but a type's string begins with it.
+	packageName, _, _ := strings.Cut(h.Owner.String(), ".")
+	return packageName + ".*"
+}
+
+// Names returns each of the ways in which the option Unstored can name h.
+func (h Hidden) Names() []string {
+	names := []string{h.String(), TypeName(h.Owner)}
+	if wildcard := h.Wildcard(); wildcard != "" {
+		names = append(names, wildcard)
+	}
+	return names
+}
+
+// IsNamedIn reports whether unstored has one of the [Hidden.Names].
+func (h Hidden) IsNamedIn(unstored []string) bool {
+	return slices.ContainsFunc(h.Names(), func(name string) bool { return slices.Contains(unstored, name) })
+}
+
+// TypeName returns the name of t without its package, or "struct" for a struct that has no name.
+// It leaves out the arguments of a generic type, because they include whole import paths.
 func TypeName(t reflect.Type) string {
 	name, _, _ := strings.Cut(t.Name(), "[")
 	if t.Kind() == reflect.Struct {

@@ -5,6 +5,7 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"reflect"
+	"strings"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -26,10 +27,34 @@ func WritesJSON(t reflect.Type) bool {
 	return Has[json.Marshaler](t) || IsJSONv2 && streams
 }
 
-// HasJSONMethod reports whether t has a method of its own for writing or reading JSON.
-func HasJSONMethod(t reflect.Type) bool {
+// ReadsJSON reports whether t has an UnmarshalJSON, or an UnmarshalJSONFrom that encoding/json calls.
+func ReadsJSON(t reflect.Type) bool {
 	_, streams := reflect.PointerTo(t).MethodByName("UnmarshalJSONFrom")
-	return WritesJSON(t) || Has[json.Unmarshaler](t) || IsJSONv2 && streams
+	return Has[json.Unmarshaler](t) || IsJSONv2 && streams
+}
+
+// HasJSONMethod reports whether t has a method of its own for writing or reading JSON.
+func HasJSONMethod(t reflect.Type) bool { return WritesJSON(t) || ReadsJSON(t) }
+
+// EqualityMethod finds a method Equal or Cmp of *t that compares it with a t or a *t. One that is
+// promoted from an embedded field takes that field's type, so it is not found. That is as it should
+// be, because it knows nothing of the other fields.
+func EqualityMethod(t reflect.Type) (method reflect.Method, ok bool) {
+	pointer := reflect.PointerTo(t)
+	fits := func(m reflect.Method, result reflect.Kind) bool {
+		if m.Type.NumIn() != 2 || m.Type.NumOut() != 1 || m.Type.Out(0).Kind() != result {
+			return false
+		}
+		other := m.Type.In(1)
+		// The keys of the crypto packages take an interface, and check the type themselves.
+		isKey := t.Kind() == reflect.Struct && strings.HasPrefix(t.PkgPath(), "crypto/") && other.PkgPath() == "crypto"
+		return other == t || other == pointer || isKey
+	}
+	if method, ok = pointer.MethodByName("Equal"); ok && fits(method, reflect.Bool) {
+		return method, true
+	}
+	method, ok = pointer.MethodByName("Cmp")
+	return method, ok && fits(method, reflect.Int)
 }
 
 // Family is a kind of marshaling methods that the msgpack package calls.

@@ -14,14 +14,12 @@ type StructLayout struct {
 	Fields   []StoredField
 	AlsoRead []StoredField // other names that the decoder accepts, in order of precedence
 	AsArray  bool          // the struct asks to be stored without names
-	// Incomplete is set if encoding/json may keep something that Fields cannot.
+	// Incomplete is set if Fields may not be enough to restore every value of the struct.
 	Incomplete bool
 }
 
 // LayoutOf returns the layout of the struct t.
 func LayoutOf(t reflect.Type) StructLayout { return layoutWithin(nil, t, hasOwnMsgpack) }
-
-var unstorableKinds = []reflect.Kind{reflect.Func, reflect.Chan, reflect.Complex64, reflect.Complex128}
 
 // layoutBuilder collects the layout of one struct.
 type layoutBuilder struct {
@@ -76,7 +74,7 @@ func (b *layoutBuilder) add(f reflect.StructField) {
 		Blank:     !f.IsExported() && !EmbedsStruct(f),
 	}
 	// encoding/json accepts a field that no format can store, as long as omitzero leaves it out.
-	if tag.HasOption("omitzero") && slices.Contains(unstorableKinds, f.Type.Kind()) {
+	if tag.HasOption("omitzero") && IsUnstorable(f.Type) {
 		b.Incomplete = true
 	}
 	inlined := false

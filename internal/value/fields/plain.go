@@ -8,19 +8,20 @@ import (
 	"time"
 )
 
-// IsPlain reports whether the type alone proves that f keeps each value of t that it
-// agrees to write, apart from hidden fields. JSON can still change two things: a string
-// that is not UTF-8, and a time whose offset is not in whole minutes.
+// IsPlain reports whether the type alone proves that f keeps every value of t that it can encode,
+// apart from hidden fields. JSON can still change two things: a string that is not UTF-8, and a
+// time whose offset is not in whole minutes.
 func (f Format) IsPlain(t reflect.Type) bool {
 	return !f.Contains(t, func(t reflect.Type) bool { return !f.isPlainItself(t) })
 }
 
-// isPlainItself judges t, and leaves the types within it to the caller.
+// isPlainItself judges only t. The caller judges the types within it.
 func (f Format) isPlainItself(t reflect.Type) bool {
-	if isKnownToBeWhole(t) || IsLock(t) {
+	if isKnownToBeLossless(t) || IsLock(t) {
 		return true
 	}
-	if f.hasOwnCode(t) {
+	// Only a comparison can tell whether the type's own Equal accepts what comes back.
+	if _, comparesItself := EqualityMethod(t); comparesItself || f.hasOwnCode(t) {
 		return false
 	}
 	switch t.Kind() {
@@ -40,8 +41,8 @@ func (f Format) isPlainItself(t reflect.Type) bool {
 	return IsScalar(t) && t != reflect.TypeFor[json.Number]()
 }
 
-// isKnownToBeWhole is true of common types whose marshalers lose nothing.
-func isKnownToBeWhole(t reflect.Type) bool {
+// isKnownToBeLossless reports whether t is one of a few common types whose marshalers lose nothing.
+func isKnownToBeLossless(t reflect.Type) bool {
 	switch t.PkgPath() + "." + t.Name() {
 	case "time.Time", "github.com/google/uuid.UUID", "github.com/shopspring/decimal.Decimal":
 		return t == reflect.TypeFor[time.Time]() || !HasRegisteredEncoder(t)
@@ -54,7 +55,8 @@ func (f Format) hasOwnCode(t reflect.Type) bool {
 	if f == JSON {
 		return f.WritesItself(t) || HasJSONMethod(t) || Has[encoding.TextUnmarshaler](t)
 	}
-	return hasOwnMsgpack(t) || HasJSONMethod(t)
+	return FormOf(t) != ByKind || ReaderOf(t) == MsgpackMethods || HasRegisteredDecoder(t) ||
+		t.Kind() != reflect.Struct && ReaderOf(t) != NoMethods
 }
 
 // mayLose reports whether the way in which a field is stored can change its value.
@@ -65,5 +67,5 @@ func (f Format) mayLose(field StoredField) bool {
 	}
 	// JSON leaves out whatever an IsZero method calls zero, even behind a pointer.
 	asksMethod := f == JSON && field.OmitZero && Has[interface{ IsZero() bool }](Pointee(field.Type))
-	return asksMethod && !isKnownToBeWhole(field.Type)
+	return asksMethod && !isKnownToBeLossless(field.Type)
 }

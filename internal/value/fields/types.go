@@ -14,6 +14,13 @@ func IsScalar(t reflect.Type) bool {
 	return reflect.Bool <= kind && kind <= reflect.Float64 || kind == reflect.String
 }
 
+// IsUnstorable reports whether t is a function, a channel or a complex number, which neither JSON
+// nor MessagePack can represent.
+func IsUnstorable(t reflect.Type) bool {
+	kind := t.Kind()
+	return kind == reflect.Func || kind == reflect.Chan || kind == reflect.Complex64 || kind == reflect.Complex128
+}
+
 // IsBytes reports whether t is a slice or an array of bytes.
 func IsBytes(t reflect.Type) bool {
 	return (t.Kind() == reflect.Slice || t.Kind() == reflect.Array) && t.Elem().Kind() == reflect.Uint8

@@ -1,6 +1,7 @@
 package msgpack
 
 import (
+	"math"
 	"reflect"
 
 	"github.com/typedcache/typedcache/internal/errs"
@@ -17,10 +18,35 @@ const (
 
 var errSpent = errs.Safef(nil, "the value would take more memory than one decoding may: %d MiB, plus %d times its encoded size", baseBudget>>20, budgetPerByte)
 
-// budget is the memory that one decoding may still allocate.
+var errWouldOverspend = errs.Safef(errs.ErrTooLarge, "the value is too large to be read back, because one decoding may take only %d MiB of memory, "+
+	"plus %d times the encoded size", baseBudget>>20, budgetPerByte)
+
+// budget is the memory that one decoding may still allocate. The encoder spends the same amounts
+// from an unlimited budget, so that it can refuse a value that the decoder would refuse.
 type budget struct{ left uint64 }
 
 func budgetFor(inputSize int) budget { return budget{baseBudget + budgetPerByte*uint64(inputSize)} }
+
+const unlimited = math.MaxUint64
+
+// checkSpent returns an error if b, which began as unlimited, has spent more than a decoding of
+// inputSize bytes may.
+func (b *budget) checkSpent(inputSize int) error {
+	if unlimited-b.left > budgetFor(inputSize).left {
+		return errWouldOverspend
+	}
+	return nil
+}
+
+// spendOnZero subtracts the cost of clearing a value of type t. Only a large one counts: hostile input
+// could repeat a key to have it cleared over and over.
+func (b *budget) spendOnZero(t reflect.Type) error {
+	const maxFree = 4096
+	if size := t.Size(); size > maxFree {
+		return b.spend(1, size)
+	}
+	return nil
+}
 
 // spend subtracts the cost of count values of the given size. Call it before allocating them.
 func (b *budget) spend(count int, size uintptr) error {

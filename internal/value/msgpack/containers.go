@@ -9,11 +9,25 @@ import (
 )
 
 // listPlan encodes and decodes a slice or an array of anything but bytes.
-type listPlan struct{ item *typePlan }
+type listPlan struct {
+	item     *typePlan
+	itemCost uintptr // what the decoder allocates for each item, which is nothing in an array
+}
+
+func (pl planner) listPlan(t reflect.Type) listPlan {
+	l := listPlan{item: pl.plan(t.Elem())}
+	if t.Kind() == reflect.Slice {
+		l.itemCost = t.Elem().Size()
+	}
+	return l
+}
 
 func (l listPlan) encode(e *encoder, v reflect.Value) error {
 	if v.Kind() == reflect.Slice && v.IsNil() {
 		return e.wire.EncodeNil()
+	}
+	if err := e.budget.spend(v.Len(), l.itemCost); err != nil {
+		return err
 	}
 	if err := e.openArray(v.Len()); err != nil {
 		return err
@@ -111,6 +125,9 @@ func (t mapPlan) encode(e *encoder, v reflect.Value) error {
 	if v.IsNil() {
 		return e.wire.EncodeNil()
 	}
+	if err := e.budget.spendOnMap(v.Type(), v.Len()); err != nil {
+		return err
+	}
 	if err := e.openMap(v.Len()); err != nil {
 		return err
 	}
@@ -175,8 +192,9 @@ func (d *decoder) mapLen(t reflect.Type) (int, error) {
 
 // pointerPlan encodes and decodes a pointer, which is stored as the value that it points to.
 type pointerPlan struct {
-	target  *typePlan
-	endless bool // see pointsToItself
+	target     *typePlan
+	targetSize uintptr
+	endless    bool // see pointsToItself
 }
 
 // maxHops limits how many pointers and interfaces may follow each other. It catches a cycle that
@@ -210,15 +228,10 @@ func (p pointerPlan) encode(e *encoder, v reflect.Value) error {
 	if v.IsNil() {
 		return e.wire.EncodeNil()
 	}
-	start := e.mark()
-	if err := e.follow(p.target, v.Elem()); err != nil {
+	if err := e.budget.spend(1, p.targetSize); err != nil {
 		return err
 	}
-	written := e.out.Bytes()[start.size:]
-	if len(written) == 1 && written[0] == msgpcode.Nil && p.target.readsJSON {
-		e.avoidNil(start, v.Elem())
-	}
-	return nil
+	return e.follow(p.target, v.Elem())
 }
 
 func (p pointerPlan) decode(d *decoder, v reflect.Value) error {

@@ -50,7 +50,7 @@ func TestEndlessPointer_CanOnlyBeNil(t *testing.T) {
 	assert.ErrorIs(t, msgpack.Unmarshal([]byte{1}, new(endless)), msgpack.ErrTooDeep)
 }
 
-// Ring is doubtful, and its MarshalJSON would overflow the stack on a cycle.
+// Ring has a MarshalJSON that would overflow the stack on a cycle.
 type Ring struct {
 	Next *Ring
 	note string
@@ -63,7 +63,7 @@ func (r *Ring) MarshalJSON() ([]byte, error) {
 	return r.Next.MarshalJSON()
 }
 
-func TestACycleIsNotTriedAsJSON(t *testing.T) {
+func TestMarshal_RefusesCycleWithoutCallingMarshalJSON(t *testing.T) {
 	ring := &Ring{note: "x"}
 	ring.Next = ring
 	_, err := msgpack.Marshal(ring, false)

@@ -12,71 +12,62 @@ import (
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// ownFormat is how a type writes and reads itself. A nil function means that it
-// does not, and goes by its kind in that direction.
-type ownFormat struct {
-	encode        encodeFunc
-	decode        decodeFunc
-	doubtful      bool // it may lose what encoding/json keeps
-	promoted      bool // the methods may be those of an embedded field
-	readsAnything bool // any MessagePack may be meant for decode, extensions too
-}
-
-func ownFormatOf(t reflect.Type) ownFormat {
-	writer, reader := fields.WriterOf(t), fields.ReaderOf(t)
-	own := ownFormat{promoted: embedsMarshaler(t), readsAnything: reader == fields.MsgpackMethods}
-	if writer != fields.NoMethods {
-		own.encode = methodWriter{writer, writesNilAsNil(t)}.encode
-	}
-	if reader != fields.NoMethods {
-		// A string type that is written by kind is text on the wire, but not its MarshalText.
-		isPlainString := t.Kind() == reflect.String && writer == fields.NoMethods
-		own.decode = methodReader{reader, fields.Has[encoding.TextUnmarshaler](t) && !isPlainString}.decode
-	}
+// encoderOf returns the function that writes a t in that form. byKind ignores the type's methods.
+func encoderOf(t reflect.Type, form fields.Form, byKind encodeFunc) encodeFunc {
+	byMethods := methodWriter{fields.WriterOf(t), writesNilAsNil(t)}
 	switch {
-	case writer != reader:
-		own.doubtful = true
-	case isKnownToBeWhole(t):
-	case writer == fields.MsgpackMethods:
-		own.doubtful = own.promoted
-	case writer == fields.BinaryMethods:
-		own.doubtful = true // encoding/json never uses these, so it may keep more
-	case writer == fields.TextMethods:
-		own.doubtful = fields.HasJSONMethod(t)
+	case fields.HasRegisteredEncoder(t):
+		return encodeRegistered
+	case form == fields.ByMethods:
+		return byMethods.encode
+	case form == fields.AsJSON:
+		return jsonEncoder(t)
+	case byMethods.family == fields.NoMethods:
+		return byKind
 	}
-	if fields.HasRegisteredEncoder(t) {
-		own.encode, own.doubtful = encodeRegistered, false
-	}
-	if fields.HasRegisteredDecoder(t) {
-		own.decode, own.doubtful, own.readsAnything = decodeRegistered, false, true
-	}
-	return own
-}
-
-// isKnownToBeWhole spares common types their trials, which take longer than the
-// encoding. An array of bytes with marshalers is an identifier, such as a UUID.
-func isKnownToBeWhole(t reflect.Type) bool {
-	switch t.PkgPath() + "." + t.Name() {
-	case "math/big.Int", "net/netip.Addr", "net/netip.AddrPort", "github.com/shopspring/decimal.Decimal":
-		return true
-	}
-	return t.Kind() == reflect.Array && fields.IsBytes(t)
-}
-
-func embedsMarshaler(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct {
-		return false
-	}
-	for f := range t.Fields() {
-		if f.Anonymous && (f.Type.Kind() == reflect.Interface || fields.HasMsgpackMethod(fields.Pointee(f.Type))) {
-			return true
+	// This is a struct that has a MarshalText, but is stored by its fields. In an any those would come
+	// back as a map, so there it is stored as its text, like other types with that method.
+	return func(e *encoder, v reflect.Value) error {
+		if e.inAny {
+			return byMethods.encode(e, v)
 		}
+		return byKind(e, v)
 	}
-	return false
 }
 
-// writesNilAsNil reports whether a nil t is written without asking its marshaler,
-// which the engine does for a slice or a map whose marshaler has a value receiver.
+// decoderOf returns the function that reads a t. It accepts more than the form that t is written in
+// now, because earlier releases and other programs use the type's marshalers.
+func decoderOf(t reflect.Type, form fields.Form, byKind decodeFunc) decodeFunc {
+	family := fields.ReaderOf(t)
+	// A string type that is written by kind is a string on the wire, but that is not its MarshalText.
+	isPlainString := t.Kind() == reflect.String && fields.WriterOf(t) == fields.NoMethods
+	byMethods := methodReader{family, fields.Has[encoding.TextUnmarshaler](t) && !isPlainString}
+	switch {
+	case fields.HasRegisteredDecoder(t):
+		return decodeRegistered
+	case family == fields.NoMethods:
+		return byKind
+	case family == fields.MsgpackMethods, form == fields.ByMethods, t.Kind() != reflect.Struct:
+		return byMethods.decode
+	}
+	return func(d *decoder, v reflect.Value) error {
+		if code := d.in.peek(); isMap(code) || isArray(code) {
+			return byKind(d, v)
+		}
+		return byMethods.decode(d, v)
+	}
+}
+
+// readsAnyMessagePack reports whether every input is meant for the program's own decoder of t, even
+// an extension that looks like the one that contains JSON. That extension was never written for such
+// a type, unless its marshalers are promoted or do not match.
+func readsAnyMessagePack(t reflect.Type) bool {
+	hasBoth := fields.ReaderOf(t) == fields.MsgpackMethods && fields.WriterOf(t) == fields.MsgpackMethods
+	return fields.HasRegisteredDecoder(t) || hasBoth && !fields.EmbedsMarshaler(t)
+}
+
+// writesNilAsNil reports whether a nil t is written without calling its marshaler. The msgpack
+// package does that for a slice or a map whose marshaler has a value receiver.
 func writesNilAsNil(t reflect.Type) bool {
 	if t.Kind() != reflect.Slice && t.Kind() != reflect.Map {
 		return false
@@ -98,9 +89,9 @@ func decodeRegistered(d *decoder, v reflect.Value) error {
 
 var errMisread = errors.New("a type's own decoder did not read exactly one value")
 
-// handOver lets a program's code read the next value from the engine. If that
-// stopped anywhere but at the value's end, we would go on in bytes that scan has
-// not checked, such as those of a string.
+// handOver lets the program's own code read the next value. That code must stop exactly at the
+// value's end. Otherwise decoding would continue in bytes that scan has not checked, such as those
+// inside a string.
 func (d *decoder) handOver(read func() error) error {
 	size, _, err := scan(d.in.rest())
 	if err != nil {
@@ -127,7 +118,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 		return e.wire.EncodeNil()
 	}
 	receiver := fields.Addressable(v).Addr().Interface()
-	// No unmarshaler will be asked, so binary data would come back as a []byte.
+	// No unmarshaler is called for a value in an any, so binary data would come back as a []byte.
 	if e.inAny && w.family != fields.MsgpackMethods {
 		if marshaler, ok := receiver.(encoding.TextMarshaler); ok {
 			text, err := marshaler.MarshalText()
@@ -156,7 +147,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 		return err
 	}
 	if data == nil && !fields.IsGuarded(v.Type()) && !v.IsZero() {
-		data = []byte{} // nil would be read as the zero value
+		data = []byte{} // A nil would be read as the zero value.
 	}
 	return e.wire.EncodeBytes(data)
 }
@@ -164,8 +155,8 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 // methodReader reads a value with its own unmarshaler.
 type methodReader struct {
 	family fields.Family
-	// parsesText is set if a string is for UnmarshalText. Marshalers' output is stored
-	// as binary, so a string is another program's, or was stored in an any or as another type.
+	// parsesText is set if a string goes to UnmarshalText. A marshaler's output is stored as
+	// binary, so a string comes from another program, from an any or from another type.
 	parsesText bool
 }
 
@@ -182,7 +173,7 @@ func (r methodReader) decode(d *decoder, v reflect.Value) error {
 	if err != nil {
 		return err
 	}
-	// The input is not ours to give away, and not every unmarshaler copies what it keeps.
+	// The input belongs to the caller, and not every unmarshaler copies what it keeps.
 	data = bytes.Clone(data)
 	if r.family == fields.TextMethods || r.parsesText && msgpcode.IsString(code) {
 		return receiver.(encoding.TextUnmarshaler).UnmarshalText(data)

@@ -31,9 +31,9 @@ type encoder struct {
 	out          bytes.Buffer
 	interned     map[string]int // the dictionary of strings, for fields tagged "intern"
 	arrayStructs bool
-	depth        int // containers that are open
-	hops         int // pointers and interfaces followed since the last container
-	trial        trialState
+	depth        int          // containers that are open
+	hops         int          // pointers and interfaces followed since the last container
+	budget       budget       // what a decoding will allocate
 	inAny        bool         // a reader will not know the Go type of what is being written
 	listsOffsets bool         // an enclosing struct keeps the offsets of times under offsetsKey
 	offsets      []zoneOffset // of the outermost struct that is open
@@ -53,9 +53,21 @@ type decoder struct {
 }
 
 var (
-	encoders = sync.Pool{New: func() any { return &encoder{wire: vmsgpack.NewEncoder(nil), interned: map[string]int{}} }}
-	decoders = sync.Pool{New: func() any { return &decoder{wire: vmsgpack.NewDecoder(nil)} }}
+	encoders = sync.Pool{New: func() any { return newEncoder() }}
+	decoders = sync.Pool{New: func() any { return newDecoder(nil) }}
 )
+
+func newEncoder() *encoder {
+	e := &encoder{interned: map[string]int{}, budget: budget{unlimited}}
+	e.wire = vmsgpack.NewEncoder(&e.out)
+	return e
+}
+
+func newDecoder(data []byte) *decoder {
+	d := &decoder{in: inputReader{data: data}, budget: budgetFor(len(data))}
+	d.wire = vmsgpack.NewDecoder(&d.in)
+	return d
+}
 
 // Marshal returns the MessagePack of v. With arrayStructs, it leaves out the names
 // of fields.
@@ -64,6 +76,7 @@ func Marshal(v any, arrayStructs bool) (data []byte, err error) {
 	e := encoders.Get().(*encoder)
 	e.out.Reset()
 	e.arrayStructs = arrayStructs
+	e.budget = budget{unlimited}
 	// A type's own marshaler is given this encoder, and may encode structs with it.
 	e.wire.ResetDict(&e.out, e.interned)
 	e.wire.SetCustomStructTag("json")
@@ -75,6 +88,9 @@ func Marshal(v any, arrayStructs bool) (data []byte, err error) {
 	}
 	if err := e.dynamic(value); err != nil {
 		return nil, errs.Explain(err, "MessagePack cannot store this %T", v)
+	}
+	if err := e.budget.checkSpent(e.out.Len()); err != nil {
+		return nil, err
 	}
 	data = bytes.Clone(e.out.Bytes())
 	if e.out.Cap() <= maxPooled {
@@ -90,7 +106,7 @@ func Unmarshal(data []byte, v any) error {
 	if target.Kind() != reflect.Pointer || target.IsNil() {
 		return errs.Safef(nil, "MessagePack is decoded into a pointer that is not nil, which this %T is not", v)
 	}
-	return unmarshal(data, nil, target.Elem(), false)
+	return unmarshal(data, target.Elem(), false)
 }
 
 // Content returns everything that is written for a value in an any. The result is what [Unmarshal]
@@ -100,12 +116,11 @@ func Content(inner any, arrayStructs bool) (content any, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = unmarshal(data, nil, reflect.ValueOf(&content).Elem(), true)
+	err = unmarshal(data, reflect.ValueOf(&content).Elem(), true)
 	return content, err
 }
 
-// unmarshal is given the strings that were interned before data began.
-func unmarshal(data []byte, interned []string, target reflect.Value, exact bool) (err error) {
+func unmarshal(data []byte, target reflect.Value, exact bool) (err error) {
 	defer errs.Recover(&err)
 	size, traps, err := scan(data)
 	if err != nil {
@@ -119,7 +134,7 @@ func unmarshal(data []byte, interned []string, target reflect.Value, exact bool)
 	d.budget = budgetFor(len(data))
 	d.offsets = nil
 	d.exact = exact
-	d.wire.ResetDict(&d.in, interned)
+	d.wire.ResetDict(&d.in, nil)
 	d.wire.SetCustomStructTag("json")
 	if t := target.Type(); t != d.lastType {
 		d.lastType, d.lastPlan = t, planOf(t)

@@ -1,14 +1,15 @@
 package msgpack_test
 
 import (
+	"database/sql"
 	"encoding/json"
 	"errors"
 	"math"
 	"math/big"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	vmsgpack "github.com/vmihailenco/msgpack/v5"
 
+	"github.com/typedcache/typedcache/internal/value/fields"
 	"github.com/typedcache/typedcache/internal/value/msgpack"
 )
 
@@ -71,29 +73,48 @@ func TestJSONForm_KeepsWhatFieldsCannot(t *testing.T) {
 	assertReadsAs[any](t, "5 EUR", Money{5, "EUR"})
 }
 
-func TestJSONIsUsedThoughItChangesWhatIsNoLoss(t *testing.T) {
-	type settings struct {
-		Dash int `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
-		Raw  json.RawMessage
+func TestForm_DependsOnTheTypeAlone(t *testing.T) {
+	type wrapped struct{ time.Time }
+	type date struct{ wrapped }
+	for form, values := range map[fields.Form][]any{
+		fields.ByKind:    {Public{}, Level(0), NullText{}, Tree{}, json.RawMessage{}, sql.NullTime{}},
+		fields.ByMethods: {time.Time{}, date{}, big.Int{}, netip.Addr{}, url.URL{}, Point{}, Pair{}, Negated(0)},
+		fields.AsJSON:    {Money{}, Ticket{}, Rule{}, Drawing{}, Stamp{}, Link{}, ForRedis{}, struct{ NullText }{}},
+	} {
+		for _, v := range values {
+			assert.Equal(t, form, fields.FormOf(reflect.TypeOf(v)), "%T", v)
+		}
 	}
-	assertReadsAs(t, settings{1, json.RawMessage(`[1]`)}, settings{1, json.RawMessage(`[ 1 ]`)})
 }
+
+func TestTextAndJSONMarshalers_AreReadInEveryForm(t *testing.T) {
+	assertKept(t, []*NullText{{"", true}, {"left over", false}, {}, nil})
+	assertReadsAs[any](t, []any{"a"}, []any{NullText{"a", true}})
+	for _, released := range []string{"\xc4\x01a", "\xa1a", "\xc7\x0eJJSON[\"a\",true]"} {
+		var got NullText
+		require.NoError(t, msgpack.Unmarshal([]byte(released), &got))
+		assert.Equal(t, NullText{"a", true}, got)
+	}
+}
+
+// secretive would be stored as JSON, but that would include Secret.
+type secretive struct {
+	Secret string `msgpack:"-"`
+	Shape  any
+}
+
+func (*secretive) UnmarshalJSON([]byte) error { return nil }
 
 func TestJSONForm_IsNotUsedWhereItWouldLoseOrShowMore(t *testing.T) {
 	assertKept(t, Public{7, "Ann"})
-	type secretive struct {
-		Dash   int    `json:"-,"` //nolint:staticcheck // A field named "-", as users may write it.
-		Secret string `msgpack:"-"`
-	}
-	data, err := msgpack.Marshal(&secretive{1, "secret"}, false)
+	data, err := msgpack.Marshal(&secretive{"secret", 1}, false)
 	require.NoError(t, err)
 	assert.NotContains(t, string(data), "secret")
 }
 
-// Thread is recursive and doubtful, and has a field that JSON does not keep either.
+// Thread is recursive, and is stored as JSON.
 type Thread struct {
 	Reply    *Thread
-	Tip      Money
 	marshals *int
 }
 
@@ -102,19 +123,13 @@ func (t *Thread) MarshalJSON() ([]byte, error) {
 	return []byte("{}"), nil
 }
 
-func TestARecursiveTypeIsNotTriedAgainAtEachLevel(t *testing.T) {
+func (*Thread) UnmarshalJSON([]byte) error { return errRefused }
+
+func TestMarshal_CallsMarshalJSONOnceAndDecodesNothing(t *testing.T) {
 	marshals := 0
-	var thread, want *Thread
-	for range 100 {
-		thread = &Thread{Reply: thread, Tip: Money{cents: 5}, marshals: &marshals}
-		want = &Thread{Reply: want, Tip: Money{cents: 5}}
-	}
-	data, err := msgpack.Marshal(thread, false)
+	_, err := msgpack.Marshal(&Thread{Reply: &Thread{marshals: &marshals}, marshals: &marshals}, false)
 	require.NoError(t, err)
 	assert.Equal(t, 1, marshals)
-	got := new(Thread)
-	require.NoError(t, msgpack.Unmarshal(data, got))
-	assert.Equal(t, want, got)
 }
 
 func TestOmitZero_AllowsNilFunc(t *testing.T) {
@@ -122,15 +137,6 @@ func TestOmitZero_AllowsNilFunc(t *testing.T) {
 		Name   string
 		OnDone func() `json:",omitzero"`
 	}{Name: "a"})
-}
-
-func TestEmbeddedPointer_ToEmptyStructIsKept(t *testing.T) {
-	type Marker struct{}
-	assertKept(t, &struct {
-		*Marker `json:"marker"`
-		sync.Mutex
-		Name string
-	}{Marker: &Marker{}, Name: "a"})
 }
 
 func TestEmbeddedStruct_LosesNameToOuterField(t *testing.T) {
@@ -266,6 +272,7 @@ type refusing struct{}
 var errRefused = errors.New("refused")
 
 func (refusing) MarshalBinary() ([]byte, error) { return nil, errRefused }
+func (*refusing) UnmarshalBinary([]byte) error  { return nil }
 
 func TestMarshal_ReturnsMarshalersError(t *testing.T) {
 	_, err := msgpack.Marshal(&[]refusing{{}}, false)

@@ -84,17 +84,31 @@ func forAll(t *testing.T, property func(sample) (applies bool)) {
 	assert.Greater(t, applied, tried/2)
 }
 
-func TestMsgpack_KeepsWhatJSONKeeps(t *testing.T) {
+// Msgpack does not keep a field that is named "-", one whose name clashes in an embedded struct, or an
+// embedded pointer whose fields are all left out. The loss check must then find it.
+func TestMsgpack_KeepsWhatJSONKeepsOrTheLossIsFound(t *testing.T) {
 	forAll(t, func(s sample) bool {
 		if !s.isKeptBy(codec.JSON{}) {
 			return false
 		}
 		got, err := s.through(s.msgpack)
 		require.NoError(t, err, s.describe()...)
-		require.Equal(t, dump(s.value), dump(got), s.describe()...)
-		return true
+		if len(compare.Rules{}.Compare(s.value, got).Paths) == 0 {
+			require.Equal(t, ignoringEmpty.Replace(dump(s.value)), ignoringEmpty.Replace(dump(got)), s.describe()...)
+			return true
+		}
+		isIncomplete := func(t reflect.Type) bool { return t.Kind() == reflect.Struct && fields.LayoutOf(t).Incomplete }
+		// Beside a lock, a hidden field cannot be read, so it counts as lost even if it is zero.
+		assert.True(t, fields.Msgpack.Contains(s.value.Type(), isIncomplete) || fields.Msgpack.Contains(s.value.Type(), fields.IsGuarded), s.describe()...)
+		return false
 	})
 }
+
+// ignoringEmpty removes from a dump the difference between nil, empty and a RawMessage of null, which is
+// not a loss.
+var ignoringEmpty = strings.NewReplacer(
+	"&map[string]interface {}{}", "nil", "map[string]interface {}{}", "nil", "&[]interface {}{}", "nil", "[]interface {}{}", "nil",
+	"&nil", "nil", "&{}", "nil", "{}", "nil", "{0x6e 0x75 0x6c 0x6c}", "nil")
 
 func TestLosses_FindsNoneInValueThatIsKept(t *testing.T) {
 	forAll(t, func(s sample) bool {
@@ -103,7 +117,7 @@ func TestLosses_FindsNoneInValueThatIsKept(t *testing.T) {
 		}
 		got, err := s.through(s.msgpack)
 		require.NoError(t, err)
-		require.Empty(t, compare.Losses(s.value, got), s.describe()...)
+		require.Empty(t, compare.Rules{IgnoreHidden: true}.Compare(s.value, got).Paths, s.describe()...)
 		return true
 	})
 }
@@ -126,7 +140,7 @@ func TestIsPlain_ImpliesValueIsKept(t *testing.T) {
 				}
 				got, err := s.decode(c, data)
 				require.NoError(t, err, s.describe()...)
-				require.Empty(t, compare.Losses(s.value, got), s.describe()...)
+				require.Empty(t, compare.Rules{IgnoreHidden: true}.Compare(s.value, got).Paths, s.describe()...)
 				proven++
 			}
 		}

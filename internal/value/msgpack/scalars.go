@@ -150,16 +150,10 @@ func decodeBytes(d *decoder, v reflect.Value) error {
 	return nil
 }
 
-// maxFreeZero is the size up to which clearing a value is not counted.
-const maxFreeZero = 4096
-
 // zero reads a nil, or an empty array, and clears v.
 func (d *decoder) zero(v reflect.Value) error {
-	// Hostile input could repeat a key to have a huge value cleared over and over.
-	if size := v.Type().Size(); size > maxFreeZero {
-		if err := d.budget.spend(1, size); err != nil {
-			return err
-		}
+	if err := d.budget.spendOnZero(v.Type()); err != nil {
+		return err
 	}
 	v.SetZero()
 	return d.wire.Skip()

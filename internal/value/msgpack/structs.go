@@ -76,7 +76,7 @@ func (pl planner) field(described fields.StoredField) *fieldPlan {
 	omitZero := f.OmitZero && (f.Type.Kind() == reflect.Pointer || !fields.IsGuarded(f.Type))
 	// An embedded pointer would come back nil if all of its fields were left out.
 	f.omitsZero = omitZero && !f.Optional || f.OmitEmpty && f.Type.Kind() == reflect.Struct && countsAsEmpty(f.Type)
-	f.nilWhenZero = (omitZero || f.OmitEmpty && fields.IsScalar(f.Type)) && mayRefuseZero(f.Type)
+	f.nilWhenZero = (omitZero || f.OmitEmpty && fields.IsScalar(f.Type)) && (mayRefuseZero(f.Type) || fields.IsUnstorable(f.Type))
 	return f
 }
 
@@ -132,6 +132,9 @@ func (f *fieldPlan) forMap(v reflect.Value) (value reflect.Value, present bool) 
 
 func (f *fieldPlan) encode(e *encoder, value reflect.Value) error {
 	if f.nilWhenZero && value.IsZero() {
+		if err := e.budget.spendOnZero(f.Type); err != nil {
+			return err
+		}
 		return e.wire.EncodeNil()
 	}
 	return f.plan.encode(e, value)

@@ -3,6 +3,7 @@ package msgpack
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"reflect"
 	"time"
 	"unsafe"
@@ -55,7 +56,7 @@ func encodeTime(e *encoder, v reflect.Value) error {
 func (r *structPlan) encodeOutermost(e *encoder, v reflect.Value, asArray bool) error {
 	e.listsOffsets = true
 	defer func() { e.listsOffsets = false }()
-	start := e.mark()
+	start := e.checkpoint()
 	if asArray {
 		err := r.encodeArray(e, v)
 		if err != nil || len(e.offsets) == 0 {
@@ -70,6 +71,24 @@ func (r *structPlan) encodeOutermost(e *encoder, v reflect.Value, asArray bool) 
 	return e.insertOffsets(start.size, r.mapLen(v))
 }
 
+// checkpoint is a state that the encoder can go back to.
+type checkpoint struct {
+	size, interned, hops int
+	budget               budget
+}
+
+func (e *encoder) checkpoint() checkpoint {
+	return checkpoint{e.out.Len(), len(e.interned), e.hops, e.budget}
+}
+
+// rewind discards the outermost struct, which was written after the checkpoint.
+func (e *encoder) rewind(to checkpoint) {
+	e.out.Truncate(to.size)
+	e.offsets = e.offsets[:0]
+	e.hops, e.budget = to.hops, to.budget
+	maps.DeleteFunc(e.interned, func(_ string, index int) bool { return index >= to.interned })
+}
+
 // insertOffsets adds offsetsKey to the map of count entries that begins at byte start. The key's
 // value lists each timestamp's position, counted from the end of the list, and its offset.
 func (e *encoder) insertOffsets(start, count int) error {
@@ -77,6 +96,9 @@ func (e *encoder) insertOffsets(start, count int) error {
 	firstEntry := start + 1 + int(codeShapes[written[start]].lenBytes)
 	entries := bytes.Clone(written[firstEntry:])
 	e.out.Truncate(start)
+	if err := e.budget.spend(len(e.offsets), unsafe.Sizeof(zoneOffset{})); err != nil {
+		return err
+	}
 	if err := e.openMap(count + 1); err != nil {
 		return err
 	}
