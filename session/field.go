@@ -38,7 +38,11 @@ func (f Field[T]) Get(ctx context.Context, s *Session) (T, error) {
 // response cannot deliver the token of a new session, the error matches [ErrNoCookie].
 func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
 	_, err := f.run(ctx, s, "Set", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (T, error) {
-		return v, f.write(ctx, s, coder, v, records.Always)
+		payload, err := coder.EncodeWrite(v)
+		if err != nil {
+			return v, err
+		}
+		return v, s.write(ctx, f.fieldValue(payload, entry.ShapeOf(entry.FromSet, coder.Fields())), records.Always)
 	})
 	return err
 }
@@ -50,6 +54,9 @@ func (f Field[T]) Set(ctx context.Context, s *Session, v T) error {
 // If another write comes first, Update calls fn again, until it succeeds or ctx ends. So fn must
 // have no side effects, and should depend only on its arguments. If fn fails, Update stores nothing
 // and returns its error unwrapped. In all other ways Update is like [Field.Set].
+//
+// If T is a struct and a newer version of your program has stored struct fields that T lacks,
+// Update keeps them, unless they are inside a top-level field that fn changed.
 func (f Field[T]) Update(ctx context.Context, s *Session, fn func(old T, found bool) (T, error)) (T, error) {
 	return f.run(ctx, s, "Update", func(ctx context.Context, _ events.Call, coder *value.Coder[T]) (value T, err error) {
 		if fn == nil {
@@ -147,8 +154,10 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 		return old, err
 	}
 	condition := records.IfAbsent
+	var oldPayload, oldFields string
 	if found.Present {
-		condition = records.IfEquals(found.Entry.Payload)
+		oldPayload, oldFields = found.Entry.Payload, found.Entry.Shape.Fields
+		condition = records.IfEquals(oldPayload)
 		old, err = decode(coder, found)
 		if err != nil {
 			return old, err
@@ -158,19 +167,15 @@ func (f Field[T]) tryUpdate(ctx context.Context, s *Session, coder *value.Coder[
 	if err != nil {
 		return value, callbackError{err}
 	}
-	return value, f.write(ctx, s, coder, value, condition)
+	payload, fields, err := coder.EncodeUpdate(value, oldPayload, oldFields)
+	if err != nil {
+		return value, err
+	}
+	return value, s.write(ctx, f.fieldValue(payload, entry.ShapeOf(entry.FromUpdate, fields)), condition)
 }
 
-func (f Field[T]) write(ctx context.Context, s *Session, coder *value.Coder[T], value T, condition records.FieldCondition) error {
-	encoded, err := coder.EncodeWrite(value)
-	if err != nil {
-		return err
-	}
-	origin := entry.FromUpdate
-	if condition == records.Always {
-		origin = entry.FromSet
-	}
-	return s.write(ctx, records.FieldValue{Name: f.Name, Payload: encoded, Shape: entry.ShapeOf(origin, coder.Fields()), TTL: cmp.Or(f.TTL, entry.NoExpiry)}, condition)
+func (f Field[T]) fieldValue(payload string, shape entry.Shape) records.FieldValue {
+	return records.FieldValue{Name: f.Name, Payload: payload, Shape: shape, TTL: cmp.Or(f.TTL, entry.NoExpiry)}
 }
 
 func decode[T any](coder *value.Coder[T], found records.FieldReply) (zero T, err error) {

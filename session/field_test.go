@@ -224,3 +224,28 @@ func (e *everywhere) TestLogin_MovesMoreFieldsThanLuaCanUnpack() {
 	}
 	e.Equal(fields, found)
 }
+
+func (e *everywhere) TestUpdate_KeepsFieldsOfNewerVersion() {
+	type oldOrder struct{ Items int }
+	type newOrder struct {
+		Items  int
+		Coupon string
+	}
+	before, after := session.Field[oldOrder]{Name: "order"}, session.Field[newOrder]{Name: "order", TTL: time.Hour}
+	addItem := func(order oldOrder, _ bool) (oldOrder, error) { return oldOrder{Items: order.Items + 1}, nil }
+	for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
+		m := e.manager(session.Options{Codec: c})
+		token := begin(e.T(), m, "")
+		e.Require().NoError(after.Set(ctx, m.Open(token), newOrder{Items: 1, Coupon: "TEA10"}))
+
+		// The second Update shows that the first also kept the coupon in the list of fields.
+		s := m.Open(token)
+		e.Equal(oldOrder{Items: 2}, outcome(before.Update(ctx, s, addItem)))
+		e.Require().NoError(s.Login(ctx, "ann", noOptions))
+		e.Equal(oldOrder{Items: 3}, outcome(before.Update(ctx, s, addItem)))
+		e.Equal(newOrder{Items: 3, Coupon: "TEA10"}, outcome(after.Get(ctx, m.Open(s.Token()))))
+
+		e.Require().NoError(before.Set(ctx, s, oldOrder{Items: 9}))
+		e.Equal(newOrder{Items: 9}, outcome(after.Get(ctx, m.Open(s.Token()))), "Set replaces the whole value")
+	}
+}
