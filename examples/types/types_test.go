@@ -70,7 +70,7 @@ func assertCached[T any](t *testing.T, value T, unstored ...string) {
 	}
 }
 
-// assertSame compares what the two would show in a response, the times' offsets included.
+// assertSame compares the two values as a response would show them, including the offsets of times.
 func assertSame[T any](t *testing.T, want, got T) {
 	if message, ok := any(want).(proto.Message); ok {
 		assert.True(t, proto.Equal(message, any(got).(proto.Message)))
@@ -191,8 +191,8 @@ func TestProtobuf(t *testing.T) {
 	assertCached(t, protodesc.ToFileDescriptorProto(structpb.File_google_protobuf_struct_proto))
 }
 
-// withOneof is a generated message with a oneof, less the JSON marshalers that only a
-// few well-known messages have.
+// withOneof is a generated message that has a oneof. It lacks the JSON marshalers that only a few
+// well-known messages have.
 type withOneof structpb.Value
 
 func TestProtobuf_OneofNeedsProtobufCodec(t *testing.T) {
