@@ -17,6 +17,7 @@ import (
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/codec/encrypt"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
 	"github.com/typedcache/typedcache/internal/value/fields"
@@ -30,10 +31,13 @@ type namedCodec struct {
 // formats are the codecs that differ in what they keep of a value.
 var formats = []namedCodec{
 	{"JSON", codec.JSON{}},
-	{"goccy JSON", codec.Funcs(goccy.Marshal, goccy.Unmarshal)},
-	{"json/v2", codec.Funcs(
+	{"goccy JSON", codec.JSONFuncs(goccy.Marshal, goccy.Unmarshal)},
+	// JSONFuncs needs names to match in any case, which json/v2 does only on request.
+	{"json/v2", codec.JSONFuncs(
 		func(v any) ([]byte, error) { return jsonv2.Marshal(v) },
-		func(data []byte, v any) error { return jsonv2.Unmarshal(data, v) })},
+		func(data []byte, v any) error {
+			return jsonv2.Unmarshal(data, v, jsonv2.MatchCaseInsensitiveNames(true))
+		})},
 	// By default CBOR cuts a time to whole seconds.
 	{"CBOR", codec.Funcs(must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano}.EncMode()).Marshal, cbor.Unmarshal)},
 	{"Msgpack", codec.Msgpack{}},
@@ -46,12 +50,14 @@ var codecs = slices.Concat(formats, []namedCodec{
 	{"Msgpack + Zstd", compress.Zstd(codec.Msgpack{}, 0)},
 	{"JSON + S2", compress.S2(codec.JSON{}, 0)},
 	{"JSON + Zstd", compress.Zstd(codec.JSON{}, 0)},
+	{"Msgpack, encrypted", encrypt.XChaCha20(codec.Msgpack{}, make([]byte, 32))},
+	{"JSON, encrypted", encrypt.XChaCha20(codec.JSON{}, make([]byte, 32))},
 })
 
 // checked names the codecs for which the check for losses is measured.
 var checked = []string{"JSON", "Msgpack"}
 
-// The steps for which each codec is measured.
+// These are the steps for which each codec is measured.
 const (
 	encoding = "encode"
 	decoding = "decode"
@@ -64,12 +70,12 @@ const (
 	checkingLoad  = "check of a load" // encoding, decoding and checking
 )
 
-// trial is one codec on one value.
+// trial is the measurement of one codec on one value.
 type trial struct {
 	codec        string
-	size, memory int  // encoded, and by MEMORY USAGE
-	isPlain      bool // the value's type spares a write its decoding
-	header       int  // what Redis holds before the encoded bytes
+	size, memory int  // the encoded size, and the size by MEMORY USAGE
+	isPlain      bool // The value's type is plain, so a write need not decode it.
+	header       int  // the bytes that Redis stores before the encoded value
 	steps        []contender
 }
 
@@ -87,6 +93,7 @@ func shapes() []shape {
 	return []shape{
 		shapeOf("login", s.login(), true), shapeOf("product", s.product(), true),
 		shapeOf("list", s.list(), false), shapeOf("document", s.document(), false), shapeOf("event", s.event(), false),
+		shapeOf("issue", s.issue(), false),
 	}
 }
 

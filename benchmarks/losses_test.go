@@ -142,6 +142,26 @@ func TestLossCheck_AcceptsProtobufMessages(t *testing.T) {
 	assertNoAlarm(t, protoCodec[*emptypb.Empty](), &emptypb.Empty{}, func() {})
 }
 
+func TestIssue_IsAbout15KB(t *testing.T) {
+	data, err := codec.JSON{}.Marshal(new(newSource().issue()))
+	require.NoError(t, err)
+	assert.InDelta(t, 15_000, len(data), 1000)
+}
+
+// BenchmarkLossCheck is for profiles of the check on a value that has its own marshalers.
+func BenchmarkLossCheck(b *testing.B) {
+	v := newSource().issue()
+	for _, c := range []namedCodec{{"JSON", codec.JSON{}}, {"Msgpack", codec.Msgpack{}}} {
+		coder := must(value.New[issue](value.Config{Codec: c.Codec, MaxSize: 1 << 20}))
+		b.Run(c.name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				must(coder.EncodeWrite(v))
+			}
+		})
+	}
+}
+
 func TestAwkwardValues_TableIsCurrent(t *testing.T) {
 	page, err := os.ReadFile("../docs/benchmarks.md")
 	require.NoError(t, err)

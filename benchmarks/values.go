@@ -1,8 +1,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -61,8 +64,8 @@ type document struct {
 	EditedAt   time.Time
 }
 
-// source makes the same values on every run. Its words are invented, and are
-// drawn as unevenly as those of a language, so that text compresses about as well.
+// source generates the same values on every run. Its words are invented, but are as unevenly
+// frequent as those of a real language, so its text compresses about as well.
 type source struct {
 	*rand.Rand
 	words []string
@@ -145,4 +148,79 @@ func (s *source) largeDocument() document {
 		size += len(paragraph)
 	}
 	return d
+}
+
+// issue is about 15 KB of JSON, in the style of an API client's types. Every field is a pointer, and
+// its times and states have their own marshalers, so each write of it is decoded and compared.
+type issue struct {
+	ID        *int64     `json:"id,omitempty"`
+	Title     *string    `json:"title,omitempty"`
+	Body      *string    `json:"body,omitempty"`
+	State     *state     `json:"state,omitempty"`
+	Author    *account   `json:"author,omitempty"`
+	CreatedAt *timestamp `json:"created_at,omitempty"`
+	ClosedAt  *timestamp `json:"closed_at,omitempty"`
+	Comments  []*comment `json:"comments,omitempty"`
+	Parent    *issue     `json:"parent,omitempty"`
+}
+
+type comment struct {
+	ID        *int64     `json:"id,omitempty"`
+	Body      *string    `json:"body,omitempty"`
+	State     *state     `json:"state,omitempty"`
+	Author    *account   `json:"author,omitempty"`
+	Reactions *int       `json:"reactions,omitempty"`
+	CreatedAt *timestamp `json:"created_at,omitempty"`
+	UpdatedAt *timestamp `json:"updated_at,omitempty"`
+}
+
+type account struct {
+	ID        *int64     `json:"id,omitempty"`
+	Login     *string    `json:"login,omitempty"`
+	AvatarURL *string    `json:"avatar_url,omitempty"`
+	Admin     *bool      `json:"admin,omitempty"`
+	Company   *string    `json:"company,omitempty"`
+	CreatedAt *timestamp `json:"created_at,omitempty"`
+}
+
+// timestamp is a time that is also read from Unix seconds.
+type timestamp struct{ time.Time }
+
+func (t timestamp) Equal(other timestamp) bool { return t.Time.Equal(other.Time) }
+
+func (t *timestamp) UnmarshalJSON(data []byte) error {
+	if seconds, err := strconv.ParseInt(string(data), 10, 64); err == nil {
+		t.Time = time.Unix(seconds, 0)
+		return nil
+	}
+	return t.Time.UnmarshalJSON(data)
+}
+
+// state is stored as one of stateNames.
+type state int
+
+var stateNames = []string{"open", "closed", "hidden"}
+
+func (s state) MarshalText() ([]byte, error) { return []byte(stateNames[s]), nil }
+
+func (s *state) UnmarshalText(text []byte) error {
+	*s = state(slices.Index(stateNames, string(text)))
+	if *s < 0 {
+		return errors.New("unknown state")
+	}
+	return nil
+}
+
+func (s *source) issue() issue {
+	at := func() *timestamp { return &timestamp{s.time()} }
+	author := func() *account {
+		avatar := fmt.Sprintf("https://img.example.com/u/%016x", s.Uint64())
+		return &account{ID: new(s.Int64N(1e7)), Login: new(s.text(1)), AvatarURL: &avatar, Admin: new(s.IntN(9) == 0), CreatedAt: at()}
+	}
+	return issue{
+		ID: new(s.Int64N(1e9)), Title: new(s.text(8)), Body: new(s.text(120)), State: new(state(0)), Author: author(), CreatedAt: at(),
+		Comments: repeat(36, func() *comment {
+			return &comment{new(s.Int64N(1e9)), new(s.text(15)), new(state(s.IntN(3))), author(), new(s.IntN(20)), at(), at()}
+		}),
+	}
 }

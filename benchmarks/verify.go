@@ -8,8 +8,8 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-// A cache hides a failure of Redis or of its local tier from the caller, and then does
-// other work than its peers. Only its Stats tell.
+// When Redis or the local tier fails, a cache hides that from its caller, and so does other work
+// than its peers. Only its Stats show this.
 
 // throughRedis fails if a call answered from its loader without storing the value.
 func throughRedis(stats func() typedcache.Stats) func() error {
@@ -22,7 +22,8 @@ func throughRedis(stats func() typedcache.Stats) func() error {
 	}
 }
 
-// localOnly fills the local tier that c reads, and returns a c that fails if a hit came from Redis.
+// localOnly fills the local tier that c reads. It returns a copy of c that fails if a hit comes
+// from Redis.
 func localOnly(l *lab, c contender, stats func() typedcache.Stats) contender {
 	remoteHits := func() uint64 {
 		s := stats()

@@ -161,6 +161,11 @@ func (c *comparer) values(t *traits, want, got reflect.Value) {
 // byOwnMethod believes the type's own Equal or Cmp, whether that says yes or no. After a no it still
 // compares the parts, so that the path is as exact as it can be.
 func (c *comparer) byOwnMethod(t *traits, want, got reflect.Value) {
+	// Calling a method through reflection takes longer than the rest of the comparison, and most
+	// wrapped times come back bit for bit.
+	if !t.isGuarded && sameMemory(want, got) {
+		return
+	}
 	equal, answered := t.equal(want, got)
 	if equal {
 		return
@@ -176,6 +181,15 @@ func (c *comparer) byOwnMethod(t *traits, want, got reflect.Value) {
 	if isReflexive, _ := t.equal(got, got); isReflexive && !whole.IsNamedIn(c.rules.Unstored) {
 		c.record(whole)
 	}
+}
+
+// sameMemory reports whether two values of one type are known to consist of the same bytes.
+func sameMemory(a, b reflect.Value) bool {
+	if !a.CanAddr() || !b.CanAddr() {
+		return false
+	}
+	size := a.Type().Size()
+	return unsafe.String((*byte)(unsafe.Pointer(a.UnsafeAddr())), size) == unsafe.String((*byte)(unsafe.Pointer(b.UnsafeAddr())), size)
 }
 
 func (c *comparer) parts(t *traits, want, got reflect.Value) {
