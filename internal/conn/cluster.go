@@ -21,7 +21,7 @@ const (
 //
 // Valkey goes on listing the slots of a failed master, for which go-redis gives an error. Redis
 // stops listing them, and go-redis then picks a random master for each command. The only way to
-// see that is to ask several times, which locate does only after a recent redirect.
+// see that is to ask several times, which locate does only after a recent MOVED.
 func (s *clientState) locate(key string) (server *redis.Client, masterless bool) {
 	if s.cluster == nil {
 		return s.ServerOf(key), false

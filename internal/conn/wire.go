@@ -116,7 +116,9 @@ func (n *node) readReplies(p *pipeline, merged *merger) {
 		if reply.Err == nil {
 			reply.Err = pttl.Err
 		}
-		if reply.Redirected = reply.Redirected || pttl.Redirected; reply.Redirected && n.state.cluster != nil {
+		reply.Redirected = reply.Redirected || pttl.Redirected
+		// ASK comes from the master of a migrating slot, so that slot has a master.
+		if reply.Redirected && reply.Err != nil && n.state.cluster != nil && !HasCode(reply.Err, "ASK") {
 			n.state.suspectSlots()
 			if wrongNode(reply.Err) && (p.queue == nil || !p.queue.shared) {
 				// go-redis has followed the redirects, and none led to a server that has the key.
