@@ -327,7 +327,9 @@ func TestQueue_PlainReadsDoNotWaitForPausedWrites(t *testing.T) {
 						time.Sleep(20 * time.Millisecond)
 					}
 				})
-				assert.LessOrEqual(t, f.peakPipelines, options.PoolSize+1, "only the probe may wait in the pool")
+				f.set(func() {
+					assert.LessOrEqual(t, f.peakPipelines, options.PoolSize+1, "only the probe may wait in the pool")
+				})
 				assert.Zero(t, f.Queued(), "the calls that have left are forgotten")
 			})
 		})

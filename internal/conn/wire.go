@@ -40,14 +40,15 @@ func (n *node) send(ctx context.Context, p *pipeline, start time.Time) {
 		markUnsent(p.replies)
 	}
 
-	switch err := noAnswerIn(p.replies); {
-	case err == nil:
+	// After a "Protocol error", go-redis even keeps the connection that the server is closing.
+	if slices.ContainsFunc(p.replies, func(r Reply) bool { return r.Err != nil && hungUp(r.Err) }) {
+		n.idle.suspectAll()
+	}
+	if noAnswerIn(p.replies) == nil {
 		p.took = time.Since(start)
 		p.answeredAt = start.Add(p.took)
 		n.breaker.recordAnswer(p.answeredAt)
 		n.idle.markUsed(pool, p.answeredAt.Sub(n.state.created))
-	case hungUp(err):
-		n.idle.suspectAll()
 	}
 }
 
