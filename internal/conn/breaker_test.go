@@ -19,7 +19,7 @@ import (
 
 func TestBreaker_OpensAfterThreeFailuresOnAFrozenServer(t *testing.T) {
 	for name, fail := range map[string]func(f *fakeServer){
-		"in turn": func(f *fakeServer) {
+		"in a row": func(f *fakeServer) {
 			for range 3 {
 				f.Do(ctx, get("k"))
 			}

@@ -36,7 +36,7 @@ const (
 	ReturnsValues
 	// Merge marks a GET that may travel in an MGET, which reports a key of another type as a miss.
 	Merge
-	// ExactMiss, together with Merge, makes a key of another type give an error all the same.
+	// ExactMiss makes a key of another type give an error even with Merge.
 	ExactMiss
 	// WithTTL sends a PTTL before the command. In that order, a value that is newer than its
 	// TTL has only just been written.

@@ -114,7 +114,7 @@ func (c *Conn) DoInOrder(ctx context.Context, cmds []Cmd) (replies []Reply, inOr
 	}
 	n := c.state.nodeFor(cmds[0].Key)
 	inOneTrip := c.callInParts(ctx, n, cmds, replies)
-	// A pipeline sends its MGET last, so the order holds only if the last command is part of it.
+	// A pipeline sends its MGET last, so the order is kept only if the last command is part of it.
 	return replies, inOneTrip && n.merges.Load() && cmds[len(cmds)-1].Flags&Merge != 0
 }
 
