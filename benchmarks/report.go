@@ -177,7 +177,7 @@ func checkTable(comparisons []comparison) string {
 	percent := func(share float64) string { return fmt.Sprintf("**%.1f%%**", 100*share) }
 	t := newTable(3, "Value", "Type", "Codec", "One Set", "The check's share", "One miss", "The check's share")
 	for _, c := range checkCosts(comparisons) {
-		kind := "has an `any`"
+		kind := "decoded and compared"
 		if c.isPlain {
 			kind = "plain"
 		}
