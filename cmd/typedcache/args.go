@@ -15,23 +15,24 @@ import (
 
 const defaultURL = "redis://localhost:6379"
 
-// options are the flags.
-type options struct {
+// flagValues has the values of the flags.
+type flagValues struct {
 	url, tagsPrefix, sessionsPrefix, field string
 	cluster, json                          bool
 }
 
-// invocation is a command line that makes sense.
+// invocation is a valid command line.
 type invocation struct {
-	options
-	command  command
+	flagValues
+	command  subcommand
 	operands []string
 }
 
-func flagsOf(o *options) *flag.FlagSet {
+func flagsOf(o *flagValues) *flag.FlagSet {
 	flags := flag.NewFlagSet("typedcache", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	// REDIS_URL is not given as the default, since the usage would print it with its password.
+	// REDIS_URL is not the flag's default, because the usage message would print it with its
+	// password.
 	flags.Func("url", "the server's `URL`; by default REDIS_URL, or else "+defaultURL, func(url string) error {
 		o.url = url
 		return nil
@@ -51,7 +52,7 @@ func printUsage(w io.Writer) {
 		fmt.Fprintf(table, "  %s %s\t%s\n", c.name, c.operands, c.does)
 	}
 	fmt.Fprint(table, "\nFlags, before or after the command:\n")
-	flagsOf(new(options)).VisitAll(func(f *flag.Flag) {
+	flagsOf(new(flagValues)).VisitAll(func(f *flag.Flag) {
 		operand, usage := flag.UnquoteUsage(f)
 		fmt.Fprintf(table, "  -%s %s\t%s\n", f.Name, operand, usage)
 	})
@@ -61,7 +62,7 @@ func printUsage(w io.Writer) {
 
 func parseArgs(args []string, redisURL string) (call invocation, _ error) {
 	call.url = cmp.Or(redisURL, defaultURL)
-	words, err := parseFlags(flagsOf(&call.options), args)
+	words, err := parseFlags(flagsOf(&call.flagValues), args)
 	if err != nil {
 		return call, err
 	}
@@ -71,7 +72,7 @@ func parseArgs(args []string, redisURL string) (call invocation, _ error) {
 	if words[0] == "help" {
 		return call, flag.ErrHelp
 	}
-	i := slices.IndexFunc(commands, func(c command) bool { return c.name == words[0] })
+	i := slices.IndexFunc(commands, func(c subcommand) bool { return c.name == words[0] })
 	if i < 0 {
 		return call, fmt.Errorf("%q is no command: -h lists them", words[0])
 	}
@@ -94,10 +95,11 @@ func parseArgs(args []string, redisURL string) (call invocation, _ error) {
 	return call, nil
 }
 
-// serverURL would be printed as a key, with its password.
+// serverURL matches a URL that is given where a key belongs. It would be printed with its password.
 var serverURL = regexp.MustCompile(`^rediss?://.*@`)
 
-// unquoted lets a key be pasted back as it was printed.
+// unquoted removes the quotes that the output adds, so that a key can be pasted back as it was
+// printed.
 func unquoted(operand string) string {
 	if bare, err := strconv.Unquote(operand); err == nil && text(bare).String() == operand {
 		return bare
@@ -105,11 +107,12 @@ func unquoted(operand string) string {
 	return operand
 }
 
-// flagLike leaves out what can only be an operand, such as -42. A misspelt flag must not pass
-// for a key, or "del -ulr URL KEY" would delete on another server than was meant.
+// flagLike matches the words that could be flags, which excludes an operand such as -42. A
+// misspelled flag must not be taken for a key, or "del -ulr URL KEY" would delete on the wrong
+// server.
 var flagLike = regexp.MustCompile(`^--?[A-Za-z]`)
 
-// parseFlags sets the flags, wherever they stand, and returns the other words.
+// parseFlags sets the flags, wherever they appear, and returns the remaining words.
 func parseFlags(flags *flag.FlagSet, args []string) (words []string, _ error) {
 	for len(args) > 0 {
 		if args[0] == "--" {

@@ -16,28 +16,28 @@ import (
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-// The answers to whether a feature works.
+// These are the answers to whether a feature works.
 const (
 	yes     = "yes"
 	no      = "no"
 	unknown = "unknown"
 )
 
-type verdict struct {
+type featureVerdict struct {
 	Feature string `json:"feature"`
 	Works   string `json:"works"`
 	Why     text   `json:"why,omitempty"`
 }
 
 type doctorReport struct {
-	Version   text      `json:"version"`
-	MaxMemory size      `json:"maxmemory"`
-	Policy    text      `json:"maxmemory_policy"`
-	Warnings  []text    `json:"warnings"`
-	Features  []verdict `json:"features"`
+	Version   text             `json:"version"`
+	MaxMemory size             `json:"maxmemory"`
+	Policy    text             `json:"maxmemory_policy"`
+	Warnings  []text           `json:"warnings"`
+	Features  []featureVerdict `json:"features"`
 }
 
-func (s *server) doctor(ctx context.Context, operands []string) (report, error) {
+func (s *server) doctor(ctx context.Context, operands []string) (printable, error) {
 	prefix := "typedcache:"
 	if len(operands) > 0 {
 		prefix = operands[0]
@@ -68,10 +68,10 @@ func (s *server) doctor(ctx context.Context, operands []string) (report, error) 
 	return r, nil
 }
 
-// judge returns the worst answer of any node, since each has an ACL of its own.
-func (s *server) judge(ctx context.Context, f feature) (verdict, error) {
+// judge returns the worst answer from any node, because each node has its own ACL.
+func (s *server) judge(ctx context.Context, f feature) (featureVerdict, error) {
 	var mu sync.Mutex
-	worst := verdict{Feature: f.name, Works: yes}
+	worst := featureVerdict{Feature: f.name, Works: yes}
 	err := s.eachNode(ctx, func(ctx context.Context, node *redis.Client) error {
 		works, why, err := f.check(ctx, node)
 		mu.Lock()
@@ -84,9 +84,10 @@ func (s *server) judge(ctx context.Context, f feature) (verdict, error) {
 	return worst, err
 }
 
-// tryLocalTier opens the tier's link to each node. Hosted services refuse that whatever the ACL says.
-func (s *server) tryLocalTier(ctx context.Context, prefix string) (verdict, error) {
-	v := verdict{Feature: "local tier", Works: yes}
+// tryLocalTier opens a tracking connection to each node. Some hosted services refuse that whatever
+// the ACL says.
+func (s *server) tryLocalTier(ctx context.Context, prefix string) (featureVerdict, error) {
+	v := featureVerdict{Feature: "local tier", Works: yes}
 	refusal := s.eachNode(ctx, func(ctx context.Context, node *redis.Client) error {
 		c, err := conn.New(node, timeout)
 		if err != nil {
@@ -97,10 +98,10 @@ func (s *server) tryLocalTier(ctx context.Context, prefix string) (verdict, erro
 		defer refuse(nil)
 		watch := c.Watch(conn.Listener{Prefix: prefix, Changed: func(string) {}, Lost: func() {}, Tidy: func() {}, Report: refuse})
 		defer watch.Close()
-		// The link is up or has reported a failure within its own time limit.
+		// The connection is either established or reports a failure within its own time limit.
 		for watch.Epoch("") == nil {
 			if work.Sleep(ctx, 5*time.Millisecond) != nil {
-				return cmp.Or(errors.Unwrap(context.Cause(ctx)), ctx.Err()) // its own words are about a running tier
+				return cmp.Or(errors.Unwrap(context.Cause(ctx)), ctx.Err()) // The outer message is about a tier that is running.
 			}
 		}
 		return nil

@@ -16,7 +16,7 @@ func (s site) doctor(args ...string) map[string]string {
 	s.t.Helper()
 	out := s.run(append([]string{"-json", "doctor"}, args...)...).done(s.t)
 	reasons := map[string]string{}
-	for _, v := range parsed[struct{ Features []verdict }](s.t, out).Features {
+	for _, v := range parsed[struct{ Features []featureVerdict }](s.t, out).Features {
 		if v.Works != yes {
 			reasons[v.Feature] = v.Works + ": " + string(v.Why)
 		}
@@ -24,7 +24,7 @@ func (s site) doctor(args ...string) map[string]string {
 	return reasons
 }
 
-func TestDoctorGivesInspectsWarnings(t *testing.T) {
+func TestDoctor_PrintsTheWarningsOfInspect(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		info, err := typedcache.Inspect(ctx, s.client)
 		require.NoError(t, err)
@@ -44,7 +44,7 @@ func TestDoctorGivesInspectsWarnings(t *testing.T) {
 	})
 }
 
-func TestDoctorSaysWhatTheACLDenies(t *testing.T) {
+func TestDoctor_SaysWhatTheACLDenies(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		app := s.as("~p:*", "+@read", "+@write", "+@scripting", "+time")
 		assert.Contains(t, app.doctor("p:")["local tier"], "no: the server refuses CLIENT TRACKING")
@@ -64,7 +64,7 @@ func TestDoctorSaysWhatTheACLDenies(t *testing.T) {
 	})
 }
 
-func TestDoctorWarnsOfAReplica(t *testing.T) {
+func TestDoctor_WarnsOfAReplica(t *testing.T) {
 	t.Parallel()
 	master, replica := redistest.Start(t, ""), redistest.Start(t, redistest.Newest(t), "appendonly no")
 	host, port, _ := strings.Cut(master.Addr, ":")
@@ -74,7 +74,7 @@ func TestDoctorWarnsOfAReplica(t *testing.T) {
 	runAt(t, url, "del", "k").failed(t, "READONLY")
 }
 
-func TestShowAndScanNeedNoScripts(t *testing.T) {
+func TestShowAndScan_NeedNoScripts(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		reader := s.as("~*", "+@read", "+time")
 		require.NoError(t, newCache[int](s, typedcache.Options{Tags: s.newTags()}).Set(ctx, "k", 1, typedcache.WithTags("a")))

@@ -13,62 +13,64 @@ import (
 )
 
 const (
-	// usualHeader holds a header with a few tags and fields, and maxHeader any that the library writes.
+	// usualHeader is enough bytes for a header with a few tags and fields. maxHeader is enough for
+	// any header that the library writes.
 	usualHeader = 512
 	maxHeader   = 128 << 10
-	// These bound what one batch brings into memory.
+	// These limit how much one batch brings into memory.
 	bytesPerBatch = 8 << 20
 	tagsPerBatch  = 10_000
 )
 
-// unchecked is the state of an entry with tags, and of its tags, without -tags.
+// unchecked is the state of an entry that has tags, and of those tags, if -tags was not given.
 const unchecked = "unchecked"
 
-// place is a key, or a field of one.
-type place struct {
+// location is a Redis key, or a field of a hash.
+type location struct {
 	Key   text  `json:"key"`
 	Field *text `json:"field,omitempty"`
 }
 
-func (p place) String() string {
+func (p location) String() string {
 	if p.Field == nil {
 		return p.Key.String()
 	}
 	return p.Key.String() + " (field " + p.Field.String() + ")"
 }
 
-// stored is an entry, as the cache that wrote it would find it. It is read with plain
-// commands, so that a user who may only read can look at it.
-type stored struct {
-	place
-	store.Contents // its Payload may be cut short
+// storedEntry is an entry as the cache that wrote it would find it. It is read with plain commands,
+// so that a user with only read access can look at it.
+type storedEntry struct {
+	location
+	store.Contents // Its Payload may be cut short.
 	whole          bool
-	hasValue       bool // though it may be stale or invalidated
+	hasValue       bool // The value may still be stale or invalidated.
 	schema         string
-	tagKinds       []tags.Validity // for each tag of the Stamp; nil until checkTags
+	tagKinds       []tags.Validity // This has one item for each tag, and is nil until checkTags runs.
 }
 
-// storedAt judges raw, which is the start of size bytes whose PTTL is ttl.
-func storedAt(at place, raw string, size int, ttl int64) stored {
+// storedAt classifies an entry of size bytes, of which raw is the beginning. ttl is its PTTL.
+func storedAt(at location, raw string, size int, ttl int64) storedEntry {
 	if ttl == conn.NoKey {
-		return stored{place: at}
+		return storedEntry{location: at}
 	}
 	parsed := entry.Parse(raw)
-	e := stored{place: at, Contents: store.ClassifyUnchecked(parsed, ttl), whole: len(raw) >= size, schema: parsed.Schema}
+	e := storedEntry{location: at, Contents: store.ClassifyUnchecked(parsed, ttl), whole: len(raw) >= size, schema: parsed.Schema}
 	e.Size, e.hasValue = size, parsed.Kind == entry.Value
 	return e
 }
 
-// words is Kind.Words, with one more state: only its tags' keys tell a hit from an invalidated entry.
-func (e *stored) words() (state, reason string) {
+// describe is like [store.State.Describe], with one more state. Without the tags' keys, a hit
+// cannot be told from an invalidated entry.
+func (e *storedEntry) describe() (state, reason string) {
 	if e.MayBeServed() && e.TagTokens != "" && e.tagKinds == nil {
 		return unchecked, "It has tags, which may have been invalidated: add -tags to find out."
 	}
 	return e.State.Describe()
 }
 
-// readKeys reads at most limit bytes of each of keys, which are strings in Redis.
-func (s *server) readKeys(ctx context.Context, keys []string, limit int) ([]stored, error) {
+// readKeys reads at most limit bytes of each of keys, which must be Redis strings.
+func (s *server) readKeys(ctx context.Context, keys []string, limit int) ([]storedEntry, error) {
 	type reads struct {
 		start *redis.StringCmd
 		size  *redis.IntCmd
@@ -76,13 +78,13 @@ func (s *server) readKeys(ctx context.Context, keys []string, limit int) ([]stor
 	}
 	pipe, cmds := s.client.Pipeline(), make([]reads, len(keys))
 	for i, key := range keys {
-		// PTTL comes last, to tell of a key that has gone meanwhile.
+		// PTTL comes last, so that it shows if the key has disappeared in the meantime.
 		cmds[i] = reads{pipe.GetRange(ctx, key, 0, int64(limit-1)), pipe.StrLen(ctx, key), pipe.Do(ctx, "pttl", key)}
 	}
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, err
 	}
-	entries := make([]stored, len(keys))
+	entries := make([]storedEntry, len(keys))
 	for i, cmd := range cmds {
 		raw := cmd.start.Val()
 		size := len(raw)
@@ -91,16 +93,16 @@ func (s *server) readKeys(ctx context.Context, keys []string, limit int) ([]stor
 		}
 		ttl, _ := cmd.ttl.Int64()
 		if raw == "" && cmd.size.Val() > 0 {
-			ttl = conn.NoKey // it was absent, and has been written since
+			ttl = conn.NoKey // The key was absent, and has been written since.
 		}
-		entries[i] = storedAt(place{Key: text(keys[i])}, raw, size, ttl)
+		entries[i] = storedAt(location{Key: text(keys[i])}, raw, size, ttl)
 	}
 	return entries, nil
 }
 
-// eachHeader visits the entries of keys with their tags checked. It reads limit bytes of
-// each, and more only of those whose header is longer.
-func (s *server) eachHeader(ctx context.Context, keys []string, limit int, visit func(stored)) error {
+// eachHeader calls visit with the entry of each key, after checking its tags. It reads limit bytes
+// of each entry, and more only if the header is longer.
+func (s *server) eachHeader(ctx context.Context, keys []string, limit int, visit func(storedEntry)) error {
 	var longer []string
 	for batch := range slices.Chunk(keys, bytesPerBatch/limit) {
 		entries, err := s.readKeys(ctx, batch, limit)
@@ -124,8 +126,9 @@ func (s *server) eachHeader(ctx context.Context, keys []string, limit int, visit
 	return s.eachHeader(ctx, longer, 16*limit, visit)
 }
 
-// checkTags changes the entries whose tags are invalidated or held, if -tags says where those are.
-func (s *server) checkTags(ctx context.Context, entries []stored) error {
+// checkTags updates the state of the entries whose tags are invalidated or held. It needs -tags to
+// find the tags' keys.
+func (s *server) checkTags(ctx context.Context, entries []storedEntry) error {
 	for s.tagsPrefix != "" && len(entries) > 0 {
 		var stamps []byte
 		count := 0
@@ -147,7 +150,7 @@ func (s *server) checkTags(ctx context.Context, entries []stored) error {
 	return nil
 }
 
-func (s *server) examineTags(ctx context.Context, stamp entry.TagTokens) ([]tags.Validity, error) {
+func (s *server) examineTags(ctx context.Context, tagTokens entry.TagTokens) ([]tags.Validity, error) {
 	c, err := conn.NewForCache(s.client, timeout)
 	if err != nil {
 		return nil, err
@@ -155,10 +158,10 @@ func (s *server) examineTags(ctx context.Context, stamp entry.TagTokens) ([]tags
 	defer c.Close()
 	group := tags.NewGroup(c, s.tagsPrefix, 0)
 	defer group.Close()
-	return group.Examine(ctx, stamp)
+	return group.Examine(ctx, tagTokens)
 }
 
-func (e *stored) judgeBy(tagKinds []tags.Validity) {
+func (e *storedEntry) judgeBy(tagKinds []tags.Validity) {
 	e.tagKinds = tagKinds
 	switch {
 	case slices.Contains(tagKinds, tags.Held):

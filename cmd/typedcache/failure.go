@@ -15,10 +15,10 @@ import (
 	"github.com/typedcache/typedcache/internal/conn"
 )
 
-// describe puts a failure in words that name its cause.
+// describe returns a message that names the cause of a failure.
 func (s *server) describe(err error) string {
 	if op, ok := errors.AsType[*typedcache.OpError](err); ok {
-		err = op.Err // the rest names a method and a Prefix that the user has not seen
+		err = op.Err // The rest names a method and a Prefix that the user has not seen.
 	}
 	_, isNetwork := errors.AsType[net.Error](err)
 	switch {
@@ -44,7 +44,8 @@ func isReply(err error) bool {
 	return ok
 }
 
-// withoutPassword is for a server's words. One that does not know AUTH quotes its arguments, perhaps cut short.
+// withoutPassword removes the password from a server's error. A server that does not know AUTH
+// quotes its arguments, and may cut them short.
 func (s *server) withoutPassword(reply string) string {
 	reply = withoutArguments(reply)
 	if s.password == "" {
@@ -53,7 +54,7 @@ func (s *server) withoutPassword(reply string) string {
 	return strings.ReplaceAll(reply, s.password, "***")
 }
 
-// withoutArguments cuts what a server quotes of a command that it does not know.
+// withoutArguments removes the arguments that a server quotes when it does not know a command.
 func withoutArguments(reply string) string {
 	reply, _, _ = strings.Cut(reply, ", with args")
 	return reply
@@ -61,7 +62,8 @@ func withoutArguments(reply string) string {
 
 var urlLogin = regexp.MustCompile(`(?s)://.*@`)
 
-// withoutLogins is for a URL that was put in the wrong place, and is quoted as a command, a flag or a key.
+// withoutLogins removes the user and password from a URL that was given in the wrong place, and so
+// is quoted as a command, a flag or a key.
 func withoutLogins(message string) string {
 	return urlLogin.ReplaceAllString(message, "://***@")
 }

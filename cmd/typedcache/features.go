@@ -22,10 +22,11 @@ type feature struct {
 	commands     []string
 }
 
-// hashNative is the one feature that cannot do without nativeCommands. The others need them only where they exist.
+// hashNative is the only feature that requires nativeCommands. The others use them only on servers
+// that have them.
 const hashNative = "HashNative"
 
-// A server judges a command only with the right number of arguments.
+// A server checks the rights for a command only if it has the right number of arguments.
 var (
 	scriptCommands = []string{"EVAL x 1 KEY", "EVALSHA x 1 KEY", "TIME", "DEL KEY"}
 	expiryCommands = []string{"PTTL KEY", "PEXPIRE KEY 1", "PERSIST KEY", "EXISTS KEY"}
@@ -51,7 +52,7 @@ func (s *server) features(prefix string) []feature {
 	}
 }
 
-// check asks node whether the user may run f's commands, and runs none of them.
+// check asks node whether the user may run the commands of f, without running any of them.
 func (f feature) check(ctx context.Context, node *redis.Client) (works, why string, _ error) {
 	key := f.prefix + "probe"
 	if f.name == hashNative && conn.HasCode(node.HPTTL(ctx, key, "f").Err(), "unknown command") {
@@ -69,7 +70,7 @@ func (f feature) check(ctx context.Context, node *redis.Client) (works, why stri
 		return no, "", err
 	}
 	names := map[string][]string{} // by answer
-	anyOnKey := false              // is allowed
+	anyOnKey := false              // whether any command on a key is allowed
 	for i, answer := range answers[:min(len(answers), len(f.commands))] {
 		name, operands, _ := strings.Cut(f.commands[i], " ")
 		if answer == "missing" && f.name != hashNative && slices.Contains(nativeCommands, f.commands[i]) {

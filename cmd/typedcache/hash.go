@@ -11,28 +11,30 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// Not every server can read only the start of a field, so these keep a batch of whole values small.
+// Not every server can read only the start of a field, so these limits keep a batch of whole values
+// small.
 const (
 	hashesPerBatch = 32
 	fieldsPerPage  = 100
 )
 
-// page is some fields of one hash.
-type page struct {
+// hashPage is one HSCAN reply for one hash.
+type hashPage struct {
 	key    string
 	cursor uint64   // of the next page
 	pairs  []string // each field's name, and its bytes
 }
 
-// eachField visits the fields of hashes, which are on node, until visit returns false.
-func (s *server) eachField(ctx context.Context, node *redis.Client, hashes []string, visit func(stored) bool) error {
+// eachField calls visit with each field of hashes until it returns false. The hashes must be on
+// node.
+func (s *server) eachField(ctx context.Context, node *redis.Client, hashes []string, visit func(storedEntry) bool) error {
 	for batch := range slices.Chunk(hashes, hashesPerBatch) {
-		pages := make([]page, len(batch))
+		pages := make([]hashPage, len(batch))
 		for i, key := range batch {
 			pages[i].key = key
 		}
 		for len(pages) > 0 {
-			if err := s.turn(ctx, pages); err != nil {
+			if err := s.nextPages(ctx, pages); err != nil {
 				return err
 			}
 			fields, err := s.fieldsOf(ctx, node, pages)
@@ -44,14 +46,14 @@ func (s *server) eachField(ctx context.Context, node *redis.Client, hashes []str
 					return nil
 				}
 			}
-			pages = slices.DeleteFunc(pages, func(p page) bool { return p.cursor == 0 })
+			pages = slices.DeleteFunc(pages, func(p hashPage) bool { return p.cursor == 0 })
 		}
 	}
 	return nil
 }
 
-// turn replaces each page with the next.
-func (s *server) turn(ctx context.Context, pages []page) error {
+// nextPages replaces each page with the one that follows it.
+func (s *server) nextPages(ctx context.Context, pages []hashPage) error {
 	pipe, scans := s.client.Pipeline(), make([]*redis.ScanCmd, len(pages))
 	for i, p := range pages {
 		scans[i] = pipe.HScan(ctx, p.key, p.cursor, "", fieldsPerPage)
@@ -63,33 +65,34 @@ func (s *server) turn(ctx context.Context, pages []page) error {
 	return err
 }
 
-// readField is readKeys for one field. Of one over limit it returns only the size.
-func (s *server) readField(ctx context.Context, key, field string, limit int) (stored, error) {
-	at := place{Key: text(key), Field: new(text(field))}
+// readField is like readKeys, but for one field. If the field is over limit, it returns only the
+// size.
+func (s *server) readField(ctx context.Context, key, field string, limit int) (storedEntry, error) {
+	at := location{Key: text(key), Field: new(text(field))}
 	length, err := s.client.HStrLen(ctx, key, field).Result()
 	if err != nil || length > int64(limit) {
 		return storedAt(at, "", int(length), conn.NoTTL), err
 	}
 	raw, err := s.client.HGet(ctx, key, field).Result()
 	if errors.Is(err, redis.Nil) {
-		return stored{place: at}, nil
+		return storedEntry{location: at}, nil
 	}
 	if err != nil {
-		return stored{}, err
+		return storedEntry{}, err
 	}
 	node, err := s.nodeOf(ctx, key)
 	if err != nil {
-		return stored{}, err
+		return storedEntry{}, err
 	}
-	fields, err := s.fieldsOf(ctx, node, []page{{key: key, pairs: []string{field, raw}}})
+	fields, err := s.fieldsOf(ctx, node, []hashPage{{key: key, pairs: []string{field, raw}}})
 	if err != nil {
-		return stored{}, err
+		return storedEntry{}, err
 	}
 	return fields[0], nil
 }
 
-// fieldsOf judges the fields of pages by their own TTLs, their deadlines and their keys' TTLs.
-func (s *server) fieldsOf(ctx context.Context, node *redis.Client, pages []page) (fields []stored, _ error) {
+// fieldsOf classifies the fields of pages by their own TTLs, their deadlines and their keys' TTLs.
+func (s *server) fieldsOf(ctx context.Context, node *redis.Client, pages []hashPage) (fields []storedEntry, _ error) {
 	pipe := s.client.Pipeline()
 	keyTTLs, ownTTLs := make([]*redis.Cmd, len(pages)), make([]*redis.IntSliceCmd, len(pages))
 	for i, p := range pages {
@@ -105,7 +108,7 @@ func (s *server) fieldsOf(ctx context.Context, node *redis.Client, pages []page)
 			return nil, err
 		}
 	}
-	var now int64 // asked only for a deadline, since TIME is a right of its own
+	var now int64 // TIME needs its own ACL right, so it is sent only if a field has a deadline.
 	for i, p := range pages {
 		for j, name := range p.names() {
 			raw := p.pairs[2*j+1]
@@ -124,13 +127,13 @@ func (s *server) fieldsOf(ctx context.Context, node *redis.Client, pages []page)
 			if deadline != 0 {
 				ttl = sooner(ttl, ttlUntil(deadline, now))
 			}
-			fields = append(fields, storedAt(place{Key: text(p.key), Field: new(text(name))}, raw, len(raw), ttl))
+			fields = append(fields, storedAt(location{Key: text(p.key), Field: new(text(name))}, raw, len(raw), ttl))
 		}
 	}
 	return fields, nil
 }
 
-func (p page) names() (names []string) {
+func (p hashPage) names() (names []string) {
 	for pair := range slices.Chunk(p.pairs, 2) {
 		names = append(names, pair[0])
 	}
@@ -144,7 +147,7 @@ func ttlUntil(deadline, now int64) int64 {
 	return deadline - now
 }
 
-// sooner returns the earlier of two answers of PTTL.
+// sooner returns whichever of two PTTL replies ends first.
 func sooner(a, b int64) int64 {
 	switch {
 	case a == conn.NoTTL:

@@ -21,7 +21,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(redistest.Sharing{M: m}) }
 
 var ctx = context.Background()
 
-// hostile has an escape sequence, a bell, C1's CSI, a right-to-left override, DEL, a tab and line ends.
+// hostile has an escape sequence, BEL, the C1 control CSI, a right-to-left override, DEL, a tab and
+// line ends.
 const hostile = "a\x1b[2J\a\u009b\u202e\x7f\t\r\nz"
 
 type product struct {
@@ -40,7 +41,7 @@ func runAt(t *testing.T, url string, args ...string) outcome {
 	t.Helper()
 	require.NotEmpty(t, url, "the default is a server that is not the test's")
 	var stdout, stderr strings.Builder
-	status := process{args: args, redisURL: url, stdout: &stdout, stderr: &stderr, progress: io.Discard}.run(ctx)
+	status := environment{args: args, redisURL: url, stdout: &stdout, stderr: &stderr, progress: io.Discard}.run(ctx)
 	printed := stdout.String() + stderr.String()
 	assert.True(t, isPrintable(strings.ReplaceAll(printed, "\n", "")), "%q", printed)
 	return outcome{status, stdout.String(), stderr.String()}

@@ -18,21 +18,22 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 )
 
-// The exit statuses.
+// These are the exit statuses.
 const (
 	statusDone = iota
 	statusFailed
 	statusMisused
 )
 
-// command is one of the jobs. Its report, unless nil, is printed even beside an error.
-type command struct {
+// subcommand is one of the things that the program does. Its report is printed even if it also
+// returns an error.
+type subcommand struct {
 	name, operands, does string
 	atLeast, atMost      int // operands
-	run                  func(s *server, ctx context.Context, operands []string) (report, error)
+	run                  func(s *server, ctx context.Context, operands []string) (printable, error)
 }
 
-var commands = []command{
+var commands = []subcommand{
 	{"show", "KEY [FIELD]", "an entry's state and value, or a hash's fields", 1, 2, (*server).show},
 	{"del", "KEY...", "delete keys, and stop their running loads from storing", 1, math.MaxInt, (*server).del},
 	{"invalidate", "TAG...", "invalidate the entries that have these tags; needs -tags", 1, math.MaxInt, (*server).invalidate},
@@ -42,8 +43,8 @@ var commands = []command{
 	{"doctor", "[PREFIX]", "the server's setup, and what it lets this user do under PREFIX", 0, 1, (*server).doctor},
 }
 
-// process is what the program has of its surroundings.
-type process struct {
+// environment is everything that the program gets from the operating system.
+type environment struct {
 	args           []string
 	redisURL       string // of the environment
 	stdout, stderr io.Writer
@@ -51,17 +52,17 @@ type process struct {
 }
 
 func main() {
-	logging.Disable() // go-redis would add lines of its own to a failure's one
-	p := process{args: os.Args[1:], redisURL: os.Getenv("REDIS_URL"), stdout: os.Stdout, stderr: os.Stderr, progress: io.Discard}
+	logging.Disable() // Otherwise go-redis would add its own lines to the one that reports a failure.
+	p := environment{args: os.Args[1:], redisURL: os.Getenv("REDIS_URL"), stdout: os.Stdout, stderr: os.Stderr, progress: io.Discard}
 	if info, err := os.Stderr.Stat(); err == nil && info.Mode()&os.ModeCharDevice != 0 {
 		p.progress = os.Stderr
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	context.AfterFunc(ctx, stop) // so that a second interrupt ends the program at once
+	context.AfterFunc(ctx, stop) // This lets a second interrupt end the program at once.
 	os.Exit(p.run(ctx))
 }
 
-func (p process) run(ctx context.Context) (status int) {
+func (p environment) run(ctx context.Context) (status int) {
 	call, err := parseArgs(p.args, p.redisURL)
 	if errors.Is(err, flag.ErrHelp) {
 		printUsage(p.stdout)
@@ -70,7 +71,7 @@ func (p process) run(ctx context.Context) (status int) {
 	if err != nil {
 		return p.fail(statusMisused, err.Error())
 	}
-	s, err := newServer(call.options, p.progress)
+	s, err := newServer(call.flagValues, p.progress)
 	if err != nil {
 		return p.fail(statusMisused, err.Error())
 	}
@@ -81,7 +82,7 @@ func (p process) run(ctx context.Context) (status int) {
 	return statusDone
 }
 
-func (p process) runCommand(ctx context.Context, s *server, call invocation) error {
+func (p environment) runCommand(ctx context.Context, s *server, call invocation) error {
 	if err := s.greet(ctx); err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (p process) runCommand(ctx context.Context, s *server, call invocation) err
 	return errors.Join(err, printReport(p.stdout, result, call.json))
 }
 
-func (p process) fail(status int, message string) int {
+func (p environment) fail(status int, message string) int {
 	fmt.Fprintln(p.stderr, "typedcache:", escapeLine(withoutLogins(message)))
 	return status
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestFlagsStandAnywhereAndKeysMayBeginWithADash(t *testing.T) {
+func TestArgs_AllowFlagsAnywhereAndKeysWithADash(t *testing.T) {
 	t.Parallel()
 	for line, want := range map[string][]string{
 		"-json -tags t: del a":          {"a"},
@@ -21,7 +21,7 @@ func TestFlagsStandAnywhereAndKeysMayBeginWithADash(t *testing.T) {
 	} {
 		call, err := parseArgs(strings.Fields(line), "from the environment")
 		require.NoError(t, err, line)
-		assert.Equal(t, options{url: "from the environment", tagsPrefix: "t:", json: true}, call.options, line)
+		assert.Equal(t, flagValues{url: "from the environment", tagsPrefix: "t:", json: true}, call.flagValues, line)
 		assert.Equal(t, want, call.operands, line)
 	}
 	call, err := parseArgs([]string{"doctor", "-url", "from the flag"}, "from the environment")
@@ -29,7 +29,7 @@ func TestFlagsStandAnywhereAndKeysMayBeginWithADash(t *testing.T) {
 	assert.Equal(t, "from the flag", call.url)
 }
 
-func TestAWrongCommandLineDoesNothing(t *testing.T) {
+func TestArgs_ThatAreWrongDoNothing(t *testing.T) {
 	s := onMiniredis(t)
 	s.do("set", "k", 1)
 	for line, words := range map[string]string{
@@ -50,7 +50,7 @@ func TestAWrongCommandLineDoesNothing(t *testing.T) {
 	assert.Equal(t, []string{"k"}, s.Keys())
 }
 
-func TestThePasswordIsNeverPrinted(t *testing.T) {
+func TestPassword_IsNeverPrinted(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, "")
 	addr := server.Addr
@@ -76,26 +76,26 @@ func TestThePasswordIsNeverPrinted(t *testing.T) {
 	assert.NotContains(t, runAt(t, url, "-h").done(t), "s3c")
 }
 
-func TestAnEmptyURLIsNotTakenForTheDefault(t *testing.T) {
+func TestURL_ThatIsEmptyIsNotTheDefault(t *testing.T) {
 	onMiniredis(t).run("-url", "", "doctor").failed(t, "the URL is wrong")
 }
 
-func TestAServersWordsAreEscapedAndHoldNoPassword(t *testing.T) {
+func TestServerErrors_AreEscapedAndContainNoPassword(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, "")
-	s, err := newServer(options{url: "redis://:s3c@" + server.Addr}, nil)
+	s, err := newServer(flagValues{url: "redis://:s3c@" + server.Addr}, nil)
 	require.NoError(t, err)
 	defer s.client.Close()
 	for _, reply := range []string{"ERR \x1b[2J\u009b\u202e s3c", "ERR \x1b[2J\u009b\u202e, with args beginning with: 's3"} {
 		var stderr strings.Builder
 		refusal := server.Admin.Eval(ctx, "return {err = ARGV[1]}", nil, reply).Err()
-		process{stderr: &stderr}.fail(statusFailed, s.describe(refusal))
+		environment{stderr: &stderr}.fail(statusFailed, s.describe(refusal))
 		assert.Contains(t, stderr.String(), `says: ERR \x1b[2J\u009b\u202e`)
 		assert.NotContains(t, stderr.String(), "s3")
 	}
 }
 
-func TestARefusedLoginIsOneClearLine(t *testing.T) {
+func TestLogin_ThatIsRefusedIsOneClearLine(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		s = s.as("~*", "+@all")
 		s.run("show", "k").done(t)
@@ -106,7 +106,7 @@ func TestARefusedLoginIsOneClearLine(t *testing.T) {
 	})
 }
 
-func TestAServerThatWantsALoginOrIsAwayIsOneClearLine(t *testing.T) {
+func TestServer_ThatNeedsALoginOrIsDownIsOneClearLine(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t, redistest.Newest(t), "appendonly no")
 	server.Do("config", "set", "requirepass", "s3c")
@@ -119,7 +119,7 @@ func TestAServerThatWantsALoginOrIsAwayIsOneClearLine(t *testing.T) {
 	runAt(t, "redis://:s3c@"+proxy.Addr, "del", "k").failed(t, "no answer from "+proxy.Addr)
 }
 
-func TestTheClusterFlagMustFitTheServer(t *testing.T) {
+func TestClusterFlag_MustMatchTheServer(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		url := "redis://" + s.Servers[0].Addr
 		switch {

@@ -17,13 +17,13 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-// report is a command's result. With -json it is marshalled as it is.
-type report interface {
-	// print writes it for people. Tabs end the cells of a table.
+// printable is the result of a subcommand. With -json, it is marshaled as it is.
+type printable interface {
+	// print writes the result for people to read. Tabs separate the cells of a table.
 	print(w io.Writer)
 }
 
-func printReport(w io.Writer, r report, asJSON bool) error {
+func printReport(w io.Writer, r printable, asJSON bool) error {
 	if asJSON {
 		line, err := marshal(r)
 		if err == nil {
@@ -40,7 +40,7 @@ func printReport(w io.Writer, r report, asJSON bool) error {
 	return out.Flush()
 }
 
-// marshal is json.Marshal that leaves < > and & as they are.
+// marshal is like [json.Marshal], but does not escape <, > and &.
 func marshal(v any) ([]byte, error) {
 	var out bytes.Buffer
 	encoder := json.NewEncoder(&out)
@@ -49,8 +49,8 @@ func marshal(v any) ([]byte, error) {
 	return bytes.TrimSpace(out.Bytes()), err
 }
 
-// escapeJSON gives the same JSON in printable characters. JSON itself lets a string hold the
-// C1 controls, and those that turn the direction of writing.
+// escapeJSON returns the same JSON in printable characters only. JSON itself allows a string to
+// contain the C1 controls, and those that reverse the direction of writing.
 func escapeJSON(data []byte) string {
 	var out strings.Builder
 	for _, r := range string(data) {
@@ -65,7 +65,7 @@ func escapeJSON(data []byte) string {
 	return out.String()
 }
 
-// escapeLine makes a message one line of printable characters.
+// escapeLine converts a message to one line of printable characters.
 func escapeLine(message string) string {
 	var out strings.Builder
 	for char := range strings.SplitSeq(message, "") {
@@ -81,10 +81,10 @@ func isPrintable(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsPrint(r) })
 }
 
-// text is any bytes from Redis or the command line, such as a key.
+// text is arbitrary bytes from Redis or the command line, such as a key.
 type text string
 
-// String quotes t as Go does, unless it can be neither misread nor taken for a control.
+// String quotes t as Go does, unless t is safe to print and cannot be misread.
 func (t text) String() string {
 	s := string(t)
 	if s == "" || s[0] == '"' || s != strings.TrimSpace(s) || !isPrintable(s) {
@@ -93,10 +93,10 @@ func (t text) String() string {
 	return s
 }
 
-// MarshalText is for JSON.
+// MarshalText returns t as valid UTF-8, for the JSON output.
 func (t text) MarshalText() ([]byte, error) { return []byte(validUTF8(string(t))), nil }
 
-// validUTF8 quotes what is not UTF-8, since JSON would lose its bytes.
+// validUTF8 quotes a string that is not UTF-8, because JSON would lose its bytes.
 func validUTF8(s string) string {
 	if utf8.ValidString(s) {
 		return s
@@ -104,10 +104,10 @@ func validUTF8(s string) string {
 	return strconv.Quote(s)
 }
 
-// life is Explanation.TTL.
-type life time.Duration
+// remainingTTL is the time until an entry expires, as in [typedcache.Explanation].
+type remainingTTL time.Duration
 
-func (l life) String() string {
+func (l remainingTTL) String() string {
 	d := time.Duration(l)
 	switch {
 	case d == typedcache.NoExpiry:
@@ -120,8 +120,8 @@ func (l life) String() string {
 	return d.String()
 }
 
-// MarshalJSON gives milliseconds, or null for no expiry.
-func (l life) MarshalJSON() ([]byte, error) {
+// MarshalJSON returns milliseconds, or null if the entry does not expire.
+func (l remainingTTL) MarshalJSON() ([]byte, error) {
 	if time.Duration(l) == typedcache.NoExpiry {
 		return []byte("null"), nil
 	}

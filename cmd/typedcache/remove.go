@@ -11,30 +11,30 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// removal says what became of a key or a tag. It goes by a look just before, so that a
-// misspelt name or Prefix does not pass for a success.
-type removal struct {
+// removalResult says what happened to a key or a tag. It is based on a read just before the
+// removal, so that a misspelled name or Prefix does not look like a success.
+type removalResult struct {
 	Name   text   `json:"name"`
 	Result string `json:"result"`
 }
 
 const unused = "unused"
 
-type removalReport []removal
+type removalReport []removalResult
 
 func (r removalReport) print(w io.Writer) {
 	for _, removed := range r {
 		fmt.Fprintf(w, "%s\t%v\n", removed.Result, removed.Name)
 	}
-	if slices.ContainsFunc(r, func(removed removal) bool { return removed.Result == unused }) {
+	if slices.ContainsFunc(r, func(removed removalResult) bool { return removed.Result == unused }) {
 		fmt.Fprintln(w, "No stored entry had an unused tag. If one should have, check its spelling and -tags.")
 	}
 }
 
-// quiet is an OnError. All that these calls would report, they return too.
+// quiet is an OnError that does nothing. These calls also return every error that they report.
 func quiet(context.Context, error) {}
 
-func (s *server) del(ctx context.Context, keys []string) (report, error) {
+func (s *server) del(ctx context.Context, keys []string) (printable, error) {
 	types, err := s.typesOf(ctx, keys...)
 	if err != nil {
 		return nil, err
@@ -54,18 +54,19 @@ func (s *server) del(ctx context.Context, keys []string) (report, error) {
 		if err != nil {
 			return done, err
 		}
-		done = append(done, removal{text(key), result})
+		done = append(done, removalResult{text(key), result})
 	}
 	return done, nil
 }
 
-// checkDeletable also keeps "del KEY FIELD", as show takes them, from deleting a whole hash.
+// checkDeletable also stops "del KEY FIELD", which is how show takes a field, from deleting a whole
+// hash.
 func (s *server) checkDeletable(ctx context.Context, key, redisType string, following []string) error {
 	switch {
 	case !slices.Contains([]string{"string", "hash", "none"}, redisType):
 		return otherTypeError(key, redisType)
 	case redisType == "string" && s.field != "":
-		return fmt.Errorf("%v is no hash, and has no fields", text(key))
+		return fmt.Errorf("%v is not a hash, so it has no fields", text(key))
 	case redisType != "hash" || len(following) == 0:
 		return nil
 	}
@@ -89,7 +90,7 @@ func (s *server) deleteKey(ctx context.Context, key string) (result string, _ er
 	return resultOf(before[0], "deleted", "absent"), cache.Delete(ctx, key)
 }
 
-// deleteHash deletes field by field, since DeleteKey would take the fields' holds with it.
+// deleteHash deletes one field at a time, because DeleteKey would also remove the fields' holds.
 func (s *server) deleteHash(ctx context.Context, key string) (result string, _ error) {
 	hash, err := typedcache.NewHashField[string](s.client, typedcache.HashOptions{TTL: typedcache.NoExpiry, Timeout: timeout, OnError: quiet})
 	if err != nil {
@@ -117,7 +118,7 @@ func (s *server) deleteHash(ctx context.Context, key string) (result string, _ e
 	return "deleted", err
 }
 
-func (s *server) invalidate(ctx context.Context, names []string) (report, error) {
+func (s *server) invalidate(ctx context.Context, names []string) (printable, error) {
 	keys := make([]string, len(names))
 	for i, name := range names {
 		keys[i] = s.tagsPrefix + "t:" + entry.TagOf(name).Name()
@@ -136,12 +137,12 @@ func (s *server) invalidate(ctx context.Context, names []string) (report, error)
 	}
 	done := make(removalReport, len(names))
 	for i, name := range names {
-		done[i] = removal{text(name), resultOf(before[i], "invalidated", unused)}
+		done[i] = removalResult{text(name), resultOf(before[i], "invalidated", unused)}
 	}
 	return done, nil
 }
 
-func resultOf(before stored, ifThere, ifAbsent string) string {
+func resultOf(before storedEntry, ifThere, ifAbsent string) string {
 	switch before.State {
 	case store.Absent:
 		return ifAbsent

@@ -13,7 +13,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-func TestDelRemovesKeysAndHashesOrNothing(t *testing.T) {
+func TestDel_RemovesKeysAndHashesOrNothing(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		require.NoError(t, newCache[int](s, typedcache.Options{}).SetMany(ctx, map[string]int{"a": 1, "b": 2}))
 		require.NoError(t, s.newHash(typedcache.HashAuto).SetMany(ctx, "h", map[string]product{"x": {}, "y": {}}))
@@ -25,7 +25,7 @@ func TestDelRemovesKeysAndHashesOrNothing(t *testing.T) {
 	})
 }
 
-func TestDelAndInvalidateBeatARunningLoad(t *testing.T) {
+func TestDelAndInvalidate_StopARunningLoadFromStoring(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		c, h := newCache[product](s, typedcache.Options{Tags: s.newTags()}), s.newHash(typedcache.HashAuto)
 		running := func(args ...string) func(context.Context) (product, error) {
@@ -45,7 +45,7 @@ func TestDelAndInvalidateBeatARunningLoad(t *testing.T) {
 	})
 }
 
-func TestDelAndInvalidateSpareHolds(t *testing.T) {
+func TestDelAndInvalidate_LeaveHoldsInPlace(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		tags := s.newTags()
 		c, h := newCache[product](s, typedcache.Options{Tags: tags}), s.newHash(typedcache.HashAuto)
@@ -64,7 +64,7 @@ func TestDelAndInvalidateSpareHolds(t *testing.T) {
 	})
 }
 
-func TestInvalidateTellsOfATagThatNoEntryHas(t *testing.T) {
+func TestInvalidate_ReportsATagThatNoEntryHas(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		c := newCache[int](s, typedcache.Options{Tags: s.newTags()})
 		require.NoError(t, c.Set(ctx, "a", 1, typedcache.WithTags("shop:7")))
@@ -86,7 +86,7 @@ func (s site) logIn(user string, devices ...string) *session.Manager {
 	return m
 }
 
-func TestSessionsAreListedAndRevoked(t *testing.T) {
+func TestSessions_AreListedAndRevoked(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		s.logIn("bob", "tablet")
 		m := s.logIn("ann", "phone", "laptop", hostile)
@@ -111,7 +111,7 @@ func TestSessionsAreListedAndRevoked(t *testing.T) {
 }
 
 // A user without the right to write would be refused, and the server would log that, even inside a script.
-func TestOnlyDelInvalidateAndRevokeWrite(t *testing.T) {
+func TestCommands_OnlyDelInvalidateAndRevokeWrite(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		reader := s.as("~*", "&*", "+@all", "-@write")
 		require.NoError(t, newCache[int](s, typedcache.Options{Tags: s.newTags()}).Set(ctx, "k", 1, typedcache.WithTags("a")))
@@ -145,7 +145,7 @@ func TestOnlyDelInvalidateAndRevokeWrite(t *testing.T) {
 	})
 }
 
-func TestDelRemovesOneFieldAndNeverTakesItForAKey(t *testing.T) {
+func TestDel_RemovesOneFieldAndNeverTakesItForAKey(t *testing.T) {
 	s := onMiniredis(t)
 	h := s.newHash(typedcache.HashAuto)
 	require.NoError(t, h.SetMany(ctx, "h", map[string]product{"a": {}, "b": {}}))
@@ -156,7 +156,7 @@ func TestDelRemovesOneFieldAndNeverTakesItForAKey(t *testing.T) {
 	assert.Equal(t, map[string]product{"b": {}}, left)
 }
 
-func TestAKeyCanBePastedBackAsItWasPrinted(t *testing.T) {
+func TestKey_CanBePastedBackAsItWasPrinted(t *testing.T) {
 	s := onMiniredis(t)
 	s.do("mset", "p:\xff", 1, `"k"`, 1, "k", `"\u003ca\u0026\\u003c"`)
 	assert.Equal(t, "deleted  \"p:\\xff\"\n", s.run("del", `"p:\xff"`).done(t))

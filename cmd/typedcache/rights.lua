@@ -1,4 +1,4 @@
--- Says which commands this user cannot run. It runs none of them, and has no keys.
+-- This script reports which commands the user may run, without running any of them. It has no keys.
 -- ARGV[1]   the key that KEY stands for
 -- ARGV[2…]  the commands, each with its arguments
 -- Reply     for each, 'allowed', 'denied', 'missing', or 'unknown' if the server cannot say

@@ -16,11 +16,12 @@ import (
 const (
 	keysPerPage   = 1000
 	progressEvery = 200 * time.Millisecond
-	// clearLine takes a terminal's cursor back to the start of its line, and empties that.
+	// clearLine moves a terminal's cursor back to the start of its line, and erases the line.
 	clearLine = "\r\x1b[K"
 )
 
-// scanner walks all the nodes at once. It holds one page of each, and nothing for the keys that it has passed.
+// scanner scans all the nodes at once. It keeps one page of keys for each node, and nothing for the
+// keys that it has passed.
 type scanner struct {
 	*server
 	prefix string
@@ -30,7 +31,7 @@ type scanner struct {
 	shownAt time.Time
 }
 
-func (s *server) scan(ctx context.Context, operands []string) (report, error) {
+func (s *server) scan(ctx context.Context, operands []string) (printable, error) {
 	sc := &scanner{server: s, prefix: operands[0], tally: newTally()}
 	defer fmt.Fprint(s.progress, clearLine)
 	if err := s.eachNode(ctx, sc.scanNode); err != nil {
@@ -73,15 +74,15 @@ func (sc *scanner) scanPage(ctx context.Context, node *redis.Client, keys []stri
 	if err := sc.eachHeader(ctx, byType["string"], usualHeader, sc.add); err != nil {
 		return err
 	}
-	return sc.eachField(ctx, node, byType["hash"], func(field stored) bool {
+	return sc.eachField(ctx, node, byType["hash"], func(field storedEntry) bool {
 		sc.add(field)
 		return true
 	})
 }
 
-func (sc *scanner) add(e stored) { sc.record(func(t *tally) { t.add(&e) }) }
+func (sc *scanner) add(e storedEntry) { sc.record(func(t *tally) { t.add(&e) }) }
 
-// record changes the tally, and keeps the progress line up to date.
+// record updates the tally and the progress line.
 func (sc *scanner) record(change func(*tally)) {
 	sc.mu.Lock()
 	defer sc.mu.Unlock()
@@ -102,7 +103,7 @@ func (sc *scanner) compressSample(ctx context.Context) error {
 		}
 		var data []byte
 		if !e.whole || !e.hasValue || zstd.Unmarshal([]byte(e.Payload), &data) != nil {
-			continue // it has changed since, or is damaged
+			continue // The entry has changed since it was sampled, or is damaged.
 		}
 		compressed, err := zstd.Marshal(&data)
 		if err != nil {
@@ -113,13 +114,13 @@ func (sc *scanner) compressSample(ctx context.Context) error {
 	return nil
 }
 
-func (sc *scanner) readSampled(ctx context.Context, at place) (stored, error) {
+func (sc *scanner) readSampled(ctx context.Context, at location) (storedEntry, error) {
 	if at.Field != nil {
 		return sc.readField(ctx, string(at.Key), string(*at.Field), maxSampledSize)
 	}
 	entries, err := sc.readKeys(ctx, []string{string(at.Key)}, maxSampledSize)
 	if err != nil {
-		return stored{}, err
+		return storedEntry{}, err
 	}
 	return entries[0], nil
 }

@@ -40,7 +40,7 @@ func numbered[T any](n int, value T) map[string]T {
 	return values
 }
 
-func TestScanCountsEveryEntryOnEveryNode(t *testing.T) {
+func TestScan_CountsEveryEntryOnEveryNode(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		tags := s.newTags()
 		c := newCache[string](s, typedcache.Options{Tags: tags, StaleIfError: time.Hour})
@@ -76,7 +76,7 @@ func TestScanCountsEveryEntryOnEveryNode(t *testing.T) {
 	})
 }
 
-func TestScanTakesItsPrefixAsText(t *testing.T) {
+func TestScan_TakesItsPrefixAsText(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		prefixes := []string{"a", "*", "?", "[a]", `\E`, `\a`, "\xff"}
 		for _, prefix := range prefixes {
@@ -90,7 +90,7 @@ func TestScanTakesItsPrefixAsText(t *testing.T) {
 	})
 }
 
-func TestScanSaysWhatZstdWouldSave(t *testing.T) {
+func TestScan_SaysWhatZstdWouldSave(t *testing.T) {
 	s := onMiniredis(t)
 	values := numbered(5, product{Name: strings.Repeat("tea ", 1000)})
 	require.NoError(t, newCache[product](s, typedcache.Options{}).SetMany(ctx, values))
@@ -99,11 +99,11 @@ func TestScanSaysWhatZstdWouldSave(t *testing.T) {
 	assert.Equal(t, saving{Sampled: 5, Before: promised, After: promised}, s.scan("p:").Zstd)
 }
 
-func TestATallyKeepsOnlySoMuch(t *testing.T) {
+func TestTally_IsBounded(t *testing.T) {
 	t.Parallel()
 	tally := newTally()
 	for i := range 20_000 {
-		e := storedAt(place{Key: text(fmt.Sprint(i))}, "1", i, 1000)
+		e := storedAt(location{Key: text(fmt.Sprint(i))}, "1", i, 1000)
 		tally.add(&e)
 	}
 	assert.Len(t, tally.Largest, maxLargest)
@@ -111,11 +111,11 @@ func TestATallyKeepsOnlySoMuch(t *testing.T) {
 	assert.Contains(t, fmt.Sprint(tally.sample), " 19", "late entries are sampled too")
 }
 
-func TestScanShowsItsProgressAndClearsIt(t *testing.T) {
+func TestScan_ShowsItsProgressAndClearsIt(t *testing.T) {
 	s := onMiniredis(t)
 	s.do("set", "p:k", 1)
 	var progress, stderr strings.Builder
-	p := process{args: []string{"scan", "p:"}, redisURL: "redis://" + s.Servers[0].Addr, stdout: io.Discard, stderr: &stderr, progress: &progress}
+	p := environment{args: []string{"scan", "p:"}, redisURL: "redis://" + s.Servers[0].Addr, stdout: io.Discard, stderr: &stderr, progress: &progress}
 	require.Equal(t, statusDone, p.run(ctx))
 	assert.Contains(t, progress.String(), "scanning: 1 keys")
 	assert.True(t, strings.HasSuffix(progress.String(), clearLine))

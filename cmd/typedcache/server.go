@@ -11,12 +11,13 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// timeout bounds the first contact, and each exchange of the library. A person can wait longer than a request.
+// timeout limits the first contact and each of the library's pipelines. It is long, because a
+// person can wait longer than a web request can.
 const timeout = 10 * time.Second
 
-// server is Redis, or a Cluster, as the flags describe it. The commands are its methods.
+// server is the Redis server or Cluster that the flags describe. The subcommands are its methods.
 type server struct {
-	options
+	flagValues
 	client    redis.UniversalClient
 	address   string
 	password  string
@@ -24,24 +25,25 @@ type server struct {
 	isReplica bool // known after greet
 }
 
-// These quote nothing, since any part of a URL that does not parse may be the password.
+// These errors quote nothing, because any part of a malformed URL may be the password.
 var (
 	errBadURL = errors.New("the URL is wrong: want [USER:PASSWORD@]HOST[:PORT][/DB][?OPTIONS] after redis:// or rediss://, " +
 		"or unix:///PATH, with a password's / ? # % written as %2F %3F %23 %25")
 	errClusterDB = errors.New("the URL names a database, and a Cluster has only one")
 )
 
-// newServer sends nothing.
-func newServer(o options, progress io.Writer) (*server, error) {
+// newServer creates the client without sending anything.
+func newServer(o flagValues, progress io.Writer) (*server, error) {
 	u, err := url.Parse(o.url)
-	// A password with a bare / ? or # is cut in two, and its start would pass for the host or port.
+	// An unescaped /, ? or # cuts a password in two, and its first part would be taken for the host
+	// or port.
 	if err != nil || u.Opaque != "" || u.Host != "" && strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
 		return nil, errBadURL
 	}
 	if u.Host == "" && u.Scheme != "unix" {
 		return nil, errBadURL
 	}
-	s := &server{options: o, progress: progress}
+	s := &server{flagValues: o, progress: progress}
 	s.password, _ = u.User.Password()
 	if !o.cluster {
 		opts, err := redis.ParseURL(o.url)
@@ -60,15 +62,15 @@ func newServer(o options, progress io.Writer) (*server, error) {
 		return nil, errClusterDB
 	}
 	opts.ContextTimeoutEnabled = true
-	opts.ReadOnly, opts.RouteByLatency, opts.RouteRandomly = false, false, false // a replica may lag
+	opts.ReadOnly, opts.RouteByLatency, opts.RouteRandomly = false, false, false // A replica may lag.
 	s.client, s.address = redis.NewClusterClient(opts), opts.Addrs[0]
 	return s, nil
 }
 
 var errNeedsCluster = errors.New("the server is a node of a Cluster: add -cluster")
 
-// greet fails if the server is away, refuses the login, or is not what -cluster says.
-// A scan of one node of several would look complete.
+// greet returns an error if the server is unavailable, refuses the login, or does not match
+// -cluster. Without the last check, a scan of one node out of several would look complete.
 func (s *server) greet(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
@@ -76,7 +78,7 @@ func (s *server) greet(ctx context.Context) error {
 		_, err := s.nodeOf(ctx, "")
 		return err
 	}
-	// Every user may send HELLO. A proxy that does not know it has answered all the same.
+	// Every user may send HELLO. A proxy that does not know it has still shown that it is there.
 	hello := redis.NewMapStringInterfaceCmd(ctx, "hello")
 	err := s.client.Process(ctx, hello)
 	s.isReplica = hello.Val()["role"] == "replica"

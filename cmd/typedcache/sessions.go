@@ -24,7 +24,7 @@ func (s *server) manager() (*session.Manager, error) {
 	return session.New(s.client, session.Options{Prefix: s.sessionsPrefix, Timeout: timeout, OnError: quiet})
 }
 
-func (s *server) sessions(ctx context.Context, operands []string) (report, error) {
+func (s *server) sessions(ctx context.Context, operands []string) (printable, error) {
 	manager, err := s.manager()
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ type revokeReport struct {
 	Revoked int `json:"revoked"` // of the sessions that were live just before
 }
 
-func (s *server) revoke(ctx context.Context, operands []string) (report, error) {
+func (s *server) revoke(ctx context.Context, operands []string) (printable, error) {
 	manager, err := s.manager()
 	if err != nil {
 		return nil, err

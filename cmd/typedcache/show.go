@@ -16,18 +16,18 @@ import (
 // maxListed is the most fields of a hash that show lists.
 const maxListed = 1000
 
-func (s *server) show(ctx context.Context, operands []string) (report, error) {
+func (s *server) show(ctx context.Context, operands []string) (printable, error) {
 	key, hasField := operands[0], len(operands) == 2
 	types, err := s.typesOf(ctx, key)
 	if err != nil {
 		return nil, err
 	}
-	var e stored
+	var e storedEntry
 	switch redisType := types[0]; {
 	case redisType != "string" && redisType != "hash" && redisType != "none":
 		return nil, otherTypeError(key, redisType)
 	case redisType == "string" && hasField:
-		return nil, fmt.Errorf("%v is no hash, and has no fields", text(key))
+		return nil, fmt.Errorf("%v is not a hash, so it has no fields", text(key))
 	case hasField:
 		e, err = s.readField(ctx, key, operands[1], maxValueSize+maxHeader)
 	case redisType == "hash":
@@ -39,55 +39,56 @@ func (s *server) show(ctx context.Context, operands []string) (report, error) {
 		return nil, err
 	}
 	if !e.whole && e.State != store.Absent {
-		return nil, fmt.Errorf("%v has %v, and show reads %v at most", e.place, size(e.Size), size(maxValueSize))
+		return nil, fmt.Errorf("%v has %v, and show reads %v at most", e.location, size(e.Size), size(maxValueSize))
 	}
 	return reportEntry(e)
 }
 
-// readKey reads a whole entry and checks its tags. Of a huge one it reads only the start.
-func (s *server) readKey(ctx context.Context, key string) (stored, error) {
+// readKey reads a whole entry and checks its tags. If the entry is huge, it reads only the start.
+func (s *server) readKey(ctx context.Context, key string) (storedEntry, error) {
 	entries, err := s.readKeys(ctx, []string{key}, maxHeader)
 	if err == nil && !entries[0].whole && entries[0].Size <= maxValueSize+maxHeader {
 		entries, err = s.readKeys(ctx, []string{key}, maxValueSize+maxHeader)
 	}
 	if err != nil {
-		return stored{}, err
+		return storedEntry{}, err
 	}
 	err = s.checkTags(ctx, entries)
 	return entries[0], err
 }
 
-// summary is what a line of a list says of an entry.
-type summary struct {
-	place
-	State string `json:"state"`
-	TTL   life   `json:"ttl_ms"`
-	Size  size   `json:"size"`
+// entrySummary is what one row of a list says about an entry.
+type entrySummary struct {
+	location
+	State string       `json:"state"`
+	TTL   remainingTTL `json:"ttl_ms"`
+	Size  size         `json:"size"`
 }
 
-func (e *stored) summary() summary {
-	state, _ := e.words()
-	return summary{place: e.place, State: state, TTL: life(e.TTL), Size: size(e.Size)}
+func (e *storedEntry) summary() entrySummary {
+	state, _ := e.describe()
+	return entrySummary{location: e.location, State: state, TTL: remainingTTL(e.TTL), Size: size(e.Size)}
 }
 
 type entryReport struct {
-	summary
+	entrySummary
 	Reason string      `json:"reason"`
 	Schema text        `json:"schema,omitempty"`
 	Tags   []tagReport `json:"tags,omitempty"`
-	decoded
+	decodedValue
 }
 
 type tagReport struct {
-	Hash  string `json:"hash"` // Redis does not hold the name
+	Hash  string `json:"hash"` // Redis does not store the tag's name.
 	State string `json:"state"`
 }
 
 var tagStates = map[tags.Validity]string{tags.Valid: "valid", tags.Invalidated: "invalidated", tags.Held: "held"}
 
-// reportEntry returns an error beside the report if there is a value that it cannot show.
-func reportEntry(e stored) (report, error) {
-	var value decoded
+// reportEntry returns the report for an entry. It also returns an error if it cannot show the
+// value.
+func reportEntry(e storedEntry) (printable, error) {
+	var value decodedValue
 	var err error
 	switch {
 	case e.State == store.Malformed:
@@ -97,8 +98,8 @@ func reportEntry(e stored) (report, error) {
 	case e.hasValue:
 		value, err = decode(e.Payload, e.Shape.Fields)
 	}
-	r := entryReport{summary: e.summary(), Schema: text(e.schema), decoded: value}
-	_, r.Reason = e.words()
+	r := entryReport{entrySummary: e.summary(), Schema: text(e.schema), decodedValue: value}
+	_, r.Reason = e.describe()
 	if errors.Is(err, typedcache.ErrCorrupt) && (e.State == store.Value || e.State == store.Stale) {
 		r.State, _ = store.Malformed.Describe()
 		r.Reason = "Its value is damaged, and no cache can decode it."
@@ -114,7 +115,7 @@ func reportEntry(e stored) (report, error) {
 }
 
 func (r entryReport) print(w io.Writer) {
-	fmt.Fprintf(w, "key\t%v\nstate\t%s\nreason\t%s\n", r.place, r.State, r.Reason)
+	fmt.Fprintf(w, "key\t%v\nstate\t%s\nreason\t%s\n", r.location, r.State, r.Reason)
 	if r.TTL != 0 || r.Size != 0 {
 		fmt.Fprintf(w, "ttl\t%v\nsize\t%v\n", r.TTL, r.Size)
 	}
@@ -136,12 +137,12 @@ func (r entryReport) print(w io.Writer) {
 }
 
 type hashReport struct {
-	Key    text      `json:"key"`
-	Count  int64     `json:"count"`
-	Fields []summary `json:"fields"` // maxListed at most
+	Key    text           `json:"key"`
+	Count  int64          `json:"count"`
+	Fields []entrySummary `json:"fields"` // maxListed at most
 }
 
-func (s *server) showHash(ctx context.Context, key string) (report, error) {
+func (s *server) showHash(ctx context.Context, key string) (printable, error) {
 	node, err := s.nodeOf(ctx, key)
 	if err != nil {
 		return nil, err
@@ -151,9 +152,9 @@ func (s *server) showHash(ctx context.Context, key string) (report, error) {
 	if err != nil {
 		return nil, err
 	}
-	err = s.eachField(ctx, node, []string{key}, func(field stored) bool {
+	err = s.eachField(ctx, node, []string{key}, func(field storedEntry) bool {
 		if field.State == store.Absent {
-			r.Count-- // it has expired, and no write has pruned it yet
+			r.Count-- // The field has expired, but no write has removed it yet.
 			return true
 		}
 		r.Fields = append(r.Fields, field.summary())
@@ -162,7 +163,7 @@ func (s *server) showHash(ctx context.Context, key string) (report, error) {
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(r.Fields, func(a, b summary) int { return cmp.Compare(*a.Field, *b.Field) })
+	slices.SortFunc(r.Fields, func(a, b entrySummary) int { return cmp.Compare(*a.Field, *b.Field) })
 	return r, nil
 }
 

@@ -16,13 +16,14 @@ import (
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/codec"
 	"github.com/typedcache/typedcache/codec/compress"
+	"github.com/typedcache/typedcache/codec/encrypt"
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // slackMillis covers the real time that passes during a test.
 const slackMillis = 60_000
 
-func TestShowAgreesWithExplain(t *testing.T) {
+func TestShow_AgreesWithExplain(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		tags := s.newTags()
 		c := newCache[product](s, typedcache.Options{Tags: tags, Schema: "v2", NotFoundTTL: time.Hour, StaleIfError: time.Hour})
@@ -59,7 +60,7 @@ func TestShowAgreesWithExplain(t *testing.T) {
 	})
 }
 
-func TestShowPrintsAnEntryForPeople(t *testing.T) {
+func TestShow_PrintsAnEntryForPeople(t *testing.T) {
 	s := onMiniredis(t)
 	require.NoError(t, newCache[product](s, typedcache.Options{Schema: "v2"}).Set(ctx, "7", product{"tea & <cake>", 5}))
 	assert.Regexp(t, `^key     p:7
@@ -76,7 +77,7 @@ value   JSON
 $`, s.run("show", "p:7").done(t))
 }
 
-func TestShowReadsThroughEveryCodec(t *testing.T) {
+func TestShow_ReadsThroughEveryCodec(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		long := product{strings.Repeat("tea ", 100_000), math.MaxInt32}
 		want, err := json.Marshal(long)
@@ -95,13 +96,22 @@ func TestShowReadsThroughEveryCodec(t *testing.T) {
 	})
 }
 
+func TestShow_SaysThatAValueIsEncrypted(t *testing.T) {
+	s := onMiniredis(t)
+	sealed := encrypt.XChaCha20(compress.S2(codec.JSON{}, 0), make([]byte, 32))
+	require.NoError(t, newCache[product](s, typedcache.Options{Codec: sealed}).Set(ctx, "7", product{"tea", 5}))
+	assert.Contains(t, s.run("show", "p:7").done(t), "value   encrypted")
+	got := s.show("p:7")
+	assert.Equal(t, []string{"hit", "encrypted", ""}, []string{got.State, got.Encoding, string(got.Value)})
+}
+
 // cents is kept only by its JSON, in Msgpack too.
 type cents struct{ n int64 }
 
 func (c cents) MarshalJSON() ([]byte, error)     { return json.Marshal(c.n) }
 func (c *cents) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &c.n) }
 
-func TestShowChangesNothingOfAMsgpackValue(t *testing.T) {
+func TestShow_ChangesNothingOfAMsgpackValue(t *testing.T) {
 	s := onMiniredis(t)
 	type awkward struct {
 		At    time.Time
@@ -118,7 +128,7 @@ func TestShowChangesNothingOfAMsgpackValue(t *testing.T) {
 		`"ID":{"7":"\"\\xff\""},"IP":null,"Inf":"+Inf"}`, string(s.show("p:k").Value))
 }
 
-func TestShowListsAndReadsTheFieldsOfAHash(t *testing.T) {
+func TestShow_ListsAndReadsTheFieldsOfAHash(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		for _, mode := range []typedcache.HashMode{typedcache.HashAuto, typedcache.HashFallback} {
 			s.Flush()
@@ -143,7 +153,7 @@ func TestShowListsAndReadsTheFieldsOfAHash(t *testing.T) {
 	})
 }
 
-func TestShowListsOnlySoManyFields(t *testing.T) {
+func TestShow_ListsOnlySoManyFields(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		hset := []any{"hset", "h"}
 		for i := range maxListed + 7 {
@@ -156,7 +166,7 @@ func TestShowListsOnlySoManyFields(t *testing.T) {
 	})
 }
 
-func TestShowSaysInOneLineWhatItCannotRead(t *testing.T) {
+func TestShow_SaysInOneLineWhatItCannotRead(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		listed := func(list, payload string) string {
 			return entry.Entry{Kind: entry.Value, Shape: entry.ShapeOf(entry.FromSet, list), Payload: payload}.Encode()
@@ -166,9 +176,12 @@ func TestShowSaysInOneLineWhatItCannotRead(t *testing.T) {
 			{"\xc1\x02v\x00", "other schema", "later format"},
 			{"\xc1\x01v\x00\xc1TCZzjunk", "corrupt", "compressed bytes are damaged"},
 			{"\xc1\x01v\x00\xc1TCZs\xff\xff\xff\x7f", "hit", "over 64 MiB"},
-			{listed("jabc", `{"Name":`), "hit", "written as JSON"},
-			{listed("mabc", "\xdd\xff\xff\xff\xff"), "hit", "cut short"},
-			{listed("mabc", strings.Repeat("\x91", 20_000)+"\x01"), "hit", "deep"},
+			{listed("jabc", `{"Name":`), "corrupt", "written as JSON"},
+			{listed("mabc", "\xdd\xff\xff\xff\xff"), "corrupt", "cut short"},
+			{listed("mabc", strings.Repeat("\x91", 20_000)+"\x01"), "corrupt", "deep"},
+			{listed("J\x01abc", `{"Name":`), "corrupt", "written as JSON"},
+			{listed("J\x01abc", "eyJOYW1lIjoidGVhIn0="), "hit", "codec.Wrap"},
+			{listed("M\x01abc", "\xdd\xff\xff\xff\xff"), "hit", "codec.Wrap"},
 			{listed("mabc", "\xd4\x05\x00"), "hit", "without its Go type"},
 			{"\xff\xfe\x00", "hit", "another codec"},
 		} {
@@ -177,13 +190,13 @@ func TestShowSaysInOneLineWhatItCannotRead(t *testing.T) {
 			o.failed(t, bad.words)
 			assert.Equal(t, bad.state, parsed[shown](t, o.stdout).State, bad.words)
 		}
-		s.run("show", "k", "field").failed(t, "no hash")
+		s.run("show", "k", "field").failed(t, "not a hash")
 		s.do("rpush", "list", 1)
 		s.run("show", "list").failed(t, "is a list")
 	})
 }
 
-func TestShowDoesNotFetchAHugeValue(t *testing.T) {
+func TestShow_DoesNotFetchAHugeValue(t *testing.T) {
 	s := onMiniredis(t)
 	huge := strings.Repeat("x", maxValueSize+maxHeader+1)
 	s.do("set", "k", huge)
@@ -192,7 +205,7 @@ func TestShowDoesNotFetchAHugeValue(t *testing.T) {
 	s.run("show", "h", "f").failed(t, "64.0 MiB at most")
 }
 
-func TestShowDoesNotIndentWhatWouldBecomeHuge(t *testing.T) {
+func TestShow_DoesNotIndentWhatWouldBecomeHuge(t *testing.T) {
 	s := onMiniredis(t)
 	deep := strings.Repeat("[", 9000) + strings.Repeat("]", 9000)
 	s.do("set", "k", deep)
@@ -200,7 +213,7 @@ func TestShowDoesNotIndentWhatWouldBecomeHuge(t *testing.T) {
 }
 
 // runAt checks that only printable characters come out.
-func TestWhatIsStoredReachesTheTerminalAsText(t *testing.T) {
+func TestOutput_EscapesWhatIsStored(t *testing.T) {
 	onEachSite(t, func(t *testing.T, s site) {
 		for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
 			value := map[string]string{hostile: hostile + "\U000e0041"}

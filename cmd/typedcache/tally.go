@@ -29,10 +29,10 @@ type tally struct {
 	Bytes     size              `json:"bytes"`
 	States    map[string]amount `json:"states"`
 	TTLs      []ttlRange        `json:"ttls"`
-	Largest   []summary         `json:"largest"`
+	Largest   []entrySummary    `json:"largest"`
 	Zstd      saving            `json:"zstd"`
 
-	sample     []place
+	sample     []location
 	candidates int64 // for the sample
 }
 
@@ -61,7 +61,7 @@ func (s *saving) add(before, after int) {
 }
 
 func newTally() *tally {
-	return &tally{States: map[string]amount{}, Largest: []summary{}, TTLs: []ttlRange{
+	return &tally{States: map[string]amount{}, Largest: []entrySummary{}, TTLs: []ttlRange{
 		{Name: "ran out", upTo: 0},
 		{Name: "up to 1m", upTo: time.Minute},
 		{Name: "up to 10m", upTo: 10 * time.Minute},
@@ -72,29 +72,30 @@ func newTally() *tally {
 	}}
 }
 
-func (t *tally) add(e *stored) {
+func (t *tally) add(e *storedEntry) {
 	if e.State == store.Absent {
 		return
 	}
-	line := e.summary()
+	row := e.summary()
 	t.Entries++
-	t.Bytes += line.Size
-	soFar := t.States[line.State]
-	t.States[line.State] = amount{soFar.Entries + 1, soFar.Bytes + line.Size}
+	t.Bytes += row.Size
+	soFar := t.States[row.State]
+	t.States[row.State] = amount{soFar.Entries + 1, soFar.Bytes + row.Size}
 	t.TTLs[slices.IndexFunc(t.TTLs, func(r ttlRange) bool { return e.TTL <= r.upTo })].Entries++
 
-	if len(t.Largest) < maxLargest || line.Size > t.Largest[maxLargest-1].Size {
-		t.Largest = append(t.Largest, line)
-		slices.SortFunc(t.Largest, func(a, b summary) int { return cmp.Compare(b.Size, a.Size) })
+	if len(t.Largest) < maxLargest || row.Size > t.Largest[maxLargest-1].Size {
+		t.Largest = append(t.Largest, row)
+		slices.SortFunc(t.Largest, func(a, b entrySummary) int { return cmp.Compare(b.Size, a.Size) })
 		t.Largest = t.Largest[:min(len(t.Largest), maxLargest)]
 	}
 	if e.hasValue && e.Size <= maxSampledSize {
-		t.offer(e.place)
+		t.offer(e.location)
 	}
 }
 
-// offer gives every candidate so far the same chance to be in the sample.
-func (t *tally) offer(at place) {
+// offer adds an entry to the sample, so that every candidate so far has the same chance of being in
+// it.
+func (t *tally) offer(at location) {
 	t.candidates++
 	if len(t.sample) < maxSampled {
 		t.sample = append(t.sample, at)
@@ -124,7 +125,7 @@ func (t *tally) print(w io.Writer) {
 	}
 	fmt.Fprintln(w, "\nSIZE\tSTATE\tLARGEST")
 	for _, e := range t.Largest {
-		fmt.Fprintf(w, "%v\t%s\t%v\n", e.Size, e.State, e.place)
+		fmt.Fprintf(w, "%v\t%s\t%v\n", e.Size, e.State, e.location)
 	}
 	if z := t.Zstd; z.Before > 0 {
 		saved := 100 * max(z.Before-z.After, 0) / z.Before

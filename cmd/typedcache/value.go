@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"time"
@@ -25,29 +26,30 @@ import (
 // maxValueSize is the library's default MaxValueSize.
 const maxValueSize = 64 << 20
 
-// zstd compresses bytes as a cache with compress.Zstd would, and reads S2 too.
+// zstd compresses bytes as a cache with [compress.Zstd] would. It also reads S2.
 var zstd = compress.Zstd(codec.Raw{}, 0)
 
 // encrypted is the encoding of a value that package encrypt wrote. The command has no keys.
 const encrypted = "encrypted"
 
-// decoded is a stored value as JSON.
-type decoded struct {
+// decodedValue is a stored value, converted to JSON.
+type decodedValue struct {
 	Encoding string          `json:"encoding,omitempty"`
 	Value    json.RawMessage `json:"value,omitempty"`
 }
 
-// decode finds out what wrote payload. list is the entry's list of fields, which names the format if
-// there is one. The error matches ErrCorrupt if no cache could read the bytes, whatever its type.
-func decode(payload, list string) (decoded, error) {
+// decode works out which codec wrote payload. list is the entry's list of fields, which names the
+// format unless it is empty. The error matches ErrCorrupt if no cache could read the bytes,
+// whatever its type.
+func decode(payload, list string) (decodedValue, error) {
 	var data []byte
 	if err := zstd.Unmarshal([]byte(payload), &data); errors.Is(err, typedcache.ErrTooLarge) {
-		return decoded{}, err
+		return decodedValue{}, err
 	} else if err != nil {
-		return decoded{}, errs.Mark(typedcache.ErrCorrupt, err)
+		return decodedValue{}, errs.Mark(typedcache.ErrCorrupt, err)
 	}
 	if bytes.HasPrefix(data, []byte(wrappers.EncryptedMarker)) {
-		return decoded{Encoding: encrypted}, nil
+		return decodedValue{Encoding: encrypted}, nil
 	}
 	d, err := decodeBare(data, list)
 	if err == nil && string(data) != payload {
@@ -56,39 +58,54 @@ func decode(payload, list string) (decoded, error) {
 	return d, err
 }
 
-func decodeBare(data []byte, list string) (decoded, error) {
+func decodeBare(data []byte, list string) (decodedValue, error) {
 	// Only a lone digit is valid in both formats, and Msgpack never writes that.
 	if json.Valid(data) && utf8.Valid(data) {
-		return decoded{"JSON", data}, nil
+		return decodedValue{"JSON", data}, nil
 	}
 	// Without a list, one printable byte is as likely Raw's text as Msgpack's small number.
 	if list == "" && len(data) == 1 && isPrintable(string(data)) {
 		value, err := marshal(string(data))
-		return decoded{fmt.Sprintf("text, or the number %d in Msgpack", data[0]), value}, err
+		return decodedValue{fmt.Sprintf("text, or the number %d in Msgpack", data[0]), value}, err
 	}
 	err := msgpack.Unmarshal(data, new(vmsgpack.RawMessage))
 	switch {
 	case err == nil:
 		return decodeMsgpack(data)
-	case list != "" && fields.FormatOfList(list) == fields.JSON:
-		return decoded{}, errors.New("the value was written as JSON, but is not JSON now: it is damaged, or codec.Wrap has changed it")
 	case list != "":
-		return decoded{}, fmt.Errorf("the value was written as Msgpack, and is damaged unless codec.Wrap has changed it: %w", err)
+		return decodedValue{}, describeUnreadable(data, list, err)
 	case utf8.Valid(data):
 		value, err := marshal(string(data))
-		return decoded{"text", value}, err
+		return decodedValue{"text", value}, err
 	}
-	return decoded{}, errors.New("the value is neither JSON, Msgpack nor text: it is damaged, or another codec's")
+	return decodedValue{}, errors.New("the value is neither JSON, Msgpack nor text: it is damaged, or another codec's")
 }
 
-func decodeMsgpack(data []byte) (decoded, error) {
+// describeUnreadable explains why data is not in the format that its list of fields names. msgpackErr
+// is the error from reading it as Msgpack. The bytes of a program's own codec.Wrap look just like
+// damaged ones, so the error matches ErrCorrupt only if that cannot be the reason.
+func describeUnreadable(data []byte, list string, msgpackErr error) error {
+	err := fmt.Errorf("the value was written as Msgpack, but %w", msgpackErr)
+	isDamaged := fields.IsPairList(list) // Such a list is older than codec.Wrap.
+	if fields.FormatOfList(list) == fields.JSON {
+		err = errors.New("the value was written as JSON, but is not valid JSON")
+		isCutShort := errors.Is(json.NewDecoder(bytes.NewReader(data)).Decode(new(json.RawMessage)), io.ErrUnexpectedEOF)
+		isDamaged = isDamaged || isCutShort
+	}
+	if isDamaged {
+		return errs.Mark(typedcache.ErrCorrupt, err)
+	}
+	return fmt.Errorf("%w; it is damaged, unless the program uses codec.Wrap", err)
+}
+
+func decodeMsgpack(data []byte) (decodedValue, error) {
 	// Unlike Unmarshal, Content keeps every digit of the parts that are stored as JSON.
 	content, err := msgpack.Content(vmsgpack.RawMessage(data), false)
 	if err != nil {
-		return decoded{}, fmt.Errorf("the Msgpack cannot be read without its Go type: %w", err)
+		return decodedValue{}, fmt.Errorf("the Msgpack cannot be read without its Go type: %w", err)
 	}
 	value, err := marshal(forJSON(content))
-	return decoded{"Msgpack", value}, err
+	return decodedValue{"Msgpack", value}, err
 }
 
 // forJSON replaces what JSON would refuse or change with text.
@@ -99,7 +116,7 @@ func forJSON(content any) any {
 			content[i] = forJSON(item)
 		}
 	case map[string]any:
-		delete(content, ",offsets") // of the times' zones: the times are shown in UTC
+		delete(content, ",offsets") // The times are shown in UTC.
 		object := make(map[string]any, len(content))
 		for name, item := range content {
 			object[validUTF8(name)] = forJSON(item)
@@ -108,7 +125,7 @@ func forJSON(content any) any {
 	case string:
 		return validUTF8(content)
 	case []byte:
-		if isPrintable(string(content)) { // as from a MarshalText
+		if isPrintable(string(content)) { // This is probably the output of a MarshalText.
 			return string(content)
 		}
 		return "0x" + hex.EncodeToString(content)
@@ -129,7 +146,8 @@ func finite[F float32 | float64](number F) any {
 	return number
 }
 
-// indent leaves JSON on one line if it nests so deep that the indentation alone would be huge.
+// indent indents JSON. It leaves it on one line if it is nested so deeply that the indentation
+// alone would be huge.
 func indent(value json.RawMessage) string {
 	var out bytes.Buffer
 	if indentationOf(value) > maxValueSize {
@@ -140,10 +158,12 @@ func indent(value json.RawMessage) string {
 	return htmlUnescaper.Replace(escapeJSON(out.Bytes()))
 }
 
-// htmlUnescaper undoes what encoding/json does for browsers. It passes over an escaped backslash.
+// htmlUnescaper undoes the escaping that encoding/json adds for browsers. It skips an escaped
+// backslash.
 var htmlUnescaper = strings.NewReplacer(`\\`, `\\`, `\u003c`, "<", `\u003e`, ">", `\u0026`, "&")
 
-// indentationOf is at least the number of spaces that json.Indent adds, or else over maxValueSize.
+// indentationOf returns an upper bound on the spaces that [json.Indent] adds. It stops counting
+// once that is over maxValueSize.
 func indentationOf(value json.RawMessage) (spaces int) {
 	decoder := json.NewDecoder(bytes.NewReader(value))
 	decoder.UseNumber()

@@ -35,7 +35,7 @@ var writers = map[string]func(c cache[itemV1], v itemV1) error{
 	},
 }
 
-// verdict is how a call took an entry of another shape. loaded is what its loader gives.
+// verdict says how a call treated an entry of another shape. loaded is what its loader gives.
 func verdict[T comparable](got T, err error, loaded T) string {
 	switch {
 	case errors.Is(err, typedcache.ErrCorrupt) && strings.Contains(err.Error(), "Price"):
@@ -196,8 +196,8 @@ func TestGetOrLoad_LossyValueGoesOnlyToItsOwnCaller(t *testing.T) {
 	type record = map[string]any
 	lossy := func(n int64) record { return record{"id": 1234567890123456789 + n} }
 	everywhere(t, func(t *testing.T, p place) {
-		var told reports
-		c := open[record](t, p, opts{OnError: told.add})
+		var reported reports
+		c := open[record](t, p, opts{OnError: reported.add})
 		finish := hold(t, c, "k")
 		var joiners []<-chan answer[record]
 		for n := range int64(3) {
@@ -208,8 +208,8 @@ func TestGetOrLoad_LossyValueGoesOnlyToItsOwnCaller(t *testing.T) {
 			assert.Equal(t, ok(lossy(int64(n)+1)), <-joiner)
 		}
 		assert.Empty(t, p.raw("k"))
-		require.ErrorIs(t, told.all(), typedcache.ErrLossy)
-		assert.Equal(t, 1, told.count())
+		require.ErrorIs(t, reported.all(), typedcache.ErrLossy)
+		assert.Equal(t, 1, reported.count())
 		for range 50 {
 			require.ErrorIs(t, c.Set(ctx, "k", lossy(0)), typedcache.ErrLossy)
 		}

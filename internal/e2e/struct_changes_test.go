@@ -52,9 +52,9 @@ func TestAddedField_HashKeepsItsData(t *testing.T) {
 		assert.Equal(t, want, is(grown.GetAll(ctx, "h")))
 		assert.Equal(t, want, is(grown.GetMany(ctx, "h", []string{"a", "b"})))
 
-		var told reports
-		assert.Empty(t, is(newHash[itemRenamed](t, p.Client(), p.mode, "", opts{OnError: told.add}).GetAll(ctx, "h")).value)
-		assert.ErrorIs(t, told.all(), typedcache.ErrCorrupt)
+		var reported reports
+		assert.Empty(t, is(newHash[itemRenamed](t, p.Client(), p.mode, "", opts{OnError: reported.add}).GetAll(ctx, "h")).value)
+		assert.ErrorIs(t, reported.all(), typedcache.ErrCorrupt)
 	})
 }
 

@@ -83,8 +83,8 @@ func TestValues_BadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 	}
 	everywhere(t, func(t *testing.T, p place) {
 		for c, inputs := range bad {
-			var told reports
-			cache := open[[]string](t, p, opts{Codec: c, MaxValueSize: 200_000, OnError: told.add})
+			var reported reports
+			cache := open[[]string](t, p, opts{Codec: c, MaxValueSize: 200_000, OnError: reported.add})
 			for i, raw := range append(inputs[:len(inputs):len(inputs)], strings.Repeat("secret", 40_000)) {
 				want := typedcache.ErrCorrupt
 				if i == len(inputs) {
@@ -96,8 +96,8 @@ func TestValues_BadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 				assert.Nil(t, got)
 				assert.Equal(t, ok([]string{"new"}), is(cache.GetOrLoad(ctx, "k", returning([]string{"new"}))))
 				assert.Equal(t, ok([]string{"new"}), is(cache.Get(ctx, "k")))
-				require.ErrorIs(t, told.all(), want)
-				assert.NotContains(t, err.Error()+told.all().Error(), "secret")
+				require.ErrorIs(t, reported.all(), want)
+				assert.NotContains(t, err.Error()+reported.all().Error(), "secret")
 			}
 			assert.EqualValues(t, 2*(len(inputs)+1), cache.Stats().DecodeErrors)
 		}
@@ -107,13 +107,13 @@ func TestValues_BadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 func TestValues_ThatCannotBeStored(t *testing.T) {
 	t.Parallel()
 	everywhere(t, func(t *testing.T, p place) {
-		var told reports
-		text, long := open[string](t, p, opts{MaxValueSize: 10, OnError: told.add}), strings.Repeat("x", 11)
+		var reported reports
+		text, long := open[string](t, p, opts{MaxValueSize: 10, OnError: reported.add}), strings.Repeat("x", 11)
 		require.NoError(t, text.Set(ctx, "k", "old"))
 		require.ErrorIs(t, text.Set(ctx, "k", long), typedcache.ErrTooLarge)
 		assert.Equal(t, ok("old"), is(text.Get(ctx, "k")))
 		assert.Equal(t, ok(long), is(text.GetOrLoad(ctx, "new", returning(long))))
-		require.ErrorIs(t, told.all(), typedcache.ErrTooLarge)
+		require.ErrorIs(t, reported.all(), typedcache.ErrTooLarge)
 
 		var unencodable reports
 		number := open[float64](t, p, opts{OnError: unencodable.add})
@@ -145,11 +145,11 @@ func TestSchema_OthersAreMissesAndShareADelete(t *testing.T) {
 	})
 }
 
-func TestFullServer(t *testing.T) {
+func TestFullServer_ServesReadsAndRemovals(t *testing.T) {
 	t.Parallel()
 	everywhereReal(t, func(t *testing.T, p place) {
-		var told reports
-		c := open[int](t, p, opts{OnError: told.add})
+		var reported reports
+		c := open[int](t, p, opts{OnError: reported.add})
 		for _, key := range []string{"hit", "deleted", "taken"} {
 			require.NoError(t, c.Set(ctx, key, 1))
 		}
@@ -162,7 +162,7 @@ func TestFullServer(t *testing.T) {
 		require.NoError(t, c.Delete(ctx, "deleted"))
 		assert.Equal(t, ok(1), is(c.GetDel(ctx, "taken")))
 		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "deleted", returning(2))))
-		require.ErrorIs(t, told.all(), typedcache.ErrOutOfMemory)
+		require.ErrorIs(t, reported.all(), typedcache.ErrOutOfMemory)
 		assert.Equal(t, ok(3), finish(3, nil))
 		assert.Empty(t, p.raw("loading"), "the lease is released")
 		for _, err := range []error{c.Set(ctx, "new", 1), errOf(c.SetNX(ctx, "new", 1)), errOf(c.Update(ctx, "hit", add(1)))} {
