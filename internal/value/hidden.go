@@ -9,16 +9,22 @@ import (
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// maxListed is the most paths that an error shows, and the most names from one package that it
-// suggests for Unstored. Beyond that it suggests the whole package.
-const maxListed = 10
+const (
+	maxListed      = 5  // the most paths that an error shows
+	maxFromPackage = 10 // An error suggests "package.*" instead of more names than this.
+)
 
 // hiddenField is a hidden field, with a path from the cache's type to it.
 type hiddenField struct {
 	fields.Hidden
 	path string
-	// isWholeValue is set if the field stands for a whole struct of which nothing is stored.
-	isWholeValue bool
+}
+
+// isRedefined reports whether f stands for a type that is defined as another package's struct, as in
+// type Date time.Time. Such a type has lost that struct's marshalers, usually by mistake.
+func (f hiddenField) isRedefined() bool {
+	declaredIn := f.Owner.Field(0).PkgPath
+	return f.Name == "" && declaredIn != "" && declaredIn != f.Owner.PkgPath()
 }
 
 // unnamedHidden returns the fields within t that format does not store and unstored does not name.
@@ -31,7 +37,8 @@ func unnamedHidden(t reflect.Type, format fields.Format, unstored []string) (unn
 			}
 			field := hiddenField{Hidden: hidden, path: rootName(t) + part.Path}
 			if len(part.Format.Stored(hidden.Owner)) == 0 && hidden.Owner.Name() != "" {
-				field.Name, field.Index, field.isWholeValue = "", hidden.Index[:len(hidden.Index)-1], true
+				// Nothing of this struct is stored, so it is named as a whole.
+				field.Name, field.Index = "", hidden.Index[:len(hidden.Index)-1]
 			}
 			for depth := range field.Index {
 				field.path += "." + part.Type.FieldByIndex(field.Index[:depth+1]).Name
@@ -54,11 +61,15 @@ func checkHidden(t reflect.Type, format fields.Format, unstored []string) error 
 	var paths []string
 	var hidden []fields.Hidden
 	for _, field := range unnamed {
-		paths, hidden = append(paths, field.path), append(hidden, field.Hidden)
+		path := field.path
+		if field.Name == "" {
+			path += fmt.Sprintf(" (nothing of a %v would be stored)", field.Owner)
+		}
+		paths, hidden = append(paths, path), append(hidden, field.Hidden)
 	}
-	advice := "Export them, or remove the tag."
-	if i := slices.IndexFunc(unnamed, func(field hiddenField) bool { return field.isWholeValue }); i >= 0 {
-		advice = fmt.Sprintf("At %s, nothing of a %v would be stored. If that type is yours, %s.", unnamed[i].path, unnamed[i].Owner, marshalerAdvice)
+	advice := "In your own types, export them or remove the tag."
+	if i := slices.IndexFunc(unnamed, hiddenField.isRedefined); i >= 0 {
+		advice = fmt.Sprintf("If the type %v is yours, %s.", unnamed[i].Owner, marshalerAdvice)
 	}
 	return fmt.Errorf(`%s has fields that would come back empty, because they are unexported, tagged "-" or shadowed: %s. %s %s`,
 		rootName(t), listSome(paths), advice, unstoredAdvice(unstored, hidden))
@@ -85,7 +96,7 @@ func unstoredAdvice(unstored []string, hidden []fields.Hidden) string {
 	names := slices.Clone(unstored)
 	for _, h := range hidden {
 		name := h.String()
-		if wildcard := h.Wildcard(); wildcard != "" && len(inPackage[wildcard]) > maxListed {
+		if wildcard := h.Wildcard(); wildcard != "" && len(inPackage[wildcard]) > maxFromPackage {
 			name = wildcard
 		}
 		if !slices.Contains(names, name) {

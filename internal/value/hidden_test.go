@@ -77,8 +77,8 @@ func TestNew_GivesThePathToATypeWithNoStoredField(t *testing.T) {
 	assertNeeds(t, hits, "Int64")
 	for _, c := range generalCodecs {
 		assert.ErrorContains(t, errOfNew[Date](c), "nothing of a value_test.Date would be stored")
-		assert.ErrorContains(t, errOfNew[Box[[]*Date]](c), "At Box.Item[], nothing of a value_test.Date would be stored. If that type is yours, add marshalers")
-		assert.ErrorContains(t, errOfNew[embeds](c), "embeds.Date, embeds.Price.cents, embeds.Price.TenantID")
+		assert.ErrorContains(t, errOfNew[Box[[]*Date]](c), "Box.Item[] (nothing of a value_test.Date would be stored). If the type value_test.Date is yours, add marshalers")
+		assert.ErrorContains(t, errOfNew[embeds](c), "embeds.Date (nothing of a value_test.Date would be stored), embeds.Price.cents, embeds.Price.TenantID")
 		assert.ErrorContains(t, errOfNew[embeds](c), "must not be written back")
 		assertKeeps(t, c, Box[advised]{advised{time.Now()}})
 	}
@@ -88,6 +88,7 @@ func TestNew_GivesOneLineForAURL(t *testing.T) {
 	link := Box[*url.URL]{&url.URL{Host: "example.com", User: url.User("ann")}}
 	_, err := newWith[Box[*url.URL]](codec.JSON{})
 	assert.ErrorContains(t, err, "Box.Item.User")
+	assert.NotContains(t, err.Error(), "marshalers", "nobody can add those to another package's type")
 	coder, err := newWith[Box[*url.URL]](codec.JSON{}, pasted(t, err)...)
 	require.NoError(t, err)
 	_, err = coder.EncodeWrite(link)
@@ -112,7 +113,7 @@ func TestNew_SuggestsAPackageInsteadOfManyNames(t *testing.T) {
 		a, b, c, d, e, f, g, h, i, j, k int
 	}
 	assertNeeds(t, many{a: 1, b: 1, c: 1, d: 1, e: 1, f: 1, g: 1, h: 1, i: 1, j: 1, k: 1}, "value_test.*", "Userinfo")
-	assert.ErrorContains(t, errOfNew[many](codec.JSON{}), "many.j and 2 more")
+	assert.ErrorContains(t, errOfNew[many](codec.JSON{}), "many.e and 7 more")
 }
 
 // ownCodec is JSON, but a cache cannot know that.
@@ -172,6 +173,29 @@ func TestHiddenFields_ThatNewCannotSeeAreLosses(t *testing.T) {
 		assertLosesHidden(t, c, Box[any]{[]Price{{cents: 1}, {TenantID: 1}}})
 		assertLosesHidden(t, c, map[string]any{"secret": &embeds{state: state{true}}})
 	}
+}
+
+// Locked has a mutex, and marshalers that leave out two fields.
+type Locked struct {
+	mu          sync.RWMutex
+	Name, Email string
+	token       string
+}
+
+func (l *Locked) MarshalJSON() ([]byte, error)    { return json.Marshal(l.Name) }
+func (l *Locked) UnmarshalJSON(data []byte) error { return json.Unmarshal(data, &l.Name) }
+
+func TestHiddenFields_BesideAMutexAreLossesOnlyIfTheyAreSet(t *testing.T) {
+	for _, c := range append(generalCodecs, ownCodec{}) {
+		assertKeeps(t, c, &Locked{Name: "Ann"})
+		assertLosesHidden(t, c, &Locked{Name: "Ann", token: "secret"})
+		assertLoses(t, c, &Locked{Name: "Ann", Email: "secret"}, "Locked.Email changes")
+
+		taken := &Locked{Name: "Ann"}
+		taken.mu.Lock()
+		assertKeeps(t, c, taken) // The check must not wait for the caller's own lock.
+	}
+	assertKeeps(t, ownCodec{}, &Profile{Name: "Ann"})
 }
 
 func TestHiddenFields_AreKeptByACodecThatStoresThem(t *testing.T) {

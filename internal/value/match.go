@@ -64,7 +64,7 @@ func (c *Coder[T]) MatchFields(stored string) (Match, error) {
 
 // compareFields compares an entry's list with that of T. It returns false if the list is malformed.
 func (c *Coder[T]) compareFields(stored string) (difference fields.Difference, isList bool) {
-	if stored == "" || c.lists == nil {
+	if stored == "" || c.list == "" {
 		return difference, true
 	}
 	mine, isKnown := c.lists[fields.FormatOfList(stored)]

@@ -22,25 +22,21 @@ func (c *comparer) structs(t *traits, want, got reflect.Value) {
 		}
 		return
 	}
-	if t.locksItself && !c.ownsBoth {
-		c.check(sameEncoding(want, got))
-		return
-	}
 	var guarded []*fieldTraits
 	for i := range t.fields {
 		switch f := &t.fields[i]; {
-		case !f.isHidden:
-			c.within(f.name, f.traits.get(), fields.FieldOf(want, f.index), fields.FieldOf(got, f.index))
-		case c.mayLose(t, f):
+		case f.isHidden && c.mayLose(t, f):
 			c.skipped++
 		case f.isGuarded && !c.ownsBoth:
 			guarded = append(guarded, f)
-		default:
-			c.hiddenField(t, f, want, got)
+		case !f.isHidden:
+			c.within(f.name, f.traits.get(), fields.FieldOf(want, f.index), fields.FieldOf(got, f.index))
+		case c.differsWithin(f.name, f.traits.get(), fields.FieldOf(want, f.index), fields.FieldOf(got, f.index)):
+			c.recordField(t, f, want.Type())
 		}
 	}
 	if len(guarded) > 0 {
-		c.guardedFields(guarded, want, got)
+		c.guardedFields(t, guarded, want, got)
 	}
 }
 
@@ -75,34 +71,17 @@ func (c *comparer) differsWithin(step string, t *traits, want, got reflect.Value
 	return differs
 }
 
-// hiddenField compares the hidden field f of two structs.
-func (c *comparer) hiddenField(owner *traits, f *fieldTraits, want, got reflect.Value) {
-	if !c.differsWithin(f.name, f.traits.get(), fields.FieldOf(want, f.index), fields.FieldOf(got, f.index)) {
-		return
-	}
+// recordField records the loss of f, which is a field of a struct of type t.
+func (c *comparer) recordField(owner *traits, f *fieldTraits, t reflect.Type) {
 	// A struct without visible fields is one value to its users, who do not know its fields' names.
 	outer := c.path
 	if owner.hasVisible {
 		c.path = append(c.path, f.name)
 	}
-	c.record(fields.Hidden{Owner: want.Type(), Name: f.name})
-	c.path = outer
-}
-
-// guardedFields judges hidden fields that another goroutine may be changing under a lock, so that
-// those of want cannot be read.
-func (c *comparer) guardedFields(guarded []*fieldTraits, want, got reflect.Value) {
-	var same bool
-	if fields.HasMarshaler(want.Type()) {
-		same = sameEncoding(want, got)
+	if f.isHidden {
+		c.record(fields.Hidden{Owner: t, Name: f.name})
 	} else {
-		// No other goroutine has got. If its fields are all zero, the codec presumably skips them.
-		same = slices.ContainsFunc(guarded, func(f *fieldTraits) bool { return !got.Field(f.index).IsZero() })
+		c.record()
 	}
-	if same {
-		return
-	}
-	for _, f := range guarded {
-		c.record(fields.Hidden{Owner: want.Type(), Name: f.name})
-	}
+	c.path = outer
 }

@@ -3,7 +3,6 @@ package compare
 import (
 	"encoding/json"
 	"reflect"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,7 +27,8 @@ type traits struct {
 	fields    []fieldTraits // of a struct, without those that have no data
 
 	hasVisible bool
-	isGuarded  bool // See fields.IsGuarded.
+	isGuarded  bool  // See fields.IsGuarded.
+	mutexes    []int // See mutexesOf.
 	// locksItself is set for a struct that has a mutex and a marshaler of its own. The program may be
 	// changing even its exported fields while it is being stored.
 	locksItself bool
@@ -71,6 +71,7 @@ func newTraits(t reflect.Type) *traits {
 		isBytes:   fields.IsBytes(t),
 		isRawJSON: t.Kind() == reflect.Slice && fields.IsBytes(t) && fields.Has[json.Marshaler](t),
 		isError:   t.Implements(errorType),
+		isGuarded: fields.IsGuarded(t),
 		mayCycle:  mayCycle(t),
 		equal:     ownEqual(t),
 	}
@@ -90,7 +91,7 @@ func (tr *traits) describeStruct(t reflect.Type) {
 	if load, ok := reflect.PointerTo(t).MethodByName("Load"); ok && t.PkgPath() == "sync/atomic" {
 		tr.load = func(v reflect.Value) reflect.Value { return load.Func.Call([]reflect.Value{v.Addr()})[0] }
 	}
-	tr.isGuarded = fields.IsGuarded(t)
+	tr.mutexes = mutexesOf(t)
 	tr.locksItself = locksItself(t)
 	// The protobuf runtime changes a message's unexported fields even while it only reads the message.
 	isMessage := fields.IsMessage(t)
@@ -101,29 +102,18 @@ func (tr *traits) describeStruct(t reflect.Type) {
 		class := fields.ClassOf(f)
 		// Unstored names the fields of an embedded struct, and not the struct itself.
 		isLookedInto := class == fields.Unexported && f.Anonymous && f.Type.Kind() == reflect.Struct && !tr.isGuarded
+		isHidden := class != fields.Visible && !isLookedInto
 		isReadByCodecs := class == fields.Unexported && f.IsExported() && f.Type.Kind() == reflect.Pointer
 		tr.hasVisible = tr.hasVisible || class == fields.Visible
 		tr.fields = append(tr.fields, fieldTraits{
 			name:          f.Name,
 			index:         f.Index[0],
 			traits:        &lazyTraits{typ: f.Type},
-			isHidden:      class != fields.Visible && !isLookedInto,
-			isGuarded:     tr.isGuarded && !isReadByCodecs,
+			isHidden:      isHidden,
+			isGuarded:     tr.locksItself || tr.isGuarded && isHidden && !isReadByCodecs,
 			unstoredNames: fields.Hidden{Owner: t, Name: f.Name}.Names(),
 		})
 	}
-}
-
-func locksItself(t reflect.Type) bool {
-	hasMutex := false
-	for f := range t.Fields() {
-		inner := fields.Pointee(f.Type)
-		if f.Anonymous && fields.HasMarshaler(inner) {
-			return false // The marshaler may be this field's, which knows nothing of the mutex.
-		}
-		hasMutex = hasMutex || inner == reflect.TypeFor[sync.Mutex]() || inner == reflect.TypeFor[sync.RWMutex]()
-	}
-	return hasMutex && fields.HasMarshaler(t)
 }
 
 func mayCycle(t reflect.Type) bool {
