@@ -68,11 +68,11 @@ func TestEncodeWrite_DecodingErrorNamesThePart(t *testing.T) {
 func TestEncodeWrite_RefusesCyclicValue(t *testing.T) {
 	cyclic := &Tree{}
 	cyclic.Children = []*Tree{cyclic, cyclic}
-	held := &Box[any]{}
-	held.Item = []any{held, held}
+	inner := &Box[any]{}
+	inner.Item = []any{inner, inner}
 	for _, c := range generalCodecs {
 		coder, _ := newCoder[any](t, c, false)
-		for _, given := range []any{cyclic, held} {
+		for _, given := range []any{cyclic, inner} {
 			_, err := coder.EncodeWrite(given)
 			assert.ErrorContains(t, err, "cyclic")
 		}

@@ -14,8 +14,8 @@ import (
 )
 
 // EncodeUpdate encodes the value that an Update puts in the place of an old entry. It returns the
-// payload and the list of fields to store. Pass empty strings if the Update's function was told that
-// there was no old value.
+// payload and the list of fields to store. Pass empty strings if the Update's function was called
+// without an old value.
 //
 // The results are usually those of [Coder.EncodeWrite] and [Coder.Fields]. But if the old entry has
 // fields that T lacks, every top-level field that the Update did not change keeps its old bytes. An

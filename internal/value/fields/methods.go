@@ -57,19 +57,19 @@ func EqualityMethod(t reflect.Type) (method reflect.Method, ok bool) {
 	return method, ok && fits(method, reflect.Int)
 }
 
-// Family is a kind of marshaling methods that the msgpack package calls.
-type Family int
+// MethodFamily is a kind of marshaling methods that the msgpack package calls.
+type MethodFamily int
 
 // These are the families, in that package's order of preference.
 const (
-	NoMethods Family = iota
+	NoMethods MethodFamily = iota
 	MsgpackMethods
 	BinaryMethods
 	TextMethods
 )
 
 // ReaderOf returns the family that t is read with.
-func ReaderOf(t reflect.Type) Family {
+func ReaderOf(t reflect.Type) MethodFamily {
 	switch {
 	case Has[msgpack.CustomDecoder](t), Has[msgpack.Unmarshaler](t):
 		return MsgpackMethods
@@ -82,13 +82,13 @@ func ReaderOf(t reflect.Type) Family {
 }
 
 // WriterOf returns the family that t is written with. It prefers the one that [ReaderOf] returns.
-func WriterOf(t reflect.Type) Family {
+func WriterOf(t reflect.Type) MethodFamily {
 	has := [...]bool{
 		MsgpackMethods: Has[msgpack.CustomEncoder](t) || Has[msgpack.Marshaler](t),
 		BinaryMethods:  Has[encoding.BinaryMarshaler](t),
 		TextMethods:    Has[encoding.TextMarshaler](t),
 	}
-	for _, f := range []Family{ReaderOf(t), MsgpackMethods, BinaryMethods, TextMethods} {
+	for _, f := range []MethodFamily{ReaderOf(t), MsgpackMethods, BinaryMethods, TextMethods} {
 		if has[f] {
 			return f
 		}

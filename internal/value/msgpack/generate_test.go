@@ -31,7 +31,7 @@ var (
 	leafTypes = append(typesOf(
 		false, "", "", 0, 0, int8(0), int16(0), int32(0), int64(0), uint(0), uint8(0), uint16(0), uint32(0), uint64(0), uintptr(0),
 		float32(0), 0.0, []byte{}, [3]byte{}, time.Time{}, time.Second, json.Number(""), json.RawMessage{}, big.Int{}, netip.Addr{}, net.IP{},
-		sql.NullString{}, sql.NullTime{}, Money{}, Ticket{}, Public{}, Rule{}, Level(0), Point{}, NullText{}, ForRedis{}, Stamp{}, Link{},
+		sql.NullString{}, sql.NullTime{}, Money{}, Ticket{}, Public{}, Rule{}, Level(0), Point{}, NullText{}, ForRedis{}, NullTime{}, Link{},
 		Drawing{}, Pair{}, Negated(0), Extension{}, Tree{}, Chain{}, Promotes{}, Nests{}, EmbedsNumber{}, struct{ Name }{}, Tuple{}, Sparse{},
 	), reflect.TypeFor[any](), reflect.TypeFor[any](), reflect.TypeFor[Counter](), reflect.TypeFor[error]())
 )
@@ -178,11 +178,11 @@ func dump(v reflect.Value) string {
 		if v.IsNil() {
 			return "nil"
 		}
-		held := v.Elem()
-		if held.CanInt() || held.CanUint() || held.CanFloat() || held.Type() == reflect.TypeFor[json.Number]() {
-			return fmt.Sprint("number ", held)
+		inner := v.Elem()
+		if inner.CanInt() || inner.CanUint() || inner.CanFloat() || inner.Type() == reflect.TypeFor[json.Number]() {
+			return fmt.Sprint("number ", inner)
 		}
-		return held.Type().String() + dump(fields.Addressable(held))
+		return inner.Type().String() + dump(fields.Addressable(inner))
 	case reflect.Pointer:
 		if v.IsNil() {
 			return "nil"

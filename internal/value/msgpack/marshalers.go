@@ -109,7 +109,7 @@ func (d *decoder) handOver(read func() error) error {
 
 // methodWriter writes a value with its own marshaler.
 type methodWriter struct {
-	family   fields.Family
+	family   fields.MethodFamily
 	nilAsNil bool
 }
 
@@ -154,7 +154,7 @@ func (w methodWriter) encode(e *encoder, v reflect.Value) error {
 
 // methodReader reads a value with its own unmarshaler.
 type methodReader struct {
-	family fields.Family
+	family fields.MethodFamily
 	// parsesText is set if a string goes to UnmarshalText. A marshaler's output is stored as
 	// binary, so a string comes from another program, from an any or from another type.
 	parsesText bool

@@ -79,7 +79,7 @@ func TestForm_DependsOnTheTypeAlone(t *testing.T) {
 	for form, values := range map[fields.Form][]any{
 		fields.ByKind:    {Public{}, Level(0), NullText{}, Tree{}, json.RawMessage{}, sql.NullTime{}},
 		fields.ByMethods: {time.Time{}, date{}, big.Int{}, netip.Addr{}, url.URL{}, Point{}, Pair{}, Negated(0)},
-		fields.AsJSON:    {Money{}, Ticket{}, Rule{}, Drawing{}, Stamp{}, Link{}, ForRedis{}, struct{ NullText }{}},
+		fields.AsJSON:    {Money{}, Ticket{}, Rule{}, Drawing{}, NullTime{}, Link{}, ForRedis{}, struct{ NullText }{}},
 	} {
 		for _, v := range values {
 			assert.Equal(t, form, fields.FormOf(reflect.TypeOf(v)), "%T", v)

@@ -68,8 +68,8 @@ func (s sample) isKeptBy(c codec.Codec) bool {
 	return err == nil && dump(got) == dump(s.value)
 }
 
-// forAll calls property on generated samples. It returns whether its premise held,
-// which it must do often, or the test would prove little.
+// forAll calls property on generated samples. It returns whether its premise was true,
+// which it must often be, or the test would prove little.
 func forAll(t *testing.T, property func(sample) (applies bool)) {
 	t.Helper()
 	tried, applied := 0, 0

@@ -123,15 +123,15 @@ type ForRedis struct{ N int }
 
 func (f ForRedis) MarshalBinary() ([]byte, error) { return json.Marshal(f) }
 
-// Stamp overrides the JSON marshalers of its time, but is still given the binary ones.
-type Stamp struct {
+// NullTime overrides the JSON marshalers of its time, but is still given the binary ones.
+type NullTime struct {
 	time.Time
 	Valid bool
 }
 
-func (s Stamp) MarshalJSON() ([]byte, error) { return json.Marshal([]any{s.Time, s.Valid}) }
+func (s NullTime) MarshalJSON() ([]byte, error) { return json.Marshal([]any{s.Time, s.Valid}) }
 
-func (s *Stamp) UnmarshalJSON(data []byte) error {
+func (s *NullTime) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &[]any{&s.Time, &s.Valid})
 }
 
