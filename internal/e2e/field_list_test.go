@@ -160,7 +160,7 @@ func TestFieldList_GoldenBytes(t *testing.T) {
 		for name, origin := range map[string]string{"loader": "l", "Set": "s", "Update": "u"} {
 			p.remove("k")
 			require.NoError(t, writers[name](c, itemV1{1, 2400}))
-			assert.Equal(t, "\xc1\x01vf\x00\x09"+origin+list+"\x00"+payload, p.raw("k"))
+			assert.Equal(t, "\xc1\x01vF\x00\x09"+origin+list+"\x00"+payload, p.raw("k"))
 		}
 
 		plain := newTyped[itemRenamed](t, s.Client(), opts{Plain: true})

@@ -65,6 +65,15 @@ type Shape struct {
 	Fields string // the list of fields, which package value writes and reads
 }
 
+// letter returns the attribute that stores s. A list of whole paths begins with an upper-case letter
+// and is stored as F. The older kind of list begins with a lower-case letter and is stored as f.
+func (s Shape) letter() byte {
+	if s.Fields != "" && s.Fields[0] < 'a' {
+		return 'F'
+	}
+	return 'f'
+}
+
 // Origin is the kind of call that wrote a value. It tells a reader whether a loader can make the
 // value again.
 type Origin byte
@@ -174,7 +183,7 @@ func (e Entry) Encode() string {
 	head = appendAttribute(head, 'w', digits(e.StaleWindow))
 	head = appendAttribute(head, 'T', string(e.TagTokens))
 	if e.Shape != (Shape{}) {
-		head = appendAttribute(head, 'f', string([]byte{byte(e.Shape.Origin)})+e.Shape.Fields)
+		head = appendAttribute(head, e.Shape.letter(), string([]byte{byte(e.Shape.Origin)})+e.Shape.Fields)
 	}
 	return string(append(head, endTag)) + e.Payload
 }
