@@ -21,7 +21,12 @@ import (
 //     goroutine, so that it can use the transaction. They store and share nothing.
 //   - Other reads are not affected.
 //   - Other writes, including GetDel, return an error, because the transaction may still roll back.
-//   - Another Change becomes part of this one.
+//   - Another Change becomes part of this one. If it runs on another goroutine and returns later,
+//     the holds stay until then, but this Change does not wait for it.
+//
+// If Redis is down, Delete and Invalidate return an error. Return it to roll the transaction back, or
+// use [BestEffort] to commit anyway. Most services want BestEffort. A Change waits for a server that
+// does not answer only once, and not at all if the server is already known to be down.
 //
 // If a removal fails when Change returns, the error goes to its cache's OnError, and the removal is
 // retried unless it is a Clear or a ClearPrefix. If ctx has ended, or fn's error mentions a timeout
@@ -32,6 +37,17 @@ import (
 func Change(ctx context.Context, fn func(ctx context.Context) error) error {
 	return engine.Change(ctx, fn)
 }
+
+// BestEffort returns a context with which Delete, DeleteKey and Invalidate return nil when they fail
+// and have been queued for a retry. The failure goes to OnError. Use it where a transaction must commit
+// even if Redis is down:
+//
+//	err := typedcache.Change(typedcache.BestEffort(ctx), func(ctx context.Context) error { ... })
+//
+// Until the retry succeeds, other processes that can reach Redis may still read the old value. If this
+// process dies first, that value stays until its TTL ends. A removal that cannot be retried, as when
+// the queue of retries is full, still returns its error.
+func BestEffort(ctx context.Context) context.Context { return engine.BestEffort(ctx) }
 
 // Bypass returns a context with which GetOrLoad and GetManyOrLoad skip the cache. They run the loader
 // on the caller's goroutine, and neither read nor store anything. Other calls are not affected.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/load"
 )
@@ -17,6 +18,10 @@ func (c *Cache[T]) GetManyOrLoad(
 	defer call.End(&err)
 	if err := c.checkLoad(ctx, call, opts, loader == nil, keys...); err != nil {
 		return nil, err
+	}
+	if c.config.Tags != nil {
+		// Even after some keys have timed out, the others need the servers of their tags.
+		ctx = conn.RememberTimeouts(ctx)
 	}
 	l := &loadCall[T]{cache: c, call: call, scope: scopeOf(ctx), opts: opts, tags: opts.hashedTags(), began: c.loads.Now(), loadMany: loader}
 	pendings := l.readBatch(ctx, keys)

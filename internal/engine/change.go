@@ -5,156 +5,143 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"regexp"
-	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/errs"
-	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/load/detach"
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-const (
-	// holdTTL is how long a hold outlasts a writer that has died.
-	holdTTL = 10 * time.Second
-	// holdRenewal leaves time for several renewals to fail.
-	holdRenewal = 2 * time.Second
-)
-
 // Change runs fn with a context in which removals leave holds, and releases those holds afterwards.
-func Change(ctx context.Context, fn func(ctx context.Context) error) error {
+func Change(ctx context.Context, fn func(ctx context.Context) error) (err error) {
 	switch {
 	case ctx == nil:
 		return fmt.Errorf("typedcache: Change: %w", errs.ErrNilContext)
 	case fn == nil:
 		return errors.New("typedcache: Change: fn is nil")
 	}
-	s := scopeOf(ctx)
-	if s.change != nil {
-		return s.change.run(ctx, fn)
-	}
-	s.change = &change{ctx: context.WithoutCancel(ctx), name: rand.Text()[:16], tasks: work.NewGroup()}
 	openScopes.Add(1)
 	defer openScopes.Add(-1)
-	defer s.change.end()
-	return s.change.run(withScope(ctx, s), fn)
+
+	s := scopeOf(ctx)
+	call := &changeCall{}
+	if s.change != nil && s.change.join() {
+		call.change, call.outer = s.change.change, s.change
+	} else {
+		call.change = newChange(ctx)
+		defer call.detached.CallerReturns()
+	}
+	defer func() { call.end(ctx.Err() != nil || stoppedWaiting(err)) }()
+	s.change = call
+	return fn(withScope(changeContext{ctx, call}, s))
 }
 
-// change is one run of Change.
+// change is what a call of [Change] shares with all the calls that are nested in it. It ends when the
+// last of them returns.
 type change struct {
-	ctx   context.Context // for renewals and the release
-	name  string          // on its holds
-	tasks *work.Group     // its removals under way, and its renewals
-	// mayStillCommit says that fn has stopped waiting for the source, which may not have stopped.
+	name     string          // It identifies the change in its holds.
+	detached *detach.Context // The outermost call's context, for the work in the background.
+	// timeouts remembers which servers have timed out, so that the change waits for each only once.
+	timeouts context.Context
+	removals *work.Group // These are the removals that the user's code is making right now.
+	items    atomic.Int64
+	// mayStillCommit is true if fn has stopped waiting for the source, which may still commit.
 	mayStillCommit atomic.Bool
 
-	mu    sync.Mutex
-	parts []part
+	mu      sync.Mutex
+	running int // How many calls have not returned.
+	parts   []anyPart
 }
 
-// part is what a Change has removed through one remover, whatever the type of its items.
-type part interface {
-	// repeat removes all of it again. last says that the Change is ending.
-	repeat(ch *change, hold store.Hold, last bool)
+func newChange(ctx context.Context) *change {
+	return &change{
+		name:     rand.Text()[:16],
+		detached: detach.New(ctx),
+		timeouts: conn.RememberTimeouts(context.Background()),
+		removals: work.NewGroup(),
+		running:  1,
+	}
 }
 
-type removed[Item comparable] struct {
-	*remover[Item]
-	items map[Item]bool // the change's lock guards it
+// join adds a nested call. It reports false if the change has ended meanwhile.
+func (ch *change) join() bool {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.running == 0 {
+		return false
+	}
+	ch.running++
+	return true
 }
 
-func (ch *change) run(ctx context.Context, fn func(context.Context) error) (err error) {
-	defer func() {
-		if ctx.Err() != nil || stoppedWaiting(err) {
-			ch.mayStillCommit.Store(true)
-		}
-	}()
-	return fn(ctx)
+// changeCall is one call of [Change].
+type changeCall struct {
+	*change
+	outer    *changeCall // The call that this one is nested in, or nil.
+	returned atomic.Bool
 }
 
-// lostConnection matches the errors of drivers that have stopped waiting for their server. Many keep only
-// the words of the cause, as pgx's "conn closed" does. A false match costs no more than a hold that lapses.
+// isRunning reports whether c, or a call that it is nested in, has yet to return. c may be nil.
+func (c *changeCall) isRunning() bool {
+	return c != nil && (!c.returned.Load() || c.outer.isRunning())
+}
+
+// end removes everything again, unless an outer call is still running and will do that later. The last
+// call to return also releases the holds.
+func (c *changeCall) end(mayStillCommit bool) {
+	if mayStillCommit {
+		c.mayStillCommit.Store(true)
+	}
+	c.mu.Lock()
+	c.returned.Store(true)
+	c.running--
+	last, nested := c.running == 0, c.outer.isRunning()
+	c.mu.Unlock()
+	if nested {
+		return
+	}
+	if last {
+		c.removals.Close() // No removal may place a hold after the release.
+	}
+
+	c.mu.Lock()
+	parts := c.parts
+	c.mu.Unlock()
+	// All the parts begin before we wait for any, so that one silent server delays no other's release.
+	waits := make([]func(), len(parts))
+	for i, p := range parts {
+		waits[i] = p.removeAgain(last)
+	}
+	for _, wait := range waits {
+		wait()
+	}
+}
+
+// changeContext is the context of a Change's function. It remembers timeouts only until that Change
+// returns, because a goroutine may keep using the context for long after that.
+type changeContext struct {
+	context.Context
+	call *changeCall
+}
+
+func (c changeContext) Value(key any) any {
+	if value := c.call.timeouts.Value(key); value != nil && c.call.isRunning() {
+		return value
+	}
+	return c.Context.Value(key)
+}
+
+// lostConnection matches the errors of drivers that have stopped waiting for their server. Many keep
+// only the message of the cause, as pgx's "conn closed" does. A false match costs little: the entries
+// are just not cached for some seconds.
 var lostConnection = regexp.MustCompile(`(?i)\b(conn|connection|EOF|broken pipe|timeout|timed out|deadline|context cancel+ed)\b`)
 
 // stoppedWaiting reports whether err may be a timeout, a cancellation or a broken connection.
 func stoppedWaiting(err error) bool {
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, context.Canceled) || err != nil && lostConnection.MatchString(fmt.Sprint(err))
-}
-
-// addToChange notes items for the renewals and the release, and returns the hold to put on them.
-func addToChange[Item comparable](ch *change, r *remover[Item], items []Item) store.Hold {
-	ch.mu.Lock()
-	defer ch.mu.Unlock()
-	if len(ch.parts) == 0 {
-		ch.tasks.Go(ch.renew)
-	}
-	i := slices.IndexFunc(ch.parts, func(p part) bool {
-		known, ok := p.(removed[Item])
-		return ok && known.remover == r
-	})
-	if i < 0 {
-		i = len(ch.parts)
-		ch.parts = append(ch.parts, removed[Item]{r, map[Item]bool{}})
-	}
-	for _, item := range items {
-		ch.parts[i].(removed[Item]).items[item] = true
-	}
-	return ch.hold()
-}
-
-// hold puts the name on, or renews it.
-func (ch *change) hold() store.Hold { return store.Hold{Name: ch.name, TTL: holdTTL} }
-
-func (ch *change) renew() {
-	for work.Sleep(ch.tasks.Context(), holdRenewal) == nil {
-		ch.repeat(ch.hold(), false)
-	}
-}
-
-// end releases the holds. If the commit may still come, it renews them instead and lets them lapse.
-func (ch *change) end() {
-	ch.tasks.Close() // so that no removal or renewal can follow the release
-	hold := store.Hold{Name: ch.name}
-	if ch.mayStillCommit.Load() {
-		hold = ch.hold()
-	}
-	ch.repeat(hold, true)
-}
-
-// repeat goes to all the caches at once, so that a silent server holds up no other's holds.
-func (ch *change) repeat(hold store.Hold, last bool) {
-	ch.mu.Lock()
-	parts := ch.parts
-	ch.mu.Unlock()
-	var wg sync.WaitGroup
-	for _, p := range parts {
-		wg.Go(func() { p.repeat(ch, hold, last) })
-	}
-	wg.Wait()
-}
-
-func (r removed[Item]) repeat(ch *change, hold store.Hold, last bool) {
-	if !r.leavesHolds && !last {
-		return
-	}
-	ch.mu.Lock()
-	items := slices.Collect(maps.Keys(r.items))
-	ch.mu.Unlock()
-
-	var err error
-	ctx, call := ch.ctx, r.events.Named("Change")
-	if last {
-		ctx, call = r.events.Begin(ctx, "Change", len(items))
-		defer call.End(&err)
-	}
-	ref, failure := r.send(ctx, items, hold)
-	if failure != nil {
-		err = call.RedisError(ref, failure)
-		call.Report(ctx, ref, failure)
-	}
 }

@@ -144,12 +144,12 @@ func (c *Cache[T]) readMany(
 	return values
 }
 
-// distinct returns names in their order, without repeats.
-func distinct(names []string) []string {
-	seen := make(map[string]bool, len(names))
-	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		repeated := seen[name]
-		seen[name] = true
+// distinct returns items in their order, without repeats.
+func distinct[Item comparable](items []Item) []Item {
+	seen := make(map[Item]bool, len(items))
+	return slices.DeleteFunc(slices.Clone(items), func(item Item) bool {
+		repeated := seen[item]
+		seen[item] = true
 		return repeated
 	})
 }

@@ -4,35 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/work"
 )
-
-// remover performs one kind of removal for one cache or [Tags]. Item is what it removes.
-type remover[Item comparable] struct {
-	events *events.Recorder
-	// leavesHolds is true if, inside a Change, it leaves holds in place of the items.
-	leavesHolds bool
-	// send removes items, and returns the Ref and the error of the first failure.
-	send func(ctx context.Context, items []Item, hold store.Hold) (Ref, error)
-}
-
-// remove removes items. If ctx belongs to a Change, the Change removes them again at its end.
-func (r *remover[Item]) remove(ctx context.Context, call events.Call, items []Item) error {
-	var hold store.Hold
-	if ch := scopeOf(ctx).change; ch != nil && len(items) > 0 && ch.tasks.Enter() {
-		defer ch.tasks.Leave()
-		hold = addToChange(ch, r, items)
-	}
-	ref, err := r.send(ctx, items, hold)
-	if errors.Is(err, work.ErrQueueFull) {
-		// Callers may ignore the error because they rely on the retry, so OnError must hear of this.
-		call.Report(ctx, events.NoRef, work.ErrQueueFull)
-	}
-	return call.RedisError(ref, err)
-}
 
 // removers are the removers of one cache.
 type removers struct {
@@ -41,11 +17,17 @@ type removers struct {
 }
 
 func (c *Cache[T]) newRemovers() removers {
-	return removers{
-		entries:  remover[store.Removal]{events: c.events, send: c.sendRemovals, leavesHolds: true},
-		hashes:   remover[store.Removal]{events: c.events, send: c.sendRemovals},
-		prefixes: remover[string]{events: c.events, send: c.sendClears},
+	entries, prefixes := entryTarget[T]{c}, prefixTarget[T]{c}
+	r := removers{
+		entries:  remover[store.Removal]{target: entries, events: c.events, tasks: c.tasks, retries: true, leavesHolds: true},
+		hashes:   remover[store.Removal]{target: entries, events: c.events, tasks: c.tasks, retries: true},
+		prefixes: remover[string]{target: prefixes, events: c.events, tasks: c.tasks},
 	}
+	if lag := c.config.SourceLag; lag > 0 {
+		r.hashes.repeatAfter(lag, func(r store.Removal) int { return len(r.Key) })
+		r.prefixes.repeatAfter(lag, func(prefix string) int { return len(prefix) })
+	}
+	return r
 }
 
 // Delete removes the entry that refOf gives for each of names.
@@ -75,20 +57,6 @@ func (c *Cache[T]) DeleteHash(ctx context.Context, key string) (err error) {
 	return c.removers.hashes.remove(ctx, call, []store.Removal{{Ref: Ref{Key: key}, WholeHash: true}})
 }
 
-func (c *Cache[T]) sendRemovals(ctx context.Context, removals []store.Removal, hold store.Hold) (Ref, error) {
-	failed, err := c.store.Remove(ctx, removals, hold)
-	// This must come after the failed removals have been queued. Otherwise a read in between could
-	// put the old value back into the local tier.
-	for _, r := range removals {
-		if r.WholeHash {
-			c.loads.ForgetWhere(func(ref Ref) bool { return ref.Key == r.Key })
-		} else {
-			c.forget(r.Ref)
-		}
-	}
-	return failed.Ref, err
-}
-
 // Clear removes the keys that begin with start. op is the name of the user's method.
 func (c *Cache[T]) Clear(ctx context.Context, op, start string) (err error) {
 	ctx, call := c.events.Begin(ctx, op, 0)
@@ -102,11 +70,58 @@ func (c *Cache[T]) Clear(ctx context.Context, op, start string) (err error) {
 	return c.removers.prefixes.remove(ctx, call, []string{start})
 }
 
-func (c *Cache[T]) sendClears(ctx context.Context, starts []string, _ store.Hold) (_ Ref, err error) {
-	for _, start := range starts {
-		err = cmp.Or(err, c.store.Clear(ctx, start, c.conn.LongerPrefixes()))
+// entryTarget is the [removalTarget] for keys, fields and whole hashes.
+type entryTarget[T any] struct{ cache *Cache[T] }
+
+func (t entryTarget[T]) send(ctx context.Context, removals []store.Removal, hold store.Hold) (Ref, error) {
+	defer t.forget(removals)
+	failed, err := t.cache.store.Remove(ctx, removals, hold)
+	return failed.Ref, err
+}
+
+func (t entryTarget[T]) skips(ctx context.Context, removals []store.Removal) bool {
+	return slices.ContainsFunc(removals, func(r store.Removal) bool { return t.cache.store.Skips(ctx, r.Ref) })
+}
+
+func (t entryTarget[T]) reserve(removals []store.Removal) (done func()) {
+	defer t.forget(removals)
+	return t.cache.store.ReserveRemovals(removals)
+}
+
+// forget must be called after the removals have been sent or queued. Otherwise a read in between could
+// put the old value back into the local tier.
+func (t entryTarget[T]) forget(removals []store.Removal) {
+	for _, r := range removals {
+		if r.WholeHash {
+			t.cache.loads.ForgetWhere(func(ref Ref) bool { return ref.Key == r.Key })
+		} else {
+			t.cache.forget(r.Ref)
+		}
 	}
-	c.loads.ForgetWhere(func(Ref) bool { return true })
-	c.local.DropAll()
+}
+
+// prefixTarget is the [removalTarget] for Clear and ClearPrefix.
+type prefixTarget[T any] struct{ cache *Cache[T] }
+
+func (t prefixTarget[T]) send(ctx context.Context, starts []string, _ store.Hold) (_ Ref, err error) {
+	defer t.forgetAll()
+	for _, start := range starts {
+		err = cmp.Or(err, t.cache.store.Clear(ctx, start, t.cache.conn.LongerPrefixes()))
+	}
 	return events.NoRef, err
+}
+
+func (t prefixTarget[T]) skips(ctx context.Context, starts []string) bool {
+	return t.cache.conn.BreakerOpen() || t.cache.store.Skips(ctx, Ref{Key: starts[0]})
+}
+
+// reserve can only forget what this process has in memory, because a Clear is never queued.
+func (t prefixTarget[T]) reserve([]string) (done func()) {
+	t.forgetAll()
+	return func() {}
+}
+
+func (t prefixTarget[T]) forgetAll() {
+	t.cache.loads.ForgetWhere(func(Ref) bool { return true })
+	t.cache.local.DropAll()
 }

@@ -8,8 +8,8 @@ import (
 
 // scope says in what situation a call is made. A context carries it.
 type scope struct {
-	run    *loaderRun // The innermost loader that is making the call, or nil.
-	change *change    // The Change that is making the call, or nil.
+	run    *loaderRun  // The innermost loader that is making the call, or nil.
+	change *changeCall // The innermost Change that is making the call, or nil.
 	bypass bool
 }
 
@@ -29,7 +29,7 @@ func scopeOf(ctx context.Context) (s scope) {
 	if s.run != nil && s.run.returned.Load() {
 		s.run = nil
 	}
-	if s.change != nil && s.change.tasks.Context().Err() != nil {
+	if s.change != nil && !s.change.isRunning() {
 		s.change = nil
 	}
 	return s
@@ -42,6 +42,18 @@ func withScope(ctx context.Context, s scope) context.Context {
 // loadsDirectly reports whether a loader must run on the caller's goroutine, with a result that is
 // only for that caller.
 func (s scope) loadsDirectly() bool { return s.bypass || s.change != nil }
+
+type bestEffortKey struct{}
+
+// BestEffort returns a context with which a removal returns nil if it has been queued for a retry.
+func BestEffort(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil // The call that is given this context will refuse it.
+	}
+	return context.WithValue(ctx, bestEffortKey{}, true)
+}
+
+func isBestEffort(ctx context.Context) bool { return ctx.Value(bestEffortKey{}) != nil }
 
 var openBypass = sync.OnceFunc(func() { openScopes.Add(1) })
 

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,6 +12,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/tags"
+	"github.com/typedcache/typedcache/internal/work"
 	"github.com/typedcache/typedcache/observe"
 )
 
@@ -30,7 +30,7 @@ type Tags struct {
 	conn    *conn.Conn
 	events  *events.Recorder
 	remover *remover[entry.Tag]
-	closed  atomic.Bool
+	tasks   *work.Group
 }
 
 // NewTags returns Tags on client, and sends nothing.
@@ -40,9 +40,9 @@ func NewTags(client redis.UniversalClient, config TagsConfig) (*Tags, error) {
 		return nil, err
 	}
 	c.RegisterPrefix(config.Prefix)
-	t := &Tags{group: tags.NewGroup(c, config.Prefix, config.SourceLag), conn: c}
+	t := &Tags{group: tags.NewGroup(c, config.Prefix, config.SourceLag), conn: c, tasks: work.NewGroup()}
 	t.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer})
-	t.remover = &remover[entry.Tag]{events: t.events, send: t.send, leavesHolds: true}
+	t.remover = &remover[entry.Tag]{target: t, events: t.events, tasks: t.tasks, leavesHolds: true, retries: true}
 	return t, nil
 }
 
@@ -59,7 +59,7 @@ func (t *Tags) Invalidate(ctx context.Context, names []string) (err error) {
 		return call.Wrap(events.NoRef, err)
 	case ctx == nil:
 		return call.Wrap(events.NoRef, errs.ErrNilContext)
-	case t.closed.Load():
+	case t.tasks.Context().Err() != nil:
 		return call.Wrap(events.NoRef, errs.ErrClosed)
 	}
 	return t.remover.remove(ctx, call, hashed)
@@ -69,9 +69,13 @@ func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold store.Hold) (Ref
 	return events.NoRef, t.group.Invalidate(ctx, tags, hold)
 }
 
+func (t *Tags) skips(ctx context.Context, tags []entry.Tag) bool { return t.group.Skips(ctx, tags) }
+
+func (t *Tags) reserve(tags []entry.Tag) (done func()) { return t.group.Reserve(tags) }
+
 // Close tries the queued invalidations once more.
 func (t *Tags) Close() error {
-	t.closed.Store(true)
+	t.tasks.Close()
 	defer t.conn.Close()
 	return t.events.Named("Close").Wrap(events.NoRef, t.group.Close())
 }

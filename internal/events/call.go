@@ -96,6 +96,12 @@ func (c Call) Report(ctx context.Context, ref Ref, err error) {
 	}
 }
 
+// ReportRedisError counts and reports the failure of a command.
+func (c Call) ReportRedisError(ctx context.Context, ref Ref, err error) {
+	c.recorder.redisErrors.Add(1)
+	c.Report(ctx, ref, err)
+}
+
 // maxReports is the most failures of single keys that one batch reports.
 const maxReports = 100
 

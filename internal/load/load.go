@@ -28,6 +28,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/tags"
@@ -68,7 +69,7 @@ type Coordinator struct {
 	slots        *semaphore.Weighted // It enforces MaxLoads, and is nil without that option.
 	singleflight singleflight.Group  // It runs the flights, keyed by their tokens.
 	poller       *poller
-	orphans      *work.RetryQueue[orphan]
+	orphans      *retry.Queue[orphan]
 
 	mu sync.Mutex
 	// flights are found by their token, never by a key. If they were found by key:
@@ -102,7 +103,7 @@ func New(config Config) *Coordinator {
 		co.slots = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
 	co.poller = &poller{config: &co.Config, firstSeen: map[string]time.Time{}}
-	co.orphans = work.NewRetryQueue(co.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
+	co.orphans = retry.NewQueue(co.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
 	return co
 }
 

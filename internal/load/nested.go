@@ -3,7 +3,6 @@ package load
 import (
 	"context"
 
-	"github.com/typedcache/typedcache/internal/load/detach"
 	"github.com/typedcache/typedcache/internal/store"
 )
 
@@ -16,14 +15,6 @@ type flightKey struct{}
 func flightOf(ctx context.Context) *flight {
 	f, _ := ctx.Value(flightKey{}).(*flight)
 	return f
-}
-
-// detachedOrNil may be called on a nil flight.
-func (f *flight) detachedOrNil() *detach.Context {
-	if f == nil {
-		return nil
-	}
-	return f.detached
 }
 
 // beneath reports whether the call comes from a running loader whose flight matches, at any depth.

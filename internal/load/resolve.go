@@ -57,7 +57,7 @@ func (co *Coordinator) Resolve(ctx context.Context, request *Request, pendings [
 	r := &resolver{Request: request, co: co, ctx: ctx, outer: flightOf(ctx), staleAt: co.staleTime(ctx, pendings)}
 	r.nested = r.insideLoader()
 	r.reporter.Call = request.Call
-	r.detached = detach.New(ctx, r.outer.detachedOrNil())
+	r.detached = detach.New(ctx)
 	defer r.detached.CallerReturns()
 
 	open := make([]*Pending, len(pendings))

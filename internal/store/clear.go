@@ -27,7 +27,7 @@ func (s *Store) Clear(ctx context.Context, start string, spared []string) error 
 	return s.conn.EachServer(ctx, func(server *conn.Conn) error {
 		for cursor := "0"; ; {
 			reply := server.Do(ctx, conn.Cmd{
-				Name: "scan", Args: []any{cursor, "match", pattern, "count", 1000}, Flags: conn.Keyless | conn.IgnoreBreaker | conn.Repeatable,
+				Name: "scan", Args: []any{cursor, "match", pattern, "count", 1000}, Flags: conn.Keyless | conn.Repeatable,
 			})
 			if reply.Err != nil {
 				return reply.Err

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/scripts"
 )
@@ -44,6 +46,22 @@ func (s *Store) QueueRemovals(cause error, removals []Removal) error {
 	return s.removals.Add(cause, removals...)
 }
 
+// ReserveRemovals queues removals that the caller will send in the background. See [retry.Queue.Reserve].
+func (s *Store) ReserveRemovals(removals []Removal) (done func()) {
+	return s.removals.Reserve(errs.ErrUnavailable, removals)
+}
+
+// Skips reports whether a write of ref would fail at once, without being sent.
+func (s *Store) Skips(ctx context.Context, ref Ref) bool { return s.conn.Skips(ctx, s.Prefix+ref.Key) }
+
+// PendingRemovals returns how many removals are waiting for a retry.
+func (s *Store) PendingRemovals() int { return s.removals.Len() }
+
+// WillRetry reports whether everything that a removal failed to do with err is queued for a retry.
+func WillRetry(err error) bool { return !isPermanent(err) && !errors.Is(err, retry.ErrQueueFull) }
+
+func isPermanent(err error) bool { return WrongType(err) || errors.Is(err, ErrNoFieldExpiry) }
+
 func (s *Store) retryRemovals(ctx context.Context, removals []Removal) []error {
 	failures, _ := s.sendRemovals(ctx, removals, Hold{})
 	return failures
@@ -57,10 +75,9 @@ func (s *Store) sendRemovals(ctx context.Context, removals []Removal, hold Hold)
 	replies := s.conn.DoMany(ctx, cmds)
 	failures = make([]error, len(removals))
 	for i := range removals {
-		switch err := translate(replies[cmdIndexes[i]].Err); {
-		case WrongType(err), errors.Is(err, ErrNoFieldExpiry):
+		if err := translate(replies[cmdIndexes[i]].Err); isPermanent(err) {
 			permanent = err
-		default:
+		} else {
 			failures[i] = err
 		}
 	}
@@ -80,14 +97,14 @@ func (s *Store) removalCmds(removals []Removal, hold Hold) (cmds []conn.Cmd, cmd
 	for _, r := range removals {
 		if r.WholeHash {
 			cmdIndexes = append(cmdIndexes, len(cmds))
-			cmds = append(cmds, conn.Cmd{Name: "del", Key: s.Prefix + r.Key, Flags: scripts.RemovalFlags})
+			cmds = append(cmds, conn.Cmd{Name: "del", Key: s.Prefix + r.Key, Flags: conn.Repeatable})
 			continue
 		}
 		i, ok := latest[r.Key]
 		if !ok || len(cmds[i].Args) == len(args)+fieldsPerRemoval {
 			i = len(cmds)
 			latest[r.Key] = i
-			cmds = append(cmds, conn.Cmd{Script: s.scripts.Hold, Key: s.Prefix + r.Key, Args: slices.Clone(args), Flags: scripts.RemovalFlags})
+			cmds = append(cmds, conn.Cmd{Script: s.scripts.Hold, Key: s.Prefix + r.Key, Args: slices.Clone(args), Flags: conn.Repeatable})
 		}
 		cmds[i].Args = append(cmds[i].Args, s.FieldPrefix+r.Field)
 		cmdIndexes = append(cmdIndexes, i)
@@ -118,5 +135,5 @@ func (s *Store) flushRemovals(ctx context.Context, items ...Item) error {
 			queued = append(queued, Removal{Ref: ref}, wholeHash(ref.Key))
 		}
 	}
-	return s.removals.Flush(ctx, queued...)
+	return s.removals.Flush(ctx, s.conn.Timeout(), queued...)
 }

@@ -11,10 +11,10 @@ import (
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/scripts"
 	"github.com/typedcache/typedcache/internal/store/tags"
-	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Config has the settings that are the same for all the entries of a cache.
@@ -37,8 +37,8 @@ type Store struct {
 	Config
 	conn     *conn.Conn
 	scripts  *scripts.Family
-	tags     *tags.Client              // It is nil for a cache without tags.
-	removals *work.RetryQueue[Removal] // These have failed, and are being retried.
+	tags     *tags.Client          // It is nil for a cache without tags.
+	removals *retry.Queue[Removal] // These have failed, and are being retried.
 	// fieldExpiry is the last answer to whether the server expires hash fields. It only chooses
 	// the fastest way to read. Each write finds out for itself.
 	fieldExpiry atomic.Int64
@@ -63,7 +63,7 @@ func New(c *conn.Conn, config Config) *Store {
 	if config.Tags != nil {
 		s.scripts, s.tags = scripts.TaggedKeys, config.Tags.NewClient(c, config.SourceLag)
 	}
-	s.removals = work.NewRetryQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
+	s.removals = retry.NewQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
 	return s
 }
 

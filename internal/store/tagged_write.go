@@ -66,7 +66,7 @@ func (s *Store) attachTags(ctx context.Context, opts WriteOptions, items []Item)
 	if err := s.Tags.FlushRetries(ctx, entry.Distinct(all)); err != nil {
 		return err
 	}
-	_, err := s.tags.Attach(ctx, attachments, conn.IgnoreBreaker)
+	_, err := s.tags.Attach(ctx, attachments)
 	for i := range items {
 		items[i].TagTokens = attachments[i].TagTokens
 	}

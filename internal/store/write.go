@@ -82,7 +82,7 @@ func (s *Store) set(ctx context.Context, items []Item) []WriteReply {
 	cmds := make([]conn.Cmd, len(items))
 	for i := range items {
 		args := s.appendSetArgs(make([]any, 0, 3), &items[i])
-		cmds[i] = conn.Cmd{Name: "set", Key: s.Prefix + items[i].Key, Args: args, Flags: conn.IgnoreBreaker}
+		cmds[i] = conn.Cmd{Name: "set", Key: s.Prefix + items[i].Key, Args: args}
 	}
 	replies := make([]WriteReply, len(items))
 	for i, reply := range s.conn.DoMany(ctx, cmds) {
@@ -105,7 +105,7 @@ func (s *Store) appendSetArgs(args []any, item *Item) []any {
 
 func (s *Store) writeCmd(opts WriteOptions, items []Item) conn.Cmd {
 	ttl := items[0].TTL
-	cmd := s.scriptCmd(s.scripts.Write, items[0].Ref, opts.IfKeyExists, conn.IgnoreBreaker, conditionNames[opts.If], opts.Digest, entry.Millis(ttl), opts.KeepTTL)
+	cmd := s.scriptCmd(s.scripts.Write, items[0].Ref, opts.IfKeyExists, 0, conditionNames[opts.If], opts.Digest, entry.Millis(ttl), opts.KeepTTL)
 	cmd = s.withTagCheck(cmd, items[0].TagCheck)
 	if s.Layout != entry.Keys && len(items) == 1 && opts.If == Always && !opts.KeepTTL && ttl != entry.NoExpiry {
 		cmd.Script = scripts.QuickSet
@@ -130,7 +130,7 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifKeyExists bool) Wr
 	if err := s.flushRemovals(ctx, Item{Ref: ref}); err != nil {
 		return failedWrite(err)
 	}
-	reply := s.runUnchecked(ctx, ref, s.scriptCmd(s.scripts.Read, ref, ifKeyExists, scripts.RemovalFlags|conn.ReturnsValues, "revoke"))
+	reply := s.runUnchecked(ctx, ref, s.scriptCmd(s.scripts.Read, ref, ifKeyExists, conn.Repeatable|conn.ReturnsValues, "revoke"))
 	if s.Tags == nil || reply.State != Value {
 		return reply
 	}
@@ -145,17 +145,17 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifKeyExists bool) Wr
 
 // GetDel returns a value and deletes it.
 func (s *Store) GetDel(ctx context.Context, ref Ref) WriteReply {
-	return s.run(ctx, ref, 0, s.scriptCmd(s.scripts.GetDel, ref, false, conn.IgnoreBreaker|conn.ReturnsValues))
+	return s.run(ctx, ref, 0, s.scriptCmd(s.scripts.GetDel, ref, false, conn.ReturnsValues))
 }
 
 // Expire gives a value a new TTL. If there is no value, it removes any lease.
 func (s *Store) Expire(ctx context.Context, ref Ref, ttl time.Duration) WriteReply {
-	return s.run(ctx, ref, ttl, s.expireCmd(ref, ttl, "expire", conn.IgnoreBreaker))
+	return s.run(ctx, ref, ttl, s.expireCmd(ref, ttl, "expire", 0))
 }
 
 // Persist removes the TTL of a value.
 func (s *Store) Persist(ctx context.Context, ref Ref) WriteReply {
-	return s.run(ctx, ref, entry.NoExpiry, s.expireCmd(ref, entry.NoExpiry, "persist", conn.IgnoreBreaker))
+	return s.run(ctx, ref, entry.NoExpiry, s.expireCmd(ref, entry.NoExpiry, "persist", 0))
 }
 
 // GetEx returns a value and gives it a new TTL.

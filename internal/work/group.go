@@ -1,5 +1,5 @@
-// Package work schedules what goes on beside a call: tasks that Close can stop and wait for,
-// turns at a key, and the queue of retries.
+// Package work has small tools for concurrent work: a group of tasks that Close can stop and wait
+// for, a lock for each key, and a logical clock.
 package work
 
 import (
@@ -22,10 +22,10 @@ func NewGroup() *Group {
 	return &Group{ctx: ctx, cancel: cancel}
 }
 
-// Context is cancelled by Close.
+// Context returns a context that [Group.Close] cancels.
 func (g *Group) Context() context.Context { return g.ctx }
 
-// Enter registers a task, which must call Leave. It reports false after Close.
+// Enter registers a task, which must call [Group.Leave]. It reports false after Close.
 func (g *Group) Enter() bool {
 	g.mu.RLock()
 	defer g.mu.RUnlock()

@@ -38,9 +38,12 @@ type Context struct {
 	callerCause    error // Why the caller's context had ended when the caller returned, if it had.
 }
 
-// New detaches ctx. If the call comes from a loader, outer is that loader's Context, and otherwise
-// nil. The caller must call [Context.CallerReturns] before it returns.
-func New(ctx context.Context, outer *Context) *Context {
+// selfKey is the key for which a [Context] returns itself.
+type selfKey struct{}
+
+// New detaches ctx. The caller must call [Context.CallerReturns] before it returns.
+func New(ctx context.Context) *Context {
+	outer, _ := ctx.Value(selfKey{}).(*Context)
 	c := &Context{Context: context.WithoutCancel(ctx), caller: ctx, outer: outer, reused: derivesFromReused(ctx)}
 	c.callerDeadline, _ = ctx.Deadline()
 	if outer != nil {
@@ -70,6 +73,9 @@ func (c *Context) CallerDeadline() time.Time { return c.callerDeadline }
 
 // Value returns the value of the caller's context, or nil if that may belong to another request.
 func (c *Context) Value(key any) any {
+	if key == (selfKey{}) {
+		return c
+	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if c.reused && c.callerReturned {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
@@ -27,7 +26,7 @@ type Attachment struct {
 
 // Attach adds the Tags of each attachment to its TagTokens, and makes the keys of all its tags
 // outlive the entry. It returns the tokens that those tags have now.
-func (c *Client) Attach(ctx context.Context, attachments []Attachment, flags conn.Flag) (Tokens, error) {
+func (c *Client) Attach(ctx context.Context, attachments []Attachment) (Tokens, error) {
 	var extensions []extension
 	added := make([][]entry.Tag, len(attachments))
 	for i, a := range attachments {
@@ -40,7 +39,7 @@ func (c *Client) Attach(ctx context.Context, attachments []Attachment, flags con
 			extensions = append(extensions, extension{tag: tag, ttl: a.KeyTTL, create: j >= len(kept) && !a.CheckOnly})
 		}
 	}
-	current := c.keys.extend(ctx, extensions, flags)
+	current := c.keys.extend(ctx, extensions)
 	if err := current.Err(); err != nil {
 		return Tokens{}, err
 	}
@@ -72,5 +71,5 @@ func (c *Client) Extend(ctx context.Context, attachments []Attachment) Tokens {
 			extensions = append(extensions, extension{tag: tag, ttl: a.KeyTTL})
 		}
 	}
-	return c.keys.extend(ctx, extensions, conn.IgnoreBreaker)
+	return c.keys.extend(ctx, extensions)
 }

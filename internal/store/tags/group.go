@@ -26,7 +26,9 @@ import (
 	"time"
 
 	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/local"
+	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/scripts"
 	"github.com/typedcache/typedcache/internal/work"
@@ -37,7 +39,7 @@ import (
 type Group struct {
 	keys      keyspace
 	sourceLag atomic.Uint64 // The longest SourceLag among the Group and its caches.
-	retries   *work.RetryQueue[entry.Tag]
+	retries   *retry.Queue[entry.Tag]
 
 	clock work.Clock
 	// invalidatedAt records when this process last invalidated a tag. Many tags share one element.
@@ -50,8 +52,8 @@ type Group struct {
 func NewGroup(c *conn.Conn, prefix string, sourceLag time.Duration) *Group {
 	g := &Group{keys: keyspace{conn: c, prefix: prefix}}
 	g.sourceLag.Store(uint64(sourceLag))
-	retry := func(ctx context.Context, tags []entry.Tag) []error { return g.send(ctx, tags, scripts.Hold{}) }
-	g.retries = work.NewRetryQueue(retry, func(entry.Tag) int { return entry.TagSize })
+	resend := func(ctx context.Context, tags []entry.Tag) []error { return g.send(ctx, tags, scripts.Hold{}) }
+	g.retries = retry.NewQueue(resend, func(entry.Tag) int { return entry.TagSize })
 	return g
 }
 
@@ -69,10 +71,7 @@ func (g *Group) Close() error { return g.retries.Close() }
 // Invalidate makes every entry that has one of the tags invalid. It is sent even if ctx has ended.
 // Tags for which it fails are queued for a retry.
 func (g *Group) Invalidate(ctx context.Context, tags []entry.Tag, hold scripts.Hold) error {
-	now := g.clock.Advance()
-	for _, tag := range tags {
-		storeMax(g.lastInvalidation(tag), uint64(now))
-	}
+	g.noteInvalidation(tags)
 	_, err := g.retries.Send(tags, func() []error { return g.send(context.WithoutCancel(ctx), tags, hold) })
 	if err != nil {
 		// A read may have put a token back into a local tier before the tag was queued.
@@ -81,8 +80,32 @@ func (g *Group) Invalidate(ctx context.Context, tags []entry.Tag, hold scripts.H
 	return err
 }
 
+// Reserve queues an invalidation that the caller will send in the background. See [retry.Queue.Reserve].
+func (g *Group) Reserve(tags []entry.Tag) (done func()) {
+	g.noteInvalidation(tags)
+	defer g.dropLocal(tags)
+	return g.retries.Reserve(errs.ErrUnavailable, tags)
+}
+
+// Skips reports whether an invalidation of tags would fail at once, without being sent in full.
+func (g *Group) Skips(ctx context.Context, tags []entry.Tag) bool {
+	skips := func(tag entry.Tag) bool { return g.keys.conn.Skips(ctx, g.keys.tokenKey(tag)) }
+	return g.keys.conn.Skips(ctx, g.keys.logKey()) || slices.ContainsFunc(tags, skips)
+}
+
+// Pending returns how many tags are waiting for a retry.
+func (g *Group) Pending() int { return g.retries.Len() }
+
+func (g *Group) noteInvalidation(tags []entry.Tag) {
+	now := g.clock.Advance()
+	for _, tag := range tags {
+		storeMax(g.lastInvalidation(tag), uint64(now))
+	}
+}
+
 // send returns an error or nil for each tag.
 func (g *Group) send(ctx context.Context, tags []entry.Tag, hold scripts.Hold) []error {
+	ctx = conn.RememberTimeouts(ctx) // The second step must not wait again for a server that hangs.
 	// The log is written first. Otherwise a load could get a new token after the key was deleted,
 	// and still check the log before the tag was in it.
 	failures := g.keys.writeLog(ctx, tags)
@@ -105,7 +128,7 @@ func (g *Group) send(ctx context.Context, tags []entry.Tag, hold scripts.Hold) [
 // FlushRetries sends the queued invalidations of tags. A write calls it first, because a later
 // retry would invalidate the entry that it writes.
 func (g *Group) FlushRetries(ctx context.Context, tags []entry.Tag) error {
-	return g.retries.Flush(ctx, tags...)
+	return g.retries.Flush(ctx, g.keys.conn.Timeout(), tags...)
 }
 
 func (g *Group) dropLocal(tags []entry.Tag) {

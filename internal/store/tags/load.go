@@ -50,7 +50,7 @@ func (c *Client) CheckLoad(ctx context.Context, start *LoadStart, results []Atta
 		// The queue is checked before the log. If a retry succeeds in between, it writes to the log.
 		outdated[i] = slices.ContainsFunc(r.Tags, c.group.retries.Has)
 	}
-	current, err := c.Attach(ctx, results, 0)
+	current, err := c.Attach(ctx, results)
 	if err != nil {
 		return nil, err
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/typedcache/typedcache/internal/conn"
 	"github.com/typedcache/typedcache/internal/store/entry"
-	"github.com/typedcache/typedcache/internal/store/scripts"
 )
 
 const (
@@ -76,7 +75,7 @@ func (k keyspace) loggedSince(ctx context.Context, since logPosition, tags []ent
 func (k keyspace) writeLog(ctx context.Context, tags []entry.Tag) []error {
 	var cmds []conn.Cmd
 	for chunk := range slices.Chunk(tags, tagsPerScript) {
-		cmds = append(cmds, conn.Cmd{Script: recordScript, Key: k.logKey(), Args: appendTags(nil, chunk), Flags: scripts.RemovalFlags})
+		cmds = append(cmds, conn.Cmd{Script: recordScript, Key: k.logKey(), Args: appendTags(nil, chunk), Flags: conn.Repeatable})
 	}
 	replies := k.conn.DoMany(ctx, cmds)
 	failures := make([]error, len(tags))

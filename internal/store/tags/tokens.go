@@ -105,12 +105,12 @@ func mergeExtensions(extensions []extension) []extension {
 }
 
 // extend returns the tokens of the tags, whose keys now last long enough. It may change extensions.
-func (k keyspace) extend(ctx context.Context, extensions []extension, flags conn.Flag) Tokens {
+func (k keyspace) extend(ctx context.Context, extensions []extension) Tokens {
 	extensions = mergeExtensions(extensions)
 	found := Tokens{tags: tagsOf(extensions), afterEntries: true}
-	found.tokens = parseTokens(k.conn.DoMany(ctx, k.extendCmds(extensions, flags)))
+	found.tokens = parseTokens(k.conn.DoMany(ctx, k.extendCmds(extensions)))
 	if k.endLapsedHolds(ctx, found) {
-		found.tokens = parseTokens(k.conn.DoMany(ctx, k.extendCmds(extensions, flags)))
+		found.tokens = parseTokens(k.conn.DoMany(ctx, k.extendCmds(extensions)))
 	}
 	return found
 }
@@ -123,21 +123,21 @@ func tagsOf(extensions []extension) []entry.Tag {
 	return tags
 }
 
-func (k keyspace) extendCmds(extensions []extension, flags conn.Flag) []conn.Cmd {
+func (k keyspace) extendCmds(extensions []extension) []conn.Cmd {
 	cmds := make([]conn.Cmd, len(extensions))
 	for i, e := range extensions {
-		newToken, repeatable := "", conn.Repeatable
+		newToken, flags := "", conn.Repeatable
 		if e.create {
 			// If this command ran again after an invalidation, it would bring back a token that
 			// entries already have.
-			newToken, repeatable = rand.Text()[:entry.TokenSize], 0
+			newToken, flags = rand.Text()[:entry.TokenSize], 0
 		}
 		var minTTL, newTTL int64
 		if e.ttl != entry.NoExpiry {
 			minTTL = entry.Millis(e.ttl) + entry.Millis(min(max(e.ttl/4, minTTLMargin), maxTTLMargin))
 			newTTL = minTTL + entry.Millis(e.ttl)
 		}
-		cmds[i] = conn.Cmd{Script: tokenScript, Key: k.tokenKey(e.tag), Args: []any{newToken, minTTL, newTTL}, Flags: flags | repeatable}
+		cmds[i] = conn.Cmd{Script: tokenScript, Key: k.tokenKey(e.tag), Args: []any{newToken, minTTL, newTTL}, Flags: flags}
 	}
 	return cmds
 }
@@ -156,7 +156,7 @@ func (k keyspace) endLapsedHolds(ctx context.Context, found Tokens) bool {
 	for i, err := range k.writeLog(ctx, tags) {
 		if err == nil {
 			// If the bytes have changed, a new Change has held the tag since, and its hold must stay.
-			cmds = append(cmds, conn.Cmd{Script: scripts.IfEqual, Key: k.tokenKey(tags[i]), Args: []any{holds[i], "del"}, Flags: scripts.RemovalFlags})
+			cmds = append(cmds, conn.Cmd{Script: scripts.IfEqual, Key: k.tokenKey(tags[i]), Args: []any{holds[i], "del"}, Flags: conn.Repeatable})
 		}
 	}
 	k.conn.DoMany(ctx, cmds)

@@ -2,7 +2,7 @@
 -- A hold is a list of names, each with a deadline. It ends when it has no name left.
 -- ARGV[2]   the name, or '' for none
 -- ARGV[3]   its TTL, or 0 to take it out
--- ARGV[4]   the source's lag, for which the entries stay held under the empty name
+-- ARGV[4]   how long the entries stay held under the empty name, whose deadline only ever moves later
 -- ARGV[5]   how long a hold is kept after its last name has lapsed
 -- ARGV[6…]  the fields' names, or '' for the key
 -- Reply     1

@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/typedcache/typedcache/internal/conn"
+	"github.com/typedcache/typedcache/internal/errs"
+	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/store"
+)
+
+const (
+	// minHoldTTL is how long a hold outlasts a process that has died.
+	minHoldTTL = 10 * time.Second
+	// holdTTLPerItem lengthens all the holds of a Change for each item that it has removed. Renewing
+	// many thousands of them takes time, in which the first must not expire.
+	holdTTLPerItem = time.Millisecond
+	// holdRenewal is the pause between renewals. It leaves time for several of them to fail.
+	holdRenewal = 2 * time.Second
+	// skipCheck is how often a Change that waits for its last removals checks whether they have timed out.
+	skipCheck = 20 * time.Millisecond
+)
+
+var errHoldLapsed = errors.New("a hold was not renewed in time, so an old value may have been stored before the commit; " +
+	"it is removed again when the Change ends")
+
+// anyPart is a [part], whatever the type of its items.
+type anyPart interface {
+	// removeAgain starts to remove all the items again, and returns a function that waits for that.
+	// If last is true, that also releases the holds.
+	removeAgain(last bool) (wait func())
+}
+
+// part is everything that one Change has removed through one remover.
+//
+// Its goroutine renews the holds and, at the end, releases them. It sends one batch at a time, so that
+// no renewal can arrive after the release. It keeps sending even while the breaker is open. Only the
+// user's goroutine stops waiting for a server that does not answer.
+type part[Item comparable] struct {
+	change  *change
+	remover *remover[Item]
+	wakeup  chan struct{}
+
+	mu sync.Mutex
+	// items are in the order in which they were removed. Renewing them in a fixed order gives each hold
+	// the same time between renewals.
+	items []Item
+	seen  map[Item]bool
+	// heldUntil is a time before which none of the holds can expire.
+	heldUntil time.Time
+	// requests are closed when a removal of all the items, begun after the request, has ended.
+	requests []chan struct{}
+	last     bool // The next removal releases the holds.
+	ended    bool // The goroutine has taken its last request.
+}
+
+// partOf returns the part of ch that uses r, and starts one if there is none.
+func partOf[Item comparable](ch *change, r *remover[Item]) *part[Item] {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	for _, other := range ch.parts {
+		if p, ok := other.(*part[Item]); ok && p.remover == r {
+			return p
+		}
+	}
+	p := &part[Item]{change: ch, remover: r, wakeup: make(chan struct{}, 1), seen: map[Item]bool{}}
+	p.heldUntil = time.Now().Add(minHoldTTL)
+	ch.parts = append(ch.parts, p)
+	go p.run()
+	return p
+}
+
+// hold returns the Hold that adds the change's name, or renews it.
+func (ch *change) hold() store.Hold {
+	return store.Hold{Name: ch.name, TTL: minHoldTTL + (time.Duration(ch.items.Load()) * holdTTLPerItem).Truncate(time.Second)}
+}
+
+// release returns the Hold that takes the change's name out.
+func (ch *change) release() store.Hold {
+	if ch.mayStillCommit.Load() {
+		return store.Hold{Name: ch.name, Linger: minHoldTTL}
+	}
+	return store.Hold{Name: ch.name}
+}
+
+// remove removes items on the user's goroutine, and adds them to the part.
+func (p *part[Item]) remove(ctx context.Context, items []Item) (Ref, error) {
+	p.mu.Lock()
+	before := len(p.items)
+	for _, item := range items {
+		if !p.seen[item] {
+			p.seen[item] = true
+			p.items = append(p.items, item)
+		}
+	}
+	p.change.items.Add(int64(len(p.items) - before))
+	hold := p.change.hold()
+	if before == 0 {
+		p.heldUntil = time.Now().Add(hold.TTL)
+	}
+	p.mu.Unlock()
+
+	ref, err := p.remover.target.send(ctx, items, hold)
+	if errors.Is(err, errs.ErrUnavailable) {
+		p.wake() // The hold may be missing, so it must not wait for the next renewal.
+	}
+	return ref, err
+}
+
+func (p *part[Item]) wake() {
+	select {
+	case p.wakeup <- struct{}{}:
+	default:
+	}
+}
+
+func (p *part[Item]) removeAgain(last bool) (wait func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ended {
+		return func() {} // A call that returned after this one has released everything.
+	}
+	done, items := make(chan struct{}), p.items
+	p.requests = append(p.requests, done)
+	p.last = p.last || last
+	p.wake()
+	return func() { p.await(done, items) }
+}
+
+// await returns when done is closed, or as soon as a server of the items is known not to answer.
+func (p *part[Item]) await(done <-chan struct{}, items []Item) {
+	r := p.remover
+	for !r.target.skips(p.change.timeouts, items) {
+		select {
+		case <-done:
+			return
+		case <-time.After(skipCheck):
+		}
+	}
+	// The removal continues in the background. Until it ends, reads in this process must miss, and writes
+	// must wait for it.
+	unreserve := r.target.reserve(items)
+	finish := func() {
+		<-done
+		unreserve()
+	}
+	if !r.tasks.Go(finish) {
+		finish() // The cache has been closed, so nobody else would wait for it.
+	}
+}
+
+func (p *part[Item]) run() {
+	// The renewals' timeouts count for the whole change, as if it were still running.
+	ctx := conn.IgnoringBreaker(changeContext{p.change.detached, &changeCall{change: p.change}})
+	for last := false; !last; {
+		select {
+		case <-p.wakeup:
+		case <-time.After(holdRenewal):
+		}
+		p.mu.Lock()
+		items, requests := p.items, p.requests
+		last, p.ended, p.requests = p.last, p.last, nil
+		p.mu.Unlock()
+
+		switch {
+		case len(requests) > 0:
+			p.sendAtReturn(ctx, items, last)
+		case p.remover.leavesHolds:
+			_ = p.send(ctx, p.remover.events.Named("Change"), items, p.change.hold()) // It has been reported.
+		}
+		for _, done := range requests {
+			close(done)
+		}
+	}
+}
+
+// sendAtReturn removes the items because a call of Change returns. The Observer sees that as an operation.
+func (p *part[Item]) sendAtReturn(ctx context.Context, items []Item, last bool) {
+	var err error
+	ctx, call := p.remover.events.Begin(ctx, "Change", len(items))
+	defer call.End(&err)
+	hold := p.change.hold()
+	if last {
+		hold = p.change.release()
+	}
+	err = p.send(ctx, call, items, hold)
+	p.remover.afterLag.schedule(ctx, call, items)
+}
+
+// send removes items with hold, and reports a failure or a lapse.
+func (p *part[Item]) send(ctx context.Context, call events.Call, items []Item, hold store.Hold) error {
+	start := time.Now()
+	ref, err := p.remover.target.send(ctx, items, hold)
+	if p.remover.leavesHolds && p.checkLapse(start, hold, err == nil) {
+		call.Report(ctx, events.NoRef, errHoldLapsed)
+	}
+	if err != nil {
+		call.ReportRedisError(ctx, ref, err)
+	}
+	return call.Wrap(ref, err)
+}
+
+// checkLapse follows a send that began at start. It reports whether a hold may have expired while the
+// change still needed it, which it does once for each such gap.
+func (p *part[Item]) checkLapse(start time.Time, hold store.Hold, succeeded bool) (lapsed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	neededUntil := time.Now()
+	if hold.TTL == 0 {
+		neededUntil = start // The commit came before the release.
+	}
+	lapsed = !p.heldUntil.IsZero() && neededUntil.After(p.heldUntil)
+	switch {
+	case succeeded:
+		p.heldUntil = start.Add(hold.TTL)
+	case lapsed:
+		p.heldUntil = time.Time{}
+	}
+	return lapsed
+}
