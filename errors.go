@@ -30,6 +30,9 @@ var (
 	ErrUnavailable = errs.ErrUnavailable
 	// ErrOutOfMemory means that Redis refused a write because it is full.
 	ErrOutOfMemory = errs.ErrOutOfMemory
+	// ErrHeld means that SetNX or Update wrote nothing, because a [Change] or [Options.SourceLag] holds
+	// the entry or one of its tags. The source is about to change, so try again later.
+	ErrHeld = errs.ErrHeld
 	// ErrClosed means that Close has been called.
 	ErrClosed = errs.ErrClosed
 )

@@ -62,6 +62,7 @@ type Options struct {
 	MaxLoads int
 	// SourceLag is how far the source can be behind a write. Set it if loaders read from a replica.
 	// For that long after a Delete, or after the end of its [Change], loads of the entry store nothing.
+	// DeleteKey, Clear and ClearPrefix are repeated once when that time has passed.
 	SourceLag time.Duration
 	// MaxValueSize limits the size of an encoded value, in bytes, for writing and for reading. Zero
 	// means 64 MiB.

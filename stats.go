@@ -32,6 +32,10 @@ type Stats struct {
 	Bypassed uint64
 	// Joined counts the Misses that another caller's load answered.
 	Joined uint64
+	// NotStored counts the results that were loaded but not stored, for any reason: an outage, a hold,
+	// an invalidation during the load, or a value that is too large or would come back changed. If it
+	// grows about as fast as Loads, the cache is not caching.
+	NotStored uint64
 }
 
 // Observer is called around each operation, for tracing and metrics. See [observe.Observer].

@@ -110,7 +110,7 @@ func (c *Typed[T]) SetMany(ctx context.Context, values map[string]T, opts ...Opt
 }
 
 // SetNX stores value unless key already has one, and reports whether it did. Its TTL has no jitter.
-// It takes the options [WithTTL] and [WithTags].
+// It takes the options [WithTTL] and [WithTags]. It returns [ErrHeld] while a [Change] holds the entry.
 func (c *Typed[T]) SetNX(ctx context.Context, key string, value T, opts ...Option) (bool, error) {
 	return c.cache.SetNX(ctx, engine.KeyRef(key), value, apply(opts))
 }
@@ -120,7 +120,9 @@ func (c *Typed[T]) SetNX(ctx context.Context, key string, value T, opts ...Optio
 // many times, and must depend only on its arguments. An error from fn is returned unchanged.
 //
 // The value keeps its remaining TTL and its tags. Update takes the options [WithTTL], [WithTags] and
-// [IfExists].
+// [IfExists]. It returns [ErrHeld] while a [Change] holds the entry.
+//
+// If a newer version of the program has stored top-level fields that T lacks, Update keeps them.
 func (c *Typed[T]) Update(ctx context.Context, key string, fn func(old T, found bool) (T, error), opts ...Option) (T, error) {
 	return c.cache.Update(ctx, engine.KeyRef(key), fn, apply(opts))
 }

@@ -8,6 +8,7 @@ package engine
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -81,11 +82,15 @@ type Cache[T any] struct {
 	// hasLoader is set once a loading call has been made. From then on we assume that every value
 	// can be loaded again, so none is the only copy.
 	hasLoader atomic.Bool
+	// copier copies the loaded values that the codec cannot keep. It returns nil if it cannot copy a T.
+	copier func() *local.Copier[T]
+	// otherTagsReported is set once a loader of this cache has been reported for reading tags that it cannot inherit.
+	otherTagsReported atomic.Bool
 }
 
 // New returns a Cache on client. It sends nothing, except to start tracking for a local tier.
 func New[T any](client redis.UniversalClient, config Config) (_ *Cache[T], err error) {
-	c := &Cache[T]{config: config, tasks: work.NewGroup()}
+	c := &Cache[T]{config: config, tasks: work.NewGroup(), copier: sync.OnceValue(local.CopierFor[T])}
 	c.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer})
 	c.coder, err = value.New[T](value.Config{
 		Codec:    config.Codec,

@@ -9,6 +9,7 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/value"
 	"github.com/typedcache/typedcache/internal/work"
 )
 
@@ -57,7 +58,7 @@ func (l *loadCall[T]) resolve(ctx context.Context, pendings []load.Pending) erro
 // runLoader runs the user's loader within s, and returns a row for each of refs. It also returns
 // what the loader has set and read through its context.
 func (l *loadCall[T]) runLoader(ctx context.Context, s scope, refs []Ref) ([]sourceRow[T], *loaderRun, error) {
-	s.run = &loaderRun{refs: refs, tags: l.cache.store.Tags, events: l.cache.events}
+	s.run = &loaderRun{outer: l.scope.run, refs: refs, tags: l.cache.store.Tags, events: l.cache.events}
 	openScopes.Add(1)
 	defer openScopes.Add(-1)
 	defer s.run.end()
@@ -91,6 +92,9 @@ func (l *loadCall[T]) loadDirectly(ctx context.Context, pendings []load.Pending)
 			l.call.Count(events.Miss)
 		}
 	}
+	if ref, found := l.scope.run.findLoading(l.cache.events, refs); found {
+		return l.call.Wrap(ref, load.ErrSelfLoad)
+	}
 	l.DependOn(load.Dependencies{Private: true})
 
 	ctx, observed := l.cache.events.BeginLoad(ctx, len(refs), false)
@@ -109,9 +113,15 @@ func (l *loadCall[T]) loadDirectly(ctx context.Context, pendings []load.Pending)
 	for i, row := range rows {
 		if row.notFound != nil {
 			l.ReceiveNotFound(row.notFound)
-		} else {
-			l.receive(refs[i], row.value)
+			continue
 		}
+		// The caller gets the decoded value, so that it sees what a hit would have returned.
+		encoded, err := l.cache.coder.EncodeLoaded(ctx, row.value)
+		if err != nil {
+			return l.call.Wrap(refs[i], err)
+		}
+		l.call.CountNotStored()
+		l.receive(refs[i], encoded.Value)
 	}
 	return nil
 }
@@ -134,15 +144,20 @@ func (l *loadCall[T]) ReceiveStored(ref Ref, payload string) error {
 }
 
 // ReceiveLoaded implements [load.Caller]. The value that was decoded to check the payload goes to the
-// caller whose loader ran. Every other caller decodes a copy of its own.
-func (l *loadCall[T]) ReceiveLoaded(ref Ref, output *load.Output, own bool) error {
-	if own {
-		l.receive(ref, *output.Value.(*T))
-		return nil
+// caller whose loader ran. Every other caller decodes a copy of its own. A lossy value has no payload, so
+// every caller gets a deep copy of it.
+func (l *loadCall[T]) ReceiveLoaded(ref Ref, output *load.Output, own bool) (err error) {
+	var answer T
+	switch loaded := output.Value.(*value.Loaded[T]); {
+	case loaded.Lossy && !output.Uncopyable:
+		l.cache.copier().Copy(&answer, &loaded.Value)
+	case own:
+		answer = loaded.Value
+	default:
+		answer, err = l.cache.coder.Decode(output.Payload)
 	}
-	value, err := l.cache.coder.Decode(output.Payload)
 	if err == nil {
-		l.receive(ref, value)
+		l.receive(ref, answer)
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ var errLoaderReturned = errors.New("it came after the loader had returned, and s
 // loaderRun is one run of a user's loader. It collects the options that the loader sets through its
 // context, and the dependencies of what the loader reads from caches.
 type loaderRun struct {
+	outer    *loaderRun // The loader that made the call which this one loads for, or nil.
 	refs     []Ref
 	tags     *tags.Group // The tags of the loader's cache, or nil.
 	events   *events.Recorder
@@ -96,6 +98,24 @@ func (r *loaderRun) ownTags(key string, given []entry.Tag) ([]entry.Tag, error) 
 		return nil, errNoTags
 	}
 	return own, err
+}
+
+// findLoading returns one of refs that r or a loader above it is loading for the cache with these
+// events. r may be nil.
+func (r *loaderRun) findLoading(cache *events.Recorder, refs []Ref) (_ Ref, found bool) {
+	for ; r != nil; r = r.outer {
+		if r.events != cache || r.returned.Load() {
+			continue
+		}
+		loading := make(map[Ref]bool, len(r.refs))
+		for _, ref := range r.refs {
+			loading[ref] = true
+		}
+		if i := slices.IndexFunc(refs, func(ref Ref) bool { return loading[ref] }); i >= 0 {
+			return refs[i], true
+		}
+	}
+	return Ref{}, false
 }
 
 // isPrivate reports whether the loader's results are only for its own caller.

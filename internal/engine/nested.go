@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
@@ -28,8 +30,10 @@ type inheritance struct {
 	//  2. The outer load notes the log's position, and reads the inner entry, which is still valid.
 	//  3. Invalidate deletes the token.
 	//  4. The outer load gets a new token, finds nothing new in the log, and stores the old data.
-	tokens            map[entry.Tag]string
-	maybeOld, private bool // See [load.Dependencies].
+	tokens                          map[entry.Tag]string
+	maybeOld, unverifiable, private bool // See [load.Dependencies].
+	// otherTags is the Tags of a tagged entry whose tags the loader's cache cannot have, or nil.
+	otherTags *tags.Group
 	// sawNotFound is true if the loader was given an ErrNotFound. If it returns one too, that may
 	// only be the inner one passed on, which says nothing about its own entry.
 	sawNotFound bool
@@ -44,7 +48,11 @@ func (r *loaderRun) dependOn(group *tags.Group, d load.Dependencies) {
 		in := &r.inherited
 		in.maybeOld = in.maybeOld || d.MaybeOld
 		in.private = in.private || d.Private
+		in.unverifiable = in.unverifiable || d.Unverifiable
 		if !r.tags.SameAs(group) {
+			if len(d.Tags) > 0 || d.TagTokens != "" {
+				in.otherTags = group
+			}
 			return
 		}
 		for tag, token := range d.TagTokens.All() {
@@ -85,8 +93,8 @@ func (in *inheritance) add(tag entry.Tag, token string) {
 	case known == "":
 		in.tokens[tag] = token
 	case token != "" && token != known:
-		// The tag was invalidated between two reads, so no caller who came since may have the result.
-		in.private = true
+		// The tag was invalidated between two reads, so part of the result is already old.
+		in.maybeOld, in.unverifiable = true, true
 	}
 }
 
@@ -99,5 +107,15 @@ func (in *inheritance) dependencies() load.Dependencies {
 			pairs = entry.AppendPair(pairs, tag, token)
 		}
 	}
-	return load.Dependencies{Tags: all, TagTokens: entry.TagTokens(pairs), MaybeOld: in.maybeOld}
+	return load.Dependencies{Tags: all, TagTokens: entry.TagTokens(pairs), MaybeOld: in.maybeOld, Unverifiable: in.unverifiable}
+}
+
+// reportOtherTags reports, once for each cache, that a loader has read an entry with the tags of other.
+func (c *Cache[T]) reportOtherTags(ctx context.Context, call events.Call, other *tags.Group) {
+	if other == nil || c.otherTagsReported.Swap(true) {
+		return
+	}
+	call.With("cannot inherit tags").Report(ctx, events.NoRef, fmt.Errorf(
+		"its loader read an entry with tags of the Tags with Prefix %q, but this cache does not have those Tags, so no "+
+			"Invalidate will reach what it stores: make it a Typed with the same Options.Tags, on the same client", other.Prefix()))
 }

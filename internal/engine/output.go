@@ -8,6 +8,7 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/internal/value"
 )
 
 // Load implements [load.Caller]. It runs the user's loader and encodes each result. It also decides
@@ -16,6 +17,7 @@ func (l *loadCall[T]) Load(ctx context.Context, refs []Ref) ([]load.Output, erro
 	rows, run, err := l.runLoader(ctx, scope{}, refs)
 	outputs := make([]load.Output, len(refs))
 	inherited := run.inherited.dependencies()
+	l.cache.reportOtherTags(ctx, l.call, run.inherited.otherTags)
 	var reporter events.BatchReporter
 	for i, ref := range refs {
 		out := &outputs[i]
@@ -28,7 +30,8 @@ func (l *loadCall[T]) Load(ctx context.Context, refs []Ref) ([]load.Output, erro
 		}
 		own, tagsErr := run.ownTags(ref.Key, l.tags)
 		ttl, ttlErr := l.ttlOf(out, run)
-		out.TTL, out.Tags, out.MaybeOld, out.BadTags = ttl, own, inherited.MaybeOld, tagsErr != nil
+		out.TTL, out.Tags, out.MaybeOld = ttl, own, inherited.MaybeOld
+		out.Unverifiable = inherited.Unverifiable || tagsErr != nil
 		if failure := errors.Join(ttlErr, tagsErr); failure != nil {
 			reporter.Call = l.call.With("did not store a value")
 			reporter.KeyFailed(ctx, ref, failure)
@@ -53,13 +56,16 @@ func (l *loadCall[T]) encode(ctx context.Context, ref Ref, row sourceRow[T]) loa
 	if err != nil {
 		return load.Output{Kind: load.Failed, Err: l.call.Wrap(ref, err)}
 	}
-	return load.Output{
-		Kind:         load.Found,
-		Payload:      encoded.Payload,
-		Shape:        l.cache.shapeFor(entry.FromLoader),
-		Value:        &encoded.Value,
-		Dependencies: load.Dependencies{Private: encoded.Lossy},
+	out := load.Output{Kind: load.Found, Payload: encoded.Payload, Shape: l.cache.shapeFor(entry.FromLoader), Value: &encoded}
+	if encoded.Lossy {
+		// Callers copy the value at any later time, so they must not copy memory that the loader still has.
+		copier := l.cache.copier()
+		out.Uncopyable = copier == nil
+		if copier != nil {
+			copier.Copy(&encoded.Value, &row.value)
+		}
 	}
+	return out
 }
 
 // ttlOf returns for how long to store a value or an ErrNotFound. Zero means not at all.
@@ -67,6 +73,8 @@ func (l *loadCall[T]) ttlOf(out *load.Output, run *loaderRun) (time.Duration, er
 	config := &l.cache.config
 	notFound := out.Kind == load.NotFound
 	switch {
+	case out.Kind == load.Found && out.Value.(*value.Loaded[T]).Lossy:
+		return 0, nil
 	case out.Private, notFound && (config.NotFoundTTL == 0 || run.inherited.sawNotFound):
 		return 0, nil
 	case notFound && run.ttl != nil:

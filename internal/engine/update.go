@@ -42,6 +42,8 @@ func (c *Cache[T]) tryUpdate(ctx context.Context, call events.Call, ref Ref, fn 
 	switch {
 	case read.Err != nil, read.Status == store.HashMissing:
 		return zero, writeError(call, ref, &read)
+	case read.State == store.Held:
+		return zero, call.Wrap(ref, errs.ErrHeld)
 	case read.State == store.OtherSchema:
 		return zero, call.Wrap(ref, fmt.Errorf("%w: it has another Schema or a later format", errs.ErrCorrupt))
 	}
@@ -75,6 +77,8 @@ func (c *Cache[T]) tryUpdate(ctx context.Context, call events.Call, ref Ref, fn 
 	switch reply := &c.store.Put(ctx, write, item)[0]; {
 	case errors.Is(reply.Err, entry.ErrTooManyTags):
 		return zero, call.Wrap(ref, reply.Err)
+	case reply.State == store.Held:
+		return zero, call.Wrap(ref, errs.ErrHeld)
 	case isRefused(reply):
 		return zero, work.ErrConflict
 	case reply.Status != store.Done:

@@ -76,7 +76,10 @@ func (c *Cache[T]) SetNX(ctx context.Context, ref Ref, value T, opts CallOptions
 		item.TTL = c.config.TTL // There is no jitter, because a lock or an idempotency key must last its whole TTL.
 	}
 	reply := &c.store.Put(ctx, opts.writeOptions(store.IfAbsent), item)[0]
-	if isRefused(reply) {
+	switch {
+	case reply.State == store.Held:
+		return false, call.Wrap(ref, errs.ErrHeld)
+	case isRefused(reply):
 		return false, nil
 	}
 	return reply.Status == store.Done, writeError(call, ref, reply)

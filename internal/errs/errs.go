@@ -17,6 +17,7 @@ var (
 	ErrOutOfMemory = errors.New("redis is out of memory: raise maxmemory or choose a maxmemory-policy that evicts")
 	ErrCorrupt     = errors.New("stored value cannot be decoded")
 	ErrTooLarge    = errors.New("value is too large")
+	ErrHeld        = errors.New("a Change or SourceLag holds the entry or one of its tags")
 	ErrLossy       = errors.New("value would not come back as it was given")
 )
 

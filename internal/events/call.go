@@ -62,6 +62,9 @@ func (c Call) CountDecision(allowed, degraded bool) {
 // CountDecodeError counts a stored value that was corrupt or too large.
 func (c Call) CountDecodeError() { c.recorder.decodeErrors.Add(1) }
 
+// CountNotStored counts a loaded result that was not stored. Any goroutine may call it.
+func (c Call) CountNotStored() { c.recorder.notStored.Add(1) }
+
 // Ref names an entry by its key and, in a hash, its field. Neither includes a prefix.
 type Ref struct{ Key, Field string }
 

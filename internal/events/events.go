@@ -28,8 +28,8 @@ type Recorder struct {
 	localHits stripedCounter
 	reads     [readKinds]atomic.Uint64
 
-	loads, loadErrors, redisErrors, decodeErrors atomic.Uint64
-	loadTime                                     atomic.Int64
+	loads, loadErrors, redisErrors, decodeErrors, notStored atomic.Uint64
+	loadTime                                                atomic.Int64
 }
 
 // New returns a Recorder whose counters are zero.
@@ -54,7 +54,7 @@ type Counts struct {
 	Hits, LocalHits, StaleHits, Misses           uint64
 	Loads, LoadErrors, RedisErrors, DecodeErrors uint64
 	LoadTime                                     time.Duration
-	Bypassed, Joined                             uint64
+	Bypassed, Joined, NotStored                  uint64
 }
 
 // Counts returns what has been counted so far.
@@ -67,6 +67,7 @@ func (r *Recorder) Counts() Counts {
 		Misses:       r.reads[Miss].Load(),
 		Bypassed:     r.reads[Bypassed].Load(),
 		Joined:       r.reads[Joined].Load(),
+		NotStored:    r.notStored.Load(),
 		Loads:        r.loads.Load(),
 		LoadErrors:   r.loadErrors.Load(),
 		RedisErrors:  r.redisErrors.Load(),

@@ -60,7 +60,7 @@ func after(e ending) reaction {
 		return loadInstead // The flight got this lease, but the reply never reached it.
 	case !e.answered:
 		return decideOnFound
-	case e.Private && e.role != started:
+	case (e.Private || e.Uncopyable) && e.role != started:
 		return loadAlone
 	case e.callerFailed && e.role != started:
 		return loadInstead
@@ -98,7 +98,7 @@ func (r *resolver) tagsAreChecked(f *flight, p *Pending, item *flightItem, finis
 	switch {
 	case r.co.Tags == nil, max(f.began, f.leased) > r.Began: // The loader runs after both Ticks.
 		return true
-	case item.BadTags:
+	case item.Unverifiable:
 		return false
 	case len(item.Tags)+len(r.RequiredTags) == 0:
 		return true

@@ -26,6 +26,7 @@ func (r *resolver) await(waits []wait) (open []*Pending, err error) {
 	}
 	for i := range waits {
 		w := &waits[i]
+		giveUpTimer := r.giveUpTimer(w)
 		for !w.left && !w.isOver() {
 			select {
 			case <-w.loaded:
@@ -36,6 +37,8 @@ func (r *resolver) await(waits []wait) (open []*Pending, err error) {
 				if readFailed {
 					staleTimer = time.After(rereadPause)
 				}
+			case <-giveUpTimer:
+				open = append(open, r.giveUp(w)...)
 			case <-r.ctx.Done():
 				return nil, r.ctx.Err()
 			case <-r.co.Tasks.Context().Done():

@@ -31,6 +31,7 @@ type flight struct {
 	outer       *flight // The flight whose loader started this one, or nil.
 	ifKeyExists bool
 	background  bool // It is a refresh of stale values, which no caller waits for.
+	urgent      bool // Its caller could not wait any longer, so it needs no slot. See [resolver.giveUp].
 
 	refs     []store.Ref
 	requests []store.LeaseRequest // They are for the first refs. The other refs load without a lease.
@@ -66,6 +67,7 @@ type flightItem struct {
 	doneWaiting bool             // Its caller will wait for no further lease of another process.
 	oldTags     []entry.Tag      // See [Pending].
 	toLoad      bool
+	wasStored   bool
 	answered    bool // Output is set. Otherwise lease says what the flight found instead.
 	Output
 }
@@ -233,6 +235,7 @@ func (f *flight) finish() {
 	co.mu.Unlock()
 
 	f.storeOrRelease()
+	f.countNotStored()
 	f.reportFailure(unheard)
 
 	co.mu.Lock()
@@ -244,10 +247,8 @@ func (f *flight) finish() {
 func (f *flight) registerLocked() {
 	co := f.co
 	co.flights[f.token] = f
-	if co.slots != nil {
-		for _, request := range f.requests {
-			co.leasing[leasingKey{request.Ref, f.ifKeyExists}] = f
-		}
+	for _, request := range f.requests {
+		co.leasing[leasingKey{request.Ref, f.ifKeyExists}] = f
 	}
 	for _, ref := range f.refs[len(f.requests):] {
 		co.unleased[ref] = f
@@ -286,6 +287,16 @@ func (f *flight) unregisterLocked() {
 		co.refreshFlights--
 		for _, ref := range f.refs {
 			delete(co.refreshing, ref)
+		}
+	}
+}
+
+// countNotStored counts the outputs that are not in Redis, except an ErrNotFound that the cache does
+// not want to store.
+func (f *flight) countNotStored() {
+	for i := range f.items {
+		if item := &f.items[i]; !item.wasStored && (item.Kind == Found || item.Kind == NotFound && item.TTL > 0) {
+			f.call.CountNotStored()
 		}
 	}
 }

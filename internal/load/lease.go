@@ -124,7 +124,9 @@ func (f *flight) sendFinalUpdates(updates []store.LeaseUpdate) (uncertain []stor
 	f.storeBegan = f.co.clock.Advance()
 	for i, reply := range f.co.Store.UpdateLeases(ctx, updates) {
 		ref := updates[i].Ref
-		f.itemFor(ref).stored = reply
+		item, action := f.itemFor(ref), updates[i].Action
+		item.stored = reply
+		item.wasStored = reply.Status == store.Done && (action == store.StoreValue || action == store.StoreNotFound)
 		if reply.Err == nil {
 			continue
 		}

@@ -79,7 +79,8 @@ type Coordinator struct {
 	//
 	// As it is, C can join A only while A's lease is still in Redis.
 	flights map[string]*flight
-	// leasing has, with MaxLoads, the latest flight that will ask or has asked for an entry's lease.
+	// leasing has the latest flight that will ask or has asked for an entry's lease. Callers who miss at
+	// the same moment share that request.
 	leasing map[leasingKey]*flight
 	// unleased has the latest flight that loads an entry without a lease.
 	unleased         map[store.Ref]*flight

@@ -32,6 +32,10 @@ func (r *resolver) insideLoader() bool {
 	return r.beneath(func(f *flight) bool { return f.co == r.co })
 }
 
+// blocksOthers reports whether callers of other keys may be waiting for f's loader. A batch has the
+// leases of its other keys, and a flight of a cache with MaxLoads has a slot.
+func (f *flight) blocksOthers() bool { return len(f.refs) > 1 || f.co.slots != nil || f.urgent }
+
 // isLoading reports whether the call comes from the loader of ref, or from the load that has token.
 // Such a call would wait for itself.
 func (r *resolver) isLoading(ref store.Ref, token string) bool {

@@ -32,7 +32,7 @@ type situation struct {
 	undecodable bool // The payload cannot be decoded.
 	owner       leaseOwner
 	doneWaiting bool // The caller will wait for no further lease of another process.
-	alone       bool // The caller must not share a load.
+	noLease     bool // The caller must load by itself, or has given up waiting.
 	ifKeyExists bool
 }
 
@@ -60,7 +60,7 @@ func next(s situation, windows StaleWindows) step {
 	switch {
 	case s.Err != nil && mustFail(s):
 		return fail
-	case s.Err != nil, s.State == store.Deleting, s.State == store.Held, s.alone:
+	case s.Err != nil, s.State == store.Deleting, s.State == store.Held, s.noLease:
 		return loadWithoutLease
 	case s.undecodable, s.State == store.Invalidated, s.State == store.OtherShape:
 		return replaceEntry

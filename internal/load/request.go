@@ -52,6 +52,9 @@ type Dependencies struct {
 	TagTokens entry.TagTokens // The tags whose tokens were seen, with those tokens.
 	// MaybeOld is true if the answer may be older than a removal, so it must not be stored.
 	MaybeOld bool
+	// Unverifiable is true if no check of its tags can show that the answer is still valid. Only
+	// callers who began before its loader did may then receive it.
+	Unverifiable bool
 	// Private is true if the answer is only for one caller, so it must not be stored or shared.
 	Private bool
 }
@@ -74,13 +77,12 @@ type Output struct {
 	Shape   entry.Shape
 	// Value is the decoded value. Only the [Caller] knows its type.
 	Value any
+	// Uncopyable is true if the value can neither be encoded nor copied, so only one caller can have it.
+	Uncopyable bool
 
 	// TTL is how long to store the output. Zero stores nothing.
 	TTL        time.Duration
 	NeverStale bool // See [store.Item].
 	// Dependencies are those of the loader's result. Their Tags include the tags of their TagTokens.
 	Dependencies
-	// BadTags is true if the loader gave tags that no entry can have. There is then no way to find
-	// out whether the output has been invalidated.
-	BadTags bool
 }

@@ -13,7 +13,8 @@ import (
 )
 
 var (
-	errSelfLoad = errors.New("a loader asked for the key that it is loading")
+	// ErrSelfLoad is the error of a call that would wait for, or recurse into, the loader that makes it.
+	ErrSelfLoad = errors.New("a loader asked for the key that it is loading")
 	errOverdue  = errors.New("taking over a lease that has outlasted LoadTimeout")
 )
 
@@ -28,6 +29,7 @@ type Pending struct {
 	leasesMissed int         // How many leases the call has seen end without a usable value.
 	oldTags      []entry.Tag // The entry lacked the caller's tags. Its replacement keeps these too.
 	alone        bool        // A load that the call joined was private, so its own load may be too.
+	gaveUp       bool        // The call waits for no load that began before it did. See [resolver.giveUp].
 	wasStale     bool        // StaleIfError may be able to answer.
 	counted      bool        // The read has been counted in Stats.
 	missed       bool        // It was counted as a miss.
@@ -48,7 +50,10 @@ type resolver struct {
 	outer    *flight         // The flight whose loader is making this call, or nil.
 	nested   bool            // The call comes from a running loader of the same cache.
 	staleAt  time.Time       // When to stop waiting and serve stale values. Zero means never.
-	reporter events.BatchReporter
+	// blockingUntil is when the call stops waiting for other callers' loads, because it comes from a
+	// loader that blocks other keys. It is zero for any other call.
+	blockingUntil time.Time
+	reporter      events.BatchReporter
 }
 
 // Resolve gives the request's [Caller] an answer for each of pendings, or returns an error. It
@@ -56,6 +61,9 @@ type resolver struct {
 func (co *Coordinator) Resolve(ctx context.Context, request *Request, pendings []Pending) error {
 	r := &resolver{Request: request, co: co, ctx: ctx, outer: flightOf(ctx), staleAt: co.staleTime(ctx, pendings)}
 	r.nested = r.insideLoader()
+	if r.beneath((*flight).blocksOthers) {
+		r.blockingUntil = time.Now().Add(maxBlockingWait)
+	}
 	r.reporter.Call = request.Call
 	r.detached = detach.New(ctx)
 	defer r.detached.CallerReturns()
@@ -93,7 +101,7 @@ func (r *resolver) planRound(open []*Pending) (plan roundPlan, _ error) {
 	}
 	for _, p := range open {
 		if r.isLoading(p.Ref, p.Seen.Token) {
-			return plan, r.Call.Wrap(p.Ref, errSelfLoad)
+			return plan, r.Call.Wrap(p.Ref, ErrSelfLoad)
 		}
 		if err := r.decide(p, &plan); err != nil {
 			return plan, err
@@ -116,7 +124,7 @@ func (r *resolver) decide(p *Pending, plan *roundPlan) error {
 	r.checkRequiredTags(p)
 	p.wasStale = p.wasStale || staleWithin(&p.Seen.Contents, r.co.IfError)
 	owner, flight := r.leaseOwnerOf(p)
-	step := next(situation{p.Seen, p.undecodable, owner, r.doneWaiting(p), p.alone, r.IfKeyExists}, r.co.StaleWindows)
+	step := next(situation{p.Seen, p.undecodable, owner, r.doneWaiting(p), p.alone || p.gaveUp, r.IfKeyExists}, r.co.StaleWindows)
 	switch step {
 	case serveValue, serveStale, serveStaleAndRefresh:
 		served := r.serve(p)

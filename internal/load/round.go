@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/singleflight"
 
@@ -131,9 +132,10 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 		switch f := r.co.unleased[p.Ref]; {
 		case f == nil || p.alone:
 			own = append(own, p)
-		case r.mayShareUnleasedLocked(f, unavailable[i]):
+		case r.mayShareUnleasedLocked(f, p, unavailable[i]):
 			list.joinLocked(f, joinedUnleased, p)
-		case p.Seen.State == store.Held && !f.waitsForSlotLocked():
+		case !p.gaveUp && !f.waitsForSlotLocked():
+			// Starting a load now would make the number of loads grow with the number of callers.
 			list.joinLocked(f, sharesNext, p)
 		default:
 			own = append(own, p)
@@ -146,6 +148,7 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 	for i := range requests {
 		f.items[i].doneWaiting, f.items[i].oldTags = r.doneWaiting(own[i]), own[i].oldTags
 	}
+	f.urgent = slices.ContainsFunc(own, r.isUrgent)
 	f.waiters++
 	finished := f.startLocked(r.nested)
 	return append(list.waits, wait{pendings: own, flight: f, role: started, loaded: f.loaded, finished: finished})
@@ -156,14 +159,22 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 func (r *resolver) mayShareLeaseRequestLocked(f *flight) bool {
 	// A nested call must not wait for a flight that needs a slot, because its own loader may have
 	// the last one.
-	return !r.nested && (f.leased == 0 || f.leased > r.Began)
+	if f.waitsForSlotLocked() {
+		return !r.nested
+	}
+	return f.leased == 0 || f.leased > r.Began
 }
 
 // mayShareUnleasedLocked reports whether the call may use the result of a flight without a lease.
 // No delete can reach such a flight, so it must have begun after the call did. We give that up while
 // Redis is unavailable, because otherwise every caller would go to the source.
-func (r *resolver) mayShareUnleasedLocked(f *flight, unavailable bool) bool {
-	if f.waitsForSlotLocked() {
+func (r *resolver) mayShareUnleasedLocked(f *flight, p *Pending, unavailable bool) bool {
+	switch {
+	case r.isUrgent(p):
+		// This wait has no limit. It cannot be part of a cycle, because an urgent flight's own calls wait
+		// without a limit only for urgent flights that began later still.
+		return f.urgent && f.began > r.Began
+	case f.waitsForSlotLocked():
 		return !r.nested
 	}
 	return f.began > r.Began || unavailable

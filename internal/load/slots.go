@@ -26,7 +26,7 @@ type leasingKey struct {
 // which f must wait for a slot. It reports false for a refresh, which never waits.
 func (f *flight) admitLocked(nested bool) (slotCtx context.Context, admitted bool) {
 	// A nested load uses the slot of the loader that is waiting for it.
-	needsSlot := f.co.slots != nil && !nested
+	needsSlot := f.co.slots != nil && !nested && !f.urgent
 	f.hasSlot = needsSlot && f.co.slots.TryAcquire(1)
 	switch {
 	case f.hasSlot || !needsSlot:
@@ -78,6 +78,13 @@ func (f *flight) releaseSlotLocked() {
 		f.hasSlot = false
 		f.co.slots.Release(1)
 	}
+}
+
+// isRunning reports whether f has stopped waiting for a slot, or never had to.
+func (f *flight) isRunning() bool {
+	f.co.mu.Lock()
+	defer f.co.mu.Unlock()
+	return !f.waitsForSlotLocked()
 }
 
 // removeWaiter records that a caller has stopped waiting for f. If f is still waiting for a slot

@@ -48,10 +48,13 @@ type Contents struct {
 	// Unavailable is true if the entry is Deleting, or its tags could not be read, because a
 	// server is unavailable or refuses the command.
 	Unavailable bool
-	Payload     string
-	Token       string // It identifies the load that has the lease.
-	TagTokens   entry.TagTokens
-	Shape       entry.Shape
+	// MaybeTagHeld is true if the entry is Invalidated, and a hold, which may have lapsed, is in the key of
+	// one of its tags.
+	MaybeTagHeld bool
+	Payload      string
+	Token        string // It identifies the load that has the lease.
+	TagTokens    entry.TagTokens
+	Shape        entry.Shape
 	// TTL is how long the entry stays fresh. For a stale value it is negative, and says how long
 	// ago it went stale. It is set by [ReadForLocalTier] and the later modes.
 	TTL time.Duration

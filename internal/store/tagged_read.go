@@ -32,8 +32,8 @@ func (s *Store) validate(ctx context.Context, n int, reply func(i int) *ReadRepl
 			*r = ReadReply{Contents: Contents{Unavailable: check.Unavailable}, Err: check.Err}
 		case check.Validity == tags.Queued:
 			*r = ReadReply{Contents: Contents{State: Deleting, Unavailable: check.Unavailable}}
-		case check.Validity == tags.Invalidated:
-			r.State = Invalidated
+		case check.Validity != tags.Valid:
+			r.State, r.MaybeTagHeld = Invalidated, check.Validity == tags.Held
 		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 type TagCheck struct {
 	TagTokens entry.TagTokens
 	Invalid   bool
+	maybeHeld bool // See Contents.MaybeTagHeld.
 }
 
 // withTagCheck returns cmd with the first argument that lua/tagged.lua expects.
@@ -34,14 +35,23 @@ func (s *Store) withTagCheck(cmd conn.Cmd, check TagCheck) conn.Cmd {
 
 // putTagged is [Store.Put] for a cache with tags.
 func (s *Store) putTagged(ctx context.Context, opts WriteOptions, items []Item) []WriteReply {
-	if err := s.attachTags(ctx, opts, items); err != nil {
+	current, err := s.attachTags(ctx, opts, items)
+	switch {
+	case err != nil:
 		return allFailed(err, len(items))
+	case opts.respectsHolds() && current.AnyHeld():
+		return []WriteReply{heldReply}
 	}
 	checks := make([]TagCheck, len(items))
 	for i := range items {
 		checks[i] = items[i].TagCheck
 	}
 	replies := s.runUntilChecked(ctx, checks, 0, func(indexes []int, checks []TagCheck) []WriteReply {
+		if opts.respectsHolds() {
+			if refusal, refused := s.refuseIfTagHeld(ctx, checks[0]); refused {
+				return []WriteReply{refusal}
+			}
+		}
 		some := make([]Item, len(indexes))
 		for j, i := range indexes {
 			some[j] = items[i]
@@ -55,8 +65,26 @@ func (s *Store) putTagged(ctx context.Context, opts WriteOptions, items []Item) 
 	return replies
 }
 
-// attachTags adds the Tags of each item to its TagTokens.
-func (s *Store) attachTags(ctx context.Context, opts WriteOptions, items []Item) error {
+// respectsHolds is true for the writes of SetNX and Update, which have a single item.
+func (o WriteOptions) respectsHolds() bool { return o.If == IfAbsent || o.If == IfDigest }
+
+var heldReply = WriteReply{Status: Refused, ReadReply: ReadReply{Contents: Contents{State: Held}}}
+
+// refuseIfTagHeld returns the reply for a write that must not replace the checked entry, because one of
+// that entry's tags is held or cannot be read.
+func (s *Store) refuseIfTagHeld(ctx context.Context, check TagCheck) (_ WriteReply, refused bool) {
+	if !check.maybeHeld {
+		return WriteReply{}, false
+	}
+	validities, err := s.Tags.Examine(ctx, check.TagTokens)
+	if err != nil {
+		return failedWrite(err), true
+	}
+	return heldReply, slices.Contains(validities, tags.Held)
+}
+
+// attachTags adds the Tags of each item to its TagTokens, and returns the tokens that all its tags have now.
+func (s *Store) attachTags(ctx context.Context, opts WriteOptions, items []Item) (tags.Tokens, error) {
 	attachments := make([]tags.Attachment, len(items))
 	var all []entry.Tag
 	for i := range items {
@@ -64,13 +92,13 @@ func (s *Store) attachTags(ctx context.Context, opts WriteOptions, items []Item)
 		all = append(all, items[i].Tags...)
 	}
 	if err := s.Tags.FlushRetries(ctx, entry.Distinct(all)); err != nil {
-		return err
+		return tags.Tokens{}, err
 	}
-	_, err := s.tags.Attach(ctx, attachments)
+	current, err := s.tags.Attach(ctx, attachments)
 	for i := range items {
 		items[i].TagTokens = attachments[i].TagTokens
 	}
-	return err
+	return current, err
 }
 
 func (s *Store) attachment(item *Item, ttl time.Duration) tags.Attachment {
@@ -131,7 +159,8 @@ func (s *Store) checkTags(ctx context.Context, found []ReadReply, newTTL time.Du
 	}
 	s.validate(ctx, len(found), reply, s.tags.Extend(ctx, toExtend))
 	for i := range found {
-		checks[i].Invalid, failures[i] = !found[i].MayBeServed(), found[i].Err
+		checks[i].Invalid, checks[i].maybeHeld = !found[i].MayBeServed(), found[i].MaybeTagHeld
+		failures[i] = found[i].Err
 	}
 	return checks, failures
 }

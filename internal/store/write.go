@@ -12,7 +12,8 @@ import (
 // Condition says what a key or field must contain for a write to take place.
 type Condition uint8
 
-// These are the conditions of a write.
+// These are the conditions of a write. Only Always replaces a hold. With the others the reply is
+// Refused and Held.
 const (
 	Always Condition = iota
 	IfAbsent
@@ -125,7 +126,7 @@ func (s *Store) writeCmd(opts WriteOptions, items []Item) conn.Cmd {
 }
 
 // ReadForUpdate reads an entry, and removes any lease on it. It reports a value as Invalidated
-// also if an invalidation of one of its tags is only queued.
+// also if an invalidation of one of its tags is only queued, and as Held if one of its tags is held.
 func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifKeyExists bool) WriteReply {
 	if err := s.flushRemovals(ctx, Item{Ref: ref}); err != nil {
 		return failedWrite(err)
@@ -134,10 +135,14 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifKeyExists bool) Wr
 	if s.Tags == nil || reply.State != Value {
 		return reply
 	}
-	switch checks, failures := s.checkTags(ctx, []ReadReply{reply.ReadReply}, 0); {
-	case failures[0] != nil:
+	checks, failures := s.checkTags(ctx, []ReadReply{reply.ReadReply}, 0)
+	if failures[0] != nil {
 		return failedWrite(failures[0])
-	case checks[0].Invalid:
+	}
+	if refusal, refused := s.refuseIfTagHeld(ctx, checks[0]); refused {
+		return refusal
+	}
+	if checks[0].Invalid {
 		reply.State = Invalidated
 	}
 	return reply

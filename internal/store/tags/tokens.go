@@ -50,6 +50,11 @@ func (t Tokens) Err() error {
 	return nil
 }
 
+// AnyHeld reports whether a hold was found in place of one of the tokens.
+func (t Tokens) AnyHeld() bool {
+	return slices.ContainsFunc(t.tokens, func(token token) bool { return entry.IsHold(token.value) })
+}
+
 func (t Tokens) find(tag entry.Tag) (found token, ok bool) {
 	i, ok := slices.BinarySearchFunc(t.tags, tag, entry.CompareTags)
 	if ok {

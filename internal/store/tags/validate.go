@@ -17,7 +17,7 @@ const (
 	Valid       Validity = iota
 	Invalidated          // A tag no longer has the token that the entry was stored with.
 	Queued               // This process is retrying a failed invalidation of one of the tags.
-	Held                 // A Change or SourceLag holds a tag. Only [Group.Examine] reports this.
+	Held                 // A tag has a hold. Only [Group.Examine] finds out whether that has lapsed.
 )
 
 // Check asks whether one entry is valid, and receives the answer.
@@ -109,12 +109,15 @@ func (c *Client) compare(check *Check, fetched, known Tokens) {
 			token, _ = known.find(tag)
 		}
 		switch {
-		case token.err != nil:
+		case token.err != nil && check.Validity == Valid:
 			check.Err = token.err
 			check.Unavailable = check.Unavailable || c.keys.conn.Unavailable(c.keys.tokenKey(tag), token.err)
-		case token.value != stored:
-			*check = Check{TagTokens: check.TagTokens, Validity: Invalidated}
+		case token.err != nil, token.value == stored:
+		case entry.IsHold(token.value):
+			*check = Check{TagTokens: check.TagTokens, Validity: Held}
 			return
+		default:
+			*check = Check{TagTokens: check.TagTokens, Validity: Invalidated}
 		}
 	}
 }

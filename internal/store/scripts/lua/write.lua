@@ -10,6 +10,7 @@ local condition, expected, ms, keep_ttl = ARGV[5], ARGV[6], tonumber(ARGV[7]), A
 local FIRST_ENTRY = 9
 
 local function allows(state, old)
+  if state == HELD then return condition == 'always' end
   local present = state == VALUE or state == OTHER_SCHEMA
   if condition == 'digest' then return state == VALUE and digest(old) == expected end
   return condition == 'always' or condition == (present and 'present' or 'absent')
