@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"reflect"
 	"slices"
@@ -125,6 +126,10 @@ func (o *Options) check() error {
 		checkNotNegative("MaxValueSize", o.MaxValueSize),
 		checkNotNegative("Local.MaxBytes", o.Local.MaxBytes),
 	)
+	err = errors.Join(err, checkUnits(map[string]time.Duration{
+		"TTL": o.TTL, "NotFoundTTL": o.NotFoundTTL, "Timeout": o.Timeout, "LoadTimeout": o.LoadTimeout, "SourceLag": o.SourceLag,
+		"StaleWhileRevalidate": o.StaleWhileRevalidate, "StaleIfError": o.StaleIfError, "StaleAfter": o.StaleAfter, "Local.TTL": o.Local.TTL,
+	}))
 	inRange := o.Jitter >= 0 && o.Jitter < 1 // This is false for NaN.
 	if !inRange && o.Jitter != NoJitter {
 		err = errors.Join(err, fmt.Errorf("option Jitter is %v: want at least 0 and below 1, or NoJitter", o.Jitter))
@@ -134,6 +139,14 @@ func (o *Options) check() error {
 	}
 	if len(o.Schema) > entry.MaxAttribute {
 		err = errors.Join(err, fmt.Errorf("option Schema is %d bytes long: want at most %d", len(o.Schema), entry.MaxAttribute))
+	}
+	return err
+}
+
+// checkUnits returns an error for each of the named options that looks like a number without a unit.
+func checkUnits(options map[string]time.Duration) (err error) {
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		err = errors.Join(err, errs.CheckUnit("option "+name, options[name]))
 	}
 	return err
 }

@@ -55,7 +55,8 @@ func (o TagOptions) check() error {
 	if o.Prefix == "" {
 		return errors.New("option Prefix is empty")
 	}
-	return errs.CheckDuration("option SourceLag", o.SourceLag)
+	units := checkUnits(map[string]time.Duration{"Timeout": o.Timeout, "SourceLag": o.SourceLag})
+	return errors.Join(errs.CheckDuration("option SourceLag", o.SourceLag), units)
 }
 
 // Invalidate makes every entry that has one of the tags a miss. It also stops running loads from

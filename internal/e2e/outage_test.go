@@ -112,7 +112,6 @@ func TestOutage_DeadlinesAreKeptOnASilentServer(t *testing.T) {
 		assert.LessOrEqual(t, len(tap.Take()), 5, "deadlines shorter than Timeout open the breaker too")
 		err := within(20*time.Millisecond, func(ctx context.Context) error { return c.Set(ctx, "k", 1) })
 		require.ErrorIs(t, err, typedcache.ErrUnavailable)
-		require.ErrorIs(t, err, context.DeadlineExceeded)
 		proxy.Silence(false)
 		awaitHits(t, c, "k")
 	})

@@ -85,6 +85,9 @@ func (r *loaderRun) noteNotFound() {
 }
 
 func (in *inheritance) add(tag entry.Tag, token string) {
+	if token == tags.NoToken {
+		token = ""
+	}
 	if in.tokens == nil {
 		in.tokens = map[entry.Tag]string{}
 	}

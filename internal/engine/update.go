@@ -63,16 +63,17 @@ func (c *Cache[T]) tryUpdate(ctx context.Context, call events.Call, ref Ref, fn 
 	if err != nil {
 		return zero, err
 	}
-	item, err := c.newItem(call, ref, value, opts)
-	if err != nil {
-		return zero, err
-	}
-	item.Shape = c.shapeFor(entry.FromUpdate)
+	var kept store.Contents // The new value takes over the tags and the unknown fields of this.
 	if old.isValue() {
-		item.TagTokens, item.TagCheck = old.TagTokens, store.TagCheck{TagTokens: old.TagTokens}
+		kept = old.Contents
 	}
-	if old.isValue() && write.KeepTTL {
-		item.KeptTTL = old.TTL
+	payload, fields, err := c.coder.EncodeUpdate(value, kept.Payload, kept.Shape.Fields)
+	if err != nil {
+		return zero, call.Wrap(ref, err)
+	}
+	item := store.Item{
+		Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromUpdate, fields), TTL: c.config.ttlFor(opts), KeptTTL: kept.TTL,
+		Tags: opts.hashedTags(), TagTokens: kept.TagTokens, TagCheck: store.TagCheck{TagTokens: kept.TagTokens},
 	}
 	switch reply := &c.store.Put(ctx, write, item)[0]; {
 	case errors.Is(reply.Err, entry.ErrTooManyTags):

@@ -95,6 +95,7 @@ func (c *Cache[T]) Set(ctx context.Context, ref Ref, value T, opts CallOptions) 
 	}
 	item, err := c.newItem(call, ref, value, opts)
 	if err != nil {
+		c.removeAfterRefusal(ctx, call, []store.Removal{{Ref: ref}})
 		return err
 	}
 	return c.put(ctx, call, opts, item)
@@ -113,19 +114,36 @@ func (c *Cache[T]) SetMany(ctx context.Context, values map[string]T, refOf func(
 	if err := c.checkWrite(ctx, call, Ref{}, opts, setOptions); !errs.NilOrContext(err) || len(values) == 0 {
 		return err
 	}
-	items := make([]store.Item, 0, len(values))
-	for name, value := range values {
+	all := make([]store.Removal, 0, len(values))
+	for name := range values {
 		ref := refOf(name)
 		if err := c.checkArgs(ctx, call, ref.Key, ref.Field); err != nil {
 			return err
 		}
-		item, err := c.newItem(call, ref, value, opts)
+		all = append(all, store.Removal{Ref: ref})
+	}
+	items := make([]store.Item, 0, len(values))
+	for name, value := range values {
+		item, err := c.newItem(call, refOf(name), value, opts)
 		if err != nil {
+			c.removeAfterRefusal(ctx, call, all)
 			return err
 		}
 		items = append(items, item)
 	}
 	return c.put(ctx, call, opts, items...)
+}
+
+// removeAfterRefusal follows a Set that was not sent, because a value is lossy, too large or cannot be
+// encoded. The caller knows that the stored values are old, so they are removed, unless they may be the
+// only copies.
+func (c *Cache[T]) removeAfterRefusal(ctx context.Context, call events.Call, removals []store.Removal) {
+	if !c.hasLoader.Load() {
+		return
+	}
+	if failed, err := c.store.Remove(ctx, removals, store.Hold{}); err != nil {
+		call.ReportRedisError(ctx, failed.Ref, err)
+	}
 }
 
 // put stores the items of a Set or a SetMany.

@@ -121,5 +121,9 @@ func (r *resolver) tagsAreChecked(f *flight, p *Pending, item *flightItem, finis
 func (item *flightItem) dependencies(finished bool) Dependencies {
 	d := item.Dependencies
 	d.MaybeOld = d.MaybeOld || !finished || item.stored.Status != store.Done
+	if finished && item.storedTokens != "" {
+		// The output may not have been checked against the log, so only its tokens show that it is valid.
+		d.TagTokens = item.storedTokens
+	}
 	return d
 }

@@ -30,8 +30,9 @@ type flight struct {
 	detached    *detach.Context
 	outer       *flight // The flight whose loader started this one, or nil.
 	ifKeyExists bool
-	background  bool // It is a refresh of stale values, which no caller waits for.
-	urgent      bool // Its caller could not wait any longer, so it needs no slot. See [resolver.giveUp].
+	tags        []entry.Tag // The RequiredTags of its caller.
+	background  bool        // It is a refresh of stale values, which no caller waits for.
+	urgent      bool        // Its caller could not wait any longer, so it needs no slot. See [resolver.giveUp].
 
 	refs     []store.Ref
 	requests []store.LeaseRequest // They are for the first refs. The other refs load without a lease.
@@ -62,20 +63,21 @@ type flight struct {
 
 // flightItem is the state of one entry in a flight.
 type flightItem struct {
-	lease       store.WriteReply // The reply to the request for the lease, if there was one.
-	stored      store.WriteReply // The reply to the last update. Read it once the flight has finished.
-	doneWaiting bool             // Its caller will wait for no further lease of another process.
-	oldTags     []entry.Tag      // See [Pending].
-	toLoad      bool
-	wasStored   bool
-	answered    bool // Output is set. Otherwise lease says what the flight found instead.
+	lease        store.WriteReply // The reply to the request for the lease, if there was one.
+	stored       store.WriteReply // The reply to the last update. Read it once the flight has finished.
+	doneWaiting  bool             // Its caller will wait for no further lease of another process.
+	oldTags      []entry.Tag      // See [Pending].
+	toLoad       bool
+	wasStored    bool
+	storedTokens entry.TagTokens // The tokens that the output was checked with. Read them once the flight has finished.
+	answered     bool            // Output is set. Otherwise lease says what the flight found instead.
 	Output
 }
 
 func (r *resolver) newFlight(refs []store.Ref, requests []store.LeaseRequest) *flight {
 	f := &flight{
 		co: r.co, token: r.co.newToken(), caller: r.Caller, call: r.Call, detached: r.detached, outer: r.outer, ifKeyExists: r.IfKeyExists,
-		refs: refs, requests: requests, items: make([]flightItem, len(refs)),
+		tags: r.RequiredTags, refs: refs, requests: requests, items: make([]flightItem, len(refs)),
 		loaded: make(chan struct{}),
 	}
 	if len(refs) > 1 {

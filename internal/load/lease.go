@@ -57,7 +57,8 @@ func (f *flight) requestLeases(ctx context.Context) {
 	renewAt := time.Now().Add(ttl / 3)
 
 	reporter := events.BatchReporter{Call: f.call}
-	for i, reply := range co.Store.AcquireLeases(ctx, store.LeaseOptions{Token: f.token, TTL: ttl, IfKeyExists: f.ifKeyExists}, f.requests) {
+	opts := store.LeaseOptions{Token: f.token, TTL: ttl, IfKeyExists: f.ifKeyExists, Tags: f.tags}
+	for i, reply := range co.Store.AcquireLeases(ctx, opts, f.requests) {
 		f.items[i].lease = reply
 		if reply.Err != nil && f.background {
 			reporter.RedisFailed(f.detached, f.refs[i], reply.Err)
@@ -125,7 +126,7 @@ func (f *flight) sendFinalUpdates(updates []store.LeaseUpdate) (uncertain []stor
 	for i, reply := range f.co.Store.UpdateLeases(ctx, updates) {
 		ref := updates[i].Ref
 		item, action := f.itemFor(ref), updates[i].Action
-		item.stored = reply
+		item.stored, item.storedTokens = reply, updates[i].TagTokens
 		item.wasStored = reply.Status == store.Done && (action == store.StoreValue || action == store.StoreNotFound)
 		if reply.Err == nil {
 			continue

@@ -39,6 +39,7 @@ type LeaseOptions struct {
 	Token       string
 	TTL         time.Duration
 	IfKeyExists bool
+	Tags        []entry.Tag // The results will have at least these tags.
 }
 
 // AcquireLeases replies Done for each lease that it took, and otherwise returns what it found.
@@ -140,25 +141,25 @@ type LeaseUpdate struct {
 
 // UpdateLeases replies Done for each update whose token was still in Redis.
 //
-// It attaches the tags of what it stores. If one of a result's tags is held, or has been
-// invalidated since its LoadStart, the reply is Outdated and the lease is removed. All the updates
+// It sets the TagTokens of each update. If one of a result's tags is held, or has been invalidated
+// since its LoadStart, the reply is Outdated, and no valid entry is stored. All the updates
 // that have tags must have the same LoadStart. UpdateLeases may change updates.
 func (s *Store) UpdateLeases(ctx context.Context, updates []LeaseUpdate) []WriteReply {
 	if i := slices.IndexFunc(updates, func(u LeaseUpdate) bool { return len(u.Tags) > 0 }); i >= 0 {
 		return s.updateTaggedLeases(ctx, updates, updates[i].LoadStart)
 	}
-	return s.updateLeasesUnchecked(ctx, updates)
+	return s.updateLeasesUnchecked(ctx, updates, nil)
 }
 
 // updateLeasesUnchecked may send its commands twice, because they act only while the key has their token.
-func (s *Store) updateLeasesUnchecked(ctx context.Context, updates []LeaseUpdate) []WriteReply {
+func (s *Store) updateLeasesUnchecked(ctx context.Context, updates []LeaseUpdate, extra *extraCmds) []WriteReply {
 	for i := range updates {
 		// The load may have read the source before the change that caused the queued delete.
 		if u := &updates[i]; s.removalQueued(u.Ref) {
 			u.Action = Remove
 		}
 	}
-	return s.tryFastThenScript(ctx, len(updates), nil,
+	return s.tryFastThenScript(ctx, len(updates), extra,
 		func(i int) (conn.Cmd, bool) { return s.fastUpdateCmd(&updates[i]) },
 		func(i int) conn.Cmd { return s.updateCmd(&updates[i]) })
 }

@@ -28,8 +28,8 @@ const (
 	ReadPolling
 )
 
-// Read reads one entry. hints are the tags that it probably has, sorted. Their tokens are read in
-// the same round trip.
+// Read reads one entry. hints are tags that it probably has. Their tokens are read in the same round
+// trip, as are those of the tags that the key had when this Store last saw it.
 func (s *Store) Read(ctx context.Context, ref Ref, mode ReadMode, hints ...entry.Tag) ReadReply {
 	if s.Tags != nil {
 		return s.readTagged(ctx, []Ref{ref}, mode, hints)[0]

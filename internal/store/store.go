@@ -38,6 +38,7 @@ type Store struct {
 	conn     *conn.Conn
 	scripts  *scripts.Family
 	tags     *tags.Client          // It is nil for a cache without tags.
+	hints    *tags.Hints           // It is nil too.
 	removals *retry.Queue[Removal] // These have failed, and are being retried.
 	// fieldExpiry is the last answer to whether the server expires hash fields. It only chooses
 	// the fastest way to read. Each write finds out for itself.
@@ -61,7 +62,7 @@ func New(c *conn.Conn, config Config) *Store {
 		s.scripts = scripts.Keys
 	}
 	if config.Tags != nil {
-		s.scripts, s.tags = scripts.TaggedKeys, config.Tags.NewClient(c, config.SourceLag)
+		s.scripts, s.tags, s.hints = scripts.TaggedKeys, config.Tags.NewClient(c, config.SourceLag), tags.NewHints()
 	}
 	s.removals = retry.NewQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
 	return s

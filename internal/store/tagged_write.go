@@ -97,6 +97,7 @@ func (s *Store) attachTags(ctx context.Context, opts WriteOptions, items []Item)
 	current, err := s.tags.Attach(ctx, attachments)
 	for i := range items {
 		items[i].TagTokens = attachments[i].TagTokens
+		s.hints.Remember(items[i].Key, items[i].TagTokens)
 	}
 	return current, err
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// noToken is stored for a tag that has no token, such as a held one. It never matches.
-const noToken = "----------------"
+// NoToken is stored for a tag that has no token, such as a held one. It never matches.
+const NoToken = "----------------"
 
 // Attachment describes the tags of an entry that is about to be written.
 type Attachment struct {
@@ -55,7 +55,7 @@ func (t Tokens) appendTo(tagTokens entry.TagTokens, tags []entry.Tag) entry.TagT
 	for _, tag := range tags {
 		token, _ := t.find(tag)
 		if len(token.value) != entry.TokenSize {
-			token.value = noToken
+			token.value = NoToken
 		}
 		pairs = entry.AppendPair(pairs, tag, token.value)
 	}
@@ -65,11 +65,14 @@ func (t Tokens) appendTo(tagTokens entry.TagTokens, tags []entry.Tag) entry.TagT
 // Extend makes the keys of the tags in each TagTokens outlive its KeyTTL, and returns the tokens
 // that those tags have now. It creates no token.
 func (c *Client) Extend(ctx context.Context, attachments []Attachment) Tokens {
-	var extensions []extension
+	return c.keys.extend(ctx, extensionsOf(attachments))
+}
+
+func extensionsOf(attachments []Attachment) (extensions []extension) {
 	for _, a := range attachments {
 		for tag := range a.TagTokens.All() {
 			extensions = append(extensions, extension{tag: tag, ttl: a.KeyTTL})
 		}
 	}
-	return c.keys.extend(ctx, extensions)
+	return extensions
 }

@@ -13,6 +13,8 @@
 // If the load checks the log after the tag was written, it stores nothing. If it checks before,
 // then it also got its token before the key was deleted, and the entry that it stores is invalid.
 //
+// A load skips the log for the tags whose tokens it fetched before its loader ran: see [LoadStart].
+//
 // A Change puts a hold in place of the token, so that no load can get a token. Whoever ends the
 // hold writes to the log first, which stops the loads that began while the tag was held.
 package tags

@@ -24,6 +24,8 @@ const (
 type Check struct {
 	// TagTokens are the entry's tags with their tokens. An entry without any is valid.
 	TagTokens entry.TagTokens
+	// SeenBefore may be set to TagTokens that this process had seen before the user's call began.
+	SeenBefore entry.TagTokens
 
 	Validity Validity
 	// Err is set if a token could not be read and no other token shows that the entry is invalid.
@@ -69,8 +71,9 @@ func (c *Client) Validate(ctx context.Context, checks []Check, known Tokens) {
 			check.Validity, check.Unavailable = Queued, c.retryIsBlocked(check.TagTokens)
 			continue
 		}
+		olderThanKnown := known.afterEntries || check.TagTokens == check.SeenBefore
 		for tag, stored := range check.TagTokens.All() {
-			if !known.decides(tag, stored) {
+			if !known.decides(tag, stored, olderThanKnown) {
 				missing = append(missing, tag)
 			}
 		}
@@ -83,11 +86,12 @@ func (c *Client) Validate(ctx context.Context, checks []Check, known Tokens) {
 	}
 }
 
-// decides reports whether t is enough to judge an entry's token for tag. A token that was read
-// before the entry may simply be older than the entry, so in that case only a match counts.
-func (t Tokens) decides(tag entry.Tag, stored string) bool {
+// decides reports whether t is enough to judge an entry's token for tag. A match always is. A mismatch
+// is only if the entry's token is known to be older than t, because otherwise it may have been created
+// since t was read.
+func (t Tokens) decides(tag entry.Tag, stored string, storedIsOlder bool) bool {
 	token, ok := t.find(tag)
-	return ok && (token.value == stored || token.err != nil || t.afterEntries)
+	return ok && (token.value == stored || token.err != nil || storedIsOlder)
 }
 
 func (c *Client) readTokens(ctx context.Context, tags []entry.Tag) Tokens {
