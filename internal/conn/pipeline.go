@@ -10,7 +10,7 @@ import (
 const (
 	// These bound a pipeline that callers share. Its replies count towards the server's
 	// maxmemory, and they are all large if small values suddenly give way to large ones.
-	maxSharedFetches = 32
+	maxSharedFetches = 128
 	maxSharedCmds    = 256
 	maxSharedBytes   = 32 << 10
 

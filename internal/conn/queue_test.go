@@ -366,6 +366,22 @@ func TestQueue_BusyReadersLeaveASmallPoolToWritesToo(t *testing.T) {
 	})
 }
 
+func TestQueue_AnswersFiveThousandHitsInSixRoundTrips(t *testing.T) {
+	for _, poolSize := range []int{10, 20} { // These are the defaults for one CPU and for two.
+		for _, latency := range []time.Duration{time.Millisecond, 20 * time.Millisecond} {
+			withFakeClient(t, redis.Options{PoolSize: poolSize}, time.Second, func(t *testing.T, f *fakeServer) {
+				f.latency = latency
+				key := f.fill("product:", 5000, 200)
+				for _, state := range []string{"on a new client", "once the sizes are known"} {
+					start := time.Now()
+					f.readAll(t, 5000, 200, get, key)
+					assert.LessOrEqual(t, time.Since(start), 6*latency, state)
+				}
+			})
+		}
+	}
+}
+
 func TestDoMany_GivesUpOnAServerThatHasPausedItsWrites(t *testing.T) {
 	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.paused = true

@@ -78,7 +78,7 @@ func TestPipeline_QueuedReadsShareAnMGET(t *testing.T) {
 		}
 		read := func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }
 		jammed(t, client, c, 600, read, func() { tap.Take() })
-		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 19), tap.Take(), "pipelines are bounded, and hooks see them")
+		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 5), tap.Take(), "pipelines are bounded, and hooks see them")
 	})
 }
 
