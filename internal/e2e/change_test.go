@@ -9,126 +9,17 @@ import (
 	"io"
 	"net"
 	"os"
-	"regexp"
 	"runtime"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/redistest"
-	"github.com/typedcache/typedcache/internal/store/entry"
 )
-
-// guarded is one process's cache, with the way that a Change removes its entries.
-type guarded struct {
-	cache[int]
-	client redis.UniversalClient
-	remove func(ctx context.Context, keys ...string) error
-	label  func(ctx context.Context, key string) // what a loader does so that remove reaches its entry
-	raw    func(key string) string               // what stands where the hold goes
-}
-
-func (g guarded) load(ctx context.Context, key string, load func(context.Context) (int, error)) answer[int] {
-	return is(g.GetOrLoad(ctx, key, func(ctx context.Context) (int, error) {
-		defer g.label(ctx, key)
-		return load(ctx)
-	}))
-}
-
-// holdLoad starts a load, and returns once its loader runs.
-func (g guarded) holdLoad(key string) (finish func(int) answer[int]) {
-	gate := newGate[int]()
-	done := make(chan answer[int], 1)
-	go func() { done <- g.load(ctx, key, gate.load) }()
-	<-gate.entered
-	return func(value int) answer[int] {
-		gate.results <- ok(value)
-		return <-done
-	}
-}
-
-func (g guarded) isHeld(key string) bool { return entry.IsHold(g.raw(key)) }
-
-// stores reports whether a load of key is stored. The first may only finish a lapsed hold.
-func (g guarded) stores(t *testing.T, key string, value int) bool {
-	t.Helper()
-	for range 2 {
-		assert.Equal(t, ok(value), g.load(ctx, key, returning(value)))
-	}
-	return is(g.Get(ctx, key)) == ok(value)
-}
-
-// arena is a site, and one kind of cache on it.
-type arena struct {
-	site
-	open func(t *testing.T, o opts) guarded
-}
-
-func guardedKinds(s site) map[string]func(*testing.T, opts) guarded {
-	noLabel := func(context.Context, string) {}
-	kinds := map[string]func(*testing.T, opts) guarded{
-		"keys": func(t *testing.T, o opts) guarded {
-			client := s.Client()
-			c := newTyped[int](t, client, o)
-			keyed := typedcache.Keyed(c, strings.Clone)
-			return guarded{c, client, keyed.Delete, noLabel, func(key string) string { return client.Get(ctx, "p:"+key).Val() }}
-		},
-		"tags": func(t *testing.T, o opts) guarded {
-			c := openTagged[int](t, s.Client(), o)
-			label := func(ctx context.Context, key string) { typedcache.AddTags(ctx, key) }
-			return guarded{c, c.client, c.tags.Invalidate, label, func(key string) string { return c.client.Get(ctx, tagKey(key)).Val() }}
-		},
-	}
-	for _, mode := range modesOf(s.Servers[0]) {
-		kinds[placeNames[mode]] = func(t *testing.T, o opts) guarded {
-			client := s.Client()
-			c := inHash[int]{newHash[int](t, client, mode, "", o)}
-			return guarded{c, client, c.Delete, noLabel, func(key string) string { return client.HGet(ctx, "p:h", key).Val() }}
-		}
-	}
-	return kinds
-}
-
-// inEachArena runs the tests for keys, tags and both modes of hashes, on every server and topology.
-func inEachArena(t *testing.T, tests map[string]func(*testing.T, arena)) {
-	onSites := map[string]func(*testing.T, site){}
-	for name, test := range tests {
-		onSites[name] = func(t *testing.T, s site) {
-			for kind, open := range guardedKinds(s) {
-				for _, server := range s.Servers {
-					server.Do("flushall")
-				}
-				t.Run(kind, func(t *testing.T) { test(t, arena{s, open}) })
-			}
-		}
-	}
-	onEachSite(t, onSites)
-}
-
-// beginChange returns once a Change has removed keys. finish lets its fn return.
-func beginChange(t *testing.T, g guarded, keys ...string) (finish func(error)) {
-	t.Helper()
-	removed, result, done := make(chan error), make(chan error), make(chan struct{})
-	go func() {
-		defer close(done)
-		_ = typedcache.Change(ctx, func(ctx context.Context) error {
-			removed <- g.remove(ctx, keys...)
-			return <-result
-		})
-	}()
-	assert.NoError(t, <-removed)
-	return func(err error) {
-		result <- err
-		<-done
-	}
-}
 
 func TestChange(t *testing.T) {
 	t.Parallel()
@@ -269,16 +160,6 @@ func commitMayStillCome(t *testing.T, a arena) {
 	}
 }
 
-// advanceKeepingLeases moves the clock as if the process had gone on renewing a tagged load's lease, and its mark.
-func advanceKeepingLeases(a arena, key string, d time.Duration) {
-	client := a.Client()
-	if entry.Parse(client.Get(ctx, "p:"+key).Val()).Kind == entry.Lease {
-		client.Expire(ctx, "p:"+key, d+time.Minute)
-		client.Expire(ctx, logKey, d+time.Minute)
-	}
-	a.advance(d)
-}
-
 func innerChange(t *testing.T, a arena) {
 	g := a.open(t, opts{})
 	require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error {
@@ -329,7 +210,7 @@ func sourceLag(t *testing.T, a arena) {
 
 func builtOnHeld(t *testing.T, a arena) {
 	g := a.open(t, opts{})
-	pages := newTyped[int](t, g.client, opts{Prefix: "page:"})
+	pages := newTyped[int](t, g.client, opts{Prefix: "page:", OnError: expect(t, errOtherTags)})
 	commit := beginChange(t, g, "k")
 	assert.Equal(t, ok(1), is(pages.GetOrLoad(ctx, "k", func(ctx context.Context) (int, error) {
 		product := g.load(ctx, "k", returning(1))
@@ -415,7 +296,7 @@ func TestBypass_RunsTheLoaderAndTouchesNothing(t *testing.T) {
 	c := newTyped[int](t, client, opts{})
 	require.NoError(t, c.Set(ctx, "k", 1))
 	tap, bypass := redistest.NewTap(client), typedcache.Bypass(ctx)
-	assert.Equal(t, ok(2), is(c.GetOrLoad(bypass, "k", func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, "k", returning(2)) })))
+	assert.Equal(t, ok(2), is(c.GetOrLoad(bypass, "k", func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, "inner", returning(2)) })))
 	assert.Equal(t, ok(map[string]int{"k": 3}), is(c.GetManyOrLoad(bypass, []string{"k", "none", "k"}, func(_ context.Context, missing []string) (map[string]int, error) {
 		assert.Equal(t, []string{"k", "none"}, missing)
 		return map[string]int{"k": 3}, nil
@@ -433,54 +314,6 @@ func TestChange_RefusesNils(t *testing.T) {
 	require.ErrorContains(t, typedcache.Change(none, func(context.Context) error { return nil }), "nil")
 	require.ErrorContains(t, typedcache.Change(ctx, nil), "fn is nil")
 	assert.Nil(t, typedcache.Bypass(none))
-}
-
-func TestHold_GoldenBytes(t *testing.T) {
-	t.Parallel()
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		g := guardedKinds(siteOf(s))["keys"](t, opts{SourceLag: time.Minute})
-		s.HoldClock()
-		commit := beginChange(t, g, "k")
-		parts := regexp.MustCompile(`([A-Z2-7]{16}):(\d{13});`).FindStringSubmatch(g.raw("k"))
-		require.NotNil(t, parts, "%q", g.raw("k"))
-		deadline, _ := strconv.ParseInt(parts[2], 10, 64)
-		const header = "\xc1\x01h\x00"
-		name, lag := parts[0], fmt.Sprintf(":%d;", deadline-10_000)
-		assert.Contains(t, []string{header + lag + name, header + name + lag}, g.raw("k"))
-		commit(nil)
-		assert.Equal(t, header+lag, g.raw("k"))
-
-		s.Do("set", "p:golden", "\xc1\x01h\x00MFRGGZDFMZTWQ2LK:9999999999999;", "ex", 100)
-		require.NoError(t, newTyped[int](t, s.Client(), opts{}).Delete(ctx, "golden"))
-		assert.False(t, g.stores(t, "golden", 1))
-	})
-}
-
-func TestHold_StaysSmallHoweverManyChangesPass(t *testing.T) {
-	t.Parallel()
-	s := redistest.Start(t, "")
-	g := guardedKinds(siteOf(s))["tags"](t, opts{SourceLag: time.Hour})
-	for range 100 {
-		beginChange(t, g, "k")(nil)
-		beginChange(t, g, "k")(context.Canceled)
-		s.Advance(time.Hour)
-	}
-	assert.Less(t, len(g.raw("k")), 100)
-}
-
-func TestHold_DoesNotSatisfyIfKeyExists(t *testing.T) {
-	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
-		c := open[int](t, p, opts{})
-		require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
-			require.NoError(t, c.Delete(in, "user"))
-			assert.Same(t, miss, c.Set(ctx, "code", 1, typedcache.IfKeyExists()))
-			assert.Same(t, miss, errOf(c.GetOrLoad(ctx, "user", forbidden[int](t), typedcache.IfKeyExists())))
-			assert.Same(t, miss, errOf(c.GetOrLoad(in, "code", forbidden[int](t), typedcache.IfKeyExists())))
-			assert.Equal(t, ok(map[string]int{}), is(c.(inHash[int]).GetAll(ctx, "h")))
-			return nil
-		}))
-	})
 }
 
 func TestChange_RoundTrips(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 // Reports that have no sentinel are known by their words.
 var (
-	errLinkDown   = errors.New("until its link is up")
+	errOtherTags  = errors.New("cannot inherit tags")
 	errLinkSilent = errors.New("the server does not answer pings")
 	errNoTracking = errors.New("refuses CLIENT TRACKING")
 	errWrongType  = errors.New("WRONGTYPE")

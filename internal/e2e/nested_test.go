@@ -187,9 +187,20 @@ func otherTags(t *testing.T, s site) {
 	require.NoError(t, err)
 	closeAtEnd(t, tags)
 	for i, outer := range []*typedcache.Tags{nil, tags} {
-		n := nest{products, newTyped[int](t, client, opts{Prefix: fmt.Sprint("page", i), Tags: outer})}
-		assert.Equal(t, ok(1), n.page(1))
-		assert.Equal(t, ok(1), n.storedPage())
+		var told reports
+		n := nest{products, newTyped[int](t, client, opts{Prefix: fmt.Sprint("page", i), Tags: outer, OnError: told.add})}
+		assert.Equal(t, ok(1), is(n.pages.GetOrLoad(ctx, "untagged", func(ctx context.Context) (int, error) {
+			return products.GetOrLoad(ctx, "untagged", returning(1))
+		})))
+		require.NoError(t, told.all())
+		for range 3 {
+			assert.Equal(t, ok(1), n.page(1))
+			assert.Equal(t, ok(1), n.storedPage())
+			require.NoError(t, n.pages.Delete(ctx, "k"))
+		}
+		require.ErrorContains(t, told.all(), errOtherTags.Error())
+		require.ErrorContains(t, told.all(), "the same Options.Tags")
+		assert.Equal(t, 1, told.count(), "it is reported once for each cache")
 	}
 }
 

@@ -209,13 +209,20 @@ func TestSet_RemovesOldValueAfterFailureOnlyIfThereIsALoader(t *testing.T) {
 	})
 }
 
-func TestSet_OfBadInputRemovesNothing(t *testing.T) {
+func TestSet_OfARefusedValueRemovesTheOldOneOnlyIfThereIsALoader(t *testing.T) {
 	t.Parallel()
-	c := newTyped[string](t, redistest.Start(t, "").Client(), opts{MaxValueSize: 10})
-	assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", returning("old"))))
-	require.ErrorIs(t, c.Set(ctx, "k", "far too long a value"), typedcache.ErrTooLarge)
-	require.ErrorIs(t, c.SetMany(ctx, map[string]string{"k": "\xff"}), typedcache.ErrLossy)
-	assert.Equal(t, ok("old"), is(c.Get(ctx, "k")))
+	s := redistest.Start(t, "")
+	for refusal, set := range map[error]func(c *typedcache.Typed[string]) error{
+		typedcache.ErrTooLarge: func(c *typedcache.Typed[string]) error { return c.Set(ctx, "k", "far too long a value") },
+		typedcache.ErrLossy:    func(c *typedcache.Typed[string]) error { return c.SetMany(ctx, texts{"k": "\xff"}) },
+	} {
+		c := newTyped[string](t, s.Client(), opts{MaxValueSize: 10})
+		require.NoError(t, c.Set(ctx, "k", "old"))
+		require.ErrorIs(t, set(c), refusal)
+		assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", forbidden[string](t))), "it was the only copy")
+		require.ErrorIs(t, set(c), refusal)
+		assert.Same(t, miss, errOf(c.Get(ctx, "k")))
+	}
 }
 
 func TestDelete_FromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
