@@ -96,7 +96,7 @@ func (s *Store) classify(e *entry.Entry) Contents {
 	return found
 }
 
-// setTTL sets c.TTL from the TTL of the key, as the function life does in lua/key.lua. Both
+// setTTL sets c.TTL from the TTL of the key, as remaining_ttl does in lua/key.lua. Both
 // arguments are in milliseconds.
 func (c *Contents) setTTL(keyTTL, staleWindow int64) {
 	if keyTTL < 0 || keyTTL >= entry.Millis(entry.NoExpiry) {

@@ -6,7 +6,7 @@
 
 local STRIDE = 6
 
-local function judge(at, now, spend, ends, last, under, old_rate)
+local function decide(at, now, spend, ends, last, under, old_rate)
   local ARGV = ARGV
   -- Adding 0.0 makes a rate a float in Lua 5.4, where a product of integers could wrap around.
   local rate, max_whole, max_under = ARGV[at + 1] + 0.0, ARGV[at + 4] + 0, ARGV[at + 5] + 0

@@ -3,7 +3,7 @@
 
 local STRIDE = 4
 
-local function take_back(at, n, ends, last, under, record_rate)
+local function refund(at, n, ends, last, under, record_rate)
   if not find(record_rate, '^[1-9]%d*$') then return end
   -- Adding 0.0 makes a float in Lua 5.4, where a product of integers could wrap around.
   local period, caller_rate, back_whole, back_under = ARGV[at] + 0.0, ARGV[at + 1], ARGV[at + 2] + 0, ARGV[at + 3] + 0

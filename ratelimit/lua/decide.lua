@@ -1,5 +1,5 @@
 -- Makes one decision over all the counts of a subject. It follows state.lua and the file of
--- one algorithm, which defines STRIDE and judge.
+-- one algorithm, which defines STRIDE and decide.
 -- KEYS[1]   the subject's key
 -- ARGV[1]   '1' to spend, or '0' to change nothing
 -- ARGV[2…]  for each limit, the names of two counts (the second may be ''), then STRIDE values
@@ -9,7 +9,7 @@
 --           clock is behind the count's time. Formatting numbers is slow, so the usual reply is
 --           the same text that is stored.
 --
--- judge(at, now, spend, ends, last, number, rest) is given the index of the limit's STRIDE values
+-- decide(at, now, spend, ends, last, number, rest) is given the index of the limit's STRIDE values
 -- and the count's record, if it has one. It returns the wait, and then the record's ends, number
 -- and rest after the call. It returns nothing if it cannot read the record.
 
@@ -17,7 +17,7 @@ local ARGV = ARGV
 local spend = ARGV[1] == '1'
 local reply, state, longest, unclaimed = '', '1', 0, #raw - 1
 for at = 2, #ARGV, 2 + STRIDE do
-  local judged, answer, written
+  local decided, answer, written
   for name_at = at, ARGV[at + 1] == '' and at or at + 1 do
     local head, record = '|' .. ARGV[name_at] .. ',', false
     local from, to = find(raw, head, 1, true)
@@ -27,7 +27,7 @@ for at = 2, #ARGV, 2 + STRIDE do
     end
     -- While only one plan uses the key, a limit's two records are equal, so one decision serves
     -- both.
-    if record ~= judged then
+    if record ~= decided then
       local now, ends, last, number, rest = clock, 0, 0, 0, nil
       if record then
         ends, last, number, rest = string.match(record, '^(%d+),(%d+),(%d+),(.*)')
@@ -38,9 +38,9 @@ for at = 2, #ARGV, 2 + STRIDE do
         if last > now then now = last end
       end
       local wait
-      wait, ends, number, rest = judge(at + 2, now, spend, ends, last, number, rest)
+      wait, ends, number, rest = decide(at + 2, now, spend, ends, last, number, rest)
       if not wait then return redis.error_reply(UNREADABLE) end
-      judged, answer = record, int(ends) .. ',' .. int(now) .. ',' .. int(number) .. ','
+      decided, answer = record, int(ends) .. ',' .. int(now) .. ',' .. int(number) .. ','
       if wait > 0 then spend = false end
       if spend then written, longest = answer .. rest, math.max(longest, ends) end
       if wait > 0 or now > clock then answer = '+' .. int(wait) .. ',' .. int(now - clock) .. ',' .. answer end

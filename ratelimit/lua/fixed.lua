@@ -4,7 +4,7 @@
 
 local STRIDE = 3
 
-local function judge(at, now, spend, ends, _, used)
+local function decide(at, now, spend, ends, _, used)
   if ends <= now then ends, used = spend and now + ARGV[at] or now, 0 end
   local wanted = used + ARGV[at + 2]
   if wanted > ARGV[at + 1] + 0 then return ends - now, ends, used end

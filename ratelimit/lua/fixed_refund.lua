@@ -3,7 +3,7 @@
 
 local STRIDE = 1
 
-local function take_back(_, n, ends, last, used, rest)
+local function refund(_, n, ends, last, used, rest)
   if used <= n then return 0 end
   return ends, last, used - n, rest
 end

@@ -1,11 +1,11 @@
 -- Refunds calls to all the counts of a subject. It follows state.lua and the refund file of one
--- algorithm, which defines STRIDE and take_back.
+-- algorithm, which defines STRIDE and refund.
 -- KEYS[1]   the subject's key
 -- ARGV[1]   how many calls to refund
 -- ARGV[2…]  for each count, the name of its record, then STRIDE values
 -- Reply     an empty string
 --
--- take_back(at, n, ends, last, number, rest) is given the index of the count's STRIDE values and
+-- refund(at, n, ends, last, number, rest) is given the index of the count's STRIDE values and
 -- its record. It returns the ends, last, number and rest that the record would have if its latest
 -- grants had been smaller by n. It returns only 0 if no calls are left, and nothing if it cannot
 -- read the record.
@@ -22,7 +22,7 @@ for record in string.gmatch(raw, '|[^|]*') do
   -- The records of other plans that share the key are not changed.
   local at = index_of[name]
   if at and ends > clock then
-    ends, last, number, rest = take_back(at, n, ends, last, number, rest)
+    ends, last, number, rest = refund(at, n, ends, last, number, rest)
     if not ends then return redis.error_reply(UNREADABLE) end
     changed = true
   end

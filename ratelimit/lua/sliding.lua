@@ -10,7 +10,7 @@ local STRIDE = 3
 -- deny a call for slightly too long, but never allows one too early.
 local SLOTS = 128
 
-local function judge(at, now, spend, ends, last, used, rest)
+local function decide(at, now, spend, ends, last, used, rest)
   local period, rate, n = ARGV[at] + 0, ARGV[at + 1] + 0, ARGV[at + 2] + 0
   local grants, newest, from = 0, 0, 1
   if ends > now then

@@ -3,7 +3,7 @@
 
 local STRIDE = 1
 
-local function take_back(at, n, _, last, used, rest)
+local function refund(at, n, _, last, used, rest)
   local period = ARGV[at] + 0
   local newest, log = string.match(rest, '^%d+,(%d+)(.*)')
   if not newest then return end

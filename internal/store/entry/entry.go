@@ -1,5 +1,5 @@
 // Package entry reads and writes the stored format, which docs/format.md specifies. The scripts use
-// the same format through lua/frame.lua.
+// the same format through lua/header.lua.
 package entry
 
 import (

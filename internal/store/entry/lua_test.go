@@ -15,7 +15,7 @@ import (
 
 // Both Go and Lua read and write the format, so they must agree on damaged headers too.
 func TestHeaders_AreReadAlikeInLuaAndGo(t *testing.T) {
-	source, err := os.ReadFile("lua/frame.lua")
+	source, err := os.ReadFile("lua/header.lua")
 	require.NoError(t, err)
 	clock, err := os.ReadFile("lua/clock.lua")
 	require.NoError(t, err)
@@ -24,7 +24,7 @@ func TestHeaders_AreReadAlikeInLuaAndGo(t *testing.T) {
 		for i, raw in ipairs(ARGV) do
 			local e = parse(raw)
 			e.changed = e.kind ~= '?' and e.kind ~= '!'
-			reply[i] = {e.kind, e.d or 0, e.r or 0, e.s or '', e.t or '', e.w or 0, string.sub(raw, e.at), e.T or '', bytes(e)}
+			reply[i] = {e.kind, e.d or 0, e.r or 0, e.s or '', e.t or '', e.w or 0, string.sub(raw, e.at), e.T or '', encode(e)}
 		end
 		return reply`
 

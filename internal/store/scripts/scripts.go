@@ -1,8 +1,8 @@
 // Package scripts has the Lua scripts that act on a cache's entries.
 //
 // A script is put together from several files in the folder lua. Each operation is written once,
-// in terms of the functions get, life, put, drop and live. key.lua defines those functions for
-// whole keys, and field.lua of package entry defines them for hash fields.
+// in terms of the functions get, remaining_ttl, put, drop and has_value. key.lua defines those
+// functions for whole keys, and field.lua of package entry defines them for hash fields.
 package scripts
 
 import (
@@ -23,9 +23,9 @@ type Family struct{ Read, Expire, GetDel, Write, AcquireLease, UpdateLease, Hold
 
 // These are the families for a Typed, a Typed with tags, and a HashField.
 var (
-	Keys       = newFamily(nil, "clock", "frame", "key")
-	TaggedKeys = newFamily([]string{"checked"}, "clock", "frame", "key", "tagged")
-	Fields     = newFamily(nil, "clock", "native", "frame", "field")
+	Keys       = newFamily(nil, "clock", "header", "key")
+	TaggedKeys = newFamily([]string{"check_tags"}, "clock", "header", "key", "tagged")
+	Fields     = newFamily(nil, "clock", "native", "header", "field")
 )
 
 // These scripts belong to no family. The first lines of each file describe its script.
@@ -38,8 +38,8 @@ var (
 
 // These do the same as Fields.Expire and Fields.Write, but begin with a fast path for the usual case.
 var (
-	QuickGetEx = files.Script([]string{"quick/getex", "clock", "quick/common", "quick/getex_fallback", "native", "frame", "field", "state"}, "expire")
-	QuickSet   = files.Script([]string{"clock", "quick/common", "quick/set", "native", "frame", "field", "state"}, "write")
+	QuickGetEx = files.Script([]string{"quick/getex", "clock", "quick/common", "quick/getex_fallback", "native", "header", "field", "state"}, "expire")
+	QuickSet   = files.Script([]string{"clock", "quick/common", "quick/set", "native", "header", "field", "state"}, "write")
 )
 
 // newFamily builds each script on parts. The scripts that act on a value also run guards first.

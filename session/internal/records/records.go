@@ -22,8 +22,8 @@ var (
 
 	// A script that handles no single value leaves out field.lua, and so avoids asking the server
 	// whether it can expire fields.
-	onRecord = []string{"clock", "frame", "record", "change"}
-	onValues = []string{"clock", "native", "frame", "field", "record", "change", "data"}
+	onRecord = []string{"clock", "header", "record", "change"}
+	onValues = []string{"clock", "native", "header", "field", "record", "change", "data"}
 
 	loadScript     = lua.Script([]string{"clock", "record"}, "load")
 	describeScript = lua.Script([]string{"clock", "record"}, "describe")

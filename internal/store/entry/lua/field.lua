@@ -1,11 +1,13 @@
 -- This part stores entries as hash fields. It has the same functions as key.lua, and needs
--- clock.lua, native.lua and frame.lua before it.
+-- clock.lua, native.lua and header.lua before it.
 --
 -- A script must not touch the hash after deleting its last field. While a Cluster slot migrates,
 -- touching a key that does not exist stops the script halfway.
 
-local CHUNK = 500 -- The most fields in one command, because unpack is unsafe past 1,000 values.
+-- A command has at most this many fields, because unpack is unsafe past 1,000 values.
+local CHUNK = 500
 
+-- Returns the field's entry, or false if the field is absent or its deadline has passed.
 local function get(name)
   local raw = redis.call('HGET', KEYS[1], name)
   local e = raw and parse(raw)
@@ -13,27 +15,27 @@ local function get(name)
 end
 
 -- Returns the field's own remaining TTL, whatever the TTL of the key is.
-local function own_life(name, e)
+local function own_ttl(name, e)
   local ms = e.d and e.d - now() or native() and redis.call('HPTTL', KEYS[1], 'FIELDS', 1, name)[1] or -1
   return ms == -1 and FOREVER or ms
 end
 
-local function life(name, e)
-  local ms = own_life(name, e)
-  -- The field also expires when the key does.
-  local ttl = redis.call('PTTL', KEYS[1])
-  return math.max(ttl >= 0 and math.min(ms, ttl) or ms, 1)
+-- Returns how long the field has left. It also expires when the key does.
+local function remaining_ttl(name, e)
+  local ms = own_ttl(name, e)
+  local key_ttl = redis.call('PTTL', KEYS[1])
+  return math.max(key_ttl >= 0 and math.min(ms, key_ttl) or ms, 1)
 end
 
 -- Calls fn with slices of list until it returns true.
-local function chunks(list, fn)
+local function each_chunk(list, fn)
   for first = 1, #list, CHUNK do
     if fn({unpack(list, first, math.min(first + CHUNK - 1, #list))}) then return true end
   end
 end
 
 -- Calls fn with batches of the hash's field names and their bytes, until it returns true.
-local function walk(fn)
+local function scan_fields(fn)
   local cursor = '0'
   repeat
     local page = redis.call('HSCAN', KEYS[1], cursor, 'COUNT', 32)
@@ -54,9 +56,9 @@ end
 -- Reports whether any field has an unexpired value. It deletes the expired fields that it passes,
 -- so that the next call need not scan them again. The deletes wait until the scan has ended,
 -- because miniredis's cursor is a position, which a delete would shift.
-local function live()
+local function has_value()
   local expired, any_stays = {}, false
-  local found = walk(function(names, raws)
+  local found = scan_fields(function(names, raws)
     for i, raw in ipairs(raws) do
       local e = parse(raw)
       if e.d and e.d <= now() then
@@ -68,14 +70,15 @@ local function live()
     end
   end)
   if not any_stays then expired[#expired] = nil end -- Keep the hash's last field.
-  chunks(expired, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
+  each_chunk(expired, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
   return found
 end
 
+-- Reports whether fields have their deadlines in their headers, rather than TTLs of their own.
 local function fallback() return layout == 'f' or not native() end
 
 -- Returns the longest TTL that any of the fields has of its own.
-local function longest(names)
+local function longest_ttl(names)
   local ttls = native() and redis.call('HPTTL', KEYS[1], 'FIELDS', #names, unpack(names))
   local raws = redis.call('HMGET', KEYS[1], unpack(names))
   local most = 0
@@ -90,28 +93,29 @@ local function longest(names)
   return most
 end
 
+-- Reports whether any of the fields was stored with NoExpiry.
 local function any_forever(names)
-  return chunks(names, function(some) return longest(some) == FOREVER end)
+  return each_chunk(names, function(some) return longest_ttl(some) == FOREVER end)
 end
 
 -- Gives the key a TTL again, unless a field with NoExpiry remains. The fields in the set leaving
 -- are about to be deleted, so they do not count.
 local function restore_key_ttl(leaving)
   local most = 1
-  local forever = walk(function(names)
+  local forever = scan_fields(function(names)
     local staying = {}
     for _, name in ipairs(names) do
       if not leaving[name] then staying[#staying + 1] = name end
     end
     if #staying == 0 then return false end
-    most = math.max(most, longest(staying))
+    most = math.max(most, longest_ttl(staying))
     return most == FOREVER
   end)
   if not forever then redis.call('PEXPIRE', KEYS[1], int(most)) end
 end
 
--- Removes expired fields by sampling, for as long as samples find some. The
--- work is bounded by the size of the write, not of the hash.
+-- Removes expired fields by sampling, for as long as the samples find some. The work is bounded by
+-- the number of fields that were written, and not by the size of the hash.
 local function prune(written)
   local sample, budget = 4, 256 + 2 * written
   while budget > 0 do
@@ -127,12 +131,13 @@ local function prune(written)
 end
 
 -- Stores fields that all have the TTL ms. If timed is true, the server expires them.
-local function put_run(names, flat, ms, timed, stored)
+local function put_chunk(names, flat, ms, timed, stored)
   if not stored then redis.call('HSET', KEYS[1], unpack(flat)) end
   if not timed or ms == FOREVER then
     if native() then redis.call('HPERSIST', KEYS[1], 'FIELDS', #names, unpack(names)) end
-  elseif unknown(redis.pcall('HPEXPIRE', KEYS[1], int(ms), 'FIELDS', #names, unpack(names))) then
-    redis.call('HSETEX', KEYS[1], 'PX', int(ms), 'FIELDS', #names, unpack(flat)) -- miniredis
+  elseif is_unknown_command(redis.pcall('HPEXPIRE', KEYS[1], int(ms), 'FIELDS', #names, unpack(names))) then
+    -- miniredis has HSETEX, but no HPEXPIRE.
+    redis.call('HSETEX', KEYS[1], 'PX', int(ms), 'FIELDS', #names, unpack(flat))
   end
 end
 
@@ -151,11 +156,11 @@ local function put_fields(items, also_timed)
   local timed = native() and (not in_header or also_timed)
   local names, flat = {}, {}
   for i, item in ipairs(items) do
-    set(item.entry, 'd', in_header and item.life < FOREVER and now() + item.life or nil)
+    set_attribute(item.entry, 'd', in_header and item.ttl < FOREVER and now() + item.ttl or nil)
     local n = #names + 1
-    names[n], flat[2 * n - 1], flat[2 * n] = item.name, item.name, bytes(item.entry)
-    if n == CHUNK or i == #items or items[i + 1].life ~= item.life then
-      put_run(names, flat, item.life, timed, item.stored and not item.entry.changed)
+    names[n], flat[2 * n - 1], flat[2 * n] = item.name, item.name, encode(item.entry)
+    if n == CHUNK or i == #items or items[i + 1].ttl ~= item.ttl then
+      put_chunk(names, flat, item.ttl, timed, item.stored and not item.entry.changed)
       names, flat = {}, {}
     end
   end
@@ -169,7 +174,7 @@ local function put(items)
   local all, most = {}, 0
   for i, item in ipairs(items) do
     all[i] = item.name
-    most = math.max(most, item.life)
+    most = math.max(most, item.ttl)
   end
   local lost_forever = key_ttl == -1 and most < FOREVER and any_forever(all)
   put_fields(items, key_ttl == -1)
@@ -184,11 +189,12 @@ local function put(items)
   if in_header and key_ttl ~= -2 then prune(#items) end
 end
 
+-- Deletes fields. If the last field with NoExpiry is among them, the key gets a TTL again.
 local function drop(names)
   if redis.call('PTTL', KEYS[1]) == -1 and any_forever(names) then
     local leaving = {}
     for _, name in ipairs(names) do leaving[name] = true end
     restore_key_ttl(leaving)
   end
-  chunks(names, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
+  each_chunk(names, function(some) redis.call('HDEL', KEYS[1], unpack(some)) end)
 end

@@ -9,7 +9,9 @@
 
 local layout = ARGV[1]
 
-local function unknown(reply)
+-- Reports whether the reply of a redis.pcall says that the server lacks the command. It raises any
+-- other error.
+local function is_unknown_command(reply)
   if type(reply) ~= 'table' or not reply.err then return false end
   local message = string.lower(reply.err)
   if string.find(message, 'unknown command', 1, true) or string.find(message, 'unknown redis command', 1, true) then
@@ -18,12 +20,15 @@ local function unknown(reply)
   error(reply.err, 0)
 end
 
-local support = 0 -- 1 yes, -1 no, 0 not asked
+-- This is 1 if the server can expire fields, -1 if it cannot, and 0 until the script has checked.
+local field_expiry = 0
+
+-- Reports whether the server can expire fields.
 local function native()
-  if support == 0 then
-    support = unknown(redis.pcall('HPTTL', KEYS[1], 'FIELDS', '1', 'f')) and -1 or 1
+  if field_expiry == 0 then
+    field_expiry = is_unknown_command(redis.pcall('HPTTL', KEYS[1], 'FIELDS', '1', 'f')) and -1 or 1
   end
-  return support == 1
+  return field_expiry == 1
 end
 
 if layout ~= 'f' and not native() and layout == 'n' then

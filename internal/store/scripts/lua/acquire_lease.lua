@@ -1,4 +1,5 @@
 -- Takes the lease on an entry, unless the entry is usable or another load has the lease.
+-- The key and ARGV[1…4] are described in state.lua.
 -- ARGV[5]  the bytes of the lease
 -- ARGV[6]  its TTL
 -- ARGV[7]  what it may replace: 'nothing', 'digest', 'token' or 'pause' (see Replace in package store)
@@ -15,7 +16,7 @@ if e and e.t == lease.t then return DONE end -- This command has already run onc
 local takes_over = e and replace == 'token' and e.t == expected
 local unusable = e and replace == 'digest' and digest(e) == expected
 if state == ABSENT or state == OTHER_SCHEMA or unusable or state == LEASE and takes_over then
-  put({{name = name, entry = lease, life = ms}})
+  put({{name = name, entry = lease, ttl = ms}})
   return DONE
 end
 

@@ -1,12 +1,15 @@
 -- Reads fields of a hash together with the time, so that the caller can hide the expired ones.
--- ARGV[2]   'named', or 'all' that begin with ARGV[3]
+-- KEYS[1]   the hash
+-- ARGV[1]   the layout, for native.lua
+-- ARGV[2]   'named' reads the given fields, and 'all' reads those that begin with a prefix
 -- ARGV[3…]  the names, or the prefix
--- Reply     {support, time or 0 if no field has a header, bytes…}; for 'all', each name precedes its bytes
+-- Reply     {field_expiry, the time, each field's bytes…}. The time is 0 if no field has a header.
+--           For 'all', each field's name comes before its bytes.
 
 local mode, prefix = ARGV[2], ARGV[3]
 local FIRST_NAME, TIME_AT = 3, 2
 
-local reply = {support, 0}
+local reply = {field_expiry, 0}
 if mode == 'named' then
   for i = FIRST_NAME, #ARGV do
     local raw = redis.call('HGET', KEYS[1], ARGV[i])

@@ -1,4 +1,5 @@
 -- Reads a value and deletes it. A stale value or a lease is deleted too.
+-- The key and the arguments are described in state.lua.
 -- Reply  a report
 
 local e = get(name)

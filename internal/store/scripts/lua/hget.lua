@@ -1,5 +1,6 @@
 -- Reads one field together with the time, so that the caller can hide an expired field. Every hit
 -- in fallback mode runs this script, so it does as little as possible and replies with one string.
+-- KEYS[1]  the hash
 -- ARGV[1]  the field's name
 -- Reply    'seconds microseconds bytes', or nil
 

@@ -1,5 +1,7 @@
 -- Removes entries, and adds one Change's name to their holds or takes it out. Other names stay.
 -- A hold is a list of names, each with a deadline. It ends when it has no name left.
+-- KEYS[1]   the key of an entry or a tag, or a hash
+-- ARGV[1]   the layout, for native.lua
 -- ARGV[2]   the name, or '' for none
 -- ARGV[3]   its TTL, or 0 to take it out
 -- ARGV[4]   how long the entries stay held under the empty name, whose deadline only ever moves later
@@ -7,7 +9,7 @@
 -- ARGV[6…]  the fields' names, or '' for the key
 -- Reply     1
 
-local holder, ms, lag, kept = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
+local holder, ms, lag, keep_lapsed = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5])
 local FIRST_FIELD = 6
 
 -- Returns the deadlines that the hold on e should have, by name. Names whose deadline has passed
@@ -29,14 +31,14 @@ end
 
 local held, gone = {}, {}
 for i = FIRST_FIELD, #ARGV do
-  local names, life = {}, 0
+  local names, ttl = {}, 0
   for name, deadline in pairs(deadlines_for(get(ARGV[i], true))) do
     names[#names + 1] = name .. ':' .. int(deadline) .. ';'
-    life = math.max(life, deadline - now() + kept)
+    ttl = math.max(ttl, deadline - now() + keep_lapsed)
   end
-  if life > 0 then
+  if ttl > 0 then
     table.sort(names)
-    held[#held + 1] = {name = ARGV[i], entry = parse('\193\1h\0' .. table.concat(names)), life = life}
+    held[#held + 1] = {name = ARGV[i], entry = parse('\193\1h\0' .. table.concat(names)), ttl = ttl}
   else
     gone[#gone + 1] = ARGV[i]
   end
@@ -46,8 +48,8 @@ if #held > 0 then
   -- A full server lets a script continue writing once it has written anything, so we begin with a
   -- write that needs no memory. A DEL would work too, but while the key's Cluster slot is migrating,
   -- the script would then be stopped halfway.
-  local ttl = redis.call('PTTL', KEYS[1])
-  if ttl < 0 then redis.call('PERSIST', KEYS[1]) else redis.call('PEXPIRE', KEYS[1], int(ttl + 1)) end
+  local key_ttl = redis.call('PTTL', KEYS[1])
+  if key_ttl < 0 then redis.call('PERSIST', KEYS[1]) else redis.call('PEXPIRE', KEYS[1], int(key_ttl + 1)) end
   put(held)
 end
 if #gone > 0 then drop(gone) end

@@ -1,8 +1,10 @@
 -- Overwrites, renews or deletes a key, but only if it contains exactly the given bytes.
--- ARGV[1]   those bytes
+-- KEYS[1]   the key
+-- ARGV[1]   the bytes that it must contain
 -- ARGV[2]   'set', 'pexpire' or 'del'
 -- ARGV[3…]  that command's arguments after the key
--- Reply     nil if it does not; else 1 if the server's SET has the option IFEQ, or 0
+-- Reply     nil if the key contains anything else. Otherwise 1 if the server's SET has the option
+--           IFEQ, and 0 if it has not.
 
 local expected, action = ARGV[1], ARGV[2]
 

@@ -1,6 +1,8 @@
 -- Reads an entry together with its TTL.
--- ARGV[5]  'whole'; 'header' leaves out the payload; 'poll' does so while a refresh runs;
---          'revoke' is 'whole' and revokes a lease, as a write would
+-- The key and ARGV[1…4] are described in state.lua.
+-- ARGV[5]  'whole' returns all the bytes, and 'header' leaves out the payload. 'poll' leaves it out
+--          only while a refresh runs. 'revoke' returns all the bytes and revokes a lease, as a write
+--          would.
 -- Reply    a report
 
 local mode = ARGV[5]

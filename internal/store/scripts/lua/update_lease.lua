@@ -1,5 +1,6 @@
 -- Acts on a lease, but only if the key still has the caller's token. This check is why any DEL or
 -- SET wins against a running load.
+-- The key and ARGV[1…4] are described in state.lua.
 -- ARGV[5]  the token
 -- ARGV[6]  'store', 'renew', 'release' (keeps a stale value) or 'remove'
 -- ARGV[7]  the TTL of the result or the lease, or the pause before another refresh
@@ -18,15 +19,15 @@ if not mine then return REFUSED end
 
 local beside_a_value = e.kind ~= 'l'
 if action == 'store' then
-  put({{name = name, entry = parse(raw), life = ms}})
+  put({{name = name, entry = parse(raw), ttl = ms}})
 elseif action == 'renew' and beside_a_value then
   lease_beside(e, token, ms)
 elseif action == 'renew' then
-  put({{name = name, entry = e, life = ms, stored = true}})
+  put({{name = name, entry = e, ttl = ms, stored = true}})
 elseif action == 'release' and beside_a_value then
-  set(e, 't', nil)
-  set(e, 'r', now() + ms)
-  put({{name = name, entry = e, life = life(name, e)}})
+  set_attribute(e, 't', nil)
+  set_attribute(e, 'r', now() + ms)
+  put({{name = name, entry = e, ttl = remaining_ttl(name, e)}})
 else
   drop({name})
 end

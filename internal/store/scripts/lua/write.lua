@@ -1,6 +1,7 @@
--- Stores all the entries, or none.
+-- Stores all the entries, or none of them.
+-- The key and ARGV[1…4] are described in state.lua.
 -- ARGV[5]   the condition: 'always', 'absent', 'present' or 'digest'
--- ARGV[6]   for 'digest', that of the value which must be there
+-- ARGV[6]   for 'digest', the digest of the value that must be there
 -- ARGV[7]   the TTL
 -- ARGV[8]   '1' keeps the TTL of a value that is there
 -- ARGV[9…]  the first entry's bytes, then a name and bytes for each further one
@@ -19,11 +20,11 @@ end
 local refusal = hash_missing() and report(HASH_MISSING)
 local items, outdated = {}, {}
 for i = FIRST_ENTRY, #ARGV, 2 do
-  local item = {name = i == FIRST_ENTRY and name or ARGV[i - 1], entry = parse(ARGV[i]), life = ms}
+  local item = {name = i == FIRST_ENTRY and name or ARGV[i - 1], entry = parse(ARGV[i]), ttl = ms}
   if condition ~= 'always' or keep_ttl or if_key_exists then
     local old = get(item.name, condition == 'always' or condition == 'present')
     local state = state_of(item.name, old)
-    if keep_ttl and (state == VALUE or state == OTHER_SCHEMA) then item.life = life(item.name, old) end
+    if keep_ttl and (state == VALUE or state == OTHER_SCHEMA) then item.ttl = remaining_ttl(item.name, old) end
     if not allows(state, old) then refusal = refusal or report(REFUSED, state) end
     if state == LEASE or state == STALE then outdated[#outdated + 1] = item.name end
   end

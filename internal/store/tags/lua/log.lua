@@ -1,6 +1,6 @@
--- This part is shared by the scripts on the log of invalidations, which is a sorted set. The score of a tag's
--- hash is the count at which it was last invalidated. That of the member 'epoch' is
--- minus the log's epoch, so it has rank 0.
+-- This part is shared by the scripts on the log of invalidations, which is a sorted set. Each Invalidate
+-- raises a count, and the score of a tag's hash is the count at which it was last invalidated. The score
+-- of the member 'epoch' is the negated epoch of the log, so that member always has rank 0.
 -- KEYS[1]  the log
 
 local MAX_TAGS = 50000

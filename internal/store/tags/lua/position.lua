@@ -1,6 +1,7 @@
 -- Returns the log's position as a load begins, and makes the log last until that load has ended.
--- ARGV[1]  the epoch for a new log
--- ARGV[2]  the least TTL that will do
+-- KEYS[1]  the log
+-- ARGV[1]  the epoch to use if there is no log yet
+-- ARGV[2]  the shortest TTL that the log may be left with
 -- Reply    {epoch, count}
 
 local new_epoch, ttl = ARGV[1], ARGV[2]

@@ -1,8 +1,9 @@
 -- Says which tags have been invalidated since an earlier position of the log.
+-- KEYS[1]   the log
 -- ARGV[1]   that position's epoch
 -- ARGV[2]   its count
 -- ARGV[3…]  the tags' hashes
--- Reply     those of them that have, or nil if the log can no longer tell
+-- Reply     the hashes of the invalidated tags, or nil if the log can no longer tell
 
 local since_epoch, since_count = tonumber(ARGV[1]), tonumber(ARGV[2])
 local FIRST_TAG = 3

@@ -1,9 +1,9 @@
 -- Returns a tag's token, and makes its key outlive an entry.
 -- KEYS[1]  the tag's key
--- ARGV[1]  the token to make if there is none, or '' to make none
--- ARGV[2]  the least TTL that will do, or 0 for no expiry
--- ARGV[3]  the TTL to set if it falls short
--- Reply    the token, or nil; for a hold, {its bytes, its key's TTL}
+-- ARGV[1]  the token to store if the tag has none, or '' to store nothing
+-- ARGV[2]  the shortest TTL that the key may be left with, or 0 if it must not expire
+-- ARGV[3]  the TTL to set if the key's is shorter than that
+-- Reply    the token, or nil if there is none. For a hold, it is {the hold's bytes, the key's TTL}.
 
 local new_token, needed, ttl = ARGV[1], tonumber(ARGV[2]), ARGV[3]
 local TOKEN_SIZE = 16

@@ -20,9 +20,9 @@ end
 
 local KEPT_WHEN_RETIRED = {record = true, secrets = true, rotated = true, successor = true}
 
--- Strips a session that a Login has replaced down to the fields that tell its tokens so. The hash
--- is not deleted and created again, because that would stop the script while its Cluster slot
--- migrates.
+-- Strips a session that a Login has replaced down to the fields that are needed to recognize its
+-- tokens as replaced. The hash is not deleted and created again, because that would stop the script
+-- while its Cluster slot migrates.
 local function retire(record, stage)
   local ttl = record.stage == 'frozen' and GRACE or math.max(redis.call('PTTL', KEYS[1]), 1)
   -- ZREM comes first, because a full server lets a script continue if its first write needs no

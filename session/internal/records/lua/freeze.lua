@@ -23,7 +23,7 @@ local values = {}
 if record.successor.bucket == bucket and (same_user or not record.user) then
   each_value(function(name, e)
     local n = #values
-    values[n + 1], values[n + 2], values[n + 3] = name, e.raw, own_life(name, e)
+    values[n + 1], values[n + 2], values[n + 3] = name, e.raw, own_ttl(name, e)
   end)
 end
 return {record.stage, now(), record.freeze_end, record.successor.bucket, record.successor.id, values}

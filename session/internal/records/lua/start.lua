@@ -38,7 +38,7 @@ local function given_values()
     local name, e, ms = ARGV[i], parse(ARGV[i + 1]), tonumber(ARGV[i + 2])
     if ms < FOREVER then ms = ms - elapsed end
     if ms > 0 then
-      items[#items + 1] = {name = name, entry = e, life = ms}
+      items[#items + 1] = {name = name, entry = e, ttl = ms}
       total = total + weight(name, e)
     end
   end
@@ -49,7 +49,7 @@ end
 local function make_room()
   if own_predecessor then redis.call('ZREM', KEYS[2], own_predecessor) end
   if dead ~= 'unchecked' then
-    chunks(split(dead), function(some) redis.call('ZREM', KEYS[2], unpack(some)) end)
+    each_chunk(split(dead), function(some) redis.call('ZREM', KEYS[2], unpack(some)) end)
   end
   local excess = redis.call('ZCARD', KEYS[2]) + 1 - max_per_user
   if excess <= 0 then return {} end
@@ -82,7 +82,7 @@ local record = {idle = idle, deadline = now() + lifetime}
 local text = table.concat({'1', int(now()), int(record.deadline), int(idle), remember}, ',')
 redis.call('HSET', KEYS[1], 'record', text, 'secrets', digest, 'weight', int(total))
 -- Set the TTL at once, because a script's writes stay if it fails later.
-renew_hash(record) -- at once, since a script's writes stay if it fails later
+renew_hash(record)
 put_fields(items)
 
 local evicted = {}

@@ -30,7 +30,7 @@ if growth > 0 and total > max_weight then
 end
 
 check_expiry_rights()
-put_fields({{name = name, entry = new, life = ms}})
+put_fields({{name = name, entry = new, ttl = ms}})
 redis.call('HSET', KEYS[1], 'weight', int(total))
 if fallback() then prune(1) end
 return {status}

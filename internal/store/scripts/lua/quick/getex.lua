@@ -7,8 +7,8 @@ local schema = ARGV[2] == '' and '' or 's' .. string.char(math.floor(#ARGV[2] / 
 
 -- Reports whether the header has this cache's schema at that offset, and then at most a list of fields.
 local function is_ours_from(at)
-  local following = string.byte(found, at + #schema)
-  return (following == 0 or following == 70 or following == 102) and string.sub(found, at, at + #schema - 1) == schema -- 70 is 'F', and 102 is 'f'.
+  local following = string.byte(found, at + #schema) -- 70 is 'F', and 102 is 'f'.
+  return (following == 0 or following == 70 or following == 102) and string.sub(found, at, at + #schema - 1) == schema
 end
 
 if found and ARGV[1] ~= 'f' then

@@ -15,14 +15,14 @@ if redis.acl_check_cmd then
   end
 
   local key_ttl = redis.call('PTTL', KEYS[1])
-  local own_ttl = usual and natively and key_ttl == -1 and redis.call('HPTTL', KEYS[1], 'FIELDS', '1', name)[1]
+  local field_ttl = usual and natively and key_ttl == -1 and redis.call('HPTTL', KEYS[1], 'FIELDS', '1', name)[1]
   local raises_key_ttl = key_ttl ~= -1 and key_ttl < tonumber(ms)
-  if key_ttl == -1 then usual = own_ttl and own_ttl ~= -1 end
+  if key_ttl == -1 then usual = field_ttl and field_ttl ~= -1 end
   if usual and raises_key_ttl then usual = redis.acl_check_cmd('PEXPIRE', KEYS[1], ms) end
 
   -- One unexpired value satisfies IfKeyExists. If the sample has expired, the full script prunes the hash.
   if usual and (if_key_exists or not natively and key_ttl ~= -2) then
-    local sample = own_ttl and own_ttl > 0 and redis.call('HGET', KEYS[1], name) or redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
+    local sample = field_ttl and field_ttl > 0 and redis.call('HGET', KEYS[1], name) or redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
     if not sample then
       usual = false
     elseif string.byte(sample) == 193 and not string.find(sample, '^\193\1v[sf]') then
