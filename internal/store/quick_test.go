@@ -32,6 +32,7 @@ func hashCases(fieldExpiry bool) (cases []hashCase) {
 		{Kind: entry.Value, Payload: "old", Schema: "v1"},
 		{Kind: entry.Value, Payload: "old", Schema: "v10"},
 		{Kind: entry.Value, Payload: "old", Shape: entry.ShapeOf(entry.FromSet, "jabc")},
+		{Kind: entry.Value, Payload: "old", Shape: entry.ShapeOf(entry.FromSet, "J\x01abc")},
 		{Kind: entry.Value, Payload: "old", Schema: "v1", Shape: entry.ShapeOf(entry.FromSet, "jabc")},
 		{Kind: entry.Lease, Token: "token"},
 		{Kind: entry.NotFound},

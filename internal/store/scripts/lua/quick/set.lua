@@ -25,7 +25,7 @@ if redis.acl_check_cmd then
     local sample = field_ttl and field_ttl > 0 and redis.call('HGET', KEYS[1], name) or redis.call('HRANDFIELD', KEYS[1], '1', 'WITHVALUES')[2]
     if not sample then
       usual = false
-    elseif string.byte(sample) == 193 and not string.find(sample, '^\193\1v[sf]') then
+    elseif string.byte(sample) == 193 and not string.find(sample, '^\193\1v[sFf]') then
       usual = tonumber(string.match(sample, WITH_DEADLINE) or 0) > now()
     end
   end
