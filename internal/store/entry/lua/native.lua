@@ -9,7 +9,7 @@
 
 local layout = ARGV[1]
 
--- Reports whether the reply of a redis.pcall says that the server lacks the command. It raises any
+-- Reports whether the reply of a protected call says that the server lacks the command. It raises any
 -- other error.
 local function is_unknown_command(reply)
   if type(reply) ~= 'table' or not reply.err then return false end
