@@ -29,6 +29,16 @@ func (g guarded) load(ctx context.Context, key string, load func(context.Context
 	}))
 }
 
+// labelled returns the options with which a write lets remove reach its entry.
+func (g guarded) labelled(key string) []typedcache.Option {
+	if _, hasTags := g.cache.(*tagged[int]); hasTags {
+		return []typedcache.Option{withTags(key)}
+	}
+	return nil
+}
+
+func (g guarded) set(key string, value int) error { return g.Set(ctx, key, value, g.labelled(key)...) }
+
 // holdLoad starts a load, and returns once its loader runs.
 func (g guarded) holdLoad(key string) (finish func(int) answer[int]) {
 	gate := newGate[int]()

@@ -30,6 +30,8 @@ type model struct {
 	now     time.Duration
 	latest  time.Duration // the latest finite deadline ever set
 	entries map[string]modelEntry
+
+	loads, notStored uint64 // These are what the Stats of all the caches must have grown by.
 }
 
 type modelEntry struct {
@@ -81,7 +83,8 @@ func (m *model) step(t *rapid.T, c cache[int]) {
 		}
 	}
 	switch op := rapid.SampledFrom([]string{
-		"Set", "KeepTTL", "IfExists", "SetNX", "Update", "GetEx", "Expire", "Persist", "GetDel", "Delete", "cancelled Delete", "nested load", "load", "not found", "failed load", "revoked load",
+		"Set", "KeepTTL", "IfExists", "SetNX", "Update", "GetEx", "Expire", "Persist", "GetDel", "Delete", "cancelled Delete", "Change",
+		"nested load", "load", "not found", "failed load", "revoked load", "private load", "bypass", "load in a Change",
 	}).Draw(t, "op"); op {
 	case "Set":
 		require.NoError(t, c.Set(ctx, key, n, typedcache.WithTTL(ttl)))
@@ -117,11 +120,32 @@ func (m *model) step(t *rapid.T, c cache[int]) {
 	case "cancelled Delete":
 		require.NoError(t, c.Delete(endedContexts()["cancelled"], key))
 		delete(m.entries, key)
+	case "Change":
+		m.change(t, c, key, n)
+	case "bypass":
+		require.Equal(t, ok(n), is(c.GetOrLoad(typedcache.Bypass(ctx), key, returning(n))))
+		m.loads++
+		m.notStored++
 	case "nested load":
 		m.loadNested(t, c, key, n)
 	default:
 		m.load(t, c, op, key, n, ttl)
 	}
+}
+
+// change removes key in a Change, while other callers try to fill it.
+func (m *model) change(t *rapid.T, c cache[int], key string, n int) {
+	require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
+		require.NoError(t, c.Delete(in, key))
+		require.Equal(t, ok(n), is(c.GetOrLoad(ctx, key, returning(n))))
+		require.ErrorIs(t, errOf(c.SetNX(ctx, key, n)), typedcache.ErrHeld)
+		require.ErrorIs(t, errOf(c.Update(ctx, key, add(n))), typedcache.ErrHeld)
+		return nil
+	}))
+	delete(m.entries, key)
+	m.latest = max(m.latest, m.now+time.Minute) // for the hold
+	m.loads++
+	m.notStored++
 }
 
 func (m *model) load(t *rapid.T, c cache[int], op, key string, n int, ttl time.Duration) {
@@ -130,7 +154,17 @@ func (m *model) load(t *rapid.T, c cache[int], op, key string, n int, ttl time.D
 		return
 	}
 	m.latest = max(m.latest, m.now+time.Minute) // for the lease
+	m.loads++
 	switch op {
+	case "private load":
+		require.Equal(t, ok(n), is(c.GetOrLoad(ctx, key, private(returning(n)))))
+		m.notStored++
+	case "load in a Change":
+		require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error {
+			require.Equal(t, ok(n), is(c.GetOrLoad(ctx, key, returning(n))))
+			return nil
+		}))
+		m.notStored++
 	case "load":
 		require.Equal(t, ok(n), is(c.GetOrLoad(ctx, key, returning(n), typedcache.WithTTL(ttl))))
 		m.put(key, modelEntry{value: n}, ttl)
@@ -148,6 +182,7 @@ func (m *model) load(t *rapid.T, c cache[int], op, key string, n int, ttl time.D
 		m.put(key, modelEntry{value: n + 1}, modelTTL)
 		g.results <- ok(n)
 		<-done
+		m.notStored++
 	}
 }
 
@@ -167,12 +202,25 @@ func (m *model) loadNested(t *rapid.T, c cache[int], key string, n int) {
 		want = is(inner, innerErr)
 	default:
 		m.put(innerKey, modelEntry{value: n}, modelTTL)
+		m.loads++
 	}
 	require.Equal(t, want, is(c.GetOrLoad(ctx, key, func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, innerKey, returning(n)) })))
 	m.latest = max(m.latest, m.now+time.Minute) // for the leases
-	if errors.Is(outerErr, miss) && want.err == nil {
+	if !errors.Is(outerErr, miss) {
+		return
+	}
+	m.loads++
+	if want.err == nil {
 		m.put(key, modelEntry{value: want.value}, modelTTL)
 	}
+}
+
+func countLoads(caches []cache[int]) (loads, notStored uint64) {
+	for _, c := range caches {
+		loads += c.Stats().Loads
+		notStored += c.Stats().NotStored
+	}
+	return loads, notStored
 }
 
 // checkModel runs random calls, each through any of the caches.
@@ -180,6 +228,7 @@ func checkModel(t *testing.T, s *redistest.Server, window time.Duration, caches 
 	rapid.Check(t, func(t *rapid.T) {
 		s.Do("flushall")
 		m, anyCache := &model{entries: map[string]modelEntry{}}, rapid.IntRange(0, len(caches)-1)
+		m.loads, m.notStored = countLoads(caches)
 		call := func(t *rapid.T) { m.step(t, caches[anyCache.Draw(t, "cache")]) }
 		t.Repeat(map[string]func(*rapid.T){
 			"call": call, "call again": call, "and again": call,
@@ -189,6 +238,9 @@ func checkModel(t *testing.T, s *redistest.Server, window time.Duration, caches 
 				m.now += d
 			},
 			"": func(t *rapid.T) {
+				loads, notStored := countLoads(caches)
+				require.Equal(t, m.loads, loads, "Loads")
+				require.Equal(t, m.notStored, notStored, "NotStored")
 				c := caches[anyCache.Draw(t, "reader")]
 				for _, key := range names(3) {
 					value, readErr, err := m.get(key)
