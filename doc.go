@@ -22,13 +22,20 @@
 // # Transactions
 //
 // Run a transaction inside [Change], and delete before the commit. The cache then never has an older
-// value than the source: not at the commit, not after a rollback, and not if the process dies.
+// value than the source: not at the commit, not after a rollback, and not if the process dies. With
+// [BestEffort], the transaction commits even while Redis is down.
 //
 // # Tags
 //
 // [Tags] invalidate groups of entries, such as every list that contains a product. Give a call its
-// tags with [WithTags], or name them inside the loader with [AddTags]. A loader that reads another
-// cache inherits the tags of what it has read.
+// tags with [WithTags], name them inside the loader with [AddTags], or make the value a [Tagger]. A
+// loader that reads another cache inherits the tags of what it has read.
+//
+// # In production
+//
+// [Options.OutageTTL] keeps results in memory while Redis is down, [Options.Disabled] switches a cache
+// off during an incident, and [Options.Audit] finds a forgotten Delete. [Typed.Stats] has the numbers
+// for health checks and alerts.
 //
 // # Hashes
 //

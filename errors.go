@@ -33,6 +33,10 @@ var (
 	// ErrHeld means that SetNX or Update wrote nothing, because a [Change] or [Options.SourceLag] holds
 	// the entry or one of its tags. The source is about to change, so try again later.
 	ErrHeld = errs.ErrHeld
+	// ErrMismatch means that an audit found a cached value that differs from the source, so some write
+	// lacks its Delete or Invalidate. It only ever goes to OnError. The message gives the path to the first
+	// difference, and the [OpError] has the key. See [Options.Audit].
+	ErrMismatch = errs.ErrMismatch
 	// ErrClosed means that Close has been called.
 	ErrClosed = errs.ErrClosed
 )

@@ -62,6 +62,8 @@ type HashOptions struct {
 	OnError func(ctx context.Context, err error)
 	// Observer is called around each operation and each run of a loader. It may be nil.
 	Observer Observer
+	// Disabled is a switch for an incident. While it returns true, GetOrLoad neither reads nor stores.
+	Disabled func() bool
 
 	// FieldPrefix is put before the name of every field. HashFields of different types can share
 	// one hash, as long as no FieldPrefix is a prefix of another.
@@ -101,6 +103,7 @@ func NewHashField[T any](client redis.UniversalClient, opts HashOptions) (*HashF
 		MaxValueSize: opts.MaxValueSize,
 		OnError:      opts.OnError,
 		Observer:     opts.Observer,
+		Disabled:     opts.Disabled,
 	}, layout, opts.FieldPrefix)
 	if err != nil {
 		return nil, fmt.Errorf("typedcache: NewHashField: %w", err)

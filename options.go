@@ -26,7 +26,9 @@ const NoJitter = -1
 
 // Options configure a [Typed]. Only TTL is required, but every cache should also have a Prefix of its own.
 type Options struct {
-	// Prefix is put before every key. The key in Redis is exactly Prefix + key.
+	// Prefix is put before every key. The key in Redis is exactly Prefix + key. Two caches of different
+	// types on one client cannot have the same Prefix. If the client also has a cache with a longer Prefix
+	// that begins with this one, it is an error to read or write a key that falls under the longer one.
 	Prefix string
 	// TTL is how long an entry stays fresh. It must be positive, or [NoExpiry]. Every TTL is rounded
 	// up to a millisecond.
@@ -89,6 +91,22 @@ type Options struct {
 	Tags *Tags
 	// Local also keeps entries in this process's memory. The zero value turns that off.
 	Local LocalOptions
+
+	// OutageTTL protects the source while Redis is unavailable. This process then keeps each loaded result
+	// in memory for so long, or for its own TTL if that is shorter. It forgets a result when it writes or
+	// removes that entry, and forgets all when Redis answers again. It does not notice the writes of other
+	// processes meanwhile. The results use at most Local.MaxBytes, or 32 MiB if that is zero. Zero keeps none.
+	OutageTTL time.Duration
+	// Disabled is a switch for an incident. While it returns true, GetOrLoad and GetManyOrLoad neither read
+	// nor store, and run their loaders within MaxLoads. All other calls work as usual, so removals keep Redis
+	// correct for when the cache is on again. It is called once in each loading call, from many goroutines.
+	// The Load method of an [sync/atomic.Bool] suits it. Nil means never.
+	Disabled func() bool
+	// Audit finds the writes that nobody has invalidated for. It is the share of hits, from 0 to 1, for which
+	// the caller's loader is run in the background and its result compared with the cached one. A lasting
+	// difference goes to OnError as [ErrMismatch]. An audit changes nothing and delays no caller, and a cache
+	// runs only one at a time. 0.001 suits most services. Zero turns it off.
+	Audit float64
 }
 
 // LocalOptions configure the local tier, which answers hits from this process's memory. Redis keeps
@@ -119,6 +137,7 @@ func (o *Options) check() error {
 		errs.CheckDuration("option StaleWhileRevalidate", o.StaleWhileRevalidate),
 		errs.CheckDuration("option SourceLag", o.SourceLag),
 		errs.CheckDuration("option StaleIfError", o.StaleIfError),
+		errs.CheckDuration("option OutageTTL", o.OutageTTL),
 		engine.CheckTTL("option Local.TTL", cmp.Or(o.Local.TTL, time.Minute)),
 		checkNotNegative("LoadTimeout", o.LoadTimeout),
 		checkNotNegative("StaleAfter", o.StaleAfter),
@@ -129,7 +148,11 @@ func (o *Options) check() error {
 	err = errors.Join(err, checkUnits(map[string]time.Duration{
 		"TTL": o.TTL, "NotFoundTTL": o.NotFoundTTL, "Timeout": o.Timeout, "LoadTimeout": o.LoadTimeout, "SourceLag": o.SourceLag,
 		"StaleWhileRevalidate": o.StaleWhileRevalidate, "StaleIfError": o.StaleIfError, "StaleAfter": o.StaleAfter, "Local.TTL": o.Local.TTL,
+		"OutageTTL": o.OutageTTL,
 	}))
+	if math.IsNaN(o.Audit) || o.Audit < 0 || o.Audit > 1 {
+		err = errors.Join(err, fmt.Errorf("option Audit is %v: want a share from 0 to 1, such as 0.001", o.Audit))
+	}
 	inRange := o.Jitter >= 0 && o.Jitter < 1 // This is false for NaN.
 	if !inRange && o.Jitter != NoJitter {
 		err = errors.Join(err, fmt.Errorf("option Jitter is %v: want at least 0 and below 1, or NoJitter", o.Jitter))
@@ -181,6 +204,9 @@ func (o *Options) engineConfig() (engine.Config, error) {
 		MaxLoads:             o.MaxLoads,
 		Tags:                 tags,
 		Local:                engine.LocalConfig(o.Local),
+		OutageTTL:            o.OutageTTL,
+		Disabled:             o.Disabled,
+		Audit:                o.Audit,
 		OnError:              o.OnError,
 		Observer:             o.Observer,
 		NewPanicError:        newPanicError,
@@ -229,6 +255,15 @@ func WithTags(names ...string) Option {
 			s.Tags = slices.Concat(s.Tags, names)
 		}
 		return s.with(engine.WithTags)
+	}
+}
+
+// WithOutcome makes GetOrLoad or GetManyOrLoad fill in o before it returns. That tells a handler whether
+// its call was a hit, a stale hit or a miss, as for an X-Cache header. Each call needs an o of its own.
+func WithOutcome(o *Outcome) Option {
+	return func(s settings) settings {
+		s.Outcome = o
+		return s.with(engine.WithOutcome)
 	}
 }
 

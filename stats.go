@@ -28,7 +28,8 @@ type Stats struct {
 	DecodeErrors uint64
 	// LoadTime is the total time that all Loads took.
 	LoadTime time.Duration
-	// Bypassed counts the reads that Redis failed, and those that skipped Redis.
+	// Bypassed counts the reads that Redis failed, including those that [Options.OutageTTL] then answered.
+	// It also counts those that skipped Redis because of [Bypass] or [Options.Disabled].
 	Bypassed uint64
 	// Joined counts the Misses that another caller's load answered.
 	Joined uint64
@@ -36,6 +37,16 @@ type Stats struct {
 	// an invalidation during the load, or a value that is too large or would come back changed. If it
 	// grows about as fast as Loads, the cache is not caching.
 	NotStored uint64
+	// Audits counts the hits that [Options.Audit] has compared with the source.
+	Audits uint64
+	// Mismatches counts the Audits that reported [ErrMismatch].
+	Mismatches uint64
+	// PendingRemovals is how many failed removals are waiting for a retry right now. It includes the
+	// invalidations of the cache's [Tags].
+	PendingRemovals int
+	// Unavailable is true while the breaker of one of the cache's servers is open. The server has then
+	// stopped answering, and calls do not wait for it.
+	Unavailable bool
 }
 
 // Observer is called around each operation, for tracing and metrics. See [observe.Observer].

@@ -30,9 +30,20 @@ type TagOptions struct {
 	Observer Observer
 }
 
+// Tagger is a value that names its own tags. If the type of a cache has this method, or the elements of
+// that type if it is a slice or a map, then every load and every write adds the value's tags to its entry.
+// A nil pointer has no tags.
+//
+// Such a cache must have [Options.Tags]. Sessions ignore the method. Entries that were stored before a type
+// got the method lack its tags, so change [Options.Schema] when you add it.
+type Tagger interface {
+	// CacheTags returns the tags. It is called from many goroutines, and must not change the value.
+	CacheTags() []string
+}
+
 // Tags invalidates groups of entries. Give it to each cache as [Options.Tags], and tag entries with
-// [WithTags] or [AddTags]. An invalidation reaches every cache, in any process, whose Tags have the
-// same Prefix.
+// [WithTags], [AddTags] or a [Tagger]. An invalidation reaches every cache, in any process, whose Tags
+// have the same Prefix.
 //
 // Create one Tags for each process. It is safe for concurrent use.
 type Tags struct{ tags *engine.Tags }

@@ -19,7 +19,8 @@ import (
 type Typed[T any] struct{ cache *engine.Cache[T] }
 
 // New returns a cache on client. Redis does not need to be up, and the cache never closes client.
-// New returns an error if an option is invalid, or if the codec would not store all of T.
+// New returns an error if an option is invalid, if the codec would not store all of T, or if a cache of
+// another type is open on client with the same Prefix.
 func New[T any](client redis.UniversalClient, opts Options) (*Typed[T], error) {
 	cache, err := newEngine[T](client, opts, entry.Keys, "")
 	if err != nil {
@@ -38,7 +39,7 @@ func newEngine[T any](client redis.UniversalClient, opts Options, layout entry.L
 }
 
 // GetOrLoad returns the value under key. On a miss it calls load, and stores the result. It takes the
-// options [WithTTL] and [WithTags].
+// options [WithTTL], [WithTags] and [WithOutcome].
 //
 // Of all the callers in all processes, one loads while the others wait. Within a process, the first
 // caller's load and options serve everyone. If Redis is down or full, the answer comes from load.

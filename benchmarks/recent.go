@@ -11,6 +11,6 @@ import (
 
 // This file has every use of an API that a baseline may lack. See recent_baseline.go.
 
-func bestEffort(ctx context.Context) context.Context { return ctx }
+func bestEffort(ctx context.Context) context.Context { return typedcache.BestEffort(ctx) }
 
-var setOutageTTL func(*typedcache.Options, time.Duration)
+var setOutageTTL = func(opts *typedcache.Options, d time.Duration) { opts.OutageTTL = d }

@@ -37,9 +37,13 @@ type labels struct {
 	allowed, denied, allowedDegraded, deniedDegraded  []metric.AddOption
 }
 
+// prefixAttribute replaces invalid UTF-8, because an exporter rejects a whole batch if one string has any.
+func prefixAttribute(prefix string) attribute.KeyValue {
+	return prefixKey.String(strings.ToValidUTF8(prefix, "\uFFFD"))
+}
+
 func newLabels(op typedcache.Op) *labels {
-	// An exporter rejects a whole batch if one string in it is not valid UTF-8.
-	prefix := prefixKey.String(strings.ToValidUTF8(op.Prefix, "\uFFFD"))
+	prefix := prefixAttribute(op.Prefix)
 	isLoad := op.Name == events.LoadName
 	kind := operationKey.String(op.Name)
 	if isLoad {

@@ -13,6 +13,7 @@ package otelcache
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -48,21 +49,25 @@ func Observer(opts Options) (typedcache.Observer, error) {
 	if opts.MeterProvider == nil {
 		opts.MeterProvider = otel.GetMeterProvider()
 	}
-	instruments, err := newInstruments(opts.MeterProvider.Meter(scopeName))
-	if err != nil {
+	meter := opts.MeterProvider.Meter(scopeName)
+	instruments, err := newInstruments(meter)
+	stats, statsErr := newStatsInstruments(meter)
+	if err := errors.Join(err, statsErr); err != nil {
 		return nil, fmt.Errorf("otelcache: Observer: %w", err)
 	}
-	o := &otelObserver{tracer: opts.TracerProvider.Tracer(scopeName), instruments: instruments}
+	o := &otelObserver{tracer: opts.TracerProvider.Tracer(scopeName), instruments: instruments, stats: stats}
 	return o.begin, nil
 }
 
 type otelObserver struct {
 	tracer      trace.Tracer
 	instruments *instruments
+	stats       *statsInstruments
 	labels      labelCache
 }
 
 func (o *otelObserver) begin(ctx context.Context, op typedcache.Op) (context.Context, func(typedcache.Outcome)) {
+	o.stats.watch(ctx)
 	labels := o.labels.of(op)
 	options := labels.spanOptions
 	if op.Background {

@@ -38,8 +38,8 @@ type breaker struct {
 }
 
 // admit returns the error of a call that is not to be sent.
-func (c *Conn) admit(ctx context.Context, n *node, kind callKind, flags Flag) error {
-	if err := ctx.Err(); err != nil || flags&IgnoreBreaker != 0 || !c.skips(ctx, n, kind) {
+func (c *Conn) admit(ctx context.Context, n *node, kind callKind) error {
+	if err := ctx.Err(); err != nil || !c.skips(ctx, n, kind) {
 		return err
 	}
 	return errSkipped

@@ -41,8 +41,7 @@ func TestBreaker_OpensAfterThreeFailuresOnAFrozenServer(t *testing.T) {
 
 				f.takeTrips()
 				assert.Error(t, f.Do(IgnoringBreaker(ctx), set("retry", 1)).Err)
-				assert.Error(t, f.Do(ctx, Cmd{Name: "del", Key: "logout", Flags: IgnoreBreaker}).Err)
-				assert.Subset(t, slices.Concat(f.takeTrips()...), []string{"set retry", "del logout"})
+				assert.Contains(t, slices.Concat(f.takeTrips()...), "set retry")
 
 				f.set(func() { f.frozen = false })
 				time.Sleep(f.Timeout() + 2*probeInterval)

@@ -33,8 +33,8 @@ func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (
 		c.state.resumeTasks()
 	}
 	a := attempt{start: time.Now(), kind: kindOf(cmds)}
-	if err := c.admit(ctx, n, a.kind, cmds[0].Flags); err != nil {
-		failAll(replies, err)
+	if err := c.admit(ctx, n, a.kind); err != nil {
+		failAll(replies, n.withOutage(err))
 		return false
 	}
 	deadline := c.try(ctx, n, a, cmds, replies)
@@ -51,7 +51,7 @@ func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (
 		n.rememberTimeout(ctx, pastTimeout{ofRead: a.kind == plainRead, silentFrom: a.start.Add(c.timeout / 4)})
 	}
 	for i := range replies {
-		replies[i].Err = c.publicError(ctx, replies[i].Err)
+		replies[i].Err = n.withOutage(c.publicError(ctx, replies[i].Err))
 	}
 	return false
 }
@@ -84,9 +84,8 @@ func (c *Conn) resend(ctx context.Context, n *node, a attempt, deadline time.Tim
 			break
 		}
 		// The failure may have shown that the key belongs to another node.
-		first := &cmds[failed[0]]
-		next := c.state.nodeFor(first.Key)
-		if c.admit(ctx, next, a.kind, first.Flags) != nil {
+		next := c.state.nodeFor(cmds[failed[0]].Key)
+		if c.admit(ctx, next, a.kind) != nil {
 			break
 		}
 		// Only a solo pipeline follows redirects. A second failure may also be caused by another

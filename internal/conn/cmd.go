@@ -27,9 +27,6 @@ const (
 	// Repeatable marks a command that may be sent again when its reply is lost, because a second
 	// run does no harm whatever others have written since the first.
 	Repeatable
-	// IgnoreBreaker sends the command as if its context came from [IgnoringBreaker]. It is for
-	// the few commands that must not be lost and that nothing retries.
-	IgnoreBreaker
 	// Keyless marks a command that has no key.
 	Keyless
 	// ReturnsValues marks a command whose reply can contain stored values, of any size.

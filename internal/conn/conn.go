@@ -39,7 +39,7 @@ type Conn struct {
 	replySize      average
 	sharedTimer    atomic.Pointer[sharedTimer]
 	closed         atomic.Bool
-	prefix         string // The registry's lock guards it.
+	prefixUser     *prefixUser // It is nil until a prefix is registered.
 }
 
 // New checks its arguments and sends nothing. The timeout counts from the start of each call,
@@ -77,6 +77,7 @@ func (c *Conn) SameClient(other *Conn) bool { return c.state == other.state }
 // after Close, and starts them again if it needs them.
 func (c *Conn) Close() {
 	c.closed.Store(true)
+	c.prefixUser.unregister()
 	c.state.removeUser(c)
 }
 
@@ -94,8 +95,7 @@ func (c *Conn) Do(ctx context.Context, cmd Cmd) Reply {
 	return replies[0]
 }
 
-// DoMany sends commands in pipelines, to all their nodes at once. The first command's
-// [IgnoreBreaker] flag applies to all that travel with it.
+// DoMany sends commands in pipelines, to all their nodes at once.
 func (c *Conn) DoMany(ctx context.Context, cmds []Cmd) []Reply {
 	replies, _ := c.DoInOrder(ctx, cmds)
 	return replies

@@ -26,6 +26,7 @@ type node struct {
 	sentScripts  atomic.Uint64             // This has the bits of the scripts whose source was sent.
 	merges       atomic.Bool               // MGET gives correct results here.
 	rememberedAt atomic.Pointer[time.Time] // A context last remembered a timeout here at this time.
+	outage       atomic.Pointer[Outage]    // It is nil while the node works.
 
 	poolSize   int // This bounds senders.
 	maxWriters int // This bounds writers.

@@ -34,6 +34,7 @@ func (n *node) probe(ctx context.Context, key string) {
 	for {
 		err := n.probeOnce(ctx, key)
 		if n.breaker.recordProbe(err, ctx.Err() != nil) {
+			n.endOutage() // Without the probe, we would not notice if the node came back for a while.
 			return
 		}
 		if n.state.cluster != nil {

@@ -19,11 +19,12 @@ import (
 // clientState is what all the Conns of one client share.
 type clientState struct {
 	*clientInfo
-	id      any // This is its key in the registry.
-	created time.Time
-	seed    maphash.Seed
-	tracker *tracking.Tracker
-	tasks   atomic.Pointer[work.Group] // It is nil once the last user has closed.
+	id       any // This is its key in the registry.
+	created  time.Time
+	seed     maphash.Seed
+	tracker  *tracking.Tracker
+	prefixes *prefixTable
+	tasks    atomic.Pointer[work.Group] // It is nil once the last user has closed.
 
 	root       *node        // This is the only node, or the stand-in while a key's server is unknown.
 	masterless *node        // This stands in for the Cluster slots that have no working master.
@@ -83,7 +84,7 @@ func newClientState(client redis.UniversalClient, id any) *clientState {
 	s := &clientState{clientInfo: describe(client), id: id, created: time.Now(), seed: maphash.MakeSeed(), users: map[weak.Pointer[Conn]]bool{}}
 	server, _ := s.inner.(*redis.Client)
 	s.root, s.masterless = newNode(s, server, ""), newNode(s, nil, "")
-	s.tracker = tracking.New(s)
+	s.tracker, s.prefixes = tracking.New(s), &prefixTable{prefixes: map[string]*prefixEntry{}}
 	return s
 }
 

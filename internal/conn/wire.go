@@ -44,6 +44,9 @@ func (n *node) send(ctx context.Context, p *pipeline, start time.Time) {
 	if slices.ContainsFunc(p.replies, func(r Reply) bool { return r.Err != nil && hungUp(r.Err) }) {
 		n.idle.suspectAll()
 	}
+	if slices.ContainsFunc(p.replies, func(r Reply) bool { return r.Err == nil }) {
+		n.endOutage()
+	}
 	if noAnswerIn(p.replies) == nil {
 		p.took = time.Since(start)
 		p.answeredAt = start.Add(p.took)

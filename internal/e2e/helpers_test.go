@@ -76,6 +76,7 @@ func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.
 		Prefix: o.Prefix, TTL: o.TTL, Codec: o.Codec, Schema: o.Schema, NotFoundTTL: o.NotFoundTTL, Timeout: o.Timeout,
 		Verify: o.Verify, Plain: o.Plain, MaxLoads: o.MaxLoads, SourceLag: o.SourceLag, Observer: o.Observer,
 		LoadTimeout: o.LoadTimeout, MaxValueSize: o.MaxValueSize, OnError: o.OnError, FieldPrefix: fieldPrefix, Mode: mode,
+		Disabled: o.Disabled,
 	})
 	require.NoError(t, err)
 	closeAtEnd(t, h)

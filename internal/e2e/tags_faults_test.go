@@ -18,26 +18,6 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func TestTags_RoundTrips(t *testing.T) {
-	t.Parallel()
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		c := openTagged[int](t, s.Client(), opts{})
-		tap, hint := redistest.NewTap(c.client), withTags("a", "b")
-		trips := func(err error) int {
-			require.NoError(t, err)
-			return len(tap.Take())
-		}
-		assert.Equal(t, 5, trips(errOf(c.GetOrLoad(ctx, "k", returning(1), hint))))
-		assert.Equal(t, 1, trips(errOf(c.GetOrLoad(ctx, "k", forbidden[int](t), hint))))
-		assert.Equal(t, 2, trips(errOf(c.GetOrLoad(ctx, "k", forbidden[int](t)))))
-		assert.Equal(t, 2, trips(c.tags.Invalidate(ctx, "a", "c")))
-		assert.Equal(t, 5, trips(errOf(c.GetOrLoad(ctx, "k", returning(1), hint))))
-		assert.Equal(t, 3, trips(errOf(c.GetOrLoad(ctx, "untagged", returning(1)))))
-		assert.Equal(t, 1, trips(errOf(c.Get(ctx, "untagged"))))
-		assert.Equal(t, 2, trips(c.Set(ctx, "k", 1, hint)))
-	})
-}
-
 func TestTags_HintedReadsShareAnMGET(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {

@@ -14,7 +14,7 @@ import (
 func (c *Cache[T]) GetManyOrLoad(
 	ctx context.Context, keys []string, loader func(context.Context, []string) (map[string]T, error), opts CallOptions,
 ) (values map[string]T, err error) {
-	ctx, call := c.events.Begin(ctx, "GetManyOrLoad", len(keys))
+	ctx, call := c.beginLoadCall(ctx, "GetManyOrLoad", len(keys), opts)
 	defer call.End(&err)
 	if err := c.checkLoad(ctx, call, opts, loader == nil, keys...); err != nil {
 		return nil, err
@@ -24,16 +24,18 @@ func (c *Cache[T]) GetManyOrLoad(
 		ctx = conn.RememberTimeouts(ctx)
 	}
 	l := &loadCall[T]{cache: c, call: call, scope: scopeOf(ctx), opts: opts, tags: opts.hashedTags(), began: c.loads.Now(), loadMany: loader}
+	l.skipsCache = c.skipsCache(l.scope)
 	pendings := l.readBatch(ctx, keys)
+	l.sampleHits(ctx, keys, pendings)
 	return allOrNothing(ctx, l.values, l.resolve(ctx, pendings))
 }
 
 // readBatch puts the hits among keys into l.values, and returns the other keys, each once.
 func (l *loadCall[T]) readBatch(ctx context.Context, keys []string) (pendings []load.Pending) {
-	if l.scope.bypass {
+	if l.skipsCache {
 		l.values = map[string]T{}
 		for _, key := range distinct(keys) {
-			pendings = append(pendings, load.Pending{Ref: Ref{Key: key}})
+			pendings = append(pendings, load.Pending{Ref: Ref{Key: key}, Seen: notRead})
 		}
 		return pendings
 	}

@@ -7,7 +7,10 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,6 +32,9 @@ import (
 
 // maxNameSize limits a key or a field. Those often come from a request, and are sent with every command.
 const maxNameSize = 1 << 20
+
+// defaultOutageBytes limits the memory of OutageTTL in a cache that has no local tier.
+const defaultOutageBytes = 32 << 20
 
 // Ref names an entry by its key and, in a hash, its field.
 type Ref = store.Ref
@@ -53,6 +59,10 @@ type Config struct {
 
 	Tags  *Tags
 	Local LocalConfig
+
+	OutageTTL time.Duration
+	Disabled  func() bool
+	Audit     float64
 
 	OnError  func(ctx context.Context, err error)
 	Observer observe.Observer
@@ -79,6 +89,8 @@ type Cache[T any] struct {
 	updateLocks work.KeyLocks[Ref]
 	tasks       *work.Group
 	removers    removers
+	collectTags tagCollector             // It is nil unless T or its elements name their own tags.
+	audit       atomic.Pointer[audit[T]] // The audit that is running, or nil.
 	// hasLoader is set once a loading call has been made. From then on we assume that every value
 	// can be loaded again, so none is the only copy.
 	hasLoader atomic.Bool
@@ -91,7 +103,18 @@ type Cache[T any] struct {
 // New returns a Cache on client. It sends nothing, except to start tracking for a local tier.
 func New[T any](client redis.UniversalClient, config Config) (_ *Cache[T], err error) {
 	c := &Cache[T]{config: config, tasks: work.NewGroup(), copier: sync.OnceValue(local.CopierFor[T])}
-	c.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer})
+	c.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer, Health: c})
+	c.collectTags = tagCollectorFor(reflect.TypeFor[T](), nil)
+	if c.collectTags != nil && config.Tags == nil {
+		return nil, fmt.Errorf("values of %v name their tags with a method CacheTags, but %w", reflect.TypeFor[T](), errNoTags)
+	}
+	var outageMemory *local.Untracked[load.Kept]
+	if config.OutageTTL > 0 {
+		outageMemory, err = local.NewUntracked[load.Kept](cmp.Or(config.Local.MaxBytes, defaultOutageBytes), config.OutageTTL)
+		if err != nil {
+			return nil, err
+		}
+	}
 	c.coder, err = value.New[T](value.Config{
 		Codec:    config.Codec,
 		MaxSize:  config.MaxValueSize,
@@ -107,7 +130,10 @@ func New[T any](client redis.UniversalClient, config Config) (_ *Cache[T], err e
 	if err != nil {
 		return nil, err
 	}
-	c.conn.RegisterPrefix(config.Prefix)
+	if err := c.conn.RegisterCache(config.Prefix, config.FieldPrefix, reflect.TypeFor[T]()); err != nil {
+		c.conn.Close()
+		return nil, err
+	}
 	c.store = store.New(c.conn, store.Config{
 		Layout:      config.Layout,
 		Prefix:      config.Prefix,
@@ -123,6 +149,7 @@ func New[T any](client redis.UniversalClient, config Config) (_ *Cache[T], err e
 		Events:       c.events,
 		Tags:         c.store.Tags,
 		Tasks:        c.tasks,
+		OutageMemory: outageMemory,
 		Timeout:      c.conn.Timeout(),
 		LoadTimeout:  config.LoadTimeout,
 		StaleWindows: load.StaleWindows{WhileRevalidate: config.StaleWhileRevalidate, IfError: config.StaleIfError},
@@ -162,6 +189,11 @@ func (c *Cache[T]) startLocalTier() (err error) {
 // Counts returns the counters for Stats.
 func (c *Cache[T]) Counts() events.Counts { return c.events.Counts() }
 
+// Health implements [events.HealthSource].
+func (c *Cache[T]) Health() (_ events.Health, open bool) {
+	return events.Health{PendingRemovals: c.store.PendingRemovals(), Unavailable: c.conn.BreakerOpen()}, c.tasks.Context().Err() == nil
+}
+
 // Close cancels the running loads, and tries the queued removals once more.
 func (c *Cache[T]) Close() error {
 	c.tasks.Close()
@@ -180,15 +212,31 @@ func (c *Cache[T]) Refuse(ctx context.Context, op, key string, cause error) (err
 	return call.Wrap(Ref{Key: key}, cause)
 }
 
-// checkCall makes the checks that begin most calls. names are the call's keys and fields.
+// checkCall makes the checks that begin most calls. names are the call's keys or, in a hash, its key
+// and then its fields.
 func (c *Cache[T]) checkCall(ctx context.Context, call events.Call, names ...string) error {
-	if err := c.checkArgs(ctx, call, names...); err != nil {
+	if err := c.checkOwnKeys(ctx, call, names...); err != nil {
 		return err
 	}
 	return ctx.Err()
 }
 
-// checkArgs is [Cache.checkCall] for the calls that continue after their context has ended.
+// checkOwnKeys is [Cache.checkArgs], and also refuses a key that belongs to another user of the client.
+func (c *Cache[T]) checkOwnKeys(ctx context.Context, call events.Call, names ...string) error {
+	keys := names
+	if c.config.Layout != entry.Keys {
+		keys = names[:min(1, len(names))]
+	}
+	for _, key := range keys {
+		if err := c.conn.CheckKey(key); err != nil {
+			return call.Wrap(Ref{Key: key}, err)
+		}
+	}
+	return c.checkArgs(ctx, call, names...)
+}
+
+// checkArgs makes the checks that even a removal needs. A removal continues after its context has
+// ended, and may name any key.
 func (c *Cache[T]) checkArgs(ctx context.Context, call events.Call, names ...string) error {
 	for _, name := range names {
 		if len(name) > maxNameSize {

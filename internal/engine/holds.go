@@ -97,6 +97,7 @@ func (p *part[Item]) remove(ctx context.Context, items []Item) (Ref, error) {
 		}
 	}
 	p.change.items.Add(int64(len(p.items) - before))
+	p.remover.target.countChanging(1, p.items[before:])
 	hold := p.change.hold()
 	if before == 0 {
 		p.heldUntil = time.Now().Add(hold.TTL)
@@ -170,6 +171,9 @@ func (p *part[Item]) run() {
 			p.sendAtReturn(ctx, items, last)
 		case p.remover.leavesHolds:
 			_ = p.send(ctx, p.remover.events.Named("Change"), items, p.change.hold()) // It has been reported.
+		}
+		if last {
+			p.remover.target.countChanging(-1, items)
 		}
 		for _, done := range requests {
 			close(done)

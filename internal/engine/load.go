@@ -13,30 +13,51 @@ import (
 // GetOrLoad returns the value of one entry, and loads it on a miss. A hit ends here. A miss
 // continues in [loadCall.resolve].
 func (c *Cache[T]) GetOrLoad(ctx context.Context, ref Ref, loader func(context.Context) (T, error), opts CallOptions) (value T, err error) {
-	ctx, call := c.events.Begin(ctx, "GetOrLoad", 1)
+	ctx, call := c.beginLoadCall(ctx, "GetOrLoad", 1, opts)
 	defer call.End(&err)
 	if err := c.checkLoad(ctx, call, opts, loader == nil, ref.Key, ref.Field); err != nil {
 		return value, err
 	}
 	scope := scopeOf(ctx)
-	if ok, err := c.getLocal(call, scope.run != nil || scope.bypass, ref.Key, opts.Tags, &value); ok {
+	skipsCache := c.skipsCache(scope)
+	if ok, err := c.getLocal(call, scope.run != nil || skipsCache, ref.Key, opts.Tags, &value); ok {
+		c.sampleHit(ctx, scope, ref, loader, opts)
 		return value, err
 	}
 	began, tags := c.loads.Now(), opts.hashedTags()
-	var d decoded[T]
-	if !scope.bypass {
+	d := decoded[T]{ReadReply: notRead}
+	if !skipsCache {
 		readCtx, cancel := c.loads.HalfTime(ctx)
 		d = c.read(readCtx, ref, store.ReadBasic, query{scope.run, forLoad, tags})
 		cancel()
 	}
 	if d.isValue() || d.isHit() && !opts.has(IfKeyExists) {
+		c.sampleHit(ctx, scope, ref, loader, opts)
 		return d.answer(call, ref)
 	}
-	l := &loadCall[T]{cache: c, call: call, scope: scope, opts: opts, tags: tags, began: began, loadOne: loader}
+	l := &loadCall[T]{cache: c, call: call, scope: scope, opts: opts, tags: tags, began: began, skipsCache: skipsCache, loadOne: loader}
 	if opts.has(IfKeyExists) {
 		return l.resolveIfKeyExists(ctx, ref, d)
 	}
 	return l.resolveOne(ctx, ref, d.ReadReply)
+}
+
+// notRead stands for the reply about an entry in a call that skips the cache. A held entry is loaded in
+// just the way that such a call needs: without a lease, and by a load that began after the call did.
+var notRead = store.ReadReply{Contents: store.Contents{State: store.Held}}
+
+// skipsCache reports whether a loading call must neither read nor store.
+func (c *Cache[T]) skipsCache(s scope) bool {
+	return s.bypass || c.config.Disabled != nil && c.config.Disabled()
+}
+
+// beginLoadCall is [events.Recorder.Begin] for the calls that take WithOutcome.
+func (c *Cache[T]) beginLoadCall(ctx context.Context, op string, keys int, opts CallOptions) (context.Context, events.Call) {
+	ctx, call := c.events.Begin(ctx, op, keys)
+	if opts.Outcome != nil {
+		call = call.CopyOutcomeTo(opts.Outcome)
+	}
+	return ctx, call
 }
 
 // checkLoad is [Cache.checkCall] for the loading calls.
@@ -50,7 +71,7 @@ func (c *Cache[T]) checkLoad(ctx context.Context, call events.Call, opts CallOpt
 	if err := c.checkCall(ctx, call, names...); err != nil {
 		return err
 	}
-	return c.checkOptions(call, opts, WithTTL)
+	return c.checkOptions(call, opts, WithTTL|WithOutcome)
 }
 
 // resolveOne returns the answer for one entry, about which Redis has replied seen.

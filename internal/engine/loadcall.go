@@ -22,6 +22,8 @@ type loadCall[T any] struct {
 	opts  CallOptions
 	tags  []entry.Tag // The tags of WithTags.
 	began work.Tick
+	// skipsCache is true under Bypass, and while the cache is disabled.
+	skipsCache bool
 
 	// GetOrLoad sets loadOne, and finds its answer in value or notFound.
 	loadOne  func(context.Context) (T, error)
@@ -51,7 +53,9 @@ func (l *loadCall[T]) resolve(ctx context.Context, pendings []load.Pending) erro
 	}
 	// An outer loader gets these tags even if the load fails, because it may carry on without the value.
 	l.DependOn(load.Dependencies{Tags: l.tags})
-	request := &load.Request{Caller: l, Call: l.call, Began: l.began, IfKeyExists: l.opts.has(IfKeyExists), RequiredTags: l.tags}
+	request := &load.Request{
+		Caller: l, Call: l.call, Began: l.began, IfKeyExists: l.opts.has(IfKeyExists), RequiredTags: l.tags, Disabled: l.skipsCache,
+	}
 	return l.cache.loads.Resolve(ctx, request, pendings)
 }
 
@@ -86,7 +90,7 @@ func (l *loadCall[T]) loadDirectly(ctx context.Context, pendings []load.Pending)
 		if p.Seen.Err != nil {
 			reporter.RedisFailed(ctx, p.Ref, p.Seen.Err)
 		}
-		if p.Seen.Err != nil || l.scope.bypass {
+		if p.Seen.Err != nil || l.skipsCache {
 			l.call.Count(events.Bypassed)
 		} else {
 			l.call.Count(events.Miss)

@@ -11,13 +11,15 @@ import (
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
+	"github.com/typedcache/typedcache/observe"
 )
 
 // CallOptions are the options that were passed to one call. They have not been checked yet.
 type CallOptions struct {
-	Given OptionSet
-	TTL   time.Duration
-	Tags  []string
+	Given   OptionSet
+	TTL     time.Duration
+	Tags    []string
+	Outcome *observe.Outcome
 }
 
 // OptionSet is a set of the options of a call.
@@ -30,10 +32,13 @@ const (
 	IfExists
 	IfKeyExists
 	WithTags
+	WithOutcome
 	NilOption // The caller passed a nil Option.
 )
 
-var optionNames = map[OptionSet]string{WithTTL: "WithTTL", KeepTTL: "KeepTTL", IfExists: "IfExists", IfKeyExists: "IfKeyExists"}
+var optionNames = map[OptionSet]string{
+	WithTTL: "WithTTL", KeepTTL: "KeepTTL", IfExists: "IfExists", IfKeyExists: "IfKeyExists", WithOutcome: "WithOutcome",
+}
 
 var errNoTags = errors.New("tags need a Typed with option Tags")
 
@@ -62,6 +67,8 @@ func (o CallOptions) check(allowed OptionSet) error {
 		return fmt.Errorf("option WithTags: %w", errNoTags)
 	case extra != 0:
 		return fmt.Errorf("option %s does not apply to this call", optionNames[extra&-extra])
+	case o.has(WithOutcome) && o.Outcome == nil:
+		return errors.New("option WithOutcome was given a nil pointer")
 	case o.has(WithTTL) && o.has(KeepTTL):
 		return errors.New("options WithTTL and KeepTTL contradict each other")
 	case o.has(WithTTL):

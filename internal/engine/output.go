@@ -29,6 +29,9 @@ func (l *loadCall[T]) Load(ctx context.Context, refs []Ref) ([]load.Output, erro
 			continue
 		}
 		own, tagsErr := run.ownTags(ref.Key, l.tags)
+		if out.Kind == load.Found && tagsErr == nil {
+			own, tagsErr = l.cache.withValueTags(own, rows[i].value)
+		}
 		ttl, ttlErr := l.ttlOf(out, run)
 		out.TTL, out.Tags, out.MaybeOld = ttl, own, inherited.MaybeOld
 		out.Unverifiable = inherited.Unverifiable || tagsErr != nil

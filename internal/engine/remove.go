@@ -61,7 +61,7 @@ func (c *Cache[T]) DeleteHash(ctx context.Context, key string) (err error) {
 func (c *Cache[T]) Clear(ctx context.Context, op, start string) (err error) {
 	ctx, call := c.events.Begin(ctx, op, 0)
 	defer call.End(&err)
-	if err := c.checkCall(ctx, call, start); err != nil {
+	if err := cmp.Or(c.checkArgs(ctx, call, start), c.checkCall(ctx, call)); err != nil {
 		return err
 	}
 	if c.config.Prefix+start == "" {
@@ -86,6 +86,10 @@ func (t entryTarget[T]) skips(ctx context.Context, removals []store.Removal) boo
 func (t entryTarget[T]) reserve(removals []store.Removal) (done func()) {
 	defer t.forget(removals)
 	return t.cache.store.ReserveRemovals(removals)
+}
+
+func (t entryTarget[T]) countChanging(delta int, removals []store.Removal) {
+	t.cache.store.CountChanging(delta, removals)
 }
 
 // forget must be called after the removals have been sent or queued. Otherwise a read in between could
@@ -120,6 +124,9 @@ func (t prefixTarget[T]) reserve([]string) (done func()) {
 	t.forgetAll()
 	return func() {}
 }
+
+// countChanging does nothing, because a Clear leaves no hold, even in this process.
+func (prefixTarget[T]) countChanging(int, []string) {}
 
 func (t prefixTarget[T]) forgetAll() {
 	t.cache.loads.ForgetWhere(func(Ref) bool { return true })

@@ -19,6 +19,8 @@ type removalTarget[Item comparable] interface {
 	// reserve makes this process treat items as removed until a send in the background has ended, which
 	// the caller signals by calling done.
 	reserve(items []Item) (done func())
+	// countChanging adds delta to the number of running Changes that have removed each of items.
+	countChanging(delta int, items []Item)
 }
 
 // remover performs one kind of removal for one cache or [Tags].

@@ -73,6 +73,8 @@ func (t *Tags) skips(ctx context.Context, tags []entry.Tag) bool { return t.grou
 
 func (t *Tags) reserve(tags []entry.Tag) (done func()) { return t.group.Reserve(tags) }
 
+func (t *Tags) countChanging(delta int, tags []entry.Tag) { t.group.CountChanging(delta, tags) }
+
 // Close tries the queued invalidations once more.
 func (t *Tags) Close() error {
 	t.tasks.Close()

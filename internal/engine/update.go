@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -68,12 +69,13 @@ func (c *Cache[T]) tryUpdate(ctx context.Context, call events.Call, ref Ref, fn 
 		kept = old.Contents
 	}
 	payload, fields, err := c.coder.EncodeUpdate(value, kept.Payload, kept.Shape.Fields)
-	if err != nil {
+	tags, tagsErr := c.withValueTags(opts.hashedTags(), value)
+	if err := cmp.Or(err, tagsErr); err != nil {
 		return zero, call.Wrap(ref, err)
 	}
 	item := store.Item{
 		Ref: ref, Payload: payload, Shape: entry.ShapeOf(entry.FromUpdate, fields), TTL: c.config.ttlFor(opts), KeptTTL: kept.TTL,
-		Tags: opts.hashedTags(), TagTokens: kept.TagTokens, TagCheck: store.TagCheck{TagTokens: kept.TagTokens},
+		Tags: tags, TagTokens: kept.TagTokens, TagCheck: store.TagCheck{TagTokens: kept.TagTokens},
 	}
 	switch reply := &c.store.Put(ctx, write, item)[0]; {
 	case errors.Is(reply.Err, entry.ErrTooManyTags):

@@ -21,7 +21,7 @@ var errWriteInChange = errors.New("inside Change a cache can only be read and re
 // checkWrite is [Cache.checkCall] for the calls that change an entry. It looks at ctx.Err last, so
 // if it returns that error, everything else is in order.
 func (c *Cache[T]) checkWrite(ctx context.Context, call events.Call, ref Ref, opts CallOptions, allowed OptionSet) error {
-	if err := c.checkArgs(ctx, call, ref.Key, ref.Field); err != nil {
+	if err := c.checkOwnKeys(ctx, call, ref.Key, ref.Field); err != nil {
 		return err
 	}
 	if scopeOf(ctx).change != nil {
@@ -34,6 +34,7 @@ func (c *Cache[T]) checkWrite(ctx context.Context, call events.Call, ref Ref, op
 // receiving a value that this process read, or began to load, before that write.
 func (c *Cache[T]) forget(ref Ref) {
 	c.loads.Forget(ref)
+	c.audit.Load().noteChange(ref)
 	c.local.Drop(ref.Key)
 }
 
@@ -56,8 +57,9 @@ func isRefused(reply *store.WriteReply) bool {
 // newItem encodes a value that a caller writes.
 func (c *Cache[T]) newItem(call events.Call, ref Ref, value T, opts CallOptions) (store.Item, error) {
 	payload, err := c.coder.EncodeWrite(value)
-	item := store.Item{Ref: ref, Payload: payload, Shape: c.shapeFor(entry.FromSet), TTL: c.config.ttlFor(opts), Tags: opts.hashedTags()}
-	return item, call.Wrap(ref, err)
+	tags, tagsErr := c.withValueTags(opts.hashedTags(), value)
+	item := store.Item{Ref: ref, Payload: payload, Shape: c.shapeFor(entry.FromSet), TTL: c.config.ttlFor(opts), Tags: tags}
+	return item, call.Wrap(ref, cmp.Or(err, tagsErr))
 }
 
 // SetNX stores a value unless there is one already, and reports whether it did.
@@ -117,7 +119,7 @@ func (c *Cache[T]) SetMany(ctx context.Context, values map[string]T, refOf func(
 	all := make([]store.Removal, 0, len(values))
 	for name := range values {
 		ref := refOf(name)
-		if err := c.checkArgs(ctx, call, ref.Key, ref.Field); err != nil {
+		if err := c.checkOwnKeys(ctx, call, ref.Key, ref.Field); err != nil {
 			return err
 		}
 		all = append(all, store.Removal{Ref: ref})

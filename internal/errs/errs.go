@@ -18,6 +18,7 @@ var (
 	ErrCorrupt     = errors.New("stored value cannot be decoded")
 	ErrTooLarge    = errors.New("value is too large")
 	ErrHeld        = errors.New("a Change or SourceLag holds the entry or one of its tags")
+	ErrMismatch    = errors.New("the cached value differs from the source")
 	ErrLossy       = errors.New("value would not come back as it was given")
 )
 

@@ -65,6 +65,12 @@ func (c Call) CountDecodeError() { c.recorder.decodeErrors.Add(1) }
 // CountNotStored counts a loaded result that was not stored. Any goroutine may call it.
 func (c Call) CountNotStored() { c.recorder.notStored.Add(1) }
 
+// CountAudit counts a cached entry that was compared with the source.
+func (c Call) CountAudit() { c.recorder.audits.Add(1) }
+
+// CountMismatch counts a cached entry that was found to differ from the source.
+func (c Call) CountMismatch() { c.recorder.mismatches.Add(1) }
+
 // Ref names an entry by its key and, in a hash, its field. Neither includes a prefix.
 type Ref struct{ Key, Field string }
 

@@ -18,17 +18,20 @@ type Config struct {
 	Prefix   string
 	OnError  func(context.Context, error)
 	Observer observe.Observer
+	Health   HealthSource // Only a cache sets it.
 }
 
 // Recorder records the events of one cache, Manager or limiter.
 type Recorder struct {
-	config Config
-	log    errs.Log
+	config  Config
+	log     errs.Log
+	offered atomic.Bool // See [Recorder.offerStats].
 
 	localHits stripedCounter
 	reads     [readKinds]atomic.Uint64
 
 	loads, loadErrors, redisErrors, decodeErrors, notStored atomic.Uint64
+	audits, mismatches                                      atomic.Uint64
 	loadTime                                                atomic.Int64
 }
 
@@ -55,24 +58,35 @@ type Counts struct {
 	Loads, LoadErrors, RedisErrors, DecodeErrors uint64
 	LoadTime                                     time.Duration
 	Bypassed, Joined, NotStored                  uint64
+	Audits, Mismatches                           uint64
+	PendingRemovals                              int
+	Unavailable                                  bool
 }
 
 // Counts returns what has been counted so far.
 func (r *Recorder) Counts() Counts {
 	local := r.localHits.sum()
+	var health Health
+	if r.config.Health != nil {
+		health, _ = r.config.Health.Health()
+	}
 	return Counts{
-		Hits:         r.reads[RedisHit].Load() + local,
-		LocalHits:    local,
-		StaleHits:    r.reads[StaleHit].Load(),
-		Misses:       r.reads[Miss].Load(),
-		Bypassed:     r.reads[Bypassed].Load(),
-		Joined:       r.reads[Joined].Load(),
-		NotStored:    r.notStored.Load(),
-		Loads:        r.loads.Load(),
-		LoadErrors:   r.loadErrors.Load(),
-		RedisErrors:  r.redisErrors.Load(),
-		DecodeErrors: r.decodeErrors.Load(),
-		LoadTime:     time.Duration(r.loadTime.Load()),
+		PendingRemovals: health.PendingRemovals,
+		Unavailable:     health.Unavailable,
+		Mismatches:      r.mismatches.Load(),
+		Audits:          r.audits.Load(),
+		Hits:            r.reads[RedisHit].Load() + local,
+		LocalHits:       local,
+		StaleHits:       r.reads[StaleHit].Load(),
+		Misses:          r.reads[Miss].Load(),
+		Bypassed:        r.reads[Bypassed].Load(),
+		Joined:          r.reads[Joined].Load(),
+		NotStored:       r.notStored.Load(),
+		Loads:           r.loads.Load(),
+		LoadErrors:      r.loadErrors.Load(),
+		RedisErrors:     r.redisErrors.Load(),
+		DecodeErrors:    r.decodeErrors.Load(),
+		LoadTime:        time.Duration(r.loadTime.Load()),
 	}
 }
 

@@ -23,7 +23,7 @@ func (r *Recorder) begin(ctx context.Context, op observe.Op) (context.Context, C
 		return ctx, call
 	}
 	op.Prefix = r.config.Prefix
-	observedCtx, end := r.config.Observer(ctx, op)
+	observedCtx, end := r.config.Observer(r.offerStats(ctx), op)
 	if observedCtx != nil {
 		ctx = observedCtx
 	}
@@ -31,6 +31,20 @@ func (r *Recorder) begin(ctx context.Context, op observe.Op) (context.Context, C
 		call.observation = &observation{end: end}
 	}
 	return ctx, call
+}
+
+// CopyOutcomeTo returns a Call that also writes its Outcome to *outcome when it ends. Call it before
+// [Call.End] is deferred.
+func (c Call) CopyOutcomeTo(outcome *observe.Outcome) Call {
+	observerEnd := func(observe.Outcome) {}
+	if c.observation != nil {
+		observerEnd = c.observation.end
+	}
+	c.observation = &observation{end: func(o observe.Outcome) {
+		*outcome = o
+		observerEnd(o)
+	}}
+	return c
 }
 
 // ErrPanicked is the error that an Observer sees when a panic passes through a call. It does

@@ -7,7 +7,6 @@ import (
 
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store"
-	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
 // role says how a call came to wait for a flight.
@@ -104,11 +103,11 @@ func (r *resolver) tagsAreChecked(f *flight, p *Pending, item *flightItem, finis
 		return true
 	}
 	failure := p.Seen.Err
-	lacksTags := slices.ContainsFunc(r.RequiredTags, func(tag entry.Tag) bool { return !entry.Includes(item.Tags, tag) })
+
 	if item.lease.Status == store.Done && finished {
 		failure = item.stored.Err
 		if failure == nil {
-			return !lacksTags && item.stored.Status != store.Outdated && f.storeBegan > r.Began
+			return includesAll(item.Tags, r.RequiredTags) && item.stored.Status != store.Outdated && f.storeBegan > r.Began
 		}
 	}
 	// Without Redis there can be no check, and refusing the output would send every caller to the source.
@@ -116,10 +115,13 @@ func (r *resolver) tagsAreChecked(f *flight, p *Pending, item *flightItem, finis
 	return unavailable && !r.co.Tags.InvalidatedSince(f.tagClockAtLoad, slices.Concat(item.Tags, r.RequiredTags))
 }
 
-// dependencies returns those of the output. It is also MaybeOld unless its lease lasted to the end,
+// dependenciesOf returns those of an output. It is also MaybeOld unless its lease lasted to the end,
 // because a delete may have removed that lease.
-func (item *flightItem) dependencies(finished bool) Dependencies {
+func (r *resolver) dependenciesOf(item *flightItem, finished bool) Dependencies {
 	d := item.Dependencies
+	if r.Disabled {
+		return d // The load began after this call, so it is as good as a read of the source by the caller.
+	}
 	d.MaybeOld = d.MaybeOld || !finished || item.stored.Status != store.Done
 	if finished && item.storedTokens != "" {
 		// The output may not have been checked against the log, so only its tokens show that it is valid.

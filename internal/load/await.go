@@ -121,7 +121,7 @@ func (r *resolver) afterFlight(w *wait) (open []*Pending, err error) {
 		e := r.endingOf(w, p, finished)
 		switch after(e) {
 		case takeOutput:
-			r.Caller.DependOn(e.dependencies(finished))
+			r.Caller.DependOn(r.dependenciesOf(e.flightItem, finished))
 			if err := r.deliver(p, &e.Output, w.role); err != nil {
 				return nil, err
 			}

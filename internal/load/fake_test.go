@@ -195,3 +195,5 @@ func (f *fake) Unavailable(store.Ref, error) (unavailable bool) {
 	f.locked(func() { unavailable = f.unavailable })
 	return unavailable
 }
+
+func (f *fake) BeingRemoved(store.Ref, []entry.Tag) bool { return false }

@@ -12,6 +12,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load/detach"
+	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/work"
@@ -67,6 +68,8 @@ type flightItem struct {
 	stored       store.WriteReply // The reply to the last update. Read it once the flight has finished.
 	doneWaiting  bool             // Its caller will wait for no further lease of another process.
 	oldTags      []entry.Tag      // See [Pending].
+	readErr      error            // Why the entry is loaded without a lease, if Redis has failed.
+	version      local.Version    // The entry's version in the OutageMemory, from before the loader ran.
 	toLoad       bool
 	wasStored    bool
 	storedTokens entry.TagTokens // The tokens that the output was checked with. Read them once the flight has finished.
@@ -144,6 +147,9 @@ func (f *flight) run(slotCtx context.Context) {
 	}
 	if f.co.Tags != nil {
 		f.tagClockAtLoad = f.co.Tags.Now()
+	}
+	for i, ref := range f.refs {
+		f.items[i].version = f.co.OutageMemory.Version(ref.Key)
 	}
 	ctx := context.WithValue(f.detached, flightKey{}, f)
 	ctx, observed := f.co.Events.BeginLoad(ctx, len(refs), f.background)
@@ -229,6 +235,9 @@ func (f *flight) recordOutputs(outputs []Output, err error) (failure error) {
 func (f *flight) finish() {
 	co := f.co
 	defer co.Tasks.Leave()
+	for i, ref := range f.refs {
+		f.keepDuringOutage(ref, &f.items[i], f.items[i].readErr)
+	}
 	co.mu.Lock()
 	f.releaseSlotLocked()
 	f.hideLocked()

@@ -131,6 +131,7 @@ func (f *flight) sendFinalUpdates(updates []store.LeaseUpdate) (uncertain []stor
 		if reply.Err == nil {
 			continue
 		}
+		f.keepDuringOutage(ref, item, reply.Err)
 		reporter.RedisFailed(ctx, ref, reply.Err)
 		if errors.Is(reply.Err, errs.ErrUnavailable) {
 			uncertain = append(uncertain, ref)

@@ -28,6 +28,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/typedcache/typedcache/internal/events"
+	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/retry"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
@@ -41,6 +42,7 @@ type Store interface {
 	AcquireLeases(ctx context.Context, opts store.LeaseOptions, requests []store.LeaseRequest) []store.WriteReply
 	UpdateLeases(ctx context.Context, updates []store.LeaseUpdate) []store.WriteReply
 	Unavailable(ref store.Ref, err error) bool
+	BeingRemoved(ref store.Ref, tags []entry.Tag) bool
 	RoundTrip(ref store.Ref) time.Duration
 }
 
@@ -50,6 +52,8 @@ type Config struct {
 	Events *events.Recorder
 	Tags   *tags.Group // It is nil if the cache has no tags.
 	Tasks  *work.Group // Closing it ends all the Coordinator's work.
+	// OutageMemory keeps outputs while Redis is unavailable. It is nil without the option OutageTTL.
+	OutageMemory *local.Untracked[Kept]
 
 	Timeout, LoadTimeout time.Duration
 	StaleWindows
@@ -111,14 +115,17 @@ func New(config Config) *Coordinator {
 // Close tries once more to release the leases that are left. Close Config.Tasks first.
 func (co *Coordinator) Close() {
 	_ = co.orphans.Close() // A lease that cannot be released expires by itself.
+	co.OutageMemory.Close()
 }
 
 // Now returns the Tick for Request.Began.
 func (co *Coordinator) Now() work.Tick { return co.clock.Now() }
 
-// Forget keeps later callers from joining a running load of ref that has no lease. A write or a
-// delete calls it. A load that has a lease needs no such help, because it loses the lease.
+// Forget keeps later callers from joining a running load of ref that has no lease, and from finding
+// an earlier output in the OutageMemory. A write or a delete calls it. A load that has a lease needs
+// no such help, because it loses the lease.
 func (co *Coordinator) Forget(ref store.Ref) {
+	co.OutageMemory.Drop(ref.Key)
 	co.mu.Lock()
 	defer co.mu.Unlock()
 	delete(co.unleased, ref)
@@ -126,6 +133,7 @@ func (co *Coordinator) Forget(ref store.Ref) {
 
 // ForgetWhere is [Coordinator.Forget] for every ref that matches.
 func (co *Coordinator) ForgetWhere(match func(store.Ref) bool) {
+	co.OutageMemory.DropAll()
 	co.mu.Lock()
 	defer co.mu.Unlock()
 	for ref := range co.unleased {

@@ -43,6 +43,8 @@ type Request struct {
 	IfKeyExists bool
 	// RequiredTags are the tags that an entry must have to be an answer. They are sorted.
 	RequiredTags []entry.Tag
+	// Disabled is true if the cache is switched off. The entries have not been read, and are given as held.
+	Disabled bool
 }
 
 // Dependencies describe what an answer depends on. If a loader uses that answer, the loader's own

@@ -87,6 +87,9 @@ func (co *Coordinator) Resolve(ctx context.Context, request *Request, pendings [
 		if err != nil {
 			return err
 		}
+		if err := r.deliverKept(plan.kept); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -234,7 +237,7 @@ func (r *resolver) noteUndecodable(p *Pending, err error) {
 // we know whether it was served.
 func (r *resolver) countFirstRead(p *Pending) {
 	switch {
-	case p.Seen.Err != nil:
+	case p.Seen.Err != nil, r.Disabled:
 		r.count(p, events.Bypassed)
 	case !staleWithin(&p.Seen.Contents, max(r.co.WhileRevalidate, r.co.IfError)):
 		r.count(p, events.Miss)

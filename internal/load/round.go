@@ -17,6 +17,7 @@ type roundPlan struct {
 	joins    []plannedJoin
 	polls    map[string][]*Pending // They are grouped by the token of the lease.
 	refresh  []store.Ref
+	kept     []keptAnswer
 }
 
 type plannedJoin struct {
@@ -120,6 +121,7 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 	var requests []store.LeaseRequest
 	for i, p := range plan.leases {
 		switch f := r.co.leasing[leasingKey{p.Ref, r.IfKeyExists}]; {
+		case r.takeKeptLocked(p, plan):
 		case f == nil || !r.mayShareLeaseRequestLocked(f):
 			own, requests = append(own, p), append(requests, plan.requests[i])
 		case f.waitsForSlotLocked():
@@ -130,6 +132,7 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 	}
 	for i, p := range plan.unleased {
 		switch f := r.co.unleased[p.Ref]; {
+		case r.takeKeptLocked(p, plan):
 		case f == nil || p.alone:
 			own = append(own, p)
 		case r.mayShareUnleasedLocked(f, p, unavailable[i]):
@@ -145,8 +148,9 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 		return list.waits
 	}
 	f := r.newFlight(refsOf(own), requests)
-	for i := range requests {
-		f.items[i].doneWaiting, f.items[i].oldTags = r.doneWaiting(own[i]), own[i].oldTags
+	for i, p := range own {
+		item := &f.items[i]
+		item.doneWaiting, item.oldTags, item.readErr = r.doneWaiting(p), p.oldTags, p.Seen.Err
 	}
 	f.urgent = slices.ContainsFunc(own, r.isUrgent)
 	f.waiters++

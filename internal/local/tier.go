@@ -38,7 +38,7 @@ type Config struct {
 // Tier keeps entries by their keys, without the prefix. A nil Tier is always empty.
 type Tier struct {
 	Config
-	watch   *tracking.Watch
+	watch   *tracking.Watch // It is nil in the tier of an [Untracked].
 	entries *otter.Cache[string, tierEntry]
 	clock   *lazyClock
 
@@ -95,6 +95,15 @@ func (c *lazyClock) Tick(d time.Duration) <-chan time.Time { return time.Tick(d)
 
 // New returns an empty Tier. It opens the tracking connection at once if the client has a single server.
 func New(c *conn.Conn, config Config) (*Tier, error) {
+	t, err := newTier(config)
+	if err != nil {
+		return nil, err
+	}
+	t.watch = c.Watch(tracking.Listener{Prefix: config.Prefix, Changed: t.Drop, Lost: t.dropEndedEpochs, Tidy: t.tidy, Report: config.Report})
+	return t, nil
+}
+
+func newTier(config Config) (*Tier, error) {
 	clock := &lazyClock{start: time.Now()}
 	entries, err := otter.New(&otter.Options[string, tierEntry]{
 		MaximumWeight: uint64(config.MaxBytes),
@@ -110,9 +119,7 @@ func New(c *conn.Conn, config Config) (*Tier, error) {
 	// The heartbeats of the tracking connections do the work of otter's goroutine. A tier
 	// therefore leaves nothing running once its client is closed.
 	entries.StopAllGoroutines()
-	t := &Tier{Config: config, entries: entries, clock: clock, seed: maphash.MakeSeed()}
-	t.watch = c.Watch(tracking.Listener{Prefix: config.Prefix, Changed: t.Drop, Lost: t.dropEndedEpochs, Tidy: t.tidy, Report: config.Report})
-	return t, nil
+	return &Tier{Config: config, entries: entries, clock: clock, seed: maphash.MakeSeed()}, nil
 }
 
 // Close empties the tier and stops tracking its prefix.
@@ -140,7 +147,7 @@ func (t *Tier) get(key string) (_ tierEntry, now time.Time) {
 }
 
 func (t *Tier) valid(m *entryMeta, key string, now time.Time) bool {
-	return now.Before(m.expires) && t.watch.Tracks(m.epoch, key, now)
+	return now.Before(m.expires) && (t.watch == nil || t.watch.Tracks(m.epoch, key, now))
 }
 
 // Version is the state of a key before a read from Redis. The tier keeps the result of that

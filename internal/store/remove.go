@@ -54,8 +54,22 @@ func (s *Store) ReserveRemovals(removals []Removal) (done func()) {
 // Skips reports whether a write of ref would fail at once, without being sent.
 func (s *Store) Skips(ctx context.Context, ref Ref) bool { return s.conn.Skips(ctx, s.Prefix+ref.Key) }
 
-// PendingRemovals returns how many removals are waiting for a retry.
-func (s *Store) PendingRemovals() int { return s.removals.Len() }
+// PendingRemovals returns how many removals are waiting for a retry, including those of the tags.
+func (s *Store) PendingRemovals() int {
+	if s.Tags == nil {
+		return s.removals.Len()
+	}
+	return s.removals.Len() + s.Tags.Pending()
+}
+
+// CountChanging adds delta to the number of running Changes that have made each of removals.
+func (s *Store) CountChanging(delta int, removals []Removal) { s.changing.Add(delta, removals...) }
+
+// BeingRemoved reports whether this process has begun to remove ref or one of its tags, and has not
+// finished. The removal is either queued, or belongs to a running Change.
+func (s *Store) BeingRemoved(ref Ref, tags []entry.Tag) bool {
+	return s.changing.Has(Removal{Ref: ref}) || s.removalQueued(ref) || len(tags) > 0 && s.Tags.BeingInvalidated(tags)
+}
 
 // WillRetry reports whether everything that a removal failed to do with err is queued for a retry.
 func WillRetry(err error) bool { return !isPermanent(err) && !errors.Is(err, retry.ErrQueueFull) }

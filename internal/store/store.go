@@ -15,6 +15,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/scripts"
 	"github.com/typedcache/typedcache/internal/store/tags"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // Config has the settings that are the same for all the entries of a cache.
@@ -37,9 +38,10 @@ type Store struct {
 	Config
 	conn     *conn.Conn
 	scripts  *scripts.Family
-	tags     *tags.Client          // It is nil for a cache without tags.
-	hints    *tags.Hints           // It is nil too.
-	removals *retry.Queue[Removal] // These have failed, and are being retried.
+	tags     *tags.Client           // It is nil for a cache without tags.
+	hints    *tags.Hints            // It is nil too.
+	removals *retry.Queue[Removal]  // These have failed, and are being retried.
+	changing work.Multiset[Removal] // Running Changes of this process have made these.
 	// fieldExpiry is the last answer to whether the server expires hash fields. It only chooses
 	// the fastest way to read. Each write finds out for itself.
 	fieldExpiry atomic.Int64

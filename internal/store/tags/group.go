@@ -42,6 +42,7 @@ type Group struct {
 	keys      keyspace
 	sourceLag atomic.Uint64 // The longest SourceLag among the Group and its caches.
 	retries   *retry.Queue[entry.Tag]
+	changing  work.Multiset[entry.Tag] // Running Changes of this process have invalidated these.
 
 	clock work.Clock
 	// invalidatedAt records when this process last invalidated a tag. Many tags share one element.
@@ -97,6 +98,14 @@ func (g *Group) Skips(ctx context.Context, tags []entry.Tag) bool {
 
 // Pending returns how many tags are waiting for a retry.
 func (g *Group) Pending() int { return g.retries.Len() }
+
+// CountChanging adds delta to the number of running Changes that have invalidated each of tags.
+func (g *Group) CountChanging(delta int, tags []entry.Tag) { g.changing.Add(delta, tags...) }
+
+// BeingInvalidated reports whether an invalidation of one of tags is queued, or belongs to a running Change.
+func (g *Group) BeingInvalidated(tags []entry.Tag) bool {
+	return slices.ContainsFunc(tags, func(tag entry.Tag) bool { return g.changing.Has(tag) || g.retries.Has(tag) })
+}
 
 func (g *Group) noteInvalidation(tags []entry.Tag) {
 	now := g.clock.Advance()
