@@ -91,7 +91,7 @@ func (tel *telemetry) metrics() []metricdata.Metrics {
 	return data.ScopeMetrics[0].Metrics
 }
 
-// counts returns a counter's values or a histogram's counts, by their attributes.
+// counts returns the values of a counter or a gauge, or a histogram's counts, by their attributes.
 func (tel *telemetry) counts(name string) map[string]int {
 	counts := map[string]int{}
 	for _, m := range tel.metrics() {
@@ -100,6 +100,10 @@ func (tel *telemetry) counts(name string) map[string]int {
 		}
 		switch data := m.Data.(type) {
 		case metricdata.Sum[int64]:
+			for _, point := range data.DataPoints {
+				counts[text(point.Attributes.ToSlice())] = int(point.Value)
+			}
+		case metricdata.Gauge[int64]:
 			for _, point := range data.DataPoints {
 				counts[text(point.Attributes.ToSlice())] = int(point.Value)
 			}

@@ -36,6 +36,9 @@ func (w *wireCmd) SetErr(err error) {
 	if w.stop != nil && w.finished && errors.Is(err, context.Canceled) {
 		return
 	}
+	if w.finished && HasCode(w.Err(), "Protocol error") {
+		return // This says why the server hung up, which the error that follows does not.
+	}
 	w.finished = true
 	if err != nil && !errors.Is(err, redis.Nil) && wrongNode(err) {
 		w.redirected = true

@@ -10,6 +10,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+// minArgumentLimit is the lowest value that a server's proto-max-bulk-len can have.
+const minArgumentLimit = 1 << 20
+
 // send sends p's commands once, and fills in p's replies. It returns when ctx's deadline has
 // passed at the latest. start is about the current time.
 func (n *node) send(ctx context.Context, p *pipeline, start time.Time) {
@@ -40,7 +43,7 @@ func (n *node) send(ctx context.Context, p *pipeline, start time.Time) {
 		markUnsent(p.replies)
 	}
 
-	// After a "Protocol error", go-redis even keeps the connection that the server is closing.
+	// Whatever closed this connection may have closed the others too.
 	if slices.ContainsFunc(p.replies, func(r Reply) bool { return r.Err != nil && hungUp(r.Err) }) {
 		n.idle.suspectAll()
 	}
@@ -97,6 +100,11 @@ func (n *node) buildWires(ctx context.Context, p *pipeline, stop context.CancelF
 		}
 	}
 	p.wires = merged.appendWires(ctx, p.wires)
+	// A server that refuses an argument as too long replies, and then hangs up. If that reply were the last
+	// of the pipeline, go-redis would give the dying connection to the next caller.
+	if last := p.cmds[len(p.cmds)-1]; sizeOfAll(last.Args) >= minArgumentLimit {
+		p.wires = append(p.wires, n.newWire(ctx, &Cmd{Name: "exists", Key: last.Key}, stop))
+	}
 	return merged
 }
 

@@ -52,9 +52,10 @@ func onExplainSites(t *testing.T, test func(*testing.T, explainSite)) {
 	})
 }
 
+// openToExplain uses a new client, as another version of the program would.
 func openToExplain[T any](t *testing.T, s explainSite, o opts) cache[T] {
 	o.Tags = s.tags
-	return openOn[T](t, place{mode: s.mode}, s.client, o)
+	return openOn[T](t, place{mode: s.mode}, s.Client(t), o)
 }
 
 func (s explainSite) raw(key string) string {

@@ -108,3 +108,23 @@ func TestStats_ReadsDuringAnOutageAreOnlyBypassed(t *testing.T) {
 	require.Equal(t, []answer[int]{ok(1), ok(1)}, []answer[int]{finish(1, nil), <-joined})
 	assert.Equal(t, typedcache.Outcome{Bypassed: 12}, readsIn(c.Stats()))
 }
+
+func TestWithOutcome_SaysHowTheCallWasAnswered(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		c := newTyped[string](t, s.Client(), opts{StaleWhileRevalidate: time.Hour})
+		var outcome typedcache.Outcome
+		outcomeOf := func(ctx context.Context, key string, load func(context.Context) (string, error)) typedcache.Outcome {
+			_, _ = c.GetOrLoad(ctx, key, load, typedcache.WithOutcome(&outcome))
+			return outcome
+		}
+		assert.Equal(t, typedcache.Outcome{Misses: 1}, outcomeOf(ctx, "k", returning("v")))
+		assert.Equal(t, typedcache.Outcome{Hits: 1}, outcomeOf(ctx, "k", returning("v")))
+		assert.Equal(t, typedcache.Outcome{Bypassed: 1}, outcomeOf(typedcache.Bypass(ctx), "k", returning("v")))
+		assert.Equal(t, typedcache.Outcome{Misses: 1, Err: errSource}, outcomeOf(ctx, "other", failing[string](errSource)))
+		require.NoError(t, errOf(c.GetManyOrLoad(ctx, []string{"k", "a", "b"}, echo, typedcache.WithOutcome(&outcome))))
+		assert.Equal(t, typedcache.Outcome{Hits: 1, Misses: 2}, outcome)
+		s.Advance(61 * time.Minute)
+		assert.Equal(t, typedcache.Outcome{StaleHits: 1}, outcomeOf(ctx, "k", returning("v")))
+	})
+}

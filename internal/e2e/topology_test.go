@@ -51,7 +51,7 @@ func TestTopology_EverythingWorksOnEach(t *testing.T) {
 		for _, key := range others {
 			require.NoError(t, client.Set(ctx, key, 1, 0).Err())
 		}
-		h := newHash[int](t, client, typedcache.HashAuto, "", opts{Prefix: "a[1]*:"})
+		h := newHash[int](t, top.Client(), typedcache.HashAuto, "", opts{Prefix: "a[1]*:"})
 		together(len(keys), func(i int) {
 			key := "hash" + keys[i]
 			assert.NoError(t, h.SetMany(ctx, key, fields{"a": i}))

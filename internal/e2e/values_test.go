@@ -203,7 +203,8 @@ func TestNew_NamesTheInvalidOption(t *testing.T) {
 		"StaleWhileRevalidate": {StaleWhileRevalidate: typedcache.NoExpiry}, "Timeout is negative": {Timeout: -1},
 		"LoadTimeout": {LoadTimeout: -1}, "MaxValueSize": {MaxValueSize: -1}, "Schema": {Schema: strings.Repeat("s", 1<<16)},
 		"Local.MaxBytes": {Local: typedcache.LocalOptions{MaxBytes: -1}}, "Local.TTL": {Local: typedcache.LocalOptions{TTL: -1}},
-		"codec.Raw needs": {Codec: codec.Raw{}},
+		"codec.Raw needs": {Codec: codec.Raw{}}, "OutageTTL is -1s": {OutageTTL: -time.Second}, "OutageTTL": {OutageTTL: typedcache.NoExpiry},
+		"Audit is -0.1": {Audit: -0.1}, "Audit is 5": {Audit: 5}, "Audit is NaN": {Audit: math.NaN()},
 	} {
 		o.TTL = time.Hour
 		assert.ErrorContains(t, errOf(typedcache.New[int](client, o)), cause)
@@ -223,6 +224,8 @@ func TestNew_NamesTheInvalidOption(t *testing.T) {
 		"IfExists does not apply":    errOf(c.SetNX(ctx, "k", 1, typedcache.IfExists())),
 		"KeepTTL does not apply":     errOf(c.GetOrLoad(ctx, "k", returning(1), typedcache.KeepTTL())),
 		"contradict":                 c.Set(ctx, "k", 1, typedcache.KeepTTL(), typedcache.WithTTL(1)),
+		"WithOutcome does not apply": c.Set(ctx, "k", 1, typedcache.WithOutcome(new(typedcache.Outcome))),
+		"nil pointer":                errOf(c.GetOrLoad(ctx, "k", returning(1), typedcache.WithOutcome(nil))),
 		"Option is nil":              c.Set(ctx, "k", 1, nil),
 		"loader is nil":              errOf(c.GetOrLoad(ctx, "k", nil)),
 		"fn is nil":                  errOf(c.Update(ctx, "k", nil)),
@@ -232,6 +235,6 @@ func TestNew_NamesTheInvalidOption(t *testing.T) {
 		assert.ErrorContains(t, err, cause)
 	}
 	assert.Empty(t, tap.Take(), "nothing is sent")
-	require.NoError(t, errOf(typedcache.New[time.Time](client, o)))
-	assert.NoError(t, errOf(typedcache.New[*big.Int](client, o)))
+	newTyped[time.Time](t, client, opts{Prefix: "time:"})
+	newTyped[*big.Int](t, client, opts{Prefix: "big:"})
 }
