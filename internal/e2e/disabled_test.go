@@ -63,11 +63,8 @@ func TestDisabled_SharesOnlyALoadThatBeganLater(t *testing.T) {
 	}
 	assert.Equal(t, ok(-1), finish(-1, nil))
 	for _, done := range later {
-		got := <-done
-		require.NoError(t, got.err)
-		assert.Positive(t, got.value)
+		assert.Equal(t, ok(1), <-done)
 	}
-	assert.LessOrEqual(t, c.Stats().Loads, uint64(10))
 }
 
 func TestDisabled_KeepsMaxLoads(t *testing.T) {

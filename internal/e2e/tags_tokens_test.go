@@ -195,7 +195,8 @@ func TestEarlyTokens_StoreNothingWhileAnInvalidationIsQueued(t *testing.T) {
 		tags := newTags(t, tagClient, typedcache.TagOptions{})
 		c, other := newTyped[int](t, s.Client(), opts{Tags: tags}), openTagged[int](t, s.Client(), opts{})
 		finish := hold(t, c, "k", withTags("t"))
-		down.only.Store(new(func(cmd redis.Cmder) bool { return cmd.Name() == "del" }))
+		// The Invalidate is written to the log, but the token stays.
+		down.only.Store(new(func(cmd redis.Cmder) bool { return cmd.Args()[len(cmd.Args())-1] == tagKey("t") }))
 		down.Store(true)
 		require.ErrorIs(t, tags.Invalidate(ctx, "t"), typedcache.ErrUnavailable)
 		assert.Equal(t, ok(1), finish(1, nil))

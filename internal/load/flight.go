@@ -70,6 +70,7 @@ type flightItem struct {
 	oldTags      []entry.Tag      // See [Pending].
 	readErr      error            // Why the entry is loaded without a lease, if Redis has failed.
 	version      local.Version    // The entry's version in the OutageMemory, from before the loader ran.
+	next         *flight          // The callers who could not use this load share that one. co.mu guards it.
 	toLoad       bool
 	wasStored    bool
 	storedTokens entry.TagTokens // The tokens that the output was checked with. Read them once the flight has finished.

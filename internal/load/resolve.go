@@ -28,6 +28,7 @@ type Pending struct {
 	deadToken    string      // No load will store under the lease with this token.
 	leasesMissed int         // How many leases the call has seen end without a usable value.
 	oldTags      []entry.Tag // The entry lacked the caller's tags. Its replacement keeps these too.
+	tooEarly     *flightItem // The call has waited for this load, which began too early for it to use.
 	alone        bool        // A load that the call joined was private, so its own load may be too.
 	gaveUp       bool        // The call waits for no load that began before it did. See [resolver.giveUp].
 	wasStale     bool        // StaleIfError may be able to answer.

@@ -131,14 +131,16 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 		}
 	}
 	for i, p := range plan.unleased {
-		switch f := r.co.unleased[p.Ref]; {
+		switch f := r.unleasedFlightLocked(p); {
 		case r.takeKeptLocked(p, plan):
 		case f == nil || p.alone:
 			own = append(own, p)
 		case r.mayShareUnleasedLocked(f, p, unavailable[i]):
+			p.chooseNextLocked(f)
 			list.joinLocked(f, joinedUnleased, p)
 		case !p.gaveUp && !f.waitsForSlotLocked():
 			// Starting a load now would make the number of loads grow with the number of callers.
+			p.tooEarly = f.itemFor(p.Ref)
 			list.joinLocked(f, sharesNext, p)
 		default:
 			own = append(own, p)
@@ -151,11 +153,30 @@ func (r *resolver) startAndJoinFlights(plan *roundPlan) []wait {
 	for i, p := range own {
 		item := &f.items[i]
 		item.doneWaiting, item.oldTags, item.readErr = r.doneWaiting(p), p.oldTags, p.Seen.Err
+		p.chooseNextLocked(f)
 	}
 	f.urgent = slices.ContainsFunc(own, r.isUrgent)
 	f.waiters++
 	finished := f.startLocked(r.nested)
 	return append(list.waits, wait{pendings: own, flight: f, role: started, loaded: f.loaded, finished: finished})
+}
+
+// unleasedFlightLocked returns the flight without a lease that p might share, or nil.
+//
+// The callers who have waited in order to share the next flight do not all wake at once, and a quick
+// flight may have ended before the last of them does. So they find it through the one they waited for.
+func (r *resolver) unleasedFlightLocked(p *Pending) *flight {
+	if p.tooEarly != nil && p.tooEarly.next != nil && p.tooEarly.next.began > r.Began {
+		return p.tooEarly.next
+	}
+	return r.co.unleased[p.Ref]
+}
+
+// chooseNextLocked records that p will use f, for the other callers who have waited with it.
+func (p *Pending) chooseNextLocked(f *flight) {
+	if p.tooEarly != nil {
+		p.tooEarly.next, p.tooEarly = f, nil
+	}
 }
 
 // mayShareLeaseRequestLocked reports whether the call may wait for f instead of asking for the lease
