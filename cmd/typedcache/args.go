@@ -74,7 +74,7 @@ func parseArgs(args []string, redisURL string) (call invocation, _ error) {
 	}
 	i := slices.IndexFunc(commands, func(c subcommand) bool { return c.name == words[0] })
 	if i < 0 {
-		return call, fmt.Errorf("%q is no command: -h lists them", words[0])
+		return call, fmt.Errorf("%q is not a command: -h lists them", words[0])
 	}
 	call.command, call.operands = commands[i], words[1:]
 	for i, operand := range call.operands {

@@ -54,7 +54,7 @@ func (s *server) doctor(ctx context.Context, operands []string) (printable, erro
 		r.Warnings = append(r.Warnings, "the server is a replica: it may lag, and refuses the writes that its ACL allows")
 	}
 	for _, f := range s.features(prefix) {
-		v, err := s.judge(ctx, f)
+		v, err := s.checkAllNodes(ctx, f)
 		if err != nil {
 			return nil, err
 		}
@@ -68,8 +68,8 @@ func (s *server) doctor(ctx context.Context, operands []string) (printable, erro
 	return r, nil
 }
 
-// judge returns the worst answer from any node, because each node has its own ACL.
-func (s *server) judge(ctx context.Context, f feature) (featureVerdict, error) {
+// checkAllNodes returns the worst answer from any node, because each node has its own ACL.
+func (s *server) checkAllNodes(ctx context.Context, f feature) (featureVerdict, error) {
 	var mu sync.Mutex
 	worst := featureVerdict{Feature: f.name, Works: yes}
 	err := s.eachNode(ctx, func(ctx context.Context, node *redis.Client) error {

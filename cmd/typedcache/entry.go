@@ -46,7 +46,7 @@ type storedEntry struct {
 	whole          bool
 	hasValue       bool // The value may still be stale or invalidated.
 	schema         string
-	tagKinds       []tags.Validity // This has one item for each tag, and is nil until checkTags runs.
+	validities     []tags.Validity // This has one item for each tag, and is nil until checkTags runs.
 }
 
 // storedAt classifies an entry of size bytes, of which raw is the beginning. ttl is its PTTL.
@@ -61,9 +61,9 @@ func storedAt(at location, raw string, size int, ttl int64) storedEntry {
 }
 
 // describe is like [store.State.Describe], with one more state. Without the tags' keys, a hit
-// cannot be told from an invalidated entry.
+// cannot be distinguished from an invalidated entry.
 func (e *storedEntry) describe() (state, reason string) {
-	if e.MayBeServed() && e.TagTokens != "" && e.tagKinds == nil {
+	if e.MayBeServed() && e.TagTokens != "" && e.validities == nil {
 		return unchecked, "It has tags, which may have been invalidated: add -tags to find out."
 	}
 	return e.State.Describe()
@@ -130,20 +130,20 @@ func (s *server) eachHeader(ctx context.Context, keys []string, limit int, visit
 // find the tags' keys.
 func (s *server) checkTags(ctx context.Context, entries []storedEntry) error {
 	for s.tagsPrefix != "" && len(entries) > 0 {
-		var stamps []byte
+		var tagTokens []byte
 		count := 0
 		for tags := 0; count < len(entries) && tags < tagsPerBatch; count++ {
-			stamps = append(stamps, entries[count].TagTokens...)
+			tagTokens = append(tagTokens, entries[count].TagTokens...)
 			tags += entries[count].TagTokens.Len()
 		}
-		kinds, err := s.examineTags(ctx, entry.TagTokens(stamps))
+		validities, err := s.examineTags(ctx, entry.TagTokens(tagTokens))
 		if err != nil {
 			return err
 		}
 		for i := range count {
 			tags := entries[i].TagTokens.Len()
-			entries[i].judgeBy(kinds[:tags])
-			kinds = kinds[tags:]
+			entries[i].applyValidities(validities[:tags])
+			validities = validities[tags:]
 		}
 		entries = entries[count:]
 	}
@@ -161,12 +161,12 @@ func (s *server) examineTags(ctx context.Context, tagTokens entry.TagTokens) ([]
 	return group.Examine(ctx, tagTokens)
 }
 
-func (e *storedEntry) judgeBy(tagKinds []tags.Validity) {
-	e.tagKinds = tagKinds
+func (e *storedEntry) applyValidities(validities []tags.Validity) {
+	e.validities = validities
 	switch {
-	case slices.Contains(tagKinds, tags.Held):
+	case slices.Contains(validities, tags.Held):
 		e.State = store.Held
-	case slices.Contains(tagKinds, tags.Invalidated):
+	case slices.Contains(validities, tags.Invalidated):
 		e.State = store.Invalidated
 	}
 }

@@ -29,7 +29,7 @@ func (s *server) describe(err error) string {
 	case conn.HasCode(err, "MOVED") && !s.cluster:
 		return errNeedsCluster.Error()
 	case conn.HasCode(err, "This instance has cluster support disabled"):
-		return "the server is no node of a Cluster: leave out -cluster"
+		return "the server is not a node of a Cluster: leave out -cluster"
 	case isReply(err):
 		return fmt.Sprintf("%s says: %s", s.address, s.withoutPassword(err.Error()))
 	case isNetwork, errors.Is(err, io.EOF):
@@ -69,5 +69,5 @@ func withoutLogins(message string) string {
 }
 
 func otherTypeError(key, redisType string) error {
-	return fmt.Errorf("%v is a %s in Redis, and no cache's entry", text(key), redisType)
+	return fmt.Errorf("%v is a %s in Redis, so it is not a cache entry", text(key), redisType)
 }

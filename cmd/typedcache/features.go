@@ -69,8 +69,8 @@ func (f feature) check(ctx context.Context, node *redis.Client) (works, why stri
 	if err != nil {
 		return no, "", err
 	}
-	names := map[string][]string{} // by answer
-	anyOnKey := false              // whether any command on a key is allowed
+	names := map[string][]string{} // The commands are grouped by their answer.
+	anyOnKey := false              // It says whether any command on a key is allowed.
 	for i, answer := range answers[:min(len(answers), len(f.commands))] {
 		name, operands, _ := strings.Cut(f.commands[i], " ")
 		if answer == "missing" && f.name != hashNative && slices.Contains(nativeCommands, f.commands[i]) {

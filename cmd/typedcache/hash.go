@@ -21,8 +21,8 @@ const (
 // hashPage is one HSCAN reply for one hash.
 type hashPage struct {
 	key    string
-	cursor uint64   // of the next page
-	pairs  []string // each field's name, and its bytes
+	cursor uint64   // This is the cursor of the next page.
+	pairs  []string // This has each field's name, followed by its bytes.
 }
 
 // eachField calls visit with each field of hashes until it returns false. The hashes must be on

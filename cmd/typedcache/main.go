@@ -29,7 +29,7 @@ const (
 // returns an error.
 type subcommand struct {
 	name, operands, does string
-	atLeast, atMost      int // operands
+	atLeast, atMost      int // These limit the number of operands.
 	run                  func(s *server, ctx context.Context, operands []string) (printable, error)
 }
 
@@ -46,9 +46,9 @@ var commands = []subcommand{
 // environment is everything that the program gets from the operating system.
 type environment struct {
 	args           []string
-	redisURL       string // of the environment
+	redisURL       string // This is the variable REDIS_URL.
 	stdout, stderr io.Writer
-	progress       io.Writer // a terminal, or io.Discard
+	progress       io.Writer // It is a terminal, or io.Discard.
 }
 
 func main() {

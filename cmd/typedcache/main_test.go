@@ -34,7 +34,7 @@ func TestArgs_ThatAreWrongDoNothing(t *testing.T) {
 	s.do("set", "k", 1)
 	for line, words := range map[string]string{
 		"":             "no command",
-		"delete k":     `"delete" is no command`,
+		"delete k":     `"delete" is not a command`,
 		"del":          "del KEY...",
 		"show a b c":   "show KEY [FIELD]",
 		"del k -ulr x": "put -- before a key",
@@ -69,7 +69,7 @@ func TestPassword_IsNeverPrinted(t *testing.T) {
 		check(runAt(t, url, "-cluster", "doctor"), "the URL is wrong")
 	}
 	url := "redis://u:s3c@" + addr
-	check(runAt(t, url, url, "doctor"), "no command")
+	check(runAt(t, url, url, "doctor"), "not a command")
 	check(runAt(t, url, "-url"+url, "doctor"), "not defined")
 	check(runAt(t, url, "-cluster="+url, "doctor"), "invalid")
 	check(runAt(t, url+"/3", "-cluster", "doctor"), "only one")

@@ -107,13 +107,13 @@ func validUTF8(s string) string {
 // remainingTTL is the time until an entry expires, as in [typedcache.Explanation].
 type remainingTTL time.Duration
 
-func (l remainingTTL) String() string {
-	d := time.Duration(l)
+func (ttl remainingTTL) String() string {
+	d := time.Duration(ttl)
 	switch {
 	case d == typedcache.NoExpiry:
 		return "none"
 	case d < 0:
-		return "ran out " + (-l).String() + " ago"
+		return "expired " + (-ttl).String() + " ago"
 	case d > 10*time.Second:
 		d = d.Round(time.Second)
 	}
@@ -121,11 +121,11 @@ func (l remainingTTL) String() string {
 }
 
 // MarshalJSON returns milliseconds, or null if the entry does not expire.
-func (l remainingTTL) MarshalJSON() ([]byte, error) {
-	if time.Duration(l) == typedcache.NoExpiry {
+func (ttl remainingTTL) MarshalJSON() ([]byte, error) {
+	if time.Duration(ttl) == typedcache.NoExpiry {
 		return []byte("null"), nil
 	}
-	return json.Marshal(time.Duration(l).Milliseconds())
+	return json.Marshal(time.Duration(ttl).Milliseconds())
 }
 
 // size is a number of bytes.

@@ -113,7 +113,7 @@ func (s *server) deleteHash(ctx context.Context, key string) (result string, _ e
 	}
 	left, err := s.client.HLen(ctx, key).Result()
 	if left > 0 {
-		return "deleted, but for held or new fields", err
+		return "deleted, except for held or new fields", err
 	}
 	return "deleted", err
 }

@@ -18,7 +18,7 @@ func TestDel_RemovesKeysAndHashesOrNothing(t *testing.T) {
 		require.NoError(t, newCache[int](s, typedcache.Options{}).SetMany(ctx, map[string]int{"a": 1, "b": 2}))
 		require.NoError(t, s.newHash(typedcache.HashAuto).SetMany(ctx, "h", map[string]product{"x": {}, "y": {}}))
 		s.do("rpush", "list", 1)
-		s.run("del", "p:a", "list").failed(t, "list is a list in Redis, and no cache's entry: nothing was deleted")
+		s.run("del", "p:a", "list").failed(t, "list is a list in Redis, so it is not a cache entry: nothing was deleted")
 		assert.Len(t, s.Keys(), 4)
 		assert.Equal(t, "deleted  p:a\ndeleted  p:h\nabsent   p:*\n", s.run("del", "p:a", "p:h", "p:*").done(t))
 		assert.Equal(t, []string{"list", "p:b"}, s.Keys())
@@ -55,7 +55,7 @@ func TestDelAndInvalidate_LeaveHoldsInPlace(t *testing.T) {
 			require.NoError(t, c.Delete(ctx, "k"))
 			require.NoError(t, h.Delete(ctx, "h", "f"))
 			require.NoError(t, tags.Invalidate(ctx, "a"))
-			assert.Regexp(t, "^held +p:k\ndeleted, but for held", s.run("del", "p:k", "p:h").done(t))
+			assert.Regexp(t, "^held +p:k\ndeleted, except for held", s.run("del", "p:k", "p:h").done(t))
 			assert.Equal(t, "held  a\n", s.run("-tags", "tag:", "invalidate", "a").done(t))
 			states := []string{s.show("p:k").State, s.show("p:tagged").State, s.show("p:h", "f").State, s.show("p:h", "other").State}
 			assert.Equal(t, []string{"held", "held", "held", "absent"}, states)

@@ -22,7 +22,7 @@ type server struct {
 	address   string
 	password  string
 	progress  io.Writer
-	isReplica bool // known after greet
+	isReplica bool // It is set by greet.
 }
 
 // These errors quote nothing, because any part of a malformed URL may be the password.

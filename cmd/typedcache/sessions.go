@@ -53,7 +53,7 @@ func (r sessionsReport) print(w io.Writer) {
 }
 
 type revokeReport struct {
-	Revoked int `json:"revoked"` // of the sessions that were live just before
+	Revoked int `json:"revoked"` // It counts the sessions that were live just before.
 }
 
 func (s *server) revoke(ctx context.Context, operands []string) (printable, error) {

@@ -106,8 +106,8 @@ func reportEntry(e storedEntry) (printable, error) {
 	}
 	for tag := range e.TagTokens.All() {
 		state := unchecked
-		if e.tagKinds != nil {
-			state = tagStates[e.tagKinds[len(r.Tags)]]
+		if e.validities != nil {
+			state = tagStates[e.validities[len(r.Tags)]]
 		}
 		r.Tags = append(r.Tags, tagReport{tag.Name(), state})
 	}
@@ -126,7 +126,7 @@ func (r entryReport) print(w io.Writer) {
 		fmt.Fprintf(w, "tag\t%s %s\n", tag.Hash, tag.State)
 	}
 	if invalidated, _ := store.Invalidated.Describe(); r.State == invalidated {
-		fmt.Fprint(w, "note\tIt also looks so if -tags is not the Prefix of the program's Tags.\n")
+		fmt.Fprint(w, "note\tAn entry also looks invalidated if -tags is not the Prefix of the program's Tags.\n")
 	}
 	if r.Encoding == encrypted {
 		fmt.Fprint(w, "value\tencrypted, so only a program that has the key can read it\n")
@@ -139,7 +139,7 @@ func (r entryReport) print(w io.Writer) {
 type hashReport struct {
 	Key    text           `json:"key"`
 	Count  int64          `json:"count"`
-	Fields []entrySummary `json:"fields"` // maxListed at most
+	Fields []entrySummary `json:"fields"` // There are at most maxListed.
 }
 
 func (s *server) showHash(ctx context.Context, key string) (printable, error) {

@@ -20,7 +20,7 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// slackMillis covers the real time that passes during a test.
+// slackMillis allows for the real time that passes during a test.
 const slackMillis = 60_000
 
 func TestShow_AgreesWithExplain(t *testing.T) {

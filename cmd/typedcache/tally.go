@@ -24,8 +24,8 @@ const (
 // tally is the report of a scan. It takes the same memory for any number of entries.
 type tally struct {
 	Keys      int64             `json:"keys"`
-	OtherKeys int64             `json:"other_keys"` // neither strings nor hashes
-	Entries   int64             `json:"entries"`    // strings, and fields of hashes
+	OtherKeys int64             `json:"other_keys"` // These are neither strings nor hashes.
+	Entries   int64             `json:"entries"`    // These are strings, and the fields of hashes.
 	Bytes     size              `json:"bytes"`
 	States    map[string]amount `json:"states"`
 	TTLs      []ttlRange        `json:"ttls"`
@@ -33,7 +33,7 @@ type tally struct {
 	Zstd      saving            `json:"zstd"`
 
 	sample     []location
-	candidates int64 // for the sample
+	candidates int64 // This many entries have been offered for the sample.
 }
 
 type amount struct {

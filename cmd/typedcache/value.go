@@ -78,7 +78,7 @@ func decodeBare(data []byte, list string) (decodedValue, error) {
 		value, err := marshal(string(data))
 		return decodedValue{"text", value}, err
 	}
-	return decodedValue{}, errors.New("the value is neither JSON, Msgpack nor text: it is damaged, or another codec's")
+	return decodedValue{}, errors.New("the value is neither JSON, Msgpack nor text: it is damaged, or another codec wrote it")
 }
 
 // describeUnreadable explains why data is not in the format that its list of fields names. msgpackErr
@@ -151,7 +151,7 @@ func finite[F float32 | float64](number F) any {
 func indent(value json.RawMessage) string {
 	var out bytes.Buffer
 	if indentationOf(value) > maxValueSize {
-		_ = json.Compact(&out, value) // it is valid
+		_ = json.Compact(&out, value) // The value is valid JSON.
 	} else {
 		_ = json.Indent(&out, bytes.TrimSpace(value), "", "  ")
 	}

@@ -19,10 +19,10 @@ const contractWindow = 4 * time.Hour
 
 // contractStep is a change, if any, and what a poll must then find.
 type contractStep struct {
-	acquire  string // under this token, for an hour
+	acquire  string // The lease is requested under this token, for an hour.
 	replace  store.Replace
 	expected string
-	update   string // under this token, with action and a ttl of an hour
+	update   string // The lease with this token is updated with action and a TTL of an hour.
 	action   store.Action
 	advance  time.Duration
 
@@ -37,9 +37,9 @@ var (
 	stale     = store.Contents{State: store.Stale, Payload: "v"}
 	paused    = store.Contents{State: store.Stale, Payload: "v", Refresh: store.Paused}
 
-	takeByA   = contractStep{acquire: "a", want: leasedByA}
-	storeByA  = contractStep{update: "a", action: store.StoreValue, want: fresh}
-	turnStale = contractStep{advance: 90 * time.Minute, want: stale}
+	takeByA     = contractStep{acquire: "a", want: leasedByA}
+	storeByA    = contractStep{update: "a", action: store.StoreValue, want: fresh}
+	becomeStale = contractStep{advance: 90 * time.Minute, want: stale}
 )
 
 func refreshedBy(token string) store.Contents {
@@ -58,9 +58,9 @@ var contract = map[string][]contractStep{
 		{acquire: "b", replace: store.ReplaceToken, expected: "a", want: leasedByB}},
 	"an undecodable value": {takeByA, storeByA, {acquire: "b", replace: store.ReplaceDigest, expected: entry.Digest("", "", "w"), refused: true, want: fresh},
 		{acquire: "b", replace: store.ReplaceDigest, expected: entry.Digest("", "", "v"), want: leasedByB}},
-	"a refresh": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {acquire: "c", refused: true, want: refreshedBy("b")},
+	"a refresh": {takeByA, storeByA, becomeStale, {acquire: "b", want: refreshedBy("b")}, {acquire: "c", refused: true, want: refreshedBy("b")},
 		{acquire: "c", replace: store.ReplaceToken, expected: "b", want: refreshedBy("c")}, {update: "c", action: store.Remove}},
-	"a pause": {takeByA, storeByA, turnStale, {acquire: "b", want: refreshedBy("b")}, {update: "b", action: store.Release, want: paused},
+	"a pause": {takeByA, storeByA, becomeStale, {acquire: "b", want: refreshedBy("b")}, {update: "b", action: store.Release, want: paused},
 		{acquire: "c", refused: true, want: paused}, {acquire: "c", replace: store.ReplacePause, want: refreshedBy("c")}},
 	"a refresh outlasts the window": {takeByA, storeByA, {advance: 270 * time.Minute, want: stale}, {acquire: "b", want: refreshedBy("b")},
 		{advance: 50 * time.Minute, want: refreshedBy("b")}, {update: "b", action: store.Renew, want: refreshedBy("b")},

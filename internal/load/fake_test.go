@@ -9,30 +9,30 @@ import (
 	"github.com/typedcache/typedcache/internal/store/entry"
 )
 
-// fake is a Store in memory. contract_test.go holds it to what the real one does.
+// fake is a Store in memory. contract_test.go checks that it behaves like the real one.
 type fake struct {
 	mu      sync.Mutex
-	ahead   time.Duration // of the bubble's clock
+	ahead   time.Duration // The store's clock is this far ahead of the bubble's.
 	window  time.Duration
 	entries map[store.Ref]*fakeEntry
 
-	// fail, if set, can refuse a "read", an "acquire" or a "update" of one entry.
+	// fail, if set, can refuse a "read", an "acquire" or an "update" of one entry.
 	fail        func(op string, ref store.Ref) error
 	unavailable bool
-	// afterAcquire, if set, runs before Acquire returns its results.
+	// afterAcquire, if set, runs before AcquireLeases returns its results.
 	afterAcquire func()
 	// distance is what RoundTrip says. No command takes that long.
 	distance time.Duration
 
-	reads, payloadsRead int   // entries
-	renewals            []int // leases in each round trip
+	reads, payloadsRead int   // These count entries.
+	renewals            []int // This has the number of leases in each round trip.
 }
 
 type fakeEntry struct {
-	kind           store.State // Value, Lease or NotFound
+	kind           store.State // It is Value, Lease or NotFound.
 	payload, token string
 	staleAt, ends  time.Time
-	refreshUntil   time.Time // of a refresh or its pause
+	refreshUntil   time.Time // A refresh or its pause ends at this time.
 }
 
 func newFake(window time.Duration) *fake {

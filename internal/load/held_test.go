@@ -17,7 +17,7 @@ func TestHeldKey_CallersShareOnlyLoadsThatBeganAfterThem(t *testing.T) {
 		f.locked(func() { f.put(store.Ref{Key: "k"}, store.Held, "", time.Hour) })
 		clock := func() string { return time.Now().Format(time.StampMilli) }
 		source := func(context.Context) (string, error) {
-			loads++ // a race, if two ever ran at once
+			loads++ // This would be a data race if two loads ever ran at once.
 			defer time.Sleep(100 * time.Millisecond)
 			return clock(), nil
 		}

@@ -30,14 +30,14 @@ var (
 type process struct {
 	*load.Coordinator
 	store     *fake
-	tags      []entry.Tag // of all that it loads
-	afterRead func()      // if set, runs between a call's first read and Resolve
+	tags      []entry.Tag // Everything that it loads has these tags.
+	afterRead func()      // If it is set, it runs between a call's first read and Resolve.
 
 	mu       sync.Mutex
 	reported []error
 }
 
-// inBubble runs test on a fake store, on a clock that moves only when all are waiting.
+// inBubble runs test on a fake store, on a clock that moves only when all goroutines are waiting.
 func inBubble(t *testing.T, window time.Duration, test func(t *testing.T, f *fake)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newFake(window)) })
 }

@@ -182,7 +182,7 @@ func TestUnleasedLoad_IsSharedByCallersWhoOutliveTwoLeases(t *testing.T) {
 
 func TestLoadTimeout_IsNeverABareDeadline(t *testing.T) {
 	deaf := func(context.Context) (string, error) { time.Sleep(time.Minute); return "late", nil }
-	// This one's own timer rings with its context's, so either may come first.
+	// This loader's own timer fires together with its context's, so either may come first.
 	punctual := func(context.Context) (string, error) { time.Sleep(time.Second); return "", context.DeadlineExceeded }
 	inBubble(t, 0, func(t *testing.T, f *fake) {
 		p := start(t, f, load.Config{LoadTimeout: time.Second})

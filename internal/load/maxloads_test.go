@@ -13,8 +13,8 @@ import (
 	"github.com/typedcache/typedcache/internal/store"
 )
 
-// withOneTurn runs test on a process whose only slot is taken for the next ten seconds.
-func withOneTurn(t *testing.T, config load.Config, test func(t *testing.T, f *fake, p *process)) {
+// withOneSlot runs test on a process whose only slot is taken for the next ten seconds.
+func withOneSlot(t *testing.T, config load.Config, test func(t *testing.T, f *fake, p *process)) {
 	config.MaxLoads = 1
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {
 		makeStale(f, "stale")
@@ -42,7 +42,7 @@ func TestMaxLoads_BoundsTheLoadersAlsoWithoutRedis(t *testing.T) {
 }
 
 func TestMaxLoads_CallersOfOneKeyShareAWaitWithoutALease(t *testing.T) {
-	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
+	withOneSlot(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
 		source := takes(time.Second, "v")
 		first := p.call(within(t, time.Second), source.load, "k")
 		second, third := p.call(ctx, source.load, "k"), p.call(ctx, source.load, "k", "other")
@@ -56,7 +56,7 @@ func TestMaxLoads_CallersOfOneKeyShareAWaitWithoutALease(t *testing.T) {
 }
 
 func TestMaxLoads_LaterCallersGoByTheLease(t *testing.T) {
-	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
+	withOneSlot(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
 		first := p.call(ctx, takes(5*time.Second, "old").load, "k")
 		sleep(11 * time.Second)
 		f.delete("k")
@@ -114,7 +114,7 @@ func TestMaxLoads_CallersWhoShareASlotShareItsRefusal(t *testing.T) {
 func TestMaxLoads_LoadThatAllHaveLeftNeverStarts(t *testing.T) {
 	config := ifError
 	config.StaleAfter = time.Millisecond
-	withOneTurn(t, config, func(t *testing.T, f *fake, p *process) {
+	withOneSlot(t, config, func(t *testing.T, f *fake, p *process) {
 		left := takes(0, "v")
 		for _, key := range keys(1000) {
 			p.call(within(t, time.Second), left.load, key)
@@ -142,7 +142,7 @@ func TestMaxLoads_NestedLoadNeedsNoSlotAndJoinsNoneThatWaits(t *testing.T) {
 }
 
 func TestMaxLoads_RefreshTakesOnlyAFreeSlot(t *testing.T) {
-	withOneTurn(t, load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Hour}}, func(t *testing.T, f *fake, p *process) {
+	withOneSlot(t, load.Config{StaleWindows: load.StaleWindows{WhileRevalidate: time.Hour}}, func(t *testing.T, f *fake, p *process) {
 		assert.Equal(t, got("old"), p.get(ctx, instant("new"), "stale"))
 		sleep(time.Minute)
 		assert.Equal(t, store.Stale, f.kind("stale"))
@@ -168,7 +168,7 @@ func TestMaxLoads_LoadTimeoutBoundsTheWaitAndFreesTheSlot(t *testing.T) {
 }
 
 func TestClose_EndsEveryWait(t *testing.T) {
-	withOneTurn(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
+	withOneSlot(t, load.Config{}, func(t *testing.T, f *fake, p *process) {
 		start(t, f, load.Config{}).call(ctx, takes(time.Second, "v").load, "theirs")
 		calls := []<-chan answer{p.call(ctx, instant("v"), "busy"), p.call(ctx, instant("v"), "queued"), p.call(ctx, instant("v"), "theirs")}
 		began := time.Now()

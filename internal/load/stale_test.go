@@ -63,7 +63,7 @@ func TestStaleValue_ThatWasDueInAnOutageComesAfterIt(t *testing.T) {
 	})
 }
 
-func TestStaleAfter(t *testing.T) {
+func TestStaleAfter_ServesTheStaleValueWhenTheLoadIsSlow(t *testing.T) {
 	config := ifError
 	config.StaleAfter = 50 * time.Millisecond
 	inBubble(t, time.Hour, func(t *testing.T, f *fake) {

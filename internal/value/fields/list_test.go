@@ -35,7 +35,7 @@ func TestList_BecomesAFingerprintWhenLong(t *testing.T) {
 	}
 }
 
-func TestList_FingerprintCoversTrillionsOfPaths(t *testing.T) {
+func TestList_FingerprintHandlesTrillionsOfPaths(t *testing.T) {
 	ints := fields.JSON.List(reflect.TypeFor[wide4[wide4[wide4[int]]]]()).Bytes
 	durations := fields.JSON.List(reflect.TypeFor[wide4[wide4[wide4[time.Duration]]]]()).Bytes
 	assert.Len(t, ints, 10)
@@ -59,4 +59,11 @@ func TestCarrying_IsBounded(t *testing.T) {
 	difference, ok := mine.Compare(list)
 	require.True(t, ok)
 	assert.Equal(t, fields.Difference{HasUnknown: true}, difference)
+}
+
+// Entries contain these bytes, so no release may change them.
+func TestCarrying_GoldenBytes(t *testing.T) {
+	const own = "J\x01\xaa\x39\x67"
+	assert.Equal(t, own+"\x01\x82\x33\x85\xd0\x38", listOf(1).Carrying(listOf(3).Bytes))
+	assert.Equal(t, own+"\x00\x00\x00", listOf(1).Carrying(listOf(251).Bytes), "a fingerprint does not say which paths are carried")
 }
