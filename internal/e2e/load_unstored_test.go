@@ -21,6 +21,9 @@ import (
 
 // stampede is many callers of one key, who arrive while the first caller's loader is running.
 type stampede struct {
+	// leasesRefused is true if each caller first waits for a lease that it does not get.
+	leasesRefused bool
+
 	loads        atomic.Int64
 	entered      chan struct{}
 	first, later chan struct{} // They are closed to let the first load, and all the later ones, return.
@@ -30,14 +33,16 @@ func newStampede() *stampede {
 	return &stampede{entered: make(chan struct{}), first: make(chan struct{}), later: make(chan struct{})}
 }
 
-// pause must be called by each loader, after it has read the source.
-func (s *stampede) pause() {
-	if s.loads.Add(1) > 1 {
+// pause must be called by each loader, after it has read the source. It returns the number of the load.
+func (s *stampede) pause() int {
+	n := int(s.loads.Add(1))
+	if n > 1 {
 		<-s.later
-		return
+		return n
 	}
 	close(s.entered)
 	<-s.first
+	return n
 }
 
 // run makes n calls, and runs meanwhile after the first has begun to load. No later load returns before
@@ -52,8 +57,8 @@ func (s *stampede) run(t testing.TB, n int, waits int64, meanwhile func(), call 
 			call(load.TraceWaits(ctx, func() { waited[i].Add(1) }), i)
 		})
 	}
-	awaitAll := func(waits int64) {
-		for i := range waited {
+	await := func(callers int, waits int64) {
+		for i := range callers {
 			redistest.Eventually(t, "each caller waits", func() bool { return waited[i].Load() >= waits })
 		}
 	}
@@ -62,10 +67,13 @@ func (s *stampede) run(t testing.TB, n int, waits int64, meanwhile func(), call 
 	meanwhile()
 	for i := 1; i < n; i++ {
 		start(i)
+		if s.leasesRefused {
+			await(i+1, 2)
+		}
 	}
-	awaitAll(1)
+	await(n, min(waits, 1))
 	close(s.first)
-	awaitAll(waits)
+	await(n, waits)
 	close(s.later)
 	callers.Wait()
 }
@@ -181,10 +189,10 @@ func TestGetOrLoad_SharesAResultThatSawTwoTokensForOneTag(t *testing.T) {
 }
 
 // loadPaths are the situations in which a call can run a loader.
-var loadPaths = map[string]func(call func(context.Context) error) error{
-	"plain":       func(call func(context.Context) error) error { return call(ctx) },
-	"Bypass":      func(call func(context.Context) error) error { return call(typedcache.Bypass(ctx)) },
-	"in a Change": func(call func(context.Context) error) error { return typedcache.Change(ctx, call) },
+var loadPaths = map[string]func(ctx context.Context, call func(context.Context) error) error{
+	"plain":       func(ctx context.Context, call func(context.Context) error) error { return call(ctx) },
+	"Bypass":      func(ctx context.Context, call func(context.Context) error) error { return call(typedcache.Bypass(ctx)) },
+	"in a Change": typedcache.Change,
 }
 
 func TestGetOrLoad_ReturnsTheSameValueOnEveryPath(t *testing.T) {
@@ -204,7 +212,7 @@ func TestGetOrLoad_ReturnsTheSameValueOnEveryPath(t *testing.T) {
 			})), key)
 		}
 		for name, path := range loadPaths {
-			require.NoError(t, path(func(ctx context.Context) error {
+			require.NoError(t, path(ctx, func(ctx context.Context) error {
 				same(ctx, name)
 				same(ctx, name) // On the plain path these are hits.
 				return nil
@@ -225,7 +233,7 @@ func TestGetOrLoad_TreatsALossyValueAlikeOnEveryPath(t *testing.T) {
 			var told reports
 			c, strict := newTyped[article](t, s.Client(), opts{OnError: told.add}), newTyped[article](t, s.Client(), opts{Verify: true})
 			source := returning(newArticle(unstorable[reason]))
-			require.ErrorIs(t, path(func(ctx context.Context) error {
+			require.ErrorIs(t, path(ctx, func(ctx context.Context) error {
 				got, err := c.GetOrLoad(ctx, "k", source)
 				require.NoError(t, err)
 				assertOwnCopies(t, newArticle(unstorable[reason]), []article{got})
@@ -252,7 +260,7 @@ func TestGetOrLoad_RefusesALoaderThatAsksForItsOwnKeyOnEveryPath(t *testing.T) {
 					return 0, typedcache.Change(ctx, func(ctx context.Context) error { return errOf(loadB(ctx)) })
 				},
 			} {
-				require.ErrorContains(t, path(func(ctx context.Context) error { return errOf(loadB(ctx)) }), "the key that it is loading", name)
+				require.ErrorContains(t, path(ctx, func(ctx context.Context) error { return errOf(loadB(ctx)) }), "the key that it is loading", name)
 			}
 			assert.EqualValues(t, 5, c.Stats().Loads, name)
 		}
@@ -263,7 +271,7 @@ func TestGetManyOrLoad_RefusesALoaderThatAsksForOneOfItsKeysOnEveryPath(t *testi
 	t.Parallel()
 	c := newTyped[string](t, redistest.Start(t, "").Client(), opts{})
 	for name, path := range loadPaths {
-		require.ErrorContains(t, path(func(ctx context.Context) error {
+		require.ErrorContains(t, path(ctx, func(ctx context.Context) error {
 			return errOf(c.GetManyOrLoad(ctx, []string{"a", "b"}, func(ctx context.Context, _ []string) (texts, error) {
 				return c.GetManyOrLoad(ctx, []string{"c", "b"}, echo)
 			}))
