@@ -2,6 +2,7 @@ package e2e_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -38,6 +39,12 @@ func TestMaxLoads_CachesThatReadEachOtherDoNotDeadlock(t *testing.T) {
 		"in a batch": func(ctx context.Context, _, c *typedcache.Typed[string], key string) (string, error) {
 			rows, err := c.GetManyOrLoad(ctx, []string{key, "shared"}, echo)
 			return rows[key], err
+		},
+		"many times": func(ctx context.Context, _, c *typedcache.Typed[string], key string) (_ string, err error) {
+			for _, other := range names(20) {
+				err = errors.Join(err, errOf(c.GetOrLoad(ctx, key+other, returning(other))))
+			}
+			return key, err
 		},
 		"through a cache without MaxLoads": func(ctx context.Context, via, c *typedcache.Typed[string], key string) (string, error) {
 			return via.GetOrLoad(ctx, key, func(ctx context.Context) (string, error) { return c.GetOrLoad(ctx, key, returning(key)) })
@@ -112,4 +119,33 @@ func TestGetOrLoad_LoadersThatGiveUpWaitingShareOneLoad(t *testing.T) {
 		assert.Equal(t, ok(1), finish(1, nil))
 		assert.Equal(t, ok(1), <-waiting, "a loader that blocks no other key waits to the end")
 	})
+}
+
+// A second for each of many rows would add up to more than LoadTimeout.
+func TestGetManyOrLoad_BatchWaitsOnlyOnceForAnotherThatItWouldDeadlockWith(t *testing.T) {
+	t.Parallel()
+	for _, situation := range []string{"one process", "two processes", "an outage"} {
+		t.Run(situation, func(t *testing.T) {
+			simulate(t, func(t *testing.T, sim *simulation) {
+				caches := slices.Repeat([]*typedcache.Typed[string]{newTyped[string](t, sim.client(), inOutage(t))}, 2)
+				if situation == "two processes" {
+					caches[1] = newTyped[string](t, sim.client(), opts{})
+				}
+				sim.down.Store(situation == "an outage")
+				keys, arrive := names(40), barrier(2)
+				assert.Less(t, timeOf(func() {
+					together(2, func(i int) {
+						own, others := keys[20*i:][:20], keys[20*(1-i):][:20]
+						assert.Equal(t, echoed(own...), is(caches[i].GetManyOrLoad(ctx, own, func(ctx context.Context, keys []string) (texts, error) {
+							arrive()
+							for _, key := range others {
+								assert.Equal(t, ok(key), is(caches[i].GetOrLoad(ctx, key, returning(key))))
+							}
+							return echo(ctx, keys)
+						})))
+					})
+				}), oneGiveUp)
+			})
+		})
+	}
 }

@@ -244,6 +244,7 @@ func TestClose_FailsIfItGivesUpRemovals(t *testing.T) {
 	require.NoError(t, told.all())
 	require.ErrorContains(t, c.Delete(ctx, "one more"), "full")
 	require.ErrorContains(t, told.all(), "full")
+	require.ErrorContains(t, c.Delete(typedcache.BestEffort(ctx), "one more"), "full", "nothing will retry it")
 	err := c.Close()
 	require.ErrorIs(t, err, typedcache.ErrUnavailable)
 	assert.ErrorContains(t, err, "gave up 100000")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -34,6 +35,7 @@ type flight struct {
 	tags        []entry.Tag // The RequiredTags of its caller.
 	background  bool        // It is a refresh of stale values, which no caller waits for.
 	urgent      bool        // Its caller could not wait any longer, so it needs no slot. See [resolver.giveUp].
+	givenUpOn   sync.Map    // The set of each [obstacle] for which its loader's calls have waited in vain.
 
 	refs     []store.Ref
 	requests []store.LeaseRequest // They are for the first refs. The other refs load without a lease.

@@ -11,12 +11,41 @@ import "time"
 // Two caches with MaxLoads whose loaders read each other run out of slots in the same way.
 const maxBlockingWait = time.Second
 
+// obstacle is what a call waits for: the load that has token, or else a MaxLoads slot of co.
+type obstacle struct {
+	co    *Coordinator
+	token string
+}
+
+func (r *resolver) obstacleOf(w *wait) obstacle {
+	switch {
+	case w.flight == nil:
+		return obstacle{token: w.pendings[0].Seen.Token}
+	case w.flight.isRunning():
+		return obstacle{token: w.flight.token}
+	}
+	return obstacle{co: r.co}
+}
+
+// hasGivenUpOn reports whether a loader above the call has already waited for o in vain. It does not
+// wait for o again, because a second for each row of a batch would add up to more than LoadTimeout.
+func (r *resolver) hasGivenUpOn(o obstacle) bool {
+	return r.beneath(func(f *flight) bool {
+		_, found := f.givenUpOn.Load(o)
+		return found
+	})
+}
+
 // giveUpTimer returns a channel that receives when the call should stop waiting for w, or nil if it
 // should wait until the end.
 func (r *resolver) giveUpTimer(w *wait) <-chan time.Time {
 	switch {
 	case w.left || w.isOver() || r.isUrgent(w.pendings[0]):
 		return nil
+	case !r.blockingUntil.IsZero() && r.hasGivenUpOn(r.obstacleOf(w)):
+		now := make(chan time.Time, 1)
+		now <- time.Now()
+		return now
 	case !r.blockingUntil.IsZero():
 		return time.After(time.Until(r.blockingUntil))
 	case w.role == sharesNext && w.pendings[0].Seen.Err != nil:
@@ -36,6 +65,9 @@ func (r *resolver) giveUpTimer(w *wait) <-chan time.Time {
 func (r *resolver) giveUp(w *wait) []*Pending {
 	if w.flight != nil && w.role == started && w.flight.isRunning() {
 		return nil
+	}
+	for f, o := r.outer, r.obstacleOf(w); f != nil; f = f.outer {
+		f.givenUpOn.Store(o, true)
 	}
 	w.leave(false)
 	for _, p := range w.pendings {
