@@ -15,10 +15,14 @@ import (
 
 // Product is what the shop sells.
 type Product struct {
+	ID       string `json:"id"`
 	Name     string `json:"name"`
 	Cents    int    `json:"cents"`
 	Category string `json:"category"`
 }
+
+// CacheTags tags every cached Product, and every cached list that contains it.
+func (p Product) CacheTags() []string { return []string{"product:" + p.ID} }
 
 // source stands in for a slow database.
 type source struct {
@@ -28,9 +32,9 @@ type source struct {
 
 func newSource() *source {
 	return &source{products: map[string]Product{
-		"1": {"Teapot", 2400, "kitchen"},
-		"2": {"Kettle", 3900, "kitchen"},
-		"3": {"Trowel", 1200, "garden"},
+		"1": {"1", "Teapot", 2400, "kitchen"},
+		"2": {"2", "Kettle", 3900, "kitchen"},
+		"3": {"3", "Trowel", 1200, "garden"},
 	}}
 }
 
@@ -65,10 +69,10 @@ func beSlow(ctx context.Context) error {
 	}
 }
 
-func (s *source) write(id string, product Product) {
+func (s *source) write(product Product) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.products[id] = product
+	s.products[product.ID] = product
 }
 
 func (s *shop) getProduct(_ http.ResponseWriter, r *http.Request) (Product, error) {
@@ -76,35 +80,34 @@ func (s *shop) getProduct(_ http.ResponseWriter, r *http.Request) (Product, erro
 	return s.products.GetOrLoad(r.Context(), id, func(ctx context.Context) (Product, error) { return s.source.read(ctx, id) })
 }
 
-// getCategory caches the list of a category's products. The loader tags the list with each product
-// that the query finds. The list is also tagged with the category, so that it can be invalidated
-// when another product joins it.
+// getCategory caches the list of a category's products. The list gets the tag of each product in it
+// from CacheTags. It is also tagged with the category, so that it can be invalidated when another
+// product joins it.
 func (s *shop) getCategory(_ http.ResponseWriter, r *http.Request) (map[string]Product, error) {
 	name := r.PathValue("name")
 	return s.lists.GetOrLoad(r.Context(), name, func(ctx context.Context) (map[string]Product, error) {
-		products, err := s.source.readCategory(ctx, name)
-		for id := range products {
-			typedcache.AddTags(ctx, "product:"+id)
-		}
-		return products, err
+		return s.source.readCategory(ctx, name)
 	}, typedcache.WithTags("category:"+name))
 }
 
 // putProduct removes the cached product and then writes the new one, both inside a Change. Nobody
-// gets the old product after the write, even if this process dies. If Redis fails, nothing is
-// written.
+// gets the old product after the write, even if this process dies. If Redis is down, BestEffort lets
+// the write go ahead, and the removals are retried in the background.
 func (s *shop) putProduct(w http.ResponseWriter, r *http.Request) (product Product, err error) {
 	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<16)).Decode(&product); err != nil {
 		return product, fmt.Errorf("%w: %w", errBadRequest, err)
 	}
-	id := r.PathValue("id")
-	return product, typedcache.Change(r.Context(), func(ctx context.Context) error {
-		err := errors.Join(s.products.Delete(ctx, id), s.tags.Invalidate(ctx, "product:"+id, "category:"+product.Category))
+	product.ID = r.PathValue("id")
+	return product, typedcache.Change(typedcache.BestEffort(r.Context()), func(ctx context.Context) error {
+		err := errors.Join(
+			s.products.Delete(ctx, product.ID), // A cached ErrNotFound has no tags, so Invalidate would miss it.
+			s.tags.Invalidate(ctx, "product:"+product.ID, "category:"+product.Category),
+		)
 		if err != nil {
 			return err
 		}
 		// With an SQL database, this is where the transaction would commit.
-		s.source.write(id, product)
+		s.source.write(product)
 		return nil
 	})
 }

@@ -29,17 +29,18 @@ type shop struct {
 func newShop(client redis.UniversalClient) (*shop, error) {
 	s := &shop{source: newSource()}
 	var errs [6]error
-	s.products, errs[0] = typedcache.New[Product](client, typedcache.Options{
-		Prefix: "shop:product:", TTL: 30 * time.Second, NotFoundTTL: 5 * time.Second,
+	s.tags, errs[0] = typedcache.NewTags(client, typedcache.TagOptions{Prefix: "shop:tag:"})
+	s.products, errs[1] = typedcache.New[Product](client, typedcache.Options{
+		Prefix: "shop:product:", TTL: 30 * time.Second, NotFoundTTL: 5 * time.Second, Tags: s.tags,
 	})
-	s.sessions, errs[1] = session.New(client, session.Options{Prefix: "shop:session:", Idle: 2 * time.Hour})
-	s.logins, errs[2] = ratelimit.New(client, ratelimit.Options{
+	s.sessions, errs[2] = session.New(client, session.Options{Prefix: "shop:session:", Idle: 2 * time.Hour})
+	s.logins, errs[3] = ratelimit.New(client, ratelimit.Options{
 		Prefix: "shop:logins:", Algorithm: ratelimit.SlidingWindow, Limits: []ratelimit.Limit{ratelimit.PerMinute(60)},
 	})
-	s.failures, errs[3] = ratelimit.New(client, ratelimit.Options{
+	s.failures, errs[4] = ratelimit.New(client, ratelimit.Options{
 		Prefix: "shop:failures:", Algorithm: ratelimit.SlidingWindow, Limits: []ratelimit.Limit{{Rate: maxFailures, Period: lockout}},
 	})
-	s.tags, errs[4] = typedcache.NewTags(client, typedcache.TagOptions{Prefix: "shop:tag:"})
+
 	s.lists, errs[5] = typedcache.New[map[string]Product](client, typedcache.Options{Prefix: "shop:list:", TTL: time.Hour, Tags: s.tags})
 	return s, errors.Join(errs[:]...)
 }

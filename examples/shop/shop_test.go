@@ -159,10 +159,12 @@ func TestPutProduct_MovesProductBetweenLists(t *testing.T) {
 	assert.EqualValues(t, 5, s.loads(), "the third list is still cached")
 }
 
-func TestPutProduct_ChangesNothingIfRedisFails(t *testing.T) {
+func TestPutProduct_WritesWhileRedisIsDown(t *testing.T) {
 	server := cachetest.New(t)
 	_, b := openShop(t, server)
-	server.Down()
-	assert.Equal(t, http.StatusServiceUnavailable, b.do("PUT", "/products/1", `{"name":"Teapot","cents":900}`).Code)
 	assert.Contains(t, b.do("GET", "/products/1", "").Body.String(), `"cents":2400`)
+	server.Down()
+	assert.Equal(t, http.StatusOK, b.do("PUT", "/products/1", `{"name":"Teapot","cents":900}`).Code)
+	server.Up()
+	assert.Contains(t, b.do("GET", "/products/1", "").Body.String(), `"cents":900`)
 }
