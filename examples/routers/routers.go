@@ -1,5 +1,5 @@
-// Package routers holds the recipes of docs/routers.md, to be copied. It is a module of
-// its own, so that users of the library get none of gin, chi and fasthttp with it.
+// Package routers has the code of docs/routers.md, for you to copy. It is a separate module, so that
+// the library does not depend on gin, chi or fasthttp.
 package routers
 
 import (
@@ -33,7 +33,7 @@ func (s *Site) page(ctx context.Context, tenant string) (status int, body string
 
 // Gin handles the route /:tenant.
 func (s *Site) Gin(c *gin.Context) {
-	status, body := s.page(c.Request.Context(), c.Param("tenant")) // not c itself
+	status, body := s.page(c.Request.Context(), c.Param("tenant")) // Do not pass c itself.
 	c.String(status, "%s", body)
 }
 
@@ -44,9 +44,9 @@ func (s *Site) Chi(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.WriteString(w, body)
 }
 
-// FastHTTP handles every path, and takes what follows the slash for the tenant.
+// FastHTTP handles every path, and uses the text after the first slash as the tenant.
 func (s *Site) FastHTTP(c *fasthttp.RequestCtx) {
-	status, body := s.page(context.Background(), string(c.Path()[1:])) // string copies
+	status, body := s.page(context.Background(), string(c.Path()[1:])) // The conversion copies the bytes.
 	c.SetStatusCode(status)
 	c.SetBodyString(body)
 }

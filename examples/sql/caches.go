@@ -1,5 +1,6 @@
-// Package shop holds the recipes of docs/sql.md, to be copied: one shop, on pgx and on
-// database/sql. It is a module of its own, so that users of the library get no driver with it.
+// Package shop has the code of docs/sql.md, for you to copy: one shop, on pgx and on database/sql.
+// The service of docs/guide.md is in the folder catalog, and the code of docs/recipes.md is in
+// recipes. This is a separate module, so that the library does not depend on any SQL driver.
 package shop
 
 import (
@@ -11,22 +12,25 @@ import (
 	"github.com/typedcache/typedcache"
 )
 
-// Table is what the recipes query.
+// Table creates the table that all the examples in this module query.
 const Table = `CREATE TABLE products (id text PRIMARY KEY, category text NOT NULL, cents int NOT NULL)`
 
-// Caches are those of a shop.
+// Caches are the shop's caches.
 type Caches struct {
 	Tags   *typedcache.Tags
 	Prices *typedcache.Typed[int] // by product
 	Totals *typedcache.Typed[int] // by category, and tagged with it
 }
 
-// NewCaches returns caches whose loaders read a source that is at most lag behind.
-// For a primary that is 0.
+// NewCaches returns caches whose loaders read a replica that is at most lag behind. If they read the
+// primary, lag is 0.
 func NewCaches(client redis.UniversalClient, lag time.Duration) (c Caches, _ error) {
+	tagOptions := typedcache.TagOptions{Prefix: "tag:", SourceLag: lag}
+	priceOptions := typedcache.Options{Prefix: "price:", TTL: time.Hour, SourceLag: lag}
+
 	var errs [3]error
-	c.Tags, errs[0] = typedcache.NewTags(client, typedcache.TagOptions{Prefix: "tag:", SourceLag: lag})
-	c.Prices, errs[1] = typedcache.New[int](client, typedcache.Options{Prefix: "price:", TTL: time.Hour, SourceLag: lag})
+	c.Tags, errs[0] = typedcache.NewTags(client, tagOptions)
+	c.Prices, errs[1] = typedcache.New[int](client, priceOptions)
 	c.Totals, errs[2] = typedcache.New[int](client, typedcache.Options{Prefix: "total:", TTL: time.Hour, SourceLag: lag, Tags: c.Tags})
 	return c, errors.Join(errs[:]...)
 }

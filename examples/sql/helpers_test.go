@@ -1,6 +1,7 @@
 package shop_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -64,9 +65,16 @@ func eachDriver(t *testing.T, test func(t *testing.T, w *world)) {
 }
 
 func newWorld(t *testing.T, driver string) *world {
-	w := &world{postgres: needPostgres(t), schema: "s" + strings.ToLower(rand.Text())}
+	w := newDatabase(t)
 	w.redis = redistest.Start(t, redistest.Newest(t))
-	w.setup = setup{Driver: driver, Redis: w.redis.Addr, Primary: w.url(w.postgres.addr)}
+	w.Driver, w.Redis = driver, w.redis.Addr
+	return w
+}
+
+// newDatabase returns a world without Redis. Its only product is the teapot.
+func newDatabase(t *testing.T) *world {
+	w := &world{postgres: needPostgres(t), schema: "s" + strings.ToLower(rand.Text())}
+	w.Primary = w.url(w.postgres.addr)
 	w.admin = connect(t, w.Primary)
 	execute(t, w.admin, "CREATE SCHEMA "+w.schema)
 	execute(t, w.admin, shop.Table)
@@ -176,5 +184,23 @@ func (w *world) beginSlowLoads(t *testing.T) (finish func()) {
 		assert.NotContains(t, p.stored(t), oldPrice)
 		_, err := p.Totals.Get(t.Context(), "slow")
 		assert.ErrorIs(t, err, typedcache.ErrMiss)
+	}
+}
+
+// openCache opens a cache until the end of the test. It fills in Prefix and TTL if they are missing.
+func openCache[T any](t *testing.T, client *redis.Client, options typedcache.Options) *typedcache.Typed[T] {
+	options.Prefix, options.TTL = cmp.Or(options.Prefix, "product:"), cmp.Or(options.TTL, time.Hour)
+	cache, err := typedcache.New[T](client, options)
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, cache.Close()) })
+	return cache
+}
+
+// must returns a function that fails the test if err is not nil, and otherwise returns value.
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		require.NoError(t, err)
+		return value
 	}
 }

@@ -18,12 +18,12 @@ type Pgx struct {
 	Replica *pgxpool.Pool // for loads outside a transaction; nil means Primary
 }
 
-// InTx runs fn in a transaction, which its context carries. Inside another, it joins that.
+// InTx runs fn in a transaction, which it puts in fn's context. If ctx already has one, fn joins it.
 func (s *Pgx) InTx(ctx context.Context, fn func(context.Context) error) error {
 	if ctx.Value(txKey{}) != nil {
 		return fn(ctx)
 	}
-	return typedcache.Change(ctx, func(ctx context.Context) error {
+	return typedcache.Change(typedcache.BestEffort(ctx), func(ctx context.Context) error {
 		return pgx.BeginFunc(ctx, s.Primary, func(tx pgx.Tx) error {
 			return fn(context.WithValue(ctx, txKey{}, tx))
 		})
@@ -38,7 +38,7 @@ func (s *Pgx) queryRow(ctx context.Context, query string, args ...any) pgx.Row {
 	return cmp.Or(s.Replica, s.Primary).QueryRow(ctx, query, args...)
 }
 
-// SetPrice changes a price. It rolls back if Redis fails.
+// SetPrice changes a price. It commits even if Redis is down.
 func (s *Pgx) SetPrice(ctx context.Context, id string, cents int) error {
 	return s.InTx(ctx, func(ctx context.Context) error {
 		var category string

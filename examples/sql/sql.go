@@ -16,12 +16,12 @@ type SQL struct {
 	Replica *sql.DB // for loads outside a transaction; nil means Primary
 }
 
-// InTx runs fn in a transaction, which its context carries. Inside another, it joins that.
+// InTx runs fn in a transaction, which it puts in fn's context. If ctx already has one, fn joins it.
 func (s *SQL) InTx(ctx context.Context, fn func(context.Context) error) error {
 	if ctx.Value(txKey{}) != nil {
 		return fn(ctx)
 	}
-	return typedcache.Change(ctx, func(ctx context.Context) error {
+	return typedcache.Change(typedcache.BestEffort(ctx), func(ctx context.Context) error {
 		tx, err := s.Primary.BeginTx(ctx, nil)
 		if err != nil {
 			return err
@@ -42,7 +42,7 @@ func (s *SQL) queryRow(ctx context.Context, query string, args ...any) *sql.Row 
 	return cmp.Or(s.Replica, s.Primary).QueryRowContext(ctx, query, args...)
 }
 
-// SetPrice changes a price. It rolls back if Redis fails.
+// SetPrice changes a price. It commits even if Redis is down.
 func (s *SQL) SetPrice(ctx context.Context, id string, cents int) error {
 	return s.InTx(ctx, func(ctx context.Context) error {
 		var category string

@@ -26,16 +26,22 @@ var (
 	notInAnchor       = regexp.MustCompile(`[^\pL\pN _-]`)
 )
 
+// A block of SQL must appear too, which it does as part of a string.
 func TestManual_ShowsOnlyCompiledGo(t *testing.T) {
 	sources := compiledSources(t)
 	forEachPage(t, func(t *testing.T, page string) {
 		for _, fence := range fencePattern.FindAllStringSubmatch(readText(t, page), -1) {
 			language, block := strings.ToLower(fence[1]), fence[2]
-			if language != "go" && language != "golang" {
+			var wanted string
+			switch language {
+			case "go", "golang":
+				wanted = goTokens(block)
+			case "sql":
+				wanted = strings.Join(strings.Fields(block), " ")
+			default:
 				continue
 			}
-			tokens := goTokens(block)
-			found := slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, tokens) })
+			found := slices.ContainsFunc(sources, func(source string) bool { return strings.Contains(source, wanted) })
 			assert.True(t, found, "no Go file has this block:\n%s", block)
 		}
 	})
