@@ -3,6 +3,9 @@
 // [JSON] is the default, and [Msgpack] is smaller and faster. Use [For] for a type with its own
 // encoding, such as a protobuf message, and [Fallback] to change codecs without losing entries.
 //
+// [Wrap] passes a codec's bytes through your own functions. The packages compress and encrypt, which
+// are under this one, do the same with ready-made ones.
+//
 // The codecs here return an error for malformed input, and their messages never quote a value.
 // docs/codecs.md lists what each one cannot store.
 package codec

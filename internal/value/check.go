@@ -12,11 +12,11 @@ import (
 	"github.com/typedcache/typedcache/internal/value/wrappers"
 )
 
-// proof reports whether a value is sure to come back intact from its payload, without decoding it.
+// intactCheck reports whether a value is sure to come back intact from its payload, without decoding it.
 // If it returns false, the payload is decoded and compared with the value.
-type proof func(value reflect.Value, payload string) bool
+type intactCheck func(value reflect.Value, payload string) bool
 
-func proofFor(t reflect.Type, c codec.Codec) proof {
+func intactCheckFor(t reflect.Type, c codec.Codec) intactCheck {
 	format, isKnown := formatOf(c)
 	isPlain := hasOnlyOurCode(c) && (!isKnown || format.IsPlain(t))
 	if !isPlain || !isKnown || format != fields.JSON {

@@ -26,10 +26,10 @@ var errMalformedList = fmt.Errorf("%w: its list of fields is malformed", errs.Er
 // typeLists has the lists of fields of one type in one format.
 type typeLists struct {
 	paths fields.List // This is the one that is written.
-	pairs fields.List // This judges the entries of earlier releases.
+	pairs fields.List // The entries of earlier releases are compared with this one.
 }
 
-// listsOf returns the lists of t in each format. An entry is judged by the names that its own codec
+// listsOf returns the lists of t in each format. An entry is compared by the names that its own codec
 // gave to the fields, and that may not be the codec that writes now.
 func listsOf(t reflect.Type) map[fields.Format]*typeLists {
 	lists := map[fields.Format]*typeLists{}
@@ -43,7 +43,7 @@ func listsOf(t reflect.Type) map[fields.Format]*typeLists {
 // whose rules are not known, and if T has no stored fields.
 func (c *Coder[T]) Fields() string { return c.list }
 
-// MatchFields judges an entry by the list of fields that was stored with it. It returns an error,
+// MatchFields compares the list of fields that was stored with an entry to that of T. It returns an error,
 // which matches [errs.ErrCorrupt], only together with [OtherFields].
 func (c *Coder[T]) MatchFields(stored string) (Match, error) {
 	if stored == c.list {

@@ -1,5 +1,5 @@
 // Package value converts values to the bytes that are stored, and back. It enforces the size
-// limit, checks that a value would come back intact, and writes and judges the list of fields.
+// limit, checks that a value would come back intact, and writes and checks the list of fields.
 // No other internal package knows about particular codecs.
 package value
 
@@ -42,7 +42,7 @@ type Coder[T any] struct {
 	hiddenErr error
 	list      string
 	lists     map[fields.Format]*typeLists
-	isProven  proof
+	isProven  intactCheck
 	rules     compare.Rules
 
 	mu       sync.Mutex
@@ -59,7 +59,7 @@ func New[T any](config Config) (*Coder[T], error) {
 	if err := checkStorable(t, config.Codec); err != nil {
 		return nil, err
 	}
-	c := &Coder[T]{config: config, isProven: proofFor(t, config.Codec), rules: rulesFor(t, config), reported: map[string]bool{}}
+	c := &Coder[T]{config: config, isProven: intactCheckFor(t, config.Codec), rules: rulesFor(t, config), reported: map[string]bool{}}
 	format, isKnown := formatOf(config.Codec)
 	if !isKnown {
 		return c, nil

@@ -260,7 +260,7 @@ func (c *comparer) hasSameContent(want, got reflect.Value) bool {
 	return ok && len(Rules{}.Compare(reflect.ValueOf(&content).Elem(), reflect.ValueOf(new(got.Interface())).Elem()).Paths) == 0
 }
 
-// eitherIsNil judges two pointers or interfaces if one of them is nil, and reports whether it did.
+// eitherIsNil compares two pointers or interfaces if one of them is nil, and reports whether it did.
 func (c *comparer) eitherIsNil(want, got reflect.Value) bool {
 	switch {
 	case want.IsNil():

@@ -8,7 +8,7 @@ import (
 	"github.com/typedcache/typedcache/internal/value/fields"
 )
 
-// guardedFields judges fields of want that another goroutine may be changing under a lock. They cannot
+// guardedFields checks fields of want that another goroutine may be changing under a lock. They cannot
 // be compared one by one: that would call the program's methods while its lock is taken, and those may
 // take the same lock.
 func (c *comparer) guardedFields(owner *traits, guarded []*fieldTraits, want, got reflect.Value) {

@@ -6,7 +6,7 @@ import "reflect"
 const maxPairs = 100
 
 // PairList returns the list that earlier releases stored for t. It is no longer written, and exists
-// to judge their entries, so its result must never change. It has a hash of each field's name
+// to check their entries, so its result must never change. It has a hash of each field's name
 // together with the name of the field that contains its struct.
 func (f Format) PairList(t reflect.Type) List {
 	sorted, hashes := sortedByHash(f.pairs(t))

@@ -15,7 +15,7 @@ func (f Format) IsPlain(t reflect.Type) bool {
 	return !f.Contains(t, func(t reflect.Type) bool { return !f.isPlainItself(t) })
 }
 
-// isPlainItself judges only t. The caller judges the types within it.
+// isPlainItself checks only t. The caller checks the types within it.
 func (f Format) isPlainItself(t reflect.Type) bool {
 	if isKnownToBeLossless(t) || IsLock(t) {
 		return true
