@@ -64,7 +64,7 @@ func XChaCha20(inner codec.Codec, key []byte, older ...[]byte) codec.Codec {
 type keyRing []cipherKey
 
 type cipherKey struct {
-	header []byte // the marker and the key's ID
+	header []byte // This is the marker, followed by the key's ID.
 	aead   cipher.AEAD
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	maxListed      = 5  // the most paths that an error shows
+	maxListed      = 5  // An error shows at most this many paths.
 	maxFromPackage = 10 // An error suggests "package.*" instead of more names than this.
 )
 

@@ -93,6 +93,6 @@ func comesOutEmpty(t reflect.Type, c codec.Codec) bool {
 	}
 	// The program's own codec may see more of a struct than the library's do.
 	data, err := marshal(c, reflect.New(t).Interface())
-	empty := []string{"{}", "\x80", "\x90"} // in JSON and MessagePack
+	empty := []string{"{}", "\x80", "\x90"} // These are an empty struct in JSON and in MessagePack.
 	return err != nil || slices.Contains(empty, string(data))
 }

@@ -46,7 +46,7 @@ type Coder[T any] struct {
 	rules     compare.Rules
 
 	mu       sync.Mutex
-	reported map[string]bool // by the id of the loss
+	reported map[string]bool // Its keys are the ids of the losses.
 }
 
 // New returns a Coder. It refuses an invalid codec, a codec that was made for another type, a T of

@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	maxPaths = 64     // the most paths that one comparison returns
-	maxShown = 32     // the most steps that a path shows
-	maxDepth = 20_000 // the most steps that are followed, which bounds the stack
+	maxPaths = 64     // One comparison returns at most this many paths.
+	maxShown = 32     // A path shows at most this many steps.
+	maxDepth = 20_000 // At most this many steps are followed, which bounds the stack.
 )
 
 // Rules name the differences that are not losses in one cache. docs/codecs.md lists those that are

@@ -18,7 +18,7 @@ type search struct {
 	format   fields.Format
 	concerns func(fields.Format, reflect.Type) bool
 	routeOf  func(reflect.Type) *searchRoute
-	inJSON   *search // the same search, for the parts that Msgpack stores as JSON
+	inJSON   *search // This is the same search, for the parts that Msgpack stores as JSON.
 }
 
 // searchRoute says where a search continues from a value of one type. The routes that follow it are
@@ -26,14 +26,14 @@ type search struct {
 type searchRoute struct {
 	search    *search
 	concerned bool
-	key, elem func() *searchRoute // nil if there is nothing to find there
+	key, elem func() *searchRoute // Each is nil if there is nothing to find there.
 	fields    []fieldRoute
 }
 
 type fieldRoute struct {
 	fields.StoredField
 	route     func() *searchRoute
-	omitsZero bool // its zero value is not written
+	omitsZero bool // Its zero value is not written.
 }
 
 // searchesFor returns a search for each format. concerns selects the types that may match.
@@ -101,7 +101,7 @@ func (s *search) find(v reflect.Value, match matchFunc) (where fieldPath, found 
 // searchState is the state of a search through one value.
 type searchState struct {
 	match   matchFunc
-	wayBack fieldPath // from the match to the root
+	wayBack fieldPath // This leads from the match to the root.
 }
 
 func (w *searchState) value(r *searchRoute, v reflect.Value, depth int) bool {

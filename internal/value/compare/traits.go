@@ -11,20 +11,20 @@ import (
 
 // traits is what a comparison needs to know about a type.
 type traits struct {
-	isScalar  bool // a boolean, a number or a string that has no Equal or Cmp
-	isTime    bool // time.Time, or a type defined as one
-	isBytes   bool // a slice or an array of bytes
-	isRawJSON bool // bytes that contain JSON, as a json.RawMessage does
-	isError   bool // it implements error
-	mayCycle  bool // a value of this type may lead back to itself
+	isScalar  bool // It is a boolean, a number or a string that has no Equal or Cmp.
+	isTime    bool // It is time.Time, or a type that is defined as one.
+	isBytes   bool // It is a slice or an array of bytes.
+	isRawJSON bool // It is bytes that contain JSON, like a json.RawMessage.
+	isError   bool // It implements error.
+	mayCycle  bool // A value of this type may lead back to itself.
 
 	// equal calls the type's own Equal or Cmp, if it has one. There is no answer if that panics.
 	equal func(a, b reflect.Value) (equal, answered bool)
 	// load reads a type of package sync/atomic.
 	load func(reflect.Value) reflect.Value
 
-	key, elem *lazyTraits   // of a pointer or a container
-	fields    []fieldTraits // of a struct, without those that have no data
+	key, elem *lazyTraits   // These are set for a pointer or a container.
+	fields    []fieldTraits // These are a struct's fields, except those that have no data.
 
 	hasVisible bool
 	isGuarded  bool  // See fields.IsGuarded.
@@ -38,9 +38,9 @@ type fieldTraits struct {
 	name          string
 	index         int
 	traits        *lazyTraits
-	isHidden      bool     // it is unexported, or tagged "-"
-	isGuarded     bool     // another goroutine may be changing it under a lock
-	unstoredNames []string // the ways in which Unstored can name it
+	isHidden      bool     // It is unexported, or tagged "-".
+	isGuarded     bool     // Another goroutine may be changing it under a lock.
+	unstoredNames []string // Unstored can name it in any of these ways.
 }
 
 // lazyTraits finds the traits of a type on first use. A hidden field that is always nil may lead to

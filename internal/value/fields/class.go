@@ -13,10 +13,10 @@ type Class int
 
 // These are the classes of fields.
 const (
-	Visible    Class = iota // exported, or an embedded struct with visible fields
-	Unexported              // or an embedded struct with nothing visible
-	Excluded                // tagged "-"
-	NoData                  // blank, or a lock
+	Visible    Class = iota // It is exported, or is an embedded struct with visible fields.
+	Unexported              // It is unexported, or is an embedded struct with no visible field.
+	Excluded                // It is tagged "-".
+	NoData                  // It is blank, or is a lock.
 )
 
 // ClassOf returns the class of f.

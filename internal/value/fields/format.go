@@ -24,21 +24,21 @@ var Formats = []Format{JSON, Msgpack, Arrays}
 
 // StoredField is a field that a format stores. It may be promoted from an embedded struct.
 type StoredField struct {
-	Name      string // the name that is stored
+	Name      string // This is the name that is stored.
 	GoName    string
-	Index     []int // as for reflect.Value.FieldByIndex
+	Index     []int // This is the argument for reflect.Value.FieldByIndex.
 	Type      reflect.Type
 	OmitEmpty bool
 	OmitZero  bool
-	Optional  bool // it is behind an embedded pointer, which may be nil
-	Unusual   bool // its tag asks for more than a name, omitempty and omitzero
+	Optional  bool // It is behind an embedded pointer, which may be nil.
+	Unusual   bool // Its tag asks for more than a name, omitempty and omitzero.
 
 	// The remaining fields are set only for Msgpack.
 
-	Position string // such as "2/5", if the struct is stored as an array
-	Intern   bool   // it is tagged for the msgpack package's dictionary of strings
-	Shadowed bool   // a later field has the same name, so only an array stores it
-	Blank    bool   // it is unexported, so it takes a position in an array but is never stored
+	Position string // If the struct is stored as an array, this is a text such as "2/5".
+	Intern   bool   // It is tagged for the msgpack package's dictionary of strings.
+	Shadowed bool   // A later field has the same name, so only an array stores it.
+	Blank    bool   // It is unexported, so it takes a position in an array but is never stored.
 }
 
 // In returns the field's value in the addressable struct v. The field is not present if it is
@@ -110,8 +110,8 @@ func typesOf(stored []StoredField) (types []reflect.Type) {
 // Part is a type that is stored within another.
 type Part struct {
 	Type   reflect.Type
-	Format Format // the format that applies inside it
-	Path   string // one of the shortest paths to it, such as ".Lines[].Price"
+	Format Format // This format applies inside it.
+	Path   string // This is one of the shortest paths to it, such as ".Lines[].Price".
 }
 
 // Parts yields t itself and every type that f stores within a t, the outermost first. It does not

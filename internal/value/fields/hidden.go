@@ -9,9 +9,9 @@ import (
 
 // Hidden is a field that contains data but is not stored.
 type Hidden struct {
-	Owner reflect.Type // the struct that declares it
-	Name  string       // empty if it stands for all of Owner's hidden fields
-	Index []int        // its place in the struct that was given to [Format.HiddenIn]
+	Owner reflect.Type // This struct declares it.
+	Name  string       // It is empty if the Hidden stands for all of Owner's hidden fields.
+	Index []int        // This is its index in the struct that was given to [Format.HiddenIn].
 }
 
 // HiddenIn returns the hidden fields of t itself and of the structs that it embeds. Only a struct

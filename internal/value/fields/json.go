@@ -12,7 +12,7 @@ import (
 // precedence.
 type candidateField struct {
 	StoredField
-	tagged bool // the name is from a tag
+	tagged bool // The name is from a tag.
 }
 
 // jsonFields follows the rules in the documentation of json.Marshal.

@@ -20,13 +20,13 @@ type List struct {
 	// Bytes is the list as it is stored. It is empty for a type that has no stored fields.
 	Bytes string
 
-	fields []listedField // sorted by hash; nil if the list is a fingerprint
+	fields []listedField // They are sorted by hash. There are none if the list is a fingerprint.
 }
 
 // listedField is a field of a [List].
 type listedField struct {
 	hash       string
-	otherKinds []string // the hashes that the field would have with another kind
+	otherKinds []string // The field would have these hashes if it had another kind.
 	name       string   // "Type.Field"
 	rank       int      // Outer fields have lower ranks.
 }
@@ -57,8 +57,8 @@ func IsPairList(list string) bool { return list[0] >= 'a' }
 
 // storedList is a parsed list.
 type storedList struct {
-	own           string // the hashes of the writer's fields, or their fingerprint
-	carried       string // the hashes of fields that the writer kept without knowing them
+	own           string // These are the hashes of the writer's fields, or their fingerprint.
+	carried       string // These are the hashes of fields that the writer kept without knowing them.
 	isFingerprint bool
 }
 

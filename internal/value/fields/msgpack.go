@@ -12,8 +12,8 @@ import (
 // msgpack package. They are part of the stored format, so they must not change.
 type StructLayout struct {
 	Fields   []StoredField
-	AlsoRead []StoredField // other names that the decoder accepts, in order of precedence
-	AsArray  bool          // the struct asks to be stored without names
+	AlsoRead []StoredField // The decoder also accepts these names, in order of precedence.
+	AsArray  bool          // The struct asks to be stored without names.
 	// Incomplete is set if Fields may not be enough to restore every value of the struct.
 	Incomplete bool
 }
@@ -25,7 +25,7 @@ func LayoutOf(t reflect.Type) StructLayout { return layoutWithin(nil, t, hasOwnM
 type layoutBuilder struct {
 	StructLayout
 	ownFormat func(reflect.Type) bool // An embedded struct of such a type is one field.
-	enclosing []reflect.Type          // this struct, and those that embed it
+	enclosing []reflect.Type          // These are this struct and those that embed it.
 	taken     map[string]bool
 	omitAll   bool
 }

@@ -11,7 +11,7 @@ import (
 // listPlan encodes and decodes a slice or an array of anything but bytes.
 type listPlan struct {
 	item     *typePlan
-	itemCost uintptr // what the decoder allocates for each item, which is nothing in an array
+	itemCost uintptr // The decoder allocates this much for each item, which is nothing in an array.
 }
 
 func (pl planner) listPlan(t reflect.Type) listPlan {
@@ -194,7 +194,7 @@ func (d *decoder) mapLen(t reflect.Type) (int, error) {
 type pointerPlan struct {
 	target     *typePlan
 	targetSize uintptr
-	endless    bool // see pointsToItself
+	endless    bool // See pointsToItself.
 }
 
 // maxHops limits how many pointers and interfaces may follow each other. It catches a cycle that

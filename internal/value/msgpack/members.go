@@ -6,8 +6,8 @@ import "github.com/vmihailenco/msgpack/v5/msgpcode"
 // knowing its Go type.
 type Member struct {
 	name    string
-	raw     []byte       // the key and the value
-	offsets []zoneOffset // of the times in the value, counted from the start of raw
+	raw     []byte       // This has the key and the value.
+	offsets []zoneOffset // These belong to the times in the value, whose positions count from the start of raw.
 }
 
 // Content returns the field's name, and the bytes of its key and value.

@@ -29,14 +29,14 @@ const maxPooled = 1 << 20
 type encoder struct {
 	wire         *vmsgpack.Encoder
 	out          bytes.Buffer
-	interned     map[string]int // the dictionary of strings, for fields tagged "intern"
+	interned     map[string]int // This is the dictionary of strings, for fields that are tagged "intern".
 	arrayStructs bool
-	depth        int          // containers that are open
-	hops         int          // pointers and interfaces followed since the last container
-	budget       budget       // what a decoding will allocate
-	inAny        bool         // a reader will not know the Go type of what is being written
-	listsOffsets bool         // an enclosing struct keeps the offsets of times under offsetsKey
-	offsets      []zoneOffset // of the outermost struct that is open
+	depth        int          // This many containers are open.
+	hops         int          // This many pointers and interfaces have been followed since the last container.
+	budget       budget       // It counts what a decoding will allocate.
+	inAny        bool         // A reader will not know the Go type of what is being written.
+	listsOffsets bool         // An enclosing struct keeps the offsets of times under offsetsKey.
+	offsets      []zoneOffset // These belong to the outermost struct that is open.
 }
 
 // decoder is the state of one call of Unmarshal.
@@ -44,8 +44,8 @@ type decoder struct {
 	wire    *vmsgpack.Decoder
 	in      inputReader
 	budget  budget
-	offsets []zoneOffset // of the timestamps that are still to come
-	exact   bool         // see Content
+	offsets []zoneOffset // These belong to the timestamps that are still to come.
+	exact   bool         // See Content.
 
 	// A pooled decoder usually decodes the same type again, so it remembers the last plan.
 	lastType reflect.Type

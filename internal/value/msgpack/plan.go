@@ -13,7 +13,7 @@ import (
 
 type (
 	encodeFunc func(*encoder, reflect.Value) error
-	decodeFunc func(*decoder, reflect.Value) error // the value is addressable
+	decodeFunc func(*decoder, reflect.Value) error // The value is addressable.
 )
 
 // typePlan says how the values of one type are written and read.

@@ -11,7 +11,7 @@ import (
 type inputReader struct {
 	data  []byte
 	at    int
-	traps []int // see scan
+	traps []int // See scan.
 }
 
 func (r *inputReader) Read(p []byte) (int, error) {

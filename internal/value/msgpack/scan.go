@@ -8,10 +8,10 @@ import (
 
 // codeShape says what follows a MessagePack code byte.
 type codeShape struct {
-	lenBytes uint8 // a big-endian length of this size comes first,
-	length   uint8 // or else the length is this
-	items    uint8 // values for each unit of length; 0 if the length counts bytes
-	ext      bool  // a type byte precedes the data
+	lenBytes uint8 // If this is not zero, a big-endian length of this many bytes comes first.
+	length   uint8 // Otherwise this is the length.
+	items    uint8 // Each unit of length is this many values. It is 0 if the length counts bytes.
+	ext      bool  // A type byte precedes the data.
 }
 
 var codeShapes = func() (l [256]codeShape) {
@@ -56,7 +56,7 @@ var errCutShort = errs.Safef(nil, "the MessagePack is cut short, or a length in 
 // which scan does not look at. traps lists the offsets of extension data that could be mistaken for
 // a map.
 func scan(data []byte) (size int, traps []int, err error) {
-	outer := make([]uint64, 0, 8) // values still due at each enclosing level
+	outer := make([]uint64, 0, 8) // This many values are still due at each enclosing level.
 	at, due := 0, uint64(1)
 	for due > 0 || len(outer) > 0 {
 		if due == 0 {

@@ -12,20 +12,20 @@ import (
 
 // structPlan encodes and decodes a struct that is stored by its fields.
 type structPlan struct {
-	all     []*fieldPlan // in the order of an array
-	named   []*fieldPlan // in the order of a map
+	all     []*fieldPlan // These are in the order of an array.
+	named   []*fieldPlan // These are in the order of a map.
 	exact   map[string]*fieldPlan
-	folded  map[string]*fieldPlan // see fields.AppendFolded
+	folded  map[string]*fieldPlan // See fields.AppendFolded.
 	asArray bool
 	// needsArray is set if the struct asks for an array, or if a map may lose some of its fields.
 	needsArray bool
-	varies     bool // some field is not always in the map
+	varies     bool // Some field is not always in the map.
 }
 
 type fieldPlan struct {
 	fields.StoredField
 	plan *typePlan
-	key  []byte // the name, encoded
+	key  []byte // This is the encoded name.
 	// isDirect is set for an exported field of the struct itself, as most are.
 	isDirect bool
 	// omitsZero is set if a map leaves the field out when it is all zeros, whatever its kind.
