@@ -24,7 +24,9 @@ const repositoryRoot, modulePath = "../..", "github.com/typedcache/typedcache"
 // importsByPackage lists what each package of the module imports outside its tests. The module's own
 // packages are named by their folders, and the root is named "typedcache".
 func importsByPackage(t *testing.T) (own, foreign map[string][]string) {
-	nameOf := func(folder string) string { return cmp.Or(strings.TrimPrefix(filepath.ToSlash(folder), "/"), "typedcache") }
+	nameOf := func(folder string) string {
+		return cmp.Or(strings.TrimPrefix(filepath.ToSlash(folder), "/"), "typedcache")
+	}
 	own, foreign = map[string][]string{}, map[string][]string{}
 	require.NoError(t, filepath.WalkDir(repositoryRoot, func(folder string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.IsDir() {
