@@ -111,6 +111,7 @@ var errorTypes = []struct {
 	{typedcache.ErrTooLarge, "too_large"},
 	{typedcache.ErrCorrupt, "corrupt"},
 	{typedcache.ErrInvalidTTL, "invalid_ttl"},
+	{typedcache.ErrHeld, "held"},
 	{typedcache.ErrClosed, "closed"},
 	{context.DeadlineExceeded, "timeout"},
 	{context.Canceled, "canceled"},

@@ -151,7 +151,7 @@ func TestErrorType_IsAFixedWord(t *testing.T) {
 		"lossy":         errors.Join(typedcache.ErrCorrupt, typedcache.ErrLossy),
 		"out_of_memory": typedcache.ErrOutOfMemory, "too_large": typedcache.ErrTooLarge, "corrupt": typedcache.ErrCorrupt,
 		"invalid_ttl": typedcache.ErrInvalidTTL, "closed": typedcache.ErrClosed, "timeout": context.DeadlineExceeded,
-		"canceled": context.Canceled, "panic": &typedcache.PanicError{}, "_OTHER": errors.New("no row 42"),
+		"held": typedcache.ErrHeld, "canceled": context.Canceled, "panic": &typedcache.PanicError{}, "_OTHER": errors.New("no row 42"),
 	} {
 		tel := newTelemetry(t)
 		_, end := tel.observer(ctx, typedcache.Op{Name: "load", Prefix: "p:"})

@@ -13,7 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/load"
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 // call loads the page. Its loader calls pause, and at some time after that tenant.
@@ -73,6 +75,11 @@ func (s scene) play(t *testing.T, w *world, check func(*testing.T)) {
 	if s.refresh {
 		w.makeStale(t, w.pages)
 	}
+	s.run(t, w, check)
+}
+
+// run is play without preparing the cache.
+func (s scene) run(t *testing.T, w *world, check func(*testing.T)) {
 	nextBegan, checked, nextEnded := make(chan struct{}), make(chan struct{}), make(chan struct{})
 	url := s.serve(t, func(ctx context.Context, tenant string) {
 		if tenant != key {
@@ -246,6 +253,27 @@ func TestARouterInsideALoaderIsGuardedToo(t *testing.T) {
 			require.NoError(t, err)
 			close(served)
 			w.assertDropped(t)
+		})
+	}
+}
+
+func TestAudit_ComparesNothingAfterALateReadOfAReusedContext(t *testing.T) {
+	for _, form := range reused {
+		t.Run(form.name, func(t *testing.T) {
+			w := newWorld(t)
+			audited, err := typedcache.New[string](w.redis.Client(), typedcache.Options{
+				Prefix: "page:", TTL: ttl, Audit: 1, Timeout: redistest.Patience,
+				OnError: func(_ context.Context, err error) { w.reports <- err },
+			})
+			require.NoError(t, err)
+			t.Cleanup(func() { _ = audited.Close() })
+			w.pages = audited
+			require.NoError(t, audited.Set(t.Context(), key, "of "+key))
+
+			scene{form, wrappers["bare"], calls["one"], true}.run(t, w, func(t *testing.T) {
+				assert.ErrorContains(t, <-w.reports, "Read the request's values before the call")
+				assert.Zero(t, audited.Stats().Audits)
+			})
 		})
 	}
 }
