@@ -57,6 +57,7 @@ func returning[T any](value T) func(context.Context) (T, error) {
 func throughCache[T any](t *testing.T, client *redis.Client, c codec.Codec, value T, unstored ...string) T {
 	t.Helper()
 	cache := newCache[T](t, client, typedcache.Options{Codec: c, Verify: true, Unstored: unstored, Schema: typedcache.SchemaOf[T]()})
+	defer cache.Close() // The next cache on this client may have another type.
 	require.NoError(t, cache.Set(t.Context(), "k", value), "%T with %T", value, c)
 	got, err := cache.Get(t.Context(), "k")
 	require.NoError(t, err)
@@ -116,6 +117,7 @@ func assertLossy[T any](t *testing.T, client *redis.Client, c codec.Codec, value
 	ctx := t.Context()
 	var reported []error
 	cache := newCache[T](t, client, typedcache.Options{Codec: c, OnError: func(_ context.Context, err error) { reported = append(reported, err) }})
+	defer cache.Close() // The next cache on this client may have another type.
 	for range 2 {
 		got, err := cache.GetOrLoad(ctx, "k", returning(value))
 		require.NoError(t, err)
@@ -125,6 +127,8 @@ func assertLossy[T any](t *testing.T, client *redis.Client, c codec.Codec, value
 
 	strict := newCache[T](t, client, typedcache.Options{Codec: c, Verify: true})
 	fields := newFields[T](t, client, typedcache.HashOptions{Codec: c, Verify: true})
+	defer strict.Close()
+	defer fields.Close()
 	for i, err := range []error{
 		reported[0],
 		cache.Set(ctx, "k", value),
@@ -164,9 +168,9 @@ func TestSchemaOf_MakesRenamedFieldAMiss(t *testing.T) {
 	type before struct{ Name string }
 	type after struct{ Title string }
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		ctx, client := t.Context(), s.Client()
-		old := newFields[before](t, client, typedcache.HashOptions{Schema: typedcache.SchemaOf[before]()})
-		renamed := newFields[after](t, client, typedcache.HashOptions{Schema: typedcache.SchemaOf[after]()})
+		ctx := t.Context()
+		old := newFields[before](t, s.Client(), typedcache.HashOptions{Schema: typedcache.SchemaOf[before]()})
+		renamed := newFields[after](t, s.Client(), typedcache.HashOptions{Schema: typedcache.SchemaOf[after]()})
 		require.NoError(t, old.Set(ctx, "hash", "f", before{"Ann"}))
 		require.ErrorIs(t, errOf(renamed.Get(ctx, "hash", "f")), typedcache.ErrMiss)
 		assert.NoError(t, errOf(old.Get(ctx, "hash", "f")), "the field is hidden, not deleted")

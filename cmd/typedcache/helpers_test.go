@@ -82,7 +82,7 @@ type site struct {
 	*redistest.Deployment
 	t      *testing.T
 	client redis.UniversalClient
-	login  string // for the URL
+	login  string // This is the user and the password in the URL.
 }
 
 func onEachSite(t *testing.T, test func(*testing.T, site)) {
@@ -135,10 +135,11 @@ func closedAtEnd[C io.Closer](t *testing.T, c C, err error) C {
 	return c
 }
 
+// newCache gives each cache a client of its own, because one client allows only one type under a Prefix.
 func newCache[T any](s site, o typedcache.Options) *typedcache.Typed[T] {
 	o.Prefix, o.TTL, o.Jitter, o.OnError = "p:", time.Hour, typedcache.NoJitter, redistest.OnError(s.t)
 	o.Timeout, o.LoadTimeout = redistest.Patience, redistest.Patience
-	c, err := typedcache.New[T](s.client, o)
+	c, err := typedcache.New[T](s.Client(s.t), o)
 	return closedAtEnd(s.t, c, err)
 }
 
