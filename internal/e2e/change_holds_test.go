@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -212,4 +214,30 @@ func heldAmidAnUpdate(t *testing.T, a arena) {
 		assert.True(t, other.isHeld(key))
 		begin()(nil)
 	}
+}
+
+// In a random order, one hold could be renewed first in one round and last in the next.
+func TestHold_IsRenewedInAFixedOrder(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(t *testing.T, sim *simulation) {
+		var mu sync.Mutex
+		var sent []string
+		record := func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+			err := send()
+			mu.Lock()
+			defer mu.Unlock()
+			for _, cmd := range cmds {
+				if cmd.Err() == nil { // A server that lacks the script gets the command again.
+					sent = append(sent, strings.TrimPrefix(fmt.Sprint(cmd.Args()[3]), "p:"))
+				}
+			}
+			return err
+		}
+		c, keys := newTyped[int](t, sim.client(record), opts{}), names(20)
+		require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error {
+			defer time.Sleep(5 * time.Second)
+			return c.Delete(ctx, keys...)
+		}))
+		assert.Equal(t, slices.Repeat(keys, 4), sent, "the removal, two renewals and the release")
+	})
 }

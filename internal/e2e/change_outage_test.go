@@ -155,11 +155,11 @@ func TestChange_HoldOutlastsARenewalThatTimedOut(t *testing.T) {
 		commit := beginChange(t, writer, "k")
 		sim.hung.Store(true)
 		time.Sleep(3500 * time.Millisecond)
-		require.Error(t, errOf(writer.Get(ctx, "k2")))
+		assert.ErrorIs(t, errOf(writer.Get(ctx, "other")), typedcache.ErrUnavailable)
 		sim.hung.Store(false)
 		for range 30 {
 			time.Sleep(time.Second)
-			require.False(t, reader.stores(t, "k", 1))
+			assert.False(t, reader.stores(t, "k", 1))
 		}
 		commit(nil)
 		synctest.Wait()
