@@ -67,7 +67,7 @@ func (r *Registry) Close() (err error) {
 	return errors.Join(err, r.Tags.Close())
 }
 
-// Caches are those of one service.
+// Caches are those that one service uses.
 type Caches struct {
 	*Registry
 	Products *typedcache.Typed[Product]
