@@ -20,7 +20,6 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-
 // errRefused is a reply that the library takes for an outage. It opens no breaker, so the outage can end at once.
 const errRefused = refusal("MISCONF the server is down")
 

@@ -20,7 +20,7 @@ func (co *Coordinator) LoadAside(ctx *detach.Context, caller Caller, call events
 		return nil
 	}
 
-	f.run(nil)
+	f.load(false)
 
 	co.mu.Lock()
 	f.releaseSlotLocked()

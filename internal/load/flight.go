@@ -143,7 +143,12 @@ func (f *flight) run(slotCtx context.Context) {
 			return
 		}
 	}
-	refs := f.acquireLeases(slotCtx != nil)
+	f.load(slotCtx != nil)
+}
+
+// load takes the leases and runs the loader. The flight has its slot, if it needs one.
+func (f *flight) load(waitedForSlot bool) {
+	refs := f.acquireLeases(waitedForSlot)
 	if len(refs) == 0 {
 		f.loadsNothing = true
 		return
