@@ -42,16 +42,16 @@ func Example() {
 
 	products, err := typedcache.New[Product](client, typedcache.Options{Prefix: "product:", TTL: time.Hour})
 	if err != nil {
-		panic(err) // an option or the type is wrong; Redis need not be up
+		panic(err) // An option or the type is wrong. Redis does not have to be up.
 	}
 	defer products.Close()
 
 	product, err := products.GetOrLoad(ctx, "42", func(ctx context.Context) (Product, error) {
-		return Product{Name: "Teapot", Cents: 2400}, nil // your query; one caller in all processes runs it
+		return Product{Name: "Teapot", Cents: 2400}, nil // Your database query goes here.
 	})
 	fmt.Println(product.Name, err)
 
-	err = products.Delete(ctx, "42") // after each change to the source; a load that is still running will not store
+	err = products.Delete(ctx, "42") // Call this whenever the product changes.
 	fmt.Println(err)
 	// Output:
 	// Teapot <nil>
@@ -79,11 +79,11 @@ func ExampleChange() {
 
 	err := typedcache.Change(ctx, func(txCtx context.Context) error {
 		if err := products.Delete(txCtx, "42"); err != nil {
-			return err // roll back
+			return err // This rolls the transaction back.
 		}
-		fmt.Println(products.GetOrLoad(ctx, "42", query)) // another request: it loads, but cannot store
+		fmt.Println(products.GetOrLoad(ctx, "42", query)) // Another request loads the row, but cannot store it.
 
-		row.Cents = 1900 // the commit
+		row.Cents = 1900 // This stands for the commit.
 		fmt.Println(products.GetOrLoad(ctx, "42", query))
 		return nil
 	})
@@ -153,7 +153,7 @@ func ExampleOverrideTTL() {
 	defer tokens.Close()
 
 	_, _ = tokens.GetOrLoad(ctx, "billing", func(ctx context.Context) (string, error) {
-		token, expiresIn := "abc", 5*time.Minute // as its issuer says
+		token, expiresIn := "abc", 5*time.Minute // The issuer says when the token expires.
 		typedcache.OverrideTTL(ctx, expiresIn-10*time.Second)
 		return token, nil
 	})
@@ -171,7 +171,7 @@ func ExampleTags() {
 
 	teapot := Product{Name: "Teapot", Cents: 2400}
 	query := func(ctx context.Context) ([]Product, error) {
-		typedcache.AddTags(ctx, "product:"+teapot.Name) // for each product that the query found
+		typedcache.AddTags(ctx, "product:"+teapot.Name) // Add a tag for each product that the query found.
 		return []Product{teapot}, nil
 	}
 	fmt.Println(lists.GetOrLoad(ctx, "kitchen", query))
@@ -197,7 +197,7 @@ func ExampleHashField() {
 	_ = codes.Set(ctx, "s1", "sms", "492817", typedcache.IfKeyExists())
 	fmt.Println(codes.GetDel(ctx, "s1", "sms"))
 
-	_ = users.DeleteKey(ctx, "s1") // a logout, which a slow request cannot undo
+	_ = users.DeleteKey(ctx, "s1") // This is a logout, which a slow request cannot undo.
 	fmt.Println(codes.Set(ctx, "s1", "sms", "110293", typedcache.IfKeyExists()))
 	// Output:
 	// 492817 <nil>
@@ -215,7 +215,7 @@ func ExampleKeyed() {
 
 	byID := typedcache.Keyed(products, func(id int64) string { return strconv.FormatInt(id, 10) })
 	fmt.Println(byID.GetManyOrLoad(ctx, []int64{7, 42}, func(context.Context, []int64) (map[int64]Product, error) {
-		return map[int64]Product{42: {Name: "Teapot", Cents: 2400}}, nil // your query for the missing IDs
+		return map[int64]Product{42: {Name: "Teapot", Cents: 2400}}, nil // Your query for the missing IDs goes here.
 	}))
 	// Output: map[42:{Teapot 2400}] <nil>
 }
