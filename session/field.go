@@ -141,7 +141,7 @@ func (f Field[T]) check() error {
 	}
 	// NoExpiry means the same as 0, since a value ends with its session anyway.
 	if f.TTL == typedcache.NoExpiry {
-		return nil // the same as 0
+		return nil // That means the same as 0.
 	}
 	return checkDuration("Field.TTL", f.TTL)
 }

@@ -54,7 +54,7 @@ type change struct {
 
 	mu      sync.Mutex
 	running int // How many calls have not returned.
-	parts   []anyPart
+	parts   []anyChangePart
 }
 
 func newChange(ctx context.Context) *change {

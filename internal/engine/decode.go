@@ -13,7 +13,7 @@ import (
 // query describes what a read is for.
 type query struct {
 	run     *loaderRun // The loader that is making the read. It is usually nil.
-	purpose purpose
+	purpose readPurpose
 	tags    []entry.Tag // The tags of WithTags. An entry that lacks one of them is a miss.
 }
 

@@ -27,19 +27,19 @@ const (
 var errHoldLapsed = errors.New("a hold was not renewed in time, so an old value may have been stored before the commit; " +
 	"it is removed again when the Change ends")
 
-// anyPart is a [part], whatever the type of its items.
-type anyPart interface {
+// anyChangePart is a [changePart], whatever the type of its items.
+type anyChangePart interface {
 	// removeAgain starts to remove all the items again, and returns a function that waits for that.
 	// If last is true, that also releases the holds.
 	removeAgain(last bool) (wait func())
 }
 
-// part is everything that one Change has removed through one remover.
+// changePart is everything that one Change has removed through one remover.
 //
 // Its goroutine renews the holds and, at the end, releases them. It sends one batch at a time, so that
 // no renewal can arrive after the release. It keeps sending even while the breaker is open. Only the
 // user's goroutine stops waiting for a server that does not answer.
-type part[Item comparable] struct {
+type changePart[Item comparable] struct {
 	change  *change
 	remover *remover[Item]
 	wakeup  chan struct{}
@@ -58,15 +58,15 @@ type part[Item comparable] struct {
 }
 
 // partOf returns the part of ch that uses r, and starts one if there is none.
-func partOf[Item comparable](ch *change, r *remover[Item]) *part[Item] {
+func partOf[Item comparable](ch *change, r *remover[Item]) *changePart[Item] {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	for _, other := range ch.parts {
-		if p, ok := other.(*part[Item]); ok && p.remover == r {
+		if p, ok := other.(*changePart[Item]); ok && p.remover == r {
 			return p
 		}
 	}
-	p := &part[Item]{change: ch, remover: r, wakeup: make(chan struct{}, 1), seen: map[Item]bool{}}
+	p := &changePart[Item]{change: ch, remover: r, wakeup: make(chan struct{}, 1), seen: map[Item]bool{}}
 	p.heldUntil = time.Now().Add(minHoldTTL)
 	ch.parts = append(ch.parts, p)
 	go p.run()
@@ -87,7 +87,7 @@ func (ch *change) release() store.Hold {
 }
 
 // remove removes items on the user's goroutine, and adds them to the part.
-func (p *part[Item]) remove(ctx context.Context, items []Item) (Ref, error) {
+func (p *changePart[Item]) remove(ctx context.Context, items []Item) (Ref, error) {
 	p.mu.Lock()
 	before := len(p.items)
 	for _, item := range items {
@@ -111,14 +111,14 @@ func (p *part[Item]) remove(ctx context.Context, items []Item) (Ref, error) {
 	return ref, err
 }
 
-func (p *part[Item]) wake() {
+func (p *changePart[Item]) wake() {
 	select {
 	case p.wakeup <- struct{}{}:
 	default:
 	}
 }
 
-func (p *part[Item]) removeAgain(last bool) (wait func()) {
+func (p *changePart[Item]) removeAgain(last bool) (wait func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ended {
@@ -132,7 +132,7 @@ func (p *part[Item]) removeAgain(last bool) (wait func()) {
 }
 
 // await returns when done is closed, or as soon as a server of the items is known not to answer.
-func (p *part[Item]) await(done <-chan struct{}, items []Item) {
+func (p *changePart[Item]) await(done <-chan struct{}, items []Item) {
 	r := p.remover
 	for !r.target.skips(p.change.timeouts, items) {
 		select {
@@ -153,7 +153,7 @@ func (p *part[Item]) await(done <-chan struct{}, items []Item) {
 	}
 }
 
-func (p *part[Item]) run() {
+func (p *changePart[Item]) run() {
 	// The renewals' timeouts count for the whole change, as if it were still running.
 	ctx := conn.IgnoringBreaker(changeContext{p.change.detached, &changeCall{change: p.change}})
 	for last := false; !last; {
@@ -182,7 +182,7 @@ func (p *part[Item]) run() {
 }
 
 // sendAtReturn removes the items because a call of Change returns. The Observer sees that as an operation.
-func (p *part[Item]) sendAtReturn(ctx context.Context, items []Item, last bool) {
+func (p *changePart[Item]) sendAtReturn(ctx context.Context, items []Item, last bool) {
 	var err error
 	ctx, call := p.remover.events.Begin(ctx, "Change", len(items))
 	defer call.End(&err)
@@ -195,7 +195,7 @@ func (p *part[Item]) sendAtReturn(ctx context.Context, items []Item, last bool) 
 }
 
 // send removes items with hold, and reports a failure or a lapse.
-func (p *part[Item]) send(ctx context.Context, call events.Call, items []Item, hold store.Hold) error {
+func (p *changePart[Item]) send(ctx context.Context, call events.Call, items []Item, hold store.Hold) error {
 	start := time.Now()
 	ref, err := p.remover.target.send(ctx, items, hold)
 	if p.remover.leavesHolds && p.checkLapse(start, hold, err == nil) {
@@ -209,7 +209,7 @@ func (p *part[Item]) send(ctx context.Context, call events.Call, items []Item, h
 
 // checkLapse follows a send that began at start. It reports whether a hold may have expired while the
 // change still needed it, which it does once for each such gap.
-func (p *part[Item]) checkLapse(start time.Time, hold store.Hold, succeeded bool) (lapsed bool) {
+func (p *changePart[Item]) checkLapse(start time.Time, hold store.Hold, succeeded bool) (lapsed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	neededUntil := time.Now()

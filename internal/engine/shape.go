@@ -6,17 +6,17 @@ import (
 	"github.com/typedcache/typedcache/internal/value"
 )
 
-// purpose says whether a read can fall back on a loader.
-type purpose uint8
+// readPurpose says whether a read can fall back on a loader.
+type readPurpose uint8
 
 const (
-	forRead purpose = iota
+	forRead readPurpose = iota
 	forLoad
 )
 
 // checkShape compares the fields that a stored value was written with against those of T. It
 // returns nil if the value is a hit, ErrMiss if it should be loaded again, and ErrCorrupt otherwise.
-func (c *Cache[T]) checkShape(shape entry.Shape, purpose purpose) error {
+func (c *Cache[T]) checkShape(shape entry.Shape, purpose readPurpose) error {
 	match, err := c.coder.MatchFields(shape.Fields)
 	replaceable := shape.Origin == entry.FromLoader || shape.Origin == entry.FromSet && purpose == forLoad
 	if match != value.HasAllFields && replaceable {

@@ -13,7 +13,7 @@ import (
 type Call struct {
 	recorder    *Recorder
 	name        string
-	observation *observation // nil if there is no Observer
+	observation *observation // It is nil if there is no Observer.
 }
 
 // Begin starts the operation with that name. The caller must defer [Call.End], and use the

@@ -47,22 +47,22 @@ func IsHold(raw string) bool { return Parse(raw).Kind == Hold }
 // Unix milliseconds by the server's clock. A zero field is not stored.
 type Entry struct {
 	Kind        Kind
-	Deadline    int64  // when a hash field that was written in fallback mode expires
-	Refresh     int64  // until when no other refresh may start
-	Schema      string // the writer's Schema
-	Token       string // the load that may store here
-	StaleWindow int64  // the last part of the key's TTL, during which the value is stale
-	Tagged      bool   // a cache with tags wrote this Value or NotFound, which may still have no tags
+	Deadline    int64  // A hash field that was written in fallback mode expires at this time.
+	Refresh     int64  // No other refresh may start until this time.
+	Schema      string // This is the writer's Schema.
+	Token       string // The load with this token may store here.
+	StaleWindow int64  // The value is stale during this last part of the key's TTL.
+	Tagged      bool   // A cache with tags wrote this Value or NotFound, which may still have no tags.
 	TagTokens   TagTokens
 	Shape       Shape
-	Payload     string // the codec's bytes; all the bytes if Unknown or Malformed
+	Payload     string // These are the codec's bytes, or all the bytes if Kind is Unknown or Malformed.
 }
 
 // Shape describes the type that a value was written from, and the kind of call that wrote it. The
 // zero Shape means that neither is known.
 type Shape struct {
 	Origin Origin
-	Fields string // the list of fields, which package value writes and reads
+	Fields string // This is the list of fields, which package value writes and reads.
 }
 
 // letter returns the attribute that stores s. A list of whole paths begins with an upper-case letter

@@ -42,7 +42,7 @@ func CheckTags(names []string) error {
 // TagSet collects the tags of one entry. It never grows past [MaxTags]. The zero value is an empty
 // set.
 type TagSet struct {
-	tags []Tag // sorted
+	tags []Tag // They are sorted.
 	err  error
 }
 

@@ -23,8 +23,8 @@ const (
 	maxTTLMargin = time.Minute
 )
 
-// token is what was found in a tag's key.
-type token struct {
+// foundToken is what was found in a tag's key.
+type foundToken struct {
 	value      string // It is empty if there is no key. Neither that nor a hold matches any entry.
 	lapsed     bool   // It is a hold whose deadlines have all passed. Only lua/token.lua finds that out.
 	redirected bool   // See [conn.Reply].
@@ -34,7 +34,7 @@ type token struct {
 // Tokens is the tokens that were read for some tags. The zero value has none.
 type Tokens struct {
 	tags   []entry.Tag // They are sorted.
-	tokens []token
+	tokens []foundToken
 	// afterEntries is true if the tokens are known to have been read after the entries that they
 	// will be compared with.
 	afterEntries bool
@@ -52,10 +52,10 @@ func (t Tokens) Err() error {
 
 // AnyHeld reports whether a hold was found in place of one of the tokens.
 func (t Tokens) AnyHeld() bool {
-	return slices.ContainsFunc(t.tokens, func(token token) bool { return entry.IsHold(token.value) })
+	return slices.ContainsFunc(t.tokens, func(token foundToken) bool { return entry.IsHold(token.value) })
 }
 
-func (t Tokens) find(tag entry.Tag) (found token, ok bool) {
+func (t Tokens) find(tag entry.Tag) (found foundToken, ok bool) {
 	i, ok := slices.BinarySearchFunc(t.tags, tag, entry.CompareTags)
 	if ok {
 		found = t.tokens[i]
@@ -72,10 +72,10 @@ func (k keyspace) getTokenCmds(tags []entry.Tag) []conn.Cmd {
 }
 
 // parseTokens reads the replies to GET or to lua/token.lua.
-func parseTokens(replies []conn.Reply) []token {
-	tokens := make([]token, len(replies))
+func parseTokens(replies []conn.Reply) []foundToken {
+	tokens := make([]foundToken, len(replies))
 	for i, reply := range replies {
-		tokens[i] = token{redirected: reply.Redirected, err: reply.Err}
+		tokens[i] = foundToken{redirected: reply.Redirected, err: reply.Err}
 		tokens[i].value, _ = reply.Val.(string)
 		if hold, _ := reply.Val.([]any); len(hold) == 2 {
 			ttl, _ := hold[1].(int64)

@@ -86,7 +86,7 @@ func (c *Client) Validate(ctx context.Context, checks []Check, known Tokens) {
 	}
 }
 
-// decides reports whether t is enough to judge an entry's token for tag. A match always is. A mismatch
+// decides reports whether t is enough to check an entry's token for tag. A match always is. A mismatch
 // is only if the entry's token is known to be older than t, because otherwise it may have been created
 // since t was read.
 func (t Tokens) decides(tag entry.Tag, stored string, storedIsOlder bool) bool {
