@@ -190,7 +190,7 @@ func (e *everywhere) TestLogin_CanBeRepeatedOrAbandonedAfterFailure() {
 				e.Len(e.listed("ann"), 1)
 			}
 			e.Advance(pastGrace)
-			e.Equal(failed != nil && !repeat, e.cart(old) == "tea", "the old session lives on if, and only if, no Login succeeded")
+			e.Equal(failed != nil && !repeat, e.cart(old) == "tea", "the old session is still valid if, and only if, no Login succeeded")
 		})
 	}
 }

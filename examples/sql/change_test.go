@@ -62,7 +62,7 @@ func TestARollbackLeavesNothing(t *testing.T) {
 	})
 }
 
-// No hold covers these entries, since the transaction removes nothing.
+// These entries have no hold, since the transaction removes nothing.
 func TestWhatIsLoadedInATransactionIsNotStored(t *testing.T) {
 	eachDriver(t, func(t *testing.T, w *world) {
 		p := w.open(t)

@@ -24,7 +24,7 @@ func TestNothingLoadedFromALaggingReplicaIsStored(t *testing.T) {
 		p := w.open(t)
 		p.caches(t, oldPrice)
 		require.NoError(t, p.SetPrice(t.Context(), "teapot", newPrice))
-		w.redis.Advance(replicaLag / 2) // long past the life of a hold without SourceLag
+		w.redis.Advance(replicaLag / 2) // A hold without SourceLag would have ended long before.
 		p.reads(t.Context(), t, oldPrice)
 		assert.Empty(t, p.stored(t))
 		finishes = append(finishes, w.beginSlowLoads(t))

@@ -23,7 +23,7 @@ func grant(s *redistest.Server, more ...any) {
 
 func TestACL_DocumentedRightsAreEnough(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		grant(p.Server)
 		var reported reports
 		c := openOn[int](t, p, p.ClientWith(app), opts{OnError: reported.add, StaleIfError: time.Hour})
@@ -82,7 +82,7 @@ func TestACL_GetExThatMayNotExtendTheKeyChangesNothing(t *testing.T) {
 	if !s.FieldExpiry() {
 		t.Skip("needs a server with field expiry")
 	}
-	p := place{s, typedcache.HashNative}
+	p := backend{s, typedcache.HashNative}
 	require.NoError(t, open[int](t, p, opts{}).Set(ctx, "f", 1, typedcache.WithTTL(time.Minute)))
 	s.Do("pexpire", "p:h", 600_000)
 	grant(s, "-pexpire")

@@ -11,7 +11,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// It is serial, since it counts the process's allocations.
+// The test is serial, because it counts the process's allocations.
 func TestGet_AllocatesLittleMoreThanGoRedis(t *testing.T) {
 	if redistest.Race {
 		t.Skip("the race detector makes a sync.Pool drop items")

@@ -19,14 +19,14 @@ type auditedProduct struct {
 }
 
 // awaitMismatch calls hit until the audit of its cache has reported, and returns that report.
-func awaitMismatch(t *testing.T, told *reports, hit func()) *typedcache.OpError {
+func awaitMismatch(t *testing.T, reported *reports, hit func()) *typedcache.OpError {
 	t.Helper()
 	redistest.Eventually(t, "the audit reports", func() bool {
 		hit()
-		return told.count() > 0
+		return reported.count() > 0
 	})
-	require.ErrorIs(t, told.all(), typedcache.ErrMismatch)
-	report, _ := errors.AsType[*typedcache.OpError](told.all())
+	require.ErrorIs(t, reported.all(), typedcache.ErrMismatch)
+	report, _ := errors.AsType[*typedcache.OpError](reported.all())
 	return report
 }
 
@@ -52,16 +52,16 @@ func TestAudit_FindsAForgottenDelete(t *testing.T) {
 				each = redistest.EachReal
 			}
 			each(t, func(t *testing.T, s *redistest.Server) {
-				var told reports
+				var reported reports
 				o := opts{NotFoundTTL: time.Hour, Local: typedcache.LocalOptions{MaxBytes: test.local}}
 				first := is(newTyped[auditedProduct](t, s.Client(), o).GetOrLoad(ctx, "42", test.before))
-				o.Audit, o.OnError = 1, told.add
+				o.Audit, o.OnError = 1, reported.add
 				c, stored := newTyped[auditedProduct](t, s.Client(), o), s.Admin.Get(ctx, "p:42").Val()
 				redistest.Eventually(t, "the local tier answers", func() bool {
 					return is(c.Get(ctx, "42")) == first && (test.local == 0 || c.Stats().LocalHits > 0)
 				})
 
-				report := awaitMismatch(t, &told, func() {
+				report := awaitMismatch(t, &reported, func() {
 					if !test.batch {
 						assert.Equal(t, first, is(c.GetOrLoad(ctx, "42", test.after)))
 						return
@@ -97,7 +97,7 @@ func TestAudit_StartsNeitherInAChangeNorWithoutAFreeSlot(t *testing.T) {
 	require.NoError(t, c.Set(ctx, "k", 1))
 	require.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error { return errOf(c.GetOrLoad(ctx, "k", forbidden[int](t))) }))
 
-	finish := hold(t, c, "slow")
+	finish := startLoad(t, c, "slow")
 	for range 100 {
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", forbidden[int](t))))
 	}

@@ -29,8 +29,8 @@ func echo(_ context.Context, keys []string) (texts, error) {
 
 func echoed(keys ...string) answer[texts] { return is(echo(ctx, keys)) }
 
-// holdBatch is hold for GetManyOrLoad. It also returns the keys that the loader got.
-func holdBatch(ctx context.Context, c *typedcache.Typed[string], keys ...string) (missing []string, finish func(texts, error) answer[texts]) {
+// startBatchLoad is startLoad for GetManyOrLoad. It also returns the keys that the loader got.
+func startBatchLoad(ctx context.Context, c *typedcache.Typed[string], keys ...string) (missing []string, finish func(texts, error) answer[texts]) {
 	asked, results := make(chan []string, 1), make(chan answer[texts], 1)
 	done := async(func() (texts, error) {
 		return c.GetManyOrLoad(ctx, keys, func(_ context.Context, missing []string) (texts, error) {
@@ -48,8 +48,8 @@ func holdBatch(ctx context.Context, c *typedcache.Typed[string], keys ...string)
 func TestGetMany_ReadsWhatSetManyWrote(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		var told reports
-		c := newTyped[string](t, s.Client(), opts{OnError: told.add, Jitter: 0.5, MaxValueSize: 10})
+		var reported reports
+		c := newTyped[string](t, s.Client(), opts{OnError: reported.add, Jitter: 0.5, MaxValueSize: 10})
 		keys := names(2500)
 		require.NoError(t, c.SetMany(ctx, echoed(keys...).value))
 		assert.Equal(t, echoed(keys...), is(c.GetMany(ctx, keys)))
@@ -62,7 +62,7 @@ func TestGetMany_ReadsWhatSetManyWrote(t *testing.T) {
 		s.Do("set", "p:bad", "{")
 		s.Do("rpush", "p:list", "x")
 		assert.Equal(t, echoed("k1"), is(c.GetMany(ctx, []string{"k1", "bad", "list", "none", "k1"})))
-		require.ErrorIs(t, told.all(), typedcache.ErrCorrupt)
+		require.ErrorIs(t, reported.all(), typedcache.ErrCorrupt)
 		assert.Equal(t, echoed(), is(c.GetMany(ctx, []string{"list"})))
 
 		require.ErrorIs(t, c.SetMany(ctx, texts{"k1": "new", "k2": "far too long"}), typedcache.ErrTooLarge)
@@ -83,7 +83,7 @@ func TestGetManyOrLoad_LoadsWhatIsMissing(t *testing.T) {
 		c := newTyped[string](t, s.Client(), opts{NotFoundTTL: time.Minute, OnError: expect(t, typedcache.ErrCorrupt)})
 		require.NoError(t, c.Set(ctx, "warm", "warm"))
 		s.Do("set", "p:bad", "{")
-		missing, finish := holdBatch(ctx, c, "a", "warm", "gone", "a", "bad")
+		missing, finish := startBatchLoad(ctx, c, "a", "warm", "gone", "a", "bad")
 		assert.Equal(t, []string{"a", "gone", "bad"}, missing)
 		assert.Equal(t, echoed("a", "warm", "bad"), finish(texts{"a": "a", "bad": "bad"}, nil))
 		assert.Equal(t, echoed("a", "warm", "bad"), is(c.GetMany(ctx, []string{"a", "warm", "bad"})))
@@ -126,8 +126,8 @@ func TestGetManyOrLoad_LoadsItsOwnKeysBeforeItWaits(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, other := newTyped[string](t, s.Client(), opts{}), newTyped[string](t, s.Client(), opts{})
-		finishHere, finishThere := hold(t, c, "here"), hold(t, other, "there")
-		missing, finish := holdBatch(ctx, c, "here", "own", "deleted", "there")
+		finishHere, finishThere := startLoad(t, c, "here"), startLoad(t, other, "there")
+		missing, finish := startBatchLoad(ctx, c, "here", "own", "deleted", "there")
 		assert.Equal(t, []string{"own", "deleted"}, missing)
 
 		require.NoError(t, other.Delete(ctx, "deleted"))
@@ -143,7 +143,7 @@ func TestGetManyOrLoad_FailsOrIsCancelledAsAWhole(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := newTyped[string](t, s.Client(), opts{})
-		_, finish := holdBatch(ctx, c, "a", "b")
+		_, finish := startBatchLoad(ctx, c, "a", "b")
 		waiter := join(ctx, t, c, "b", forbidden[string](t))
 		assert.Equal(t, is[texts](nil, errSource), finish(texts{"a": "partial"}, errSource))
 		assert.Same(t, errSource, (<-waiter).err)
@@ -151,7 +151,7 @@ func TestGetManyOrLoad_FailsOrIsCancelledAsAWhole(t *testing.T) {
 
 		require.NoError(t, c.Set(ctx, "warm", "warm"))
 		cancelled, cancel := context.WithCancel(ctx)
-		_, finish = holdBatch(cancelled, c, "warm", "a")
+		_, finish = startBatchLoad(cancelled, c, "warm", "a")
 		waiter = join(ctx, t, c, "a", forbidden[string](t))
 		cancel()
 		assert.Equal(t, is[texts](nil, context.Canceled), finish(texts{"a": "a"}, nil))

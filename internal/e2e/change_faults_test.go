@@ -20,7 +20,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// committed is the model of promise 13: the cache and its source are one register.
+// committed is the model of what Change guarantees: the cache and its source are one register.
 var committed = porcupine.Model{
 	Init: func() any { return 0 },
 	Step: func(state, input, _ any) (bool, any) {
@@ -34,10 +34,10 @@ var committed = porcupine.Model{
 func TestChange_AmidReadsAndFaults(t *testing.T) {
 	t.Parallel()
 	inEachArena(t, map[string]func(*testing.T, arena){
-		"histories are linearizable":   historiesWithChanges,
-		"a caller after the commit":    callerAfterCommit,
-		"a writer dies after a commit": writerDies,
-		"Redis is away for the writer": awayForWriter,
+		"histories are linearizable":          historiesWithChanges,
+		"a caller after the commit":           callerAfterCommit,
+		"a writer dies after a commit":        writerDies,
+		"Redis is unavailable for the writer": unavailableToWriter,
 	})
 }
 
@@ -46,7 +46,7 @@ func historiesWithChanges(t *testing.T, a arena) {
 	var h history
 	var source atomic.Int64
 	read := func(context.Context) (int, error) {
-		defer time.Sleep(rand.N(time.Millisecond)) // the source is slow to answer with what it has read
+		defer time.Sleep(rand.N(time.Millisecond)) // The source is slow to answer with what it has read.
 		return int(source.Load()), nil
 	}
 	together(6, func(i int) {
@@ -120,7 +120,7 @@ func writerDies(t *testing.T, a arena) {
 	writer, reader := a.open(t, opts{OnError: expect(t, typedcache.ErrUnavailable)}), a.open(t, opts{})
 	cut := sever(writer.client)
 	release := beginChange(t, writer, "k")
-	finish := reader.holdLoad("k")
+	finish := reader.startSlowLoad("k")
 	cut.Store(true)
 	release(nil)
 	advanceKeepingLeases(a, "k", 11*time.Second)
@@ -129,9 +129,9 @@ func writerDies(t *testing.T, a arena) {
 	assert.True(t, reader.stores(t, "k", 2))
 }
 
-func awayForWriter(t *testing.T, a arena) {
-	var told reports
-	writer, reader := a.open(t, opts{OnError: told.add}), a.open(t, opts{})
+func unavailableToWriter(t *testing.T, a arena) {
+	var reported reports
+	writer, reader := a.open(t, opts{OnError: reported.add}), a.open(t, opts{})
 	require.True(t, reader.stores(t, "k", 1))
 	cut := sever(writer.client)
 	cut.Store(true)
@@ -140,7 +140,7 @@ func awayForWriter(t *testing.T, a arena) {
 		assert.Equal(t, ok(2), writer.load(ctx, "k", returning(2)))
 		return nil
 	}))
-	require.ErrorContains(t, told.all(), "typedcache: Change")
+	require.ErrorContains(t, reported.all(), "typedcache: Change")
 	cut.Store(false)
 	redistest.Eventually(t, "the removal is made", func() bool { return errors.Is(errOf(reader.Get(ctx, "k")), miss) })
 }
@@ -175,7 +175,7 @@ func TestChange_KeepsATagHeldUntilTheLogHasAnswered(t *testing.T) {
 		open := guardedKinds(siteOf(s))["tags"]
 		writer, reader := open(t, opts{OnError: expect(t, typedcache.ErrUnavailable)}), open(t, opts{})
 		release := beginChange(t, writer, "k")
-		finish := reader.holdLoad("k")
+		finish := reader.startSlowLoad("k")
 		cutWhile(writer.client.(*redis.Client), func(cmd redis.Cmder) bool { return slices.Contains(cmd.Args(), any(logKey)) })
 		release(nil)
 		assert.True(t, reader.isHeld("k"))

@@ -18,8 +18,8 @@ type guarded struct {
 	cache[int]
 	client redis.UniversalClient
 	remove func(ctx context.Context, keys ...string) error
-	label  func(ctx context.Context, key string) // what a loader does so that remove reaches its entry
-	raw    func(key string) string               // what stands where the hold goes
+	label  func(ctx context.Context, key string) // A loader calls this so that remove reaches its entry.
+	raw    func(key string) string               // This returns what is stored where the hold goes.
 }
 
 func (g guarded) load(ctx context.Context, key string, load func(context.Context) (int, error)) answer[int] {
@@ -39,8 +39,8 @@ func (g guarded) labelled(key string) []typedcache.Option {
 
 func (g guarded) set(key string, value int) error { return g.Set(ctx, key, value, g.labelled(key)...) }
 
-// holdLoad starts a load, and returns once its loader runs.
-func (g guarded) holdLoad(key string) (finish func(int) answer[int]) {
+// startSlowLoad starts a load, and returns once its loader runs.
+func (g guarded) startSlowLoad(key string) (finish func(int) answer[int]) {
 	gate := newGate[int]()
 	done := make(chan answer[int], 1)
 	go func() { done <- g.load(ctx, key, gate.load) }()
@@ -127,7 +127,7 @@ func beginChange(t *testing.T, g guarded, keys ...string) (finish func(error)) {
 	}
 }
 
-// advanceKeepingLeases moves the clock as if the process had gone on renewing a tagged load's lease, and its mark.
+// advanceKeepingLeases moves the clock as if the process had gone on renewing a tagged load's lease, and keeps the log from expiring.
 func advanceKeepingLeases(a arena, key string, d time.Duration) {
 	client := a.Client()
 	if entry.Parse(client.Get(ctx, "p:"+key).Val()).Kind == entry.Lease {

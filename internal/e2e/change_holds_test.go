@@ -56,7 +56,7 @@ func TestHold_StaysSmallHoweverManyChangesPass(t *testing.T) {
 
 func TestHold_DoesNotSatisfyIfKeyExists(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
 			require.NoError(t, c.Delete(in, "user"))
@@ -97,8 +97,8 @@ func TestHold_LastsLongerForALargerChangeAndALapseIsReported(t *testing.T) {
 	for removed, lapses := range map[int]bool{1: true, 6000: false} {
 		sim := newSimulation(redistest.Start(t, ""))
 		sim.run(t, func(t *testing.T) {
-			var told reports
-			writer := newHash[int](t, sim.client(), typedcache.HashFallback, "", opts{OnError: told.add})
+			var reported reports
+			writer := newHash[int](t, sim.client(), typedcache.HashFallback, "", opts{OnError: reported.add})
 			reader := newHash[int](t, sim.client(), typedcache.HashFallback, "", opts{})
 			require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
 				require.NoError(t, errors.Join(writer.Delete(in, "h", "k"), writer.Delete(in, "other", names(removed)...)))
@@ -112,7 +112,7 @@ func TestHold_LastsLongerForALargerChangeAndALapseIsReported(t *testing.T) {
 				assert.Equal(t, missed, is(reader.Get(ctx, "h", "k")), "the next renewal holds it again")
 				return nil
 			}))
-			assert.Equal(t, map[bool]int{true: 1}[lapses], strings.Count(told.all().Error(), "a hold was not renewed in time"))
+			assert.Equal(t, map[bool]int{true: 1}[lapses], strings.Count(reported.all().Error(), "a hold was not renewed in time"))
 		})
 	}
 }

@@ -104,12 +104,12 @@ func TestSourceLag_CloseMakesTheRepeatsEarly(t *testing.T) {
 func TestSourceLag_RepeatThatFailsIsReported(t *testing.T) {
 	t.Parallel()
 	simulate(t, func(t *testing.T, sim *simulation) {
-		var told reports
-		c := openLagging(t, sim.client(), told.add)
+		var reported reports
+		c := openLagging(t, sim.client(), reported.add)
 		require.NoError(t, errors.Join(c.hashes.DeleteKey(ctx, "k"), c.hashes.Set(ctx, "k", "f", 1)))
 		sim.down.Store(true)
 		time.Sleep(61 * time.Second)
-		require.ErrorContains(t, told.all(), "repeating a removal after SourceLag")
+		require.ErrorContains(t, reported.all(), "repeating a removal after SourceLag")
 		sim.down.Store(false)
 		time.Sleep(time.Second)
 		assert.Zero(t, sim.client().Exists(ctx, "h:k").Val(), "a DeleteKey is retried")
@@ -127,19 +127,19 @@ func TestSourceLag_PendingRepeatsAreBounded(t *testing.T) {
 				sent.Add(int64(len(cmds)))
 				return nil
 			}
-			var told reports
-			c := openLagging(t, sim.client(swallow), told.add)
+			var reported reports
+			c := openLagging(t, sim.client(swallow), reported.add)
 			for range bound {
 				require.NoError(t, c.hashes.DeleteKey(ctx, key))
 			}
-			require.NoError(t, told.all())
+			require.NoError(t, reported.all())
 			require.NoError(t, c.hashes.DeleteKey(ctx, "one more"))
-			require.ErrorContains(t, told.all(), "will not be repeated after SourceLag")
+			require.ErrorContains(t, reported.all(), "will not be repeated after SourceLag")
 
 			time.Sleep(61 * time.Second)
 			assert.EqualValues(t, bound+2, sent.Load(), "repeats of one key that are due together are one command")
 			require.NoError(t, c.hashes.DeleteKey(ctx, key))
-			assert.Equal(t, 1, told.count(), "there is room again")
+			assert.Equal(t, 1, reported.count(), "there is room again")
 		})
 	}
 }

@@ -37,13 +37,13 @@ func TestBestEffort_ReportsAFailedRemovalAndRetriesIt(t *testing.T) {
 				return typedcache.Change(ctx, func(ctx context.Context) error { return g.remove(typedcache.BestEffort(ctx), "k") })
 			},
 		} {
-			var told reports
-			writer := open(opts{OnError: told.add})
+			var reported reports
+			writer := open(opts{OnError: reported.add})
 			require.True(t, reader.stores(t, "k", 1), name)
 			sim.down.Store(true)
 			require.NoError(t, remove(writer), name)
-			require.ErrorIs(t, told.all(), typedcache.ErrUnavailable, name)
-			assert.Regexp(t, "Delete|Invalidate", told.all().Error(), name)
+			require.ErrorIs(t, reported.all(), typedcache.ErrUnavailable, name)
+			assert.Regexp(t, "Delete|Invalidate", reported.all().Error(), name)
 			time.Sleep(time.Second)
 			sim.down.Store(false)
 			time.Sleep(time.Second)
@@ -52,22 +52,22 @@ func TestBestEffort_ReportsAFailedRemovalAndRetriesIt(t *testing.T) {
 	})
 }
 
-func TestBestEffort_CoversDeleteKeyButNothingThatIsNotRetried(t *testing.T) {
+func TestBestEffort_AppliesToDeleteKeyButToNothingThatIsNotRetried(t *testing.T) {
 	t.Parallel()
 	simulate(t, func(t *testing.T, sim *simulation) {
-		var told reports
+		var reported reports
 		client, lenient := sim.client(), typedcache.BestEffort(ctx)
-		h := newHash[int](t, client, typedcache.HashFallback, "", opts{Prefix: "h:", OnError: told.add})
+		h := newHash[int](t, client, typedcache.HashFallback, "", opts{Prefix: "h:", OnError: reported.add})
 		c := newTyped[int](t, client, opts{})
 		require.NoError(t, h.Set(ctx, "k", "f", 1))
 		require.NoError(t, client.Set(ctx, "h:text", "text", 0).Err())
 		require.ErrorContains(t, h.Delete(lenient, "text", "f"), errWrongType.Error())
-		require.NoError(t, told.all())
+		require.NoError(t, reported.all())
 
 		sim.down.Store(true)
 		require.NoError(t, h.DeleteKey(lenient, "k"))
-		require.ErrorIs(t, told.all(), typedcache.ErrUnavailable)
-		assert.Equal(t, 1, told.count())
+		require.ErrorIs(t, reported.all(), typedcache.ErrUnavailable)
+		assert.Equal(t, 1, reported.count())
 		for _, err := range []error{c.Clear(lenient), c.ClearPrefix(lenient, "k"), c.Set(lenient, "k", 1), errOf(c.GetDel(lenient, "k"))} {
 			require.ErrorIs(t, err, typedcache.ErrUnavailable)
 		}

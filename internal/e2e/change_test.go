@@ -41,14 +41,14 @@ func nothingStoredDuringChange(t *testing.T, a arena) {
 	writer, reader := a.open(t, opts{}), a.open(t, opts{})
 	require.True(t, reader.stores(t, "k", 1))
 	hits := reader.Stats().Hits
-	finishEarly := reader.holdLoad("loading")
+	finishEarly := reader.startSlowLoad("loading")
 	commit := beginChange(t, writer, "k", "loading")
 	assert.Equal(t, ok(1), finishEarly(1))
 	assert.Same(t, miss, errOf(reader.Get(ctx, "loading")))
 	assert.False(t, reader.stores(t, "k", 1))
 	assert.Equal(t, hits, reader.Stats().Hits, "a held key is a miss")
 
-	finishLate := reader.holdLoad("k")
+	finishLate := reader.startSlowLoad("k")
 	commit(nil)
 	assert.Equal(t, ok(1), finishLate(1))
 	assert.Same(t, miss, errOf(reader.Get(ctx, "k")), "that load read the source before the commit")
@@ -82,10 +82,10 @@ func rollbackLeavesNothing(t *testing.T, a arena) {
 func loaderInsideChange(t *testing.T, a arena) {
 	g := a.open(t, opts{MaxLoads: 1})
 	require.True(t, g.stores(t, "fresh", 7))
-	finishOutside := g.holdLoad("k")
+	finishOutside := g.startSlowLoad("k")
 	gate := newGate[int]()
 	together(5, func(i int) {
-		if i == 4 { // all four loaders run at once, beside the one outside
+		if i == 4 { // All four loaders run at once, beside the one outside.
 			for range 4 {
 				<-gate.entered
 			}
@@ -151,7 +151,7 @@ func commitMayStillCome(t *testing.T, a arena) {
 		cancel()
 		assert.False(t, g.stores(t, key, 1), key)
 
-		finish := g.holdLoad(key)
+		finish := g.startSlowLoad(key)
 		assert.True(t, g.isHeld(key))
 		advanceKeepingLeases(a, key, 11*time.Second)
 		assert.Equal(t, ok(1), finish(1))
@@ -200,7 +200,7 @@ func sourceLag(t *testing.T, a arena) {
 		require.NoError(t, remove(ctx, key))
 		a.advance(30 * time.Second)
 		assert.False(t, g.stores(t, key, 1), key)
-		finish := g.holdLoad(key)
+		finish := g.startSlowLoad(key)
 		advanceKeepingLeases(a, key, 31*time.Second)
 		assert.Equal(t, ok(1), finish(1))
 		assert.Same(t, miss, errOf(g.Get(ctx, key)), "%s: that load began during the lag", key)
@@ -253,7 +253,7 @@ func TestSourceLag_TagsTakeThatOfTheirCaches(t *testing.T) {
 
 func TestChange_RefusesOtherWrites(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", returning(1))))
 		require.NoError(t, typedcache.Change(ctx, func(in context.Context) error {
@@ -318,13 +318,13 @@ func TestChange_RefusesNils(t *testing.T) {
 
 func TestChange_RoundTrips(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client := p.Client()
 		c := openOn[int](t, p, client, opts{})
 		removing := func(keys ...string) error {
 			return typedcache.Change(ctx, func(ctx context.Context) error { return c.Delete(ctx, keys...) })
 		}
-		require.NoError(t, errors.Join(removing("k"), c.Delete(ctx, "k"))) // so that the server has the scripts
+		require.NoError(t, errors.Join(removing("k"), c.Delete(ctx, "k"))) // This gives the server the scripts.
 		tap := redistest.NewTap(client)
 		require.NoError(t, removing())
 		assert.Empty(t, tap.Take())
@@ -332,7 +332,7 @@ func TestChange_RoundTrips(t *testing.T) {
 		assert.Len(t, tap.Take(), 1)
 		require.NoError(t, removing("k"))
 		assert.Len(t, tap.Take(), 2)
-		if p.Real() { // miniredis compiles a script at each call
+		if p.Real() { // miniredis compiles a script at each call.
 			require.NoError(t, removing(names(10_000)...))
 			assert.LessOrEqual(t, len(tap.Take()), 40, "20, and on a busy machine a renewal or two")
 			assert.Zero(t, p.Admin.DBSize(ctx).Val())

@@ -68,7 +68,7 @@ func TestClearPrefix_StopsOnlyItsOwnRunningLoadsFromStoring(t *testing.T) {
 	t.Parallel()
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		c := newTyped[int](t, d.Client(t), opts{})
-		finishA, finishB := hold[int](t, c, "a1"), hold[int](t, c, "b1")
+		finishA, finishB := startLoad[int](t, c, "a1"), startLoad[int](t, c, "b1")
 		require.NoError(t, c.ClearPrefix(ctx, "a"))
 		assert.Equal(t, ok(1), finishA(1, nil))
 		assert.Equal(t, ok(2), finishB(2, nil))

@@ -29,7 +29,7 @@ func TestClear_SparesLongerPrefixesThatAreOpenOnItsClient(t *testing.T) {
 		defer runtime.KeepAlive(limiter)
 
 		spared := []string{"user:cart:1", "user:limit:1", "user:prefs:1", "user:tag:1"}
-		if _, isRing := client.(*redis.Ring); !isRing { // which sessions refuse
+		if _, isRing := client.(*redis.Ring); !isRing { // Sessions refuse a Ring.
 			sessions, err := session.New(client, session.Options{Prefix: "user:session:"})
 			require.NoError(t, err)
 			defer runtime.KeepAlive(sessions)

@@ -25,7 +25,7 @@ func TestClose_DisturbsNoOtherCacheOfTheClient(t *testing.T) {
 		client := s.Client()
 		closed, kept := newTyped[int](t, client, opts{Prefix: "closed:"}), newTyped[int](t, client, opts{})
 		require.NoError(t, kept.Set(ctx, "k", 1))
-		finish := hold(t, kept, "loading")
+		finish := startLoad(t, kept, "loading")
 		read := func(ctx context.Context, _ int) { assert.Equal(t, ok(1), is(kept.Get(ctx, "k"))) }
 		jammed(t, client, kept, 20, read, func() { assert.NoError(t, closed.Close()) })
 		assert.Equal(t, ok(2), finish(2, nil))
@@ -64,7 +64,7 @@ func useEverything(t *testing.T, client *redis.Client) {
 	loggedIn(t, sessions, "")
 }
 
-// It is serial, since it collects garbage again and again.
+// The test is serial, because it collects garbage again and again.
 func TestDroppedClients_LeaveNoMemoryAndNoGoroutine(t *testing.T) {
 	s := redistest.Start(t, redistest.Newest(t))
 	var running func() int

@@ -52,7 +52,7 @@ func TestCodecLayers_KeepEveryCheckInAnyOrder(t *testing.T) {
 		Note  string
 		cents int //nolint:unused // New must refuse it.
 	}
-	site := valueSite{place: place{Server: redistest.Start(t, "")}}
+	site := valueSite{backend: backend{Server: redistest.Start(t, "")}}
 	note := strings.Repeat("long enough to be compressed, ", 100)
 	for _, inner := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
 		for name, c := range layeredCodecs(inner) {
@@ -93,7 +93,7 @@ func TestEncryption_GoldenEntry(t *testing.T) {
 	const header = "\xc1\x01v\x00" + "\xc1TCX\x87\xc4\x25\x61"
 	const sealed = "a nonce of 24 characters" + "\x20\x7e\xe4\xf3\xda\x01\xad\x78\xdc\x42\x56\x4e\x78\x3a\xbd\x91\x53\x61\x01\x57"
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		p := place{Server: s}
+		p := backend{Server: s}
 		c := open[string](t, p, opts{Codec: encrypt.XChaCha20(codec.JSON{}, []byte("secret key number one, 32 bytes."))})
 		p.plant("old", header+sealed)
 		assert.Equal(t, ok("hi"), is(c.Get(ctx, "old")))
@@ -106,7 +106,7 @@ func TestEncryption_GoldenEntry(t *testing.T) {
 
 func TestChangedKind_IsLoadedAgain(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for _, c := range checkedCodecs {
 			p.remove("k")
 			require.NoError(t, errOf(open[oneField[int]](t, p, opts{Codec: c}).GetOrLoad(ctx, "k", returning(oneField[int]{30}))))

@@ -37,15 +37,15 @@ var (
 
 // valueSite is one stored value in a Typed, a HashField or a session.
 type valueSite struct {
-	place
-	token string // the session's token, or "" for a cache
+	backend
+	token string // This is the session's token, or "" for a cache.
 }
 
 func inCachesAndSessions(t *testing.T, test func(*testing.T, valueSite)) {
-	everywhere(t, func(t *testing.T, p place) { test(t, valueSite{place: p}) })
+	everywhere(t, func(t *testing.T, p backend) { test(t, valueSite{backend: p}) })
 	t.Run("session", func(t *testing.T) {
 		redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-			test(t, valueSite{place{Server: s}, loggedIn(t, newSessions(t, s.Client()), "").Token()})
+			test(t, valueSite{backend{Server: s}, loggedIn(t, newSessions(t, s.Client()), "").Token()})
 		})
 	})
 }
@@ -62,7 +62,7 @@ func accessAs[T any](t *testing.T, site valueSite, c codec.Codec) valueAccess[T]
 		return func(old T, _ bool) (T, error) { change(&old); return old, nil }
 	}
 	if site.token == "" {
-		cache := open[T](t, site.place, opts{Codec: c})
+		cache := open[T](t, site.backend, opts{Codec: c})
 		return valueAccess[T]{
 			get:    func() (T, error) { return cache.Get(ctx, "k") },
 			set:    func(v T) error { return cache.Set(ctx, "k", v) },
@@ -106,7 +106,7 @@ func TestAddedField_IsNoticedBesideOneOfTheSameName(t *testing.T) {
 	type after struct{ Billing, Shipping withZip }
 	var want after
 	want.Billing.Address.Zip = "1012"
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for _, c := range checkedCodecs {
 			p.remove("k")
 			require.NoError(t, errOf(open[before](t, p, opts{Codec: c}).GetOrLoad(ctx, "k", returning(before{}))))
@@ -178,7 +178,7 @@ func TestEncryption_KeyIsRotatedWhileTwoVersionsRun(t *testing.T) {
 
 func TestEncryption_LoaderReplacesAChangedValue(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[string](t, p, opts{Codec: encrypt.XChaCha20(codec.Raw{}, firstKey), OnError: expect(t, typedcache.ErrCorrupt)})
 		require.NoError(t, c.Set(ctx, "k", strings.Repeat("secret", 10)))
 		raw := []byte(p.raw("k"))

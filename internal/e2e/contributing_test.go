@@ -11,7 +11,7 @@ import (
 // CONTRIBUTING.md shows this test as its example.
 func TestGetOrLoad_AnswersFromTheLoaderWhileRedisIsUnavailable(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		proxy, client := p.Proxy()
 		c := openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		proxy.HangUp()

@@ -17,7 +17,7 @@ func always() bool { return true }
 
 func TestDisabled_AffectsOnlyLoadingCalls(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		var off atomic.Bool
 		client := p.Client()
 		c, tap := openOn[int](t, p, client, opts{Disabled: off.Load}), redistest.NewTap(client)
@@ -39,7 +39,7 @@ func TestDisabled_AffectsOnlyLoadingCalls(t *testing.T) {
 	})
 }
 
-func TestDisabled_SkipsTheLocalTierAndCoversBatches(t *testing.T) {
+func TestDisabled_SkipsTheLocalTierAndAppliesToBatches(t *testing.T) {
 	t.Parallel()
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		var off atomic.Bool
@@ -56,7 +56,7 @@ func TestDisabled_SkipsTheLocalTierAndCoversBatches(t *testing.T) {
 func TestDisabled_SharesOnlyALoadThatBeganLater(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{Disabled: always})
-	finish, load := hold(t, c, "k"), countingLoader()
+	finish, load := startLoad(t, c, "k"), countingLoader()
 	var later []<-chan answer[int]
 	for range 500 {
 		later = append(later, join(ctx, t, c, "k", load))
@@ -70,7 +70,7 @@ func TestDisabled_SharesOnlyALoadThatBeganLater(t *testing.T) {
 func TestDisabled_KeepsMaxLoads(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{Disabled: always, MaxLoads: 2})
-	first, second, g := hold(t, c, "a"), hold(t, c, "b"), newGate[int]()
+	first, second, g := startLoad(t, c, "a"), startLoad(t, c, "b"), newGate[int]()
 	third := join(ctx, t, c, "c", g.load)
 	assert.Zero(t, g.calls.Load())
 	g.results <- ok(3)

@@ -29,8 +29,8 @@ type (
 type explainSite struct {
 	*redistest.Deployment
 	client redis.UniversalClient
-	mode   typedcache.HashMode // HashAuto stands for whole keys
-	tags   *typedcache.Tags    // nil for a cache without
+	mode   typedcache.HashMode // HashAuto stands for whole keys.
+	tags   *typedcache.Tags    // It is nil for a cache without tags.
 }
 
 func onExplainSites(t *testing.T, test func(*testing.T, explainSite)) {
@@ -55,7 +55,7 @@ func onExplainSites(t *testing.T, test func(*testing.T, explainSite)) {
 // openToExplain uses a new client, as another version of the program would.
 func openToExplain[T any](t *testing.T, s explainSite, o opts) cache[T] {
 	o.Tags = s.tags
-	return openOn[T](t, place{mode: s.mode}, s.Client(t), o)
+	return openOn[T](t, backend{mode: s.mode}, s.Client(t), o)
 }
 
 func (s explainSite) raw(key string) string {
@@ -101,7 +101,7 @@ func TestExplain_FollowsAnEntryUntilItExpires(t *testing.T) {
 		absent := assertExplained(t, c, "k", "absent")
 		assert.Equal(t, typedcache.Explanation{State: "absent", Reason: absent.Reason, Key: absent.Key}, absent)
 
-		finish := hold(t, c, "k")
+		finish := startLoad(t, c, "k")
 		assert.Positive(t, assertExplained(t, c, "k", "loading").TTL)
 		require.NoError(t, finish(explainItem{explainSecret}, nil).err)
 

@@ -17,7 +17,7 @@ import (
 	"github.com/typedcache/typedcache/session"
 )
 
-// Three versions of one struct.
+// These are three versions of one struct.
 type (
 	itemV1      struct{ ID, Cents int }
 	itemRenamed struct{ ID, Price int }
@@ -68,7 +68,7 @@ func verdicts[T comparable](c cache[T], write func(), loaded T) (all []string) {
 
 func TestFieldList_EntryOfAnotherShape(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for _, c := range []codec.Codec{nil, compress.S2(codec.Msgpack{}, 1)} {
 			o := opts{Codec: c}
 			old, grown, renamed := open[itemV1](t, p, o), open[itemGrown](t, p, o), open[itemRenamed](t, p, o)
@@ -90,7 +90,7 @@ func TestFieldList_EntryOfAnotherShape(t *testing.T) {
 
 func TestFieldList_RolloutOfOneMoreFieldLoadsEachKeyTwice(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		old, grown := open[itemV1](t, p, opts{}), open[itemGrown](t, p, opts{})
 		for range 5 {
 			for _, key := range names(10) {
@@ -104,8 +104,8 @@ func TestFieldList_RolloutOfOneMoreFieldLoadsEachKeyTwice(t *testing.T) {
 
 func TestFieldList_WaiterTakesNoLoadOfAnotherShape(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
-		finish := hold(t, open[itemV1](t, p, opts{}), "k")
+	everywhere(t, func(t *testing.T, p backend) {
+		finish := startLoad(t, open[itemV1](t, p, opts{}), "k")
 		waiter := join(ctx, t, open[itemRenamed](t, p, opts{}), "k", returning(itemRenamed{1, 2400}))
 		finish(itemV1{1, 2400}, nil)
 		assert.Equal(t, ok(itemRenamed{1, 2400}), <-waiter)
@@ -156,7 +156,7 @@ func TestFieldList_GoldenBytes(t *testing.T) {
 	t.Parallel()
 	const list, payload = "J\x02\x6a\x14\x6c\x8d\x76\x13", `{"ID":1,"Cents":2400}`
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		p, c := place{Server: s}, newTyped[itemV1](t, s.Client(), opts{})
+		p, c := backend{Server: s}, newTyped[itemV1](t, s.Client(), opts{})
 		for name, origin := range map[string]string{"loader": "l", "Set": "s", "Update": "u"} {
 			p.remove("k")
 			require.NoError(t, writers[name](c, itemV1{1, 2400}))
@@ -174,7 +174,7 @@ func TestFieldList_GoldenBytes(t *testing.T) {
 // These are the bytes that the previous release stored for an itemV1, with a list of pairs.
 func TestFieldList_ReleasedEntriesAreJudgedAsBefore(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		old, grown, renamed := open[itemV1](t, p, opts{}), open[itemGrown](t, p, opts{}), open[itemRenamed](t, p, opts{})
 		for origin, want := range map[string][2]string{
 			"l": {"miss miss miss miss miss", "miss miss miss miss miss"},
@@ -195,10 +195,10 @@ func TestGetOrLoad_LossyValueGoesOnlyToItsOwnCaller(t *testing.T) {
 	t.Parallel()
 	type record = map[string]any
 	lossy := func(n int64) record { return record{"id": 1234567890123456789 + n} }
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		var reported reports
 		c := open[record](t, p, opts{OnError: reported.add})
-		finish := hold(t, c, "k")
+		finish := startLoad(t, c, "k")
 		var joiners []<-chan answer[record]
 		for n := range int64(3) {
 			joiners = append(joiners, join(ctx, t, c, "k", returning(lossy(n+1))))

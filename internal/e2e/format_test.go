@@ -20,7 +20,7 @@ import (
 func TestFormat_GoldenEntries(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		p := place{Server: s}
+		p := backend{Server: s}
 		for _, golden := range []struct {
 			o     opts
 			value answer[string]
@@ -57,21 +57,21 @@ func TestFormat_GoldenHeadersWithTokensAndDeadlines(t *testing.T) {
 			require.NoError(t, err)
 			return seconds * 1000
 		}
-		p, hash := place{Server: s}, place{s, typedcache.HashFallback}
-		masked := func(p place, key string) string { return token.ReplaceAllLiteralString(p.raw(key), "TOKEN") }
+		p, hash := backend{Server: s}, backend{s, typedcache.HashFallback}
+		masked := func(p backend, key string) string { return token.ReplaceAllLiteralString(p.raw(key), "TOKEN") }
 
 		c := staleCache(t, s, opts{StaleIfError: time.Hour, OnError: expect(t, errSource)}, "stale")
-		finish := hold(t, c, "stale")
+		finish := startLoad(t, c, "stale")
 		assert.Equal(t, fmt.Sprintf("\xc1\x01vr\x00\x0d%dt\x00\x11TOKENw\x00\x073600000\x00\"old\"", now()+3000), masked(p, "stale"))
 		finish("", errSource)
 		assert.Equal(t, fmt.Sprintf("\xc1\x01vr\x00\x0d%dw\x00\x073600000\x00\"old\"", now()+1000), p.raw("stale"))
 
-		finish = hold(t, c, "leased")
+		finish = startLoad(t, c, "leased")
 		assert.Equal(t, "\xc1\x01lt\x00\x11TOKEN\x00", masked(p, "leased"))
 		finish("", errSource)
 
 		h := open[string](t, hash, opts{Schema: "v2"})
-		finish = hold(t, h, "f")
+		finish = startLoad(t, h, "f")
 		assert.Equal(t, fmt.Sprintf("\xc1\x01ld\x00\x0d%dt\x00\x11TOKEN\x00", now()+3000), masked(hash, "f"))
 		finish("hi", nil)
 		assert.Equal(t, fmt.Sprintf("\xc1\x01vd\x00\x0d%ds\x00\x02v2\x00\"hi\"", now()+3600_000), hash.raw("f"))
@@ -85,7 +85,7 @@ func TestFormat_GoldenHeadersWithTokensAndDeadlines(t *testing.T) {
 
 func TestFormat_LaterAttributesAreSkippedAndKept(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{StaleIfError: time.Minute})
 		p.plant("k", "\xc1\x01vg\x00\x03tag\x007")
 		assert.Equal(t, ok(7), is(c.GetEx(ctx, "k", time.Hour)))

@@ -13,19 +13,19 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// A script that leaves its short cut reads the field a second time.
+// A script that leaves its fast path reads the field a second time.
 func TestHashField_HeaderCostsNoFurtherCommand(t *testing.T) {
 	t.Parallel()
-	counts := regexp.MustCompile(`cmdstat_(h[^e]\w*|pttl):calls=\d+`) // the hash commands, without HELLO
+	counts := regexp.MustCompile(`cmdstat_(h[^e]\w*|pttl):calls=\d+`) // These are the hash commands, without HELLO.
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
-		inPlaces(t, s, modesOf(s), func(t *testing.T, p place) {
+		inBackends(t, s, modesOf(s), func(t *testing.T, p backend) {
 			commands := func(o opts) []string {
 				h := newHash[itemV1](t, p.Client(), p.mode, "", o)
 				require.NoError(t, h.Set(ctx, "h", "f", itemV1{1, 2400}))
 				p.Do("config", "resetstat")
 				require.NoError(t, errors.Join(
 					errOf(h.Get(ctx, "h", "f")),
-					// Another TTL than the Set's, or within one millisecond the fallback has nothing to rewrite.
+					// The TTL differs from the Set's. Otherwise, within one millisecond, the fallback would have nothing to rewrite.
 					errOf(h.GetEx(ctx, "h", "f", 2*time.Hour)),
 					h.Set(ctx, "h", "f", itemV1{1, 5}, typedcache.IfKeyExists()),
 				))

@@ -16,14 +16,14 @@ import (
 
 type fields = map[string]int
 
-func hashIn(t testing.TB, p place, o opts) *typedcache.HashField[int] {
+func hashIn(t testing.TB, p backend, o opts) *typedcache.HashField[int] {
 	t.Helper()
 	return newHash[int](t, p.Client(), p.mode, "", o)
 }
 
 func TestHashField_ShortFieldExpiresBesideALongOne(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		h := hashIn(t, p, opts{})
 		ttls := map[string]time.Duration{"short": time.Minute, "long": time.Hour}
 		for _, order := range [][]string{{"short", "long"}, {"long", "short"}} {
@@ -49,7 +49,7 @@ func TestHashField_ShortFieldExpiresBesideALongOne(t *testing.T) {
 
 func TestHashField_ExpiresByARealClock(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		c, start := open[int](t, p, opts{}), time.Now()
 		require.NoError(t, c.Set(ctx, "long", 1))
 		require.NoError(t, c.Set(ctx, "short", 1, typedcache.WithTTL(50*time.Millisecond)))
@@ -65,7 +65,7 @@ func TestHashField_ExpiresByARealClock(t *testing.T) {
 
 func TestHashField_KeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		h := hashIn(t, p, opts{})
 		for i, end := range []func() error{
 			func() error { return h.Delete(ctx, "h", "forever") },
@@ -88,9 +88,9 @@ func TestHashField_KeyExpiresAgainAfterItsLastNoExpiryField(t *testing.T) {
 
 func TestHashField_TypesShareOneHash(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
-		var told reports
-		counts := newHash[int](t, p.Client(), p.mode, "n*:", opts{OnError: told.add, NotFoundTTL: time.Hour})
+	inEachMode(t, func(t *testing.T, p backend) {
+		var reported reports
+		counts := newHash[int](t, p.Client(), p.mode, "n*:", opts{OnError: reported.add, NotFoundTTL: time.Hour})
 		users := newHash[user](t, p.Client(), p.mode, "user", opts{})
 		require.NoError(t, users.Set(ctx, "h", "", user{"x", 1}))
 		want := fields{}
@@ -100,14 +100,14 @@ func TestHashField_TypesShareOneHash(t *testing.T) {
 		together(32, func(i int) { assert.NoError(t, errOf(counts.Update(ctx, "h", fmt.Sprint("k", i), add(i)))) })
 
 		p.plant("n*:bad", "{")
-		require.NoError(t, newHash[int](t, p.Client(), p.mode, "n*:", opts{Schema: "2"}).Set(ctx, "h", "stamped", 1))
+		require.NoError(t, newHash[int](t, p.Client(), p.mode, "n*:", opts{Schema: "2"}).Set(ctx, "h", "other schema", 1))
 		require.Error(t, errOf(counts.GetOrLoad(ctx, "h", "gone", failing[int](typedcache.ErrNotFound))))
-		defer hold(t, inHash[int]{counts}, "leased")(1, nil)
+		defer startLoad(t, inHash[int]{counts}, "leased")(1, nil)
 
 		assert.Equal(t, ok(want), is(counts.GetAll(ctx, "h")))
-		assert.Equal(t, ok(fields{"k3": 3}), is(counts.GetMany(ctx, "h", []string{"bad", "stamped", "k3", "gone", "leased", "none"})))
-		require.ErrorIs(t, told.all(), typedcache.ErrCorrupt)
-		assert.Equal(t, 2, told.count())
+		assert.Equal(t, ok(fields{"k3": 3}), is(counts.GetMany(ctx, "h", []string{"bad", "other schema", "k3", "gone", "leased", "none"})))
+		require.ErrorIs(t, reported.all(), typedcache.ErrCorrupt)
+		assert.Equal(t, 2, reported.count())
 		assert.Equal(t, ok(map[string]user{"": {"x", 1}}), is(users.GetAll(ctx, "h")))
 		assert.Equal(t, ok(fields{}), is(counts.GetAll(ctx, "none")))
 		assert.Equal(t, ok(fields{}), is(counts.GetMany(ctx, "h", nil)))
@@ -116,7 +116,7 @@ func TestHashField_TypesShareOneHash(t *testing.T) {
 
 func TestIfKeyExists_LogoutCannotBeUndone(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		h, live := hashIn(t, p, opts{NotFoundTTL: time.Hour}), typedcache.IfKeyExists()
 		refused := func() {
 			t.Helper()
@@ -130,7 +130,7 @@ func TestIfKeyExists_LogoutCannotBeUndone(t *testing.T) {
 		require.NoError(t, h.Set(ctx, "h", "user", 1))
 		require.NoError(t, h.Set(ctx, "h", "cart", 1, live))
 		assert.Equal(t, ok(2), is(h.GetOrLoad(ctx, "h", "loaded", returning(2), live)))
-		plain, guarded := hold(t, inHash[int]{h}, "a"), hold(t, inHash[int]{h}, "b", live)
+		plain, guarded := startLoad(t, inHash[int]{h}, "a"), startLoad(t, inHash[int]{h}, "b", live)
 		_, err := h.Update(ctx, "h", "cart", func(int, bool) (int, error) { return 2, h.DeleteKey(ctx, "h") }, live)
 		assert.Same(t, miss, err)
 		assert.Equal(t, ok(1), plain(1, nil))
@@ -138,23 +138,23 @@ func TestIfKeyExists_LogoutCannotBeUndone(t *testing.T) {
 		refused()
 		assert.Zero(t, p.Admin.DBSize(ctx).Val())
 
-		// Expired values, not-founds and leases do not make a hash live.
+		// Expired values, cached ErrNotFounds and leases do not satisfy IfKeyExists.
 		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(time.Minute)))
 		require.Error(t, errOf(h.GetOrLoad(ctx, "h", "gone", failing[int](typedcache.ErrNotFound))))
 		p.Advance(time.Minute)
-		defer hold(t, inHash[int]{h}, "leased")(1, nil)
+		defer startLoad(t, inHash[int]{h}, "leased")(1, nil)
 		refused()
 
 		proxy, client := p.Proxy()
 		proxy.HangUp()
-		away := newHash[int](t, client, p.mode, "", opts{Timeout: 20 * time.Millisecond})
-		assert.ErrorIs(t, errOf(away.GetOrLoad(ctx, "h", "f", forbidden[int](t), live)), typedcache.ErrUnavailable)
+		unavailable := newHash[int](t, client, p.mode, "", opts{Timeout: 20 * time.Millisecond})
+		assert.ErrorIs(t, errOf(unavailable.GetOrLoad(ctx, "h", "f", forbidden[int](t), live)), typedcache.ErrUnavailable)
 	})
 }
 
 func TestHashField_SetManyIsAtomic(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		h := hashIn(t, p, opts{MaxValueSize: 3})
 		require.NoError(t, h.Set(ctx, "h", "a", 1, typedcache.WithTTL(5*time.Hour)))
 		assert.Same(t, miss, h.SetMany(ctx, "h", fields{"a": 2, "b": 2}, typedcache.IfExists()))
@@ -168,10 +168,10 @@ func TestHashField_SetManyIsAtomic(t *testing.T) {
 
 func TestHashField_TwentyThousandFields(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		count := 20_000
 		if !p.Real() {
-			count = 5200 // past what its slow Lua can unpack
+			count = 5200 // That is still more than its slow Lua can unpack.
 		}
 		h, all, want := hashIn(t, p, opts{}), names(count), fields{}
 		for i, name := range all {
@@ -189,7 +189,7 @@ func TestHashField_TwentyThousandFields(t *testing.T) {
 func TestHashField_FallbackPrunesExpiredFields(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		h := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute})
+		h := hashIn(t, backend{s, typedcache.HashFallback}, opts{TTL: time.Minute})
 		require.NoError(t, h.Set(ctx, "h", "user", 1, typedcache.WithTTL(24*time.Hour)))
 		for i, name := range names(1000) {
 			require.NoError(t, h.Set(ctx, "h", name, i))
@@ -205,8 +205,8 @@ func TestHashField_FallbackPrunesExpiredFields(t *testing.T) {
 func TestHashField_ModeFollowsTheServer(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		auto, native := hashIn(t, place{s, typedcache.HashAuto}, opts{}), hashIn(t, place{s, typedcache.HashNative}, opts{})
-		assert.Equal(t, ok(typedcache.HashFallback), is(hashIn(t, place{s, typedcache.HashFallback}, opts{}).Mode(ctx)))
+		auto, native := hashIn(t, backend{s, typedcache.HashAuto}, opts{}), hashIn(t, backend{s, typedcache.HashNative}, opts{})
+		assert.Equal(t, ok(typedcache.HashFallback), is(hashIn(t, backend{s, typedcache.HashFallback}, opts{}).Mode(ctx)))
 		require.NoError(t, auto.Set(ctx, "h", "f", 1))
 		if s.FieldExpiry() {
 			assert.Equal(t, ok(typedcache.HashNative), is(auto.Mode(ctx)))
@@ -229,7 +229,7 @@ func TestHashField_UpgradeAndFailoverToAnOlderServer(t *testing.T) {
 	t.Parallel()
 	older, newer := redistest.Binary(t, "redis-7.2"), redistest.Binary(t, "redis-7.4")
 	s := redistest.Start(t, older)
-	h := hashIn(t, place{s, typedcache.HashAuto}, opts{})
+	h := hashIn(t, backend{s, typedcache.HashAuto}, opts{})
 	require.NoError(t, h.Set(ctx, "h", "user", 1))
 	require.NoError(t, h.Set(ctx, "h", "code", 2, typedcache.WithTTL(time.Minute)))
 	s.Do("save")
@@ -252,11 +252,11 @@ func TestHashField_UpgradeAndFailoverToAnOlderServer(t *testing.T) {
 
 func TestDeleteKey_EndsALoadWithoutALease(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		client := p.Client()
 		client.AddHook(redistest.Hook(func(context.Context, []redis.Cmder, func() error) error { return errSource }))
 		h := newHash[int](t, client, p.mode, "", opts{OnError: expect(t, typedcache.ErrUnavailable)})
-		finish := hold(t, inHash[int]{h}, "f")
+		finish := startLoad(t, inHash[int]{h}, "f")
 		require.Error(t, h.DeleteKey(ctx, "h"))
 		assert.Equal(t, ok(2), is(h.GetOrLoad(ctx, "h", "f", returning(2))))
 		assert.Equal(t, ok(1), finish(1, nil))

@@ -11,21 +11,21 @@ import (
 
 // Reports that have no sentinel are known by their words.
 var (
-	errOtherTags  = errors.New("cannot inherit tags")
-	errLinkSilent = errors.New("the server does not answer pings")
-	errNoTracking = errors.New("refuses CLIENT TRACKING")
-	errWrongType  = errors.New("WRONGTYPE")
-	errWrongPass  = errors.New("WRONGPASS")
+	errOtherTags      = errors.New("cannot inherit tags")
+	errTrackingSilent = errors.New("the server does not answer pings")
+	errNoTracking     = errors.New("refuses CLIENT TRACKING")
+	errWrongType      = errors.New("WRONGTYPE")
+	errWrongPass      = errors.New("WRONGPASS")
 )
 
 // expect returns an OnError by which any report but these fails t. A local tier may
-// always find its link silent: it waits for one second, which no option lengthens and
+// always find its tracking connection silent. It waits for one second, which no option lengthens and
 // a busy machine can exceed.
 func expect(t testing.TB, expected ...error) func(context.Context, error) {
-	return redistest.OnError(t, append(expected, errLinkSilent)...)
+	return redistest.OnError(t, append(expected, errTrackingSilent)...)
 }
 
-// reports collects what OnError is told.
+// reports collects the errors that OnError is called with.
 type reports struct {
 	mu   sync.Mutex
 	errs []error

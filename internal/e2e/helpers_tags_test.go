@@ -55,7 +55,7 @@ type tagged[T any] struct {
 	*typedcache.Typed[T]
 	tags   *typedcache.Tags
 	client redis.UniversalClient
-	// around, if set, stands around each of the client's round trips.
+	// around, if it is set, wraps each of the client's round trips.
 	around atomic.Pointer[redistest.Hook]
 }
 
@@ -110,8 +110,8 @@ func tagging[T any](load func(context.Context) (T, error), tags ...string) func(
 	}
 }
 
-// holdTagging is hold with a loader that adds tags at its end.
-func holdTagging[T any](c cache[T], key string, tags ...string) (finish func(T, error) answer[T]) {
+// startTaggingLoad is startLoad with a loader that adds tags at its end.
+func startTaggingLoad[T any](c cache[T], key string, tags ...string) (finish func(T, error) answer[T]) {
 	g := newGate[T]()
 	done := async(func() (T, error) { return c.GetOrLoad(ctx, key, tagging(g.load, tags...)) })
 	<-g.entered

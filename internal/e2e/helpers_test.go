@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 const (
 	// patient is a Timeout that no busy machine reaches.
 	patient = redistest.Patience
-	// slack covers the real time that passes on a real server during a test.
+	// slack allows for the real time that passes on a real server during a test.
 	slack = float64(20 * time.Second)
 )
 
@@ -83,7 +83,7 @@ func newHash[T any](t testing.TB, client redis.UniversalClient, mode typedcache.
 	return h
 }
 
-// cache lets one suite cover Typed and both modes of HashField.
+// cache lets one suite test Typed and both modes of HashField.
 type cache[T any] interface {
 	Get(ctx context.Context, key string) (T, error)
 	GetEx(ctx context.Context, key string, ttl time.Duration) (T, error)
@@ -135,13 +135,13 @@ func (h inHash[T]) GetOrLoad(ctx context.Context, k string, load func(context.Co
 	return h.HashField.GetOrLoad(ctx, "h", k, load, o...)
 }
 
-// place is a server, and where on it entries are kept.
-type place struct {
+// backend is a server, and where on it entries are kept.
+type backend struct {
 	*redistest.Server
-	mode typedcache.HashMode // HashAuto stands for whole keys
+	mode typedcache.HashMode // HashAuto stands for whole keys.
 }
 
-func (p place) hashed() bool { return p.mode != typedcache.HashAuto }
+func (p backend) hashed() bool { return p.mode != typedcache.HashAuto }
 
 var placeNames = map[typedcache.HashMode]string{typedcache.HashAuto: "keys", typedcache.HashNative: "native", typedcache.HashFallback: "fallback"}
 
@@ -152,33 +152,37 @@ func modesOf(s *redistest.Server) []typedcache.HashMode {
 	return []typedcache.HashMode{typedcache.HashFallback}
 }
 
-func inPlaces(t *testing.T, s *redistest.Server, modes []typedcache.HashMode, test func(*testing.T, place)) {
+func inBackends(t *testing.T, s *redistest.Server, modes []typedcache.HashMode, test func(*testing.T, backend)) {
 	for _, mode := range modes {
 		s.Do("flushall")
-		t.Run(placeNames[mode], func(t *testing.T) { test(t, place{s, mode}) })
+		t.Run(placeNames[mode], func(t *testing.T) { test(t, backend{s, mode}) })
 	}
 }
 
 // everywhere runs test on each server, with keys and with each mode of hash fields.
-func everywhere(t *testing.T, test func(*testing.T, place)) {
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) { inPlaces(t, s, append(modesOf(s), typedcache.HashAuto), test) })
+func everywhere(t *testing.T, test func(*testing.T, backend)) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		inBackends(t, s, append(modesOf(s), typedcache.HashAuto), test)
+	})
 }
 
-func everywhereReal(t *testing.T, test func(*testing.T, place)) {
-	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) { inPlaces(t, s, append(modesOf(s), typedcache.HashAuto), test) })
+func everywhereReal(t *testing.T, test func(*testing.T, backend)) {
+	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
+		inBackends(t, s, append(modesOf(s), typedcache.HashAuto), test)
+	})
 }
 
-func inEachMode(t *testing.T, test func(*testing.T, place)) {
-	redistest.Each(t, func(t *testing.T, s *redistest.Server) { inPlaces(t, s, modesOf(s), test) })
+func inEachMode(t *testing.T, test func(*testing.T, backend)) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) { inBackends(t, s, modesOf(s), test) })
 }
 
 // open returns a cache on a client of its own, as another process would have.
-func open[T any](t testing.TB, p place, o typedcache.Options) cache[T] {
+func open[T any](t testing.TB, p backend, o typedcache.Options) cache[T] {
 	t.Helper()
 	return openOn[T](t, p, p.Client(), o)
 }
 
-func openOn[T any](t testing.TB, p place, client redis.UniversalClient, o typedcache.Options) cache[T] {
+func openOn[T any](t testing.TB, p backend, client redis.UniversalClient, o typedcache.Options) cache[T] {
 	t.Helper()
 	if p.hashed() {
 		return inHash[T]{newHash[T](t, client, p.mode, "", o)}
@@ -187,7 +191,7 @@ func openOn[T any](t testing.TB, p place, client redis.UniversalClient, o typedc
 }
 
 // raw returns the stored bytes, or "".
-func (p place) raw(key string) string {
+func (p backend) raw(key string) string {
 	if p.hashed() {
 		return p.Admin.HGet(ctx, "p:h", key).Val()
 	}
@@ -195,7 +199,7 @@ func (p place) raw(key string) string {
 }
 
 // plant and remove act as another program would.
-func (p place) plant(key, raw string) {
+func (p backend) plant(key, raw string) {
 	if p.hashed() {
 		p.Do("hset", "p:h", key, raw)
 	} else {
@@ -203,7 +207,7 @@ func (p place) plant(key, raw string) {
 	}
 }
 
-func (p place) remove(key string) {
+func (p backend) remove(key string) {
 	if p.hashed() {
 		p.Do("hdel", "p:h", key)
 	} else {
@@ -243,7 +247,7 @@ func forbidden[T any](t testing.TB) func(context.Context) (T, error) {
 	}
 }
 
-// gate is a loader that waits to be told what to return.
+// gate is a loader that waits until the test gives it a result.
 type gate[T any] struct {
 	entered chan context.Context
 	results chan answer[T]
@@ -265,9 +269,9 @@ func (g *gate[T]) load(ctx context.Context) (zero T, _ error) {
 	}
 }
 
-// hold starts a load of key, and returns once its loader runs. finish lets it
+// startLoad starts a load of key, and returns once its loader runs. finish lets it
 // return a result, and gives what its caller got.
-func hold[T any](t testing.TB, c cache[T], key string, opts ...typedcache.Option) (finish func(T, error) answer[T]) {
+func startLoad[T any](t testing.TB, c cache[T], key string, opts ...typedcache.Option) (finish func(T, error) answer[T]) {
 	t.Helper()
 	g := newGate[T]()
 	done := async(func() (T, error) { return c.GetOrLoad(ctx, key, g.load, opts...) })
@@ -334,7 +338,7 @@ func add(n int) func(int, bool) (int, error) {
 
 func heapSize() int64 {
 	runtime.GC()
-	runtime.GC() // pools let go at the second
+	runtime.GC() // A sync.Pool frees its items only at the second collection.
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	return int64(memory.HeapAlloc)

@@ -21,7 +21,7 @@ import (
 type event struct {
 	op         string
 	read, sets int
-	outwaited  bool // the call met three other loads, and so may have loaded without a lease
+	outwaited  bool // The call met three other loads, and so may have loaded without a lease.
 }
 
 // register is the state of a key. A load is two steps: it takes the lease at some
@@ -39,7 +39,7 @@ var promises = porcupine.Model{
 			return true, register{value: e.sets}
 		case "update":
 			return r.value == e.read, register{value: e.sets}
-		case "revoke": // the read of an Update
+		case "revoke": // This is the read of an Update.
 			return true, register{value: r.value}
 		case "lease":
 			if r.lease != 0 {
@@ -51,7 +51,7 @@ var promises = porcupine.Model{
 				return true, register{value: e.sets}
 			}
 			return true, r
-		default: // GetOrLoad may return the value, or the result of a load that nothing had revoked
+		default: // GetOrLoad may return the value, or the result of a load that nothing had revoked.
 			return r.value == e.read || r.lease == e.read, r
 		}
 	},
@@ -139,7 +139,7 @@ func (h *history) linearizable() bool {
 
 func TestLinearizability_OfKeys(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		caches := openMany[int](t, p, 2, opts{})
 		for round, key := range names(12) {
 			var h history
@@ -208,7 +208,7 @@ func (h *history) callTagged(c *tagged[int], key string, op int) (err error) {
 	case 5:
 		e.read, err = c.GetDel(ctx, key)
 	case 6, 7:
-		e.read, err = c.GetOrLoad(ctx, "page of "+key, load) // which has the tag only by inheritance
+		e.read, err = c.GetOrLoad(ctx, "page of "+key, load) // This entry has the tag only by inheritance.
 	default:
 		e.read, err = load(ctx)
 	}

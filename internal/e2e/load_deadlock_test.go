@@ -105,7 +105,7 @@ func TestGetOrLoad_LoadersThatGiveUpWaitingShareOneLoad(t *testing.T) {
 		client := sim.client()
 		products, pages := newTyped[int](t, client, opts{}), newTyped[int](t, client, opts{Prefix: "page:", MaxLoads: 20})
 		unlimited := newTyped[int](t, client, opts{Prefix: "unlimited:"})
-		finish := hold(t, products, "slow")
+		finish := startLoad(t, products, "slow")
 		product := func(ctx context.Context) (int, error) {
 			return products.GetOrLoad(ctx, "slow", func(context.Context) (int, error) {
 				time.Sleep(time.Second)

@@ -31,12 +31,12 @@ func cutWhile(client *redis.Client, cut func(cmd redis.Cmder) bool) {
 
 func TestGetOrLoad_LeaseWhoseStoreWasCutDelaysNobody(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		var cut atomic.Bool
 		client := p.Client()
 		cutWhile(client, func(cmd redis.Cmder) bool { return cut.Load() && cmd.Name() != "exists" })
 		c := openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
-		finishA, finishB := hold(t, c, "a"), hold(t, c, "b")
+		finishA, finishB := startLoad(t, c, "a"), startLoad(t, c, "b")
 		cut.Store(true)
 		assert.Equal(t, ok(1), finishA(1, nil))
 		assert.Equal(t, ok(1), finishB(1, nil))
@@ -49,25 +49,25 @@ func TestGetOrLoad_LeaseWhoseStoreWasCutDelaysNobody(t *testing.T) {
 }
 
 func TestGetOrLoad_WaitersKeepNoStalePayload(t *testing.T) {
-	// Not parallel: it measures the process's heap.
+	// The test is serial, because it measures the process's heap.
 	const waiters, size = 48, 900 << 10
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		waiters := waiters
 		if s.Real() {
-			waiters = 4 // the heap is measured only on miniredis
+			waiters = 4 // The heap is measured only on miniredis.
 		}
 		s.HoldClock()
 		o := opts{StaleIfError: time.Hour, Codec: codec.Raw{}}
 		holder, other := newTyped[string](t, s.Client(), o), newTyped[string](t, s.Client(), o)
 		require.NoError(t, holder.Set(ctx, "k", strings.Repeat("x", size)))
 		s.Advance(61 * time.Minute)
-		finish := hold(t, holder, "k")
+		finish := startLoad(t, holder, "k")
 		var calls []<-chan answer[string]
 		for i := range waiters {
 			// They join one by one, so that no two share a reply.
 			calls = append(calls, join(ctx, t, []cache[string]{holder, other}[i%2], "k", forbidden[string](t)))
 		}
-		if !s.Real() { // once, since the heap is that of all the tests
+		if !s.Real() { // This runs only once, because all the tests share the heap.
 			assert.Less(t, heapSize()-heapAfter(func() { finish("new", nil) }), int64(waiters*size/2))
 		} else {
 			finish("new", nil)
@@ -85,12 +85,12 @@ func heapAfter(fn func()) int64 {
 
 func TestIfKeyExists_IsEachCallersOwn(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		h, guard := hashIn(t, p, opts{OnError: expect(t, typedcache.ErrOutOfMemory)}), typedcache.IfKeyExists()
 		c, other := inHash[int]{h}, open[int](t, p, opts{})
 		for _, joiner := range []cache[int]{c, other} {
 			require.NoError(t, c.Set(ctx, "user", 1))
-			finish := hold(t, c, "f")
+			finish := startLoad(t, c, "f")
 			guarded := join(ctx, t, joiner, "f", returning(2), guard)
 			require.NoError(t, h.DeleteKey(ctx, "h"))
 			assert.Equal(t, ok(7), finish(7, nil))
@@ -98,7 +98,7 @@ func TestIfKeyExists_IsEachCallersOwn(t *testing.T) {
 		}
 
 		require.NoError(t, c.Set(ctx, "user", 1))
-		finish := hold(t, c, "f", guard)
+		finish := startLoad(t, c, "f", guard)
 		unguarded := join(ctx, t, c, "f", forbidden[int](t))
 		require.NoError(t, h.DeleteKey(ctx, "h"))
 		assert.Same(t, miss, finish(7, nil).err)
@@ -109,7 +109,7 @@ func TestIfKeyExists_IsEachCallersOwn(t *testing.T) {
 			p.Do("config", "set", "maxmemory", 1)
 			defer p.Do("config", "set", "maxmemory", 0)
 			assert.Equal(t, ok(7), is(c.GetOrLoad(ctx, "f", returning(7), guard)))
-			finish = hold(t, c, "f", guard)
+			finish = startLoad(t, c, "f", guard)
 			require.NoError(t, h.DeleteKey(ctx, "h"))
 			assert.Same(t, miss, finish(7, nil).err, "on a full server")
 		}
@@ -122,12 +122,12 @@ func TestGetOrLoad_CallThatRanOutOfTimeJoinsNoOlderLoad(t *testing.T) {
 		client := s.Client()
 		redistest.AddHook(client, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
 			if cmds[0].Name() == "get" {
-				return context.DeadlineExceeded // as when half of a short deadline has passed
+				return context.DeadlineExceeded // This happens when half of a short deadline has passed.
 			}
 			return send()
 		})
 		c := newTyped[string](t, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
-		finish := hold(t, c, "k")
+		finish := startLoad(t, c, "k")
 		require.NoError(t, c.Set(ctx, "other", "the server answers"))
 		require.NoError(t, newTyped[string](t, s.Client(), opts{}).Delete(ctx, "k"))
 		assert.Equal(t, ok("new"), is(c.GetOrLoad(ctx, "k", returning("new"))))
@@ -153,13 +153,13 @@ func TestUpdate_LocksTheKeyWithinAProcess(t *testing.T) {
 
 func TestHashField_NameIsInNoMessage(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
-		var told reports
-		h := hashIn(t, p, opts{OnError: told.add})
+	inEachMode(t, func(t *testing.T, p backend) {
+		var reported reports
+		h := hashIn(t, p, opts{OnError: reported.add})
 		p.plant("secret", "{")
 		assert.Equal(t, ok(map[string]int{}), is(h.GetAll(ctx, "h")))
 		assert.Equal(t, ok(map[string]int{}), is(h.GetMany(ctx, "h", []string{"secret"})))
-		err := errors.Join(told.all(), errOf(h.Get(ctx, "h", "secret")))
+		err := errors.Join(reported.all(), errOf(h.Get(ctx, "h", "secret")))
 		require.ErrorIs(t, err, typedcache.ErrCorrupt)
 		assert.NotContains(t, err.Error(), "secret")
 	})
@@ -169,7 +169,7 @@ func TestMaxLoads_WithStaleAfter(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c, g := staleCache(t, s, opts{MaxLoads: 1, StaleIfError: time.Hour, StaleAfter: time.Millisecond}, "stale"), newGate[string]()
-		finish := hold(t, c, "busy")
+		finish := startLoad(t, c, "busy")
 		assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "stale", g.load)))
 		assert.Zero(t, g.calls.Load())
 		finish("v", nil)

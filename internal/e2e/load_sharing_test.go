@@ -29,7 +29,7 @@ func TestGetOrLoad_WaitersElectOneLoaderWhenTheFirstCallersContextEndsItsLoad(t 
 		"in words":  errors.New("rpc error: code = Canceled desc = context canceled"),
 		"its cause": errSibling,
 	}
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for key, failure := range failures {
 			c, first, second := open[int](t, p, opts{}), newGate[int](), newGate[int]()
 			request, hangUp := context.WithCancelCause(ctx)
@@ -54,7 +54,7 @@ func TestGetOrLoad_WaitersElectOneLoaderWhenTheFirstCallersContextEndsItsLoad(t 
 func TestGetOrLoad_WaitersShareALoadersOwnTimeout(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{})
-	finish := hold(t, c, "k")
+	finish := startLoad(t, c, "k")
 	joiner := join(ctx, t, c, "k", forbidden[int](t))
 	assert.Equal(t, context.DeadlineExceeded, finish(0, context.DeadlineExceeded).err)
 	assert.Equal(t, context.DeadlineExceeded, (<-joiner).err)
@@ -62,7 +62,7 @@ func TestGetOrLoad_WaitersShareALoadersOwnTimeout(t *testing.T) {
 
 func TestOverrideTTL_ZeroMakesEachWaiterLoadForItself(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{NotFoundTTL: patient})
 		for _, result := range []answer[int]{ok(-1), {err: typedcache.ErrNotFound}, {err: errSource}} {
 			g := newGate[int]()
@@ -84,35 +84,35 @@ func TestOverrideTTL_ZeroMakesEachWaiterLoadForItself(t *testing.T) {
 
 func TestAddTags_AfterTheLoaderHasReturnedIsReported(t *testing.T) {
 	t.Parallel()
-	var told reports
-	c := openTagged[int](t, redistest.Start(t, "").Client(), opts{OnError: told.add})
+	var reported reports
+	c := openTagged[int](t, redistest.Start(t, "").Client(), opts{OnError: reported.add})
 	var late context.Context
 	assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", func(ctx context.Context) (int, error) {
 		late = ctx
 		return 1, nil
 	})))
 	typedcache.AddTags(ctx, "outside any loader")
-	require.NoError(t, told.all())
+	require.NoError(t, reported.all())
 	typedcache.AddTags(late, "x")
 	typedcache.AddKeyTags(late, "k", "x")
 	typedcache.OverrideTTL(late, 0)
-	assert.Equal(t, 3, told.count())
-	assert.ErrorContains(t, told.all(), `AddTags (prefix "p:"): it came after the loader had returned`)
+	assert.Equal(t, 3, reported.count())
+	assert.ErrorContains(t, reported.all(), `AddTags (prefix "p:"): it came after the loader had returned`)
 }
 
 func TestGetManyOrLoad_CachesNoErrNotFoundIfTheLoaderAnswersOtherKeys(t *testing.T) {
 	t.Parallel()
-	var told reports
-	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{NotFoundTTL: patient, OnError: told.add})
+	var reported reports
+	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{NotFoundTTL: patient, OnError: reported.add})
 	answering := func(rows map[string]int) func(context.Context, []string) (map[string]int, error) {
 		return func(context.Context, []string) (map[string]int, error) { return rows, nil }
 	}
 	assert.Equal(t, ok(map[string]int{"a": 1}), is(c.GetManyOrLoad(ctx, []string{"a"}, answering(map[string]int{"a": 1, "extra": 1}))))
-	require.NoError(t, told.all(), "nothing was missing")
+	require.NoError(t, reported.all(), "nothing was missing")
 
 	assert.Equal(t, ok(map[string]int{"b": 2}), is(c.GetManyOrLoad(ctx, []string{"TEA-1", "b"}, answering(map[string]int{"tea-1": 1, "b": 2}))))
-	require.ErrorContains(t, told.all(), "spell each key as it was given")
-	assert.NotContains(t, told.all().Error(), "-1")
+	require.ErrorContains(t, reported.all(), "spell each key as it was given")
+	assert.NotContains(t, reported.all().Error(), "-1")
 	assert.Same(t, miss, errOf(c.Get(ctx, "TEA-1")))
 	assert.Equal(t, ok(map[string]int{"b": 2}), is(c.GetMany(ctx, []string{"b", "tea-1", "extra"})))
 

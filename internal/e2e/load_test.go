@@ -17,7 +17,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func openMany[T any](t testing.TB, p place, n int, o opts) []cache[T] {
+func openMany[T any](t testing.TB, p backend, n int, o opts) []cache[T] {
 	caches := make([]cache[T], n)
 	for i := range caches {
 		caches[i] = open[T](t, p, o)
@@ -27,7 +27,7 @@ func openMany[T any](t testing.TB, p place, n int, o opts) []cache[T] {
 
 func TestGetOrLoad_LoadsOnceForAllProcesses(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		caches, g := openMany[int](t, p, 8, opts{}), newGate[int]()
 		done := async(func() (int, error) {
 			together(8*64, func(i int) { assert.Equal(t, ok(7), is(caches[i%8].GetOrLoad(ctx, "k", g.load))) })
@@ -46,9 +46,9 @@ func TestGetOrLoad_LoadsOnceForAllProcesses(t *testing.T) {
 
 func TestGetOrLoad_TakesOverTheLeaseOfADeadProcess(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		proxy, client := p.Proxy()
-		finish := hold(t, openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)}), "k")
+		finish := startLoad(t, openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)}), "k")
 		proxy.HangUp()
 		c := open[int](t, p, opts{})
 		waiter := join(ctx, t, c, "k", returning(2))
@@ -62,7 +62,7 @@ func TestGetOrLoad_TakesOverTheLeaseOfADeadProcess(t *testing.T) {
 
 func TestDelete_WinsOverARunningLoad(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c, other := open[string](t, p, opts{}), open[string](t, p, opts{})
 		for key, invalidate := range map[string]func(key string){
 			"own Delete":   func(key string) { require.NoError(t, c.Delete(ctx, key)) },
@@ -72,16 +72,16 @@ func TestDelete_WinsOverARunningLoad(t *testing.T) {
 			"plain DEL":    p.remove,
 			"plain SET":    func(key string) { p.plant(key, `"v2"`) },
 		} {
-			finish := hold(t, c, key)
+			finish := startLoad(t, c, key)
 			invalidate(key)
 			assert.Equal(t, ok("v2"), is(c.GetOrLoad(ctx, key, returning("v2"))), "a later caller does not wait")
 			assert.Equal(t, ok("v1"), finish("v1", nil))
 			assert.Equal(t, ok("v2"), is(c.Get(ctx, key)), key)
 		}
 
-		finishFirst := hold(t, c, "k")
+		finishFirst := startLoad(t, c, "k")
 		p.remove("k")
-		finishSecond := hold(t, c, "k")
+		finishSecond := startLoad(t, c, "k")
 		finishFirst("v1", nil)
 		assert.Same(t, miss, errOf(c.Get(ctx, "k")), "v1 was stored under the second lease")
 		finishSecond("v2", nil)
@@ -91,7 +91,7 @@ func TestDelete_WinsOverARunningLoad(t *testing.T) {
 
 func TestGetOrLoad_NoStaleReadUnderRandomInvalidation(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		caches := openMany[int64](t, p, 3, opts{})
 		var source, invalidated [2]atomic.Int64
 		var writers atomic.Int64
@@ -103,7 +103,7 @@ func TestGetOrLoad_NoStaleReadUnderRandomInvalidation(t *testing.T) {
 				atLeast := invalidated[k].Load()
 				got, err := caches[random.IntN(3)].GetOrLoad(ctx, key, func(ctx context.Context) (int64, error) {
 					version := source[k].Load()
-					return version, p.Admin.Ping(ctx).Err() // the source takes a round trip too
+					return version, p.Admin.Ping(ctx).Err() // The source takes a round trip too.
 				})
 				assert.NoError(t, err)
 				assert.GreaterOrEqual(t, got, atLeast)
@@ -134,7 +134,7 @@ func TestGetOrLoad_NoStaleReadUnderRandomInvalidation(t *testing.T) {
 func TestGetOrLoad_CallersLeaveWithoutHarmingOthers(t *testing.T) {
 	t.Parallel()
 	type name struct{}
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c, g := open[map[string]int](t, p, opts{OnError: expect(t, context.DeadlineExceeded)}), newGate[map[string]int]()
 		first, cancel := context.WithCancel(context.WithValue(ctx, name{}, "first"))
 		firstDone := join(first, t, c, "k", g.load)
@@ -166,7 +166,7 @@ func TestGetOrLoad_CallersLeaveWithoutHarmingOthers(t *testing.T) {
 
 func TestGetOrLoad_EveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		for value, exit := range map[any]func(){"boom": func() { panic("boom") }, nil: runtime.Goexit} {
 			release := make(chan struct{})
@@ -198,7 +198,7 @@ func TestGetOrLoad_EveryWayOutOfALoaderFreesTheKey(t *testing.T) {
 
 func TestGetOrLoad_RefusesALoaderThatAsksForItsOwnKey(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c, other := open[int](t, p, opts{}), open[int](t, p, opts{})
 		via := func(c cache[int], key string, load func(context.Context) (int, error)) func(context.Context) (int, error) {
 			return func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, key, load) }
@@ -212,7 +212,7 @@ func TestGetOrLoad_RefusesALoaderThatAsksForItsOwnKey(t *testing.T) {
 
 func TestGetOrLoad_CachesErrNotFound(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		gone := fmt.Errorf("no row: %w", typedcache.ErrNotFound)
 		forgetful, c := open[int](t, p, opts{}), open[int](t, p, opts{NotFoundTTL: time.Minute})
 		assert.Same(t, gone, errOf(forgetful.GetOrLoad(ctx, "k", failing[int](gone))))
@@ -228,7 +228,7 @@ func TestGetOrLoad_CachesErrNotFound(t *testing.T) {
 
 func TestOverrideTTL_SetsTheTTL(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		for _, ttl := range []time.Duration{5 * time.Hour, typedcache.NoExpiry, 0, -time.Second} {
 			assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, ttl.String(), func(ctx context.Context) (int, error) {
@@ -248,11 +248,11 @@ func TestOverrideTTL_SetsTheTTL(t *testing.T) {
 }
 
 func TestClose_ReleasesEverything(t *testing.T) {
-	// Not parallel: it looks at all goroutines of the process.
+	// The test is serial, because it looks at all goroutines of the process.
 	for _, binary := range append(redistest.Binaries(), "") {
 		s := redistest.Start(t, binary)
-		p, client := place{Server: s}, s.Client()
-		finishOther := hold(t, open[int](t, p, opts{}), "theirs")
+		p, client := backend{Server: s}, s.Client()
+		finishOther := startLoad(t, open[int](t, p, opts{}), "theirs")
 		require.NoError(t, client.Ping(ctx).Err())
 		// miniredis serves each connection on a goroutine of this process.
 		ignore := []goleak.Option{goleak.IgnoreCurrent(), goleak.IgnoreAnyFunction("github.com/alicebob/miniredis/v2/server.(*Server).servePeer"),

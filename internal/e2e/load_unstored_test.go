@@ -114,10 +114,10 @@ func assertOwnCopies(t *testing.T, want article, got []article) {
 
 func TestGetOrLoad_SharesAValueThatCannotBeStored(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for key, spoil := range unstorable {
-			var told reports
-			c := open[article](t, p, opts{MaxValueSize: smallValues, OnError: told.add})
+			var reported reports
+			c := open[article](t, p, opts{MaxValueSize: smallValues, OnError: reported.add})
 			s, source, got := newStampede(), newArticle(spoil), make([]article, 500)
 			s.run(t, len(got), 2, func() {}, func(ctx context.Context, i int) {
 				var err error
@@ -130,9 +130,9 @@ func TestGetOrLoad_SharesAValueThatCannotBeStored(t *testing.T) {
 			assertOwnCopies(t, newArticle(spoil), append(got, source))
 			assert.Equal(t, []uint64{1, 1, 499}, []uint64{c.Stats().Loads, c.Stats().NotStored, c.Stats().Joined}, key)
 			assert.Empty(t, p.raw(key))
-			assert.Equal(t, 1, told.count(), key)
-			assert.Equal(t, key == "too large", errors.Is(told.all(), typedcache.ErrTooLarge), key)
-			assert.Equal(t, key != "too large", errors.Is(told.all(), typedcache.ErrLossy), key)
+			assert.Equal(t, 1, reported.count(), key)
+			assert.Equal(t, key == "too large", errors.Is(reported.all(), typedcache.ErrTooLarge), key)
+			assert.Equal(t, key != "too large", errors.Is(reported.all(), typedcache.ErrLossy), key)
 		}
 	})
 }
@@ -230,8 +230,8 @@ func TestGetOrLoad_TreatsALossyValueAlikeOnEveryPath(t *testing.T) {
 	s := redistest.Start(t, "")
 	for name, path := range loadPaths {
 		for _, reason := range []string{"invalid UTF-8", "NaN"} {
-			var told reports
-			c, strict := newTyped[article](t, s.Client(), opts{OnError: told.add}), newTyped[article](t, s.Client(), opts{Verify: true})
+			var reported reports
+			c, strict := newTyped[article](t, s.Client(), opts{OnError: reported.add}), newTyped[article](t, s.Client(), opts{Verify: true})
 			source := returning(newArticle(unstorable[reason]))
 			require.ErrorIs(t, path(ctx, func(ctx context.Context) error {
 				got, err := c.GetOrLoad(ctx, "k", source)
@@ -239,7 +239,7 @@ func TestGetOrLoad_TreatsALossyValueAlikeOnEveryPath(t *testing.T) {
 				assertOwnCopies(t, newArticle(unstorable[reason]), []article{got})
 				return errOf(strict.GetOrLoad(ctx, "k", source))
 			}), typedcache.ErrLossy, name)
-			require.ErrorIs(t, told.all(), typedcache.ErrLossy, name)
+			require.ErrorIs(t, reported.all(), typedcache.ErrLossy, name)
 			assert.EqualValues(t, 1, c.Stats().NotStored, name)
 		}
 	}
@@ -247,7 +247,7 @@ func TestGetOrLoad_TreatsALossyValueAlikeOnEveryPath(t *testing.T) {
 
 func TestGetOrLoad_RefusesALoaderThatAsksForItsOwnKeyOnEveryPath(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for name, path := range loadPaths {
 			c := open[int](t, p, opts{})
 			var loadA func(ctx context.Context) (int, error)

@@ -236,7 +236,7 @@ func TestLocalTier_IsOffWithoutTracking(t *testing.T) {
 }
 
 func TestLocalTier_SharesValuesOnlyOnRequest(t *testing.T) {
-	// Not parallel: it counts the process's allocations.
+	// The test is serial, because it counts the process's allocations.
 	s := redistest.Start(t, redistest.Newest(t))
 	s.Do("set", "p:k", `{"n":1}`)
 	own := newTyped[fields](t, s.Client(), withLocal(opts{NotFoundTTL: time.Hour}))
@@ -254,7 +254,7 @@ func TestLocalTier_SharesValuesOnlyOnRequest(t *testing.T) {
 }
 
 func TestLocalTier_StaysNearMaxBytes(t *testing.T) {
-	// Not parallel: it measures the process's heap.
+	// The test is serial, because it measures the process's heap.
 	const maxBytes = 4 << 20
 	s := redistest.Start(t, redistest.Newest(t))
 	keys, value := names(4*maxBytes/4096), strings.Repeat("x", 4096)
@@ -274,7 +274,7 @@ func TestLocalTier_StaysNearMaxBytes(t *testing.T) {
 
 // A compressed value takes far more memory than its bytes in Redis.
 func TestLocalTier_WeighsDecodedValues(t *testing.T) {
-	// Not parallel: it measures the process's heap.
+	// The test is serial, because it measures the process's heap.
 	const maxBytes = 1 << 20
 	s, text := redistest.Start(t, redistest.Newest(t)), strings.Repeat("x", 100<<10)
 	for _, shared := range []bool{false, true} {

@@ -23,7 +23,7 @@ import (
 // loadWorld is a cache with random options, and another process that writes to its entries.
 type loadWorld struct {
 	t *testing.T
-	place
+	backend
 	o             opts
 	client        redis.UniversalClient
 	cache, writer cache[article]
@@ -57,9 +57,9 @@ var optionSetters = map[string]func(w *loadWorld){
 	},
 }
 
-func drawLoadWorld(t *testing.T, draws *rapid.T, p place, hasTags bool) *loadWorld {
+func drawLoadWorld(t *testing.T, draws *rapid.T, p backend, hasTags bool) *loadWorld {
 	p.Do("flushall")
-	w := &loadWorld{t: t, place: p, client: p.Client()}
+	w := &loadWorld{t: t, backend: p, client: p.Client()}
 	w.o = opts{MaxValueSize: smallValues, Disabled: w.disabled.Load, OnError: func(context.Context, error) {}}
 	for _, name := range slices.Sorted(maps.Keys(optionSetters)) {
 		if rapid.Bool().Draw(draws, name) {
@@ -271,7 +271,7 @@ func (w *loadWorld) checkNextCall(t *rapid.T, how loadCall, key string, o obstac
 
 func TestModel_LoadsWithEachOptionAndEachReasonNotToStore(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for _, hasTags := range slices.Compact([]bool{false, !p.hashed()}) {
 			rapid.Check(t, func(draws *rapid.T) {
 				w := drawLoadWorld(t, draws, p, hasTags)

@@ -28,7 +28,7 @@ func seedRapid() {
 // model is what every layout and server must do.
 type model struct {
 	now     time.Duration
-	latest  time.Duration // the latest finite deadline ever set
+	latest  time.Duration // This is the latest finite deadline that was ever set.
 	entries map[string]modelEntry
 
 	loads, notStored uint64 // These are what the Stats of all the caches must have grown by.
@@ -64,7 +64,7 @@ func (m *model) get(key string) (value int, readErr, err error) {
 	}
 }
 
-func (m *model) life(key string) time.Duration {
+func (m *model) remainingTTL(key string) time.Duration {
 	if _, _, err := m.get(key); err != nil {
 		return modelTTL
 	} else if m.entries[key].deadline == typedcache.NoExpiry {
@@ -91,7 +91,7 @@ func (m *model) step(t *rapid.T, c cache[int]) {
 		storeIf(true, n, ttl)
 	case "KeepTTL":
 		require.NoError(t, c.Set(ctx, key, n, typedcache.KeepTTL()))
-		storeIf(true, n, m.life(key))
+		storeIf(true, n, m.remainingTTL(key))
 	case "IfExists":
 		require.Equal(t, err, c.Set(ctx, key, n, typedcache.IfExists()))
 		storeIf(err == nil, n, modelTTL)
@@ -100,7 +100,7 @@ func (m *model) step(t *rapid.T, c cache[int]) {
 		storeIf(err != nil, n, ttl)
 	case "Update":
 		require.Equal(t, ok(old+n), is(c.Update(ctx, key, add(n))))
-		storeIf(true, old+n, m.life(key))
+		storeIf(true, old+n, m.remainingTTL(key))
 	case "GetEx":
 		require.Equal(t, is(old, readErr), is(c.GetEx(ctx, key, ttl)))
 		storeIf(err == nil, old, ttl)
@@ -143,7 +143,7 @@ func (m *model) change(t *rapid.T, c cache[int], key string, n int) {
 		return nil
 	}))
 	delete(m.entries, key)
-	m.latest = max(m.latest, m.now+time.Minute) // for the hold
+	m.latest = max(m.latest, m.now+time.Minute) // The hold may extend the key this far.
 	m.loads++
 	m.notStored++
 }
@@ -153,7 +153,7 @@ func (m *model) load(t *rapid.T, c cache[int], op, key string, n int, ttl time.D
 		require.Equal(t, is(old, readErr), is(c.GetOrLoad(ctx, key, returning(n))))
 		return
 	}
-	m.latest = max(m.latest, m.now+time.Minute) // for the lease
+	m.latest = max(m.latest, m.now+time.Minute) // The lease may extend the key this far.
 	m.loads++
 	switch op {
 	case "private load":
@@ -205,7 +205,7 @@ func (m *model) loadNested(t *rapid.T, c cache[int], key string, n int) {
 		m.loads++
 	}
 	require.Equal(t, want, is(c.GetOrLoad(ctx, key, func(ctx context.Context) (int, error) { return c.GetOrLoad(ctx, innerKey, returning(n)) })))
-	m.latest = max(m.latest, m.now+time.Minute) // for the leases
+	m.latest = max(m.latest, m.now+time.Minute) // The leases may extend the key this far.
 	if !errors.Is(outerErr, miss) {
 		return
 	}
@@ -248,14 +248,14 @@ func checkModel(t *testing.T, s *redistest.Server, window time.Duration, caches 
 					if err == nil {
 						ttl, err := c.TTL(ctx, key)
 						require.NoError(t, err)
-						require.InDelta(t, m.life(key), ttl, slack, key)
+						require.InDelta(t, m.remainingTTL(key), ttl, slack, key)
 					}
 				}
 			},
 		})
 		// Only what asked to stay outlives the latest deadline.
 		for key := range m.entries {
-			if m.life(key) == typedcache.NoExpiry {
+			if m.remainingTTL(key) == typedcache.NoExpiry {
 				require.NoError(t, caches[anyCache.Draw(t, "deleter")].Delete(ctx, key))
 			}
 		}
@@ -268,11 +268,11 @@ func TestModel_Keys(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		o := opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}
-		plain := open[int](t, place{Server: s}, o)
+		plain := open[int](t, backend{Server: s}, o)
 		checkModel(t, s, 0, plain)
 		// A window too short to be seen by a load still has to be kept out of every TTL.
 		o.StaleIfError = 10 * time.Minute
-		checkModel(t, s, o.StaleIfError, plain, open[int](t, place{Server: s}, o))
+		checkModel(t, s, o.StaleIfError, plain, open[int](t, backend{Server: s}, o))
 	})
 }
 
@@ -281,7 +281,7 @@ func TestModel_FieldsInEachModeAndMixed(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		var all []cache[int]
 		for _, mode := range modesOf(s) {
-			all = append(all, open[int](t, place{s, mode}, opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}))
+			all = append(all, open[int](t, backend{s, mode}, opts{TTL: modelTTL, NotFoundTTL: modelNotFoundTTL}))
 			checkModel(t, s, 0, all[len(all)-1])
 		}
 		if len(all) > 1 {

@@ -102,9 +102,9 @@ func absentInnerRow(t *testing.T, s site) {
 		product := func(ctx context.Context) (int, error) {
 			return n.products.GetOrLoad(ctx, "k", failing[int](typedcache.ErrNotFound), withTags("x"))
 		}
-		for range 2 { // the second time it may be remembered
+		for range 2 { // The second time, it may be cached.
 			require.ErrorIs(t, errOf(n.pages.GetOrLoad(ctx, "k", product)), typedcache.ErrNotFound)
-			assert.Equal(t, missed, n.storedPage(), "the inner not-found is not remembered outside")
+			assert.Equal(t, missed, n.storedPage(), "the outer cache does not store the inner ErrNotFound")
 		}
 		assert.Equal(t, ok(404), is(n.pages.GetOrLoad(ctx, "k", func(ctx context.Context) (int, error) {
 			assert.ErrorIs(t, errOf(product(ctx)), typedcache.ErrNotFound)
@@ -158,24 +158,24 @@ func readAmidInvalidate(t *testing.T, s site) {
 		return send()
 	})
 	writer.invalidate(t, "x")
-	require.NoError(t, writer.Set(ctx, "other", 1, withTags("x"))) // which gives the tag a new token
+	require.NoError(t, writer.Set(ctx, "other", 1, withTags("x"))) // This gives the tag a new token.
 	close(invalidated)
 	assert.Equal(t, ok(1), <-page)
 	assert.Equal(t, missed, n.storedPage())
 }
 
 func tooManyInherited(t *testing.T, s site) {
-	var told reports
-	n := newNest(t, s.Client(), opts{}, opts{OnError: told.add, StaleWhileRevalidate: time.Hour})
+	var reported reports
+	n := newNest(t, s.Client(), opts{}, opts{OnError: reported.add, StaleWhileRevalidate: time.Hour})
 	require.NoError(t, n.products.Set(ctx, "k", 1, withTags(names(1000)...)))
 	page := func(ctx context.Context) (int, error) { return n.products.Get(ctx, "k") }
 	assert.Equal(t, ok(1), is(n.pages.GetOrLoad(ctx, "at the bound", page)))
-	require.NoError(t, told.all())
+	require.NoError(t, reported.all())
 	assertTTL[int](t, n.pages, "at the bound", time.Hour)
 
 	assert.Equal(t, ok(1), is(n.pages.GetOrLoad(ctx, "k", page, withTags("own"))))
-	require.ErrorContains(t, told.all(), "over 1000 tags")
-	assert.Equal(t, 1, told.count())
+	require.ErrorContains(t, reported.all(), "over 1000 tags")
+	assert.Equal(t, 1, reported.count())
 	s.advance(4 * time.Second)
 	assert.Equal(t, ok(2), is(n.pages.GetOrLoad(ctx, "k", returning(2))), "it is not even served as stale")
 }
@@ -187,20 +187,20 @@ func otherTags(t *testing.T, s site) {
 	require.NoError(t, err)
 	closeAtEnd(t, tags)
 	for i, outer := range []*typedcache.Tags{nil, tags} {
-		var told reports
-		n := nest{products, newTyped[int](t, client, opts{Prefix: fmt.Sprint("page", i), Tags: outer, OnError: told.add})}
+		var reported reports
+		n := nest{products, newTyped[int](t, client, opts{Prefix: fmt.Sprint("page", i), Tags: outer, OnError: reported.add})}
 		assert.Equal(t, ok(1), is(n.pages.GetOrLoad(ctx, "untagged", func(ctx context.Context) (int, error) {
 			return products.GetOrLoad(ctx, "untagged", returning(1))
 		})))
-		require.NoError(t, told.all())
+		require.NoError(t, reported.all())
 		for range 3 {
 			assert.Equal(t, ok(1), n.page(1))
 			assert.Equal(t, ok(1), n.storedPage())
 			require.NoError(t, n.pages.Delete(ctx, "k"))
 		}
-		require.ErrorContains(t, told.all(), errOtherTags.Error())
-		require.ErrorContains(t, told.all(), "the same Options.Tags")
-		assert.Equal(t, 1, told.count(), "it is reported once for each cache")
+		require.ErrorContains(t, reported.all(), errOtherTags.Error())
+		require.ErrorContains(t, reported.all(), "the same Options.Tags")
+		assert.Equal(t, 1, reported.count(), "it is reported once for each cache")
 	}
 }
 
@@ -252,7 +252,7 @@ func TestNestedCaches_LoaderSkipsTheLocalTier(t *testing.T) {
 
 func TestNestedCaches_ResultBuiltOnAHashIsStoredUnlessThatIsBeingRemoved(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client, _ := withoutRemovals(p.Server)
 		inner, pages := openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)}), newTyped[int](t, p.Client(), opts{Prefix: "page:"})
 		page := func(ctx context.Context) (int, error) { return inner.GetOrLoad(ctx, "k", returning(1)) }

@@ -21,7 +21,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// journal is an Observer that keeps what it is told.
+// journal is an Observer that records its calls.
 type journal struct {
 	mu      sync.Mutex
 	entries []*journalEntry
@@ -82,7 +82,7 @@ func callEach(ctx context.Context, t *testing.T, j *journal, target any, before 
 	for i := range value.NumMethod() {
 		method, name := value.Method(i), value.Type().Method(i).Name
 		if method.Type().NumIn() == 0 {
-			continue // Close and Stats
+			continue // These are Close and Stats.
 		}
 		before()
 		j.take(t)
@@ -155,7 +155,7 @@ func readsAs(t *testing.T, want typedcache.Outcome) func(*journalEntry, error) {
 		got := e.ends[0]
 		got.Err = nil
 		switch {
-		case e.Name == "GetAll" && want.Misses > 0 && got.Misses == 0: // an absent hash has no field to count
+		case e.Name == "GetAll" && want.Misses > 0 && got.Misses == 0: // An absent hash has no field to count.
 		case strings.HasPrefix(e.Name, "Get"):
 			assert.Equal(t, want, got, "%s of %s", e.Name, e.Prefix)
 			assert.Equal(t, 1, e.Keys)

@@ -21,7 +21,7 @@ func opErrorOf(t *testing.T, err error) typedcache.OpError {
 
 func TestOpError_HasTheKeyThatItsMessageLeavesOut(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, typedcache.Options{})
 		p.plant("s3cret", "{")
 		for op, err := range map[string]error{"Get": errOf(c.Get(ctx, "s3cret")), "Update": errOf(c.Update(ctx, "s3cret", add(1)))} {
@@ -50,26 +50,26 @@ func TestOnError_GetsEachCorruptKeyOfABatchUpToAHundred(t *testing.T) {
 	t.Parallel()
 	client := cachetest.New(t).Client()
 	for _, count := range []int{3, 101} {
-		var told reports
+		var reported reports
 		keys := names(count)
 		for _, key := range keys {
 			require.NoError(t, errors.Join(client.Set(ctx, "p:"+key, "{", 0).Err(), client.HSet(ctx, "p:h", key, "{").Err()))
 		}
-		c := newTyped[int](t, client, typedcache.Options{OnError: told.add})
-		h := newHash[int](t, client, typedcache.HashAuto, "", typedcache.Options{OnError: told.add})
+		c := newTyped[int](t, client, typedcache.Options{OnError: reported.add})
+		h := newHash[int](t, client, typedcache.HashAuto, "", typedcache.Options{OnError: reported.add})
 		reportsEach := func(op string, err error) {
 			require.NoError(t, err, op)
-			places := map[typedcache.OpError]bool{}
-			for _, report := range told.errs {
-				place := opErrorOf(t, report)
-				places[place] = true
+			distinct := map[typedcache.OpError]bool{}
+			for _, report := range reported.errs {
+				opErr := opErrorOf(t, report)
+				distinct[opErr] = true
 				assert.ErrorIs(t, report, typedcache.ErrCorrupt)
-				assert.Equal(t, op, place.Op)
-				assert.Contains(t, keys, cmp.Or(place.Field, place.Key))
+				assert.Equal(t, op, opErr.Op)
+				assert.Contains(t, keys, cmp.Or(opErr.Field, opErr.Key))
 			}
-			assert.Len(t, told.errs, min(count, 100), op)
-			assert.Len(t, places, len(told.errs), op)
-			told.errs = nil
+			assert.Len(t, reported.errs, min(count, 100), op)
+			assert.Len(t, distinct, len(reported.errs), op)
+			reported.errs = nil
 		}
 		reportsEach("GetAll", errOf(h.GetAll(ctx, "h")))
 		reportsEach("GetMany", errOf(h.GetMany(ctx, "h", keys)))

@@ -128,7 +128,7 @@ func TestOutageTTL_NeverServesWhatThisProcessHasRemoved(t *testing.T) {
 		})
 		t.Run(name+" during the load", func(t *testing.T) {
 			duringOutage(t, opts{}, func(t *testing.T, c *tagged[int], _ *outageSwitch) {
-				finish := holdTagging(c, "k", "t")
+				finish := startTaggingLoad(c, "k", "t")
 				require.ErrorIs(t, remove(ctx, c), typedcache.ErrUnavailable)
 				assert.Equal(t, ok(1), finish(1, nil))
 				assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2))))
@@ -168,7 +168,7 @@ func TestOutageTTL_EndsWithTheOutage(t *testing.T) {
 	duringOutage(t, opts{}, func(t *testing.T, c *tagged[int], down *outageSwitch) {
 		load := countingLoader()
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", load)))
-		finish := hold(t, c, "slow")
+		finish := startLoad(t, c, "slow")
 
 		down.Store(false)
 		require.ErrorIs(t, errOf(c.Get(ctx, "k")), typedcache.ErrMiss)
@@ -229,7 +229,7 @@ func TestOutageTTL_StaysWithinItsMemory(t *testing.T) {
 	}
 }
 
-func TestOutageTTL_CoversOnlyTheFailedNodeOfACluster(t *testing.T) {
+func TestOutageTTL_AppliesOnlyToTheFailedNodeOfACluster(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t)
 	c := openTagged[int](t, cluster.Client(), opts{OutageTTL: time.Hour, Timeout: time.Second, OnError: expect(t, typedcache.ErrUnavailable)})

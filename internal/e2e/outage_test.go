@@ -48,7 +48,7 @@ func awaitHits(t *testing.T, c cache[int], key string) {
 
 func TestOutage_FrozenServer(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		client := p.Client()
 		c, tap := openOn[int](t, p, client, opts{Timeout: outageTimeout, OnError: expect(t, typedcache.ErrUnavailable)}), redistest.NewTap(client)
 		require.NoError(t, open[int](t, p, opts{}).Set(ctx, "k", -1))
@@ -74,7 +74,7 @@ func TestOutage_RefusingServer(t *testing.T) {
 
 func TestOutage_ReplicaAndRefusedLogin(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		require.NoError(t, c.Set(ctx, "k", 1))
 		master, _ := p.Proxy()
@@ -139,7 +139,7 @@ func TestBreaker_IsNotOpenedByCancelledCalls(t *testing.T) {
 
 func TestOutage_OneLoadInEachProcess(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		proxy, client := p.Proxy()
 		proxy.HangUp()
 		c := openOn[int](t, p, client, opts{Timeout: 20 * time.Millisecond, OnError: expect(t, typedcache.ErrUnavailable)})
@@ -147,7 +147,7 @@ func TestOutage_OneLoadInEachProcess(t *testing.T) {
 		redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
 		time.Sleep(20 * time.Millisecond) // After this, the probe has been silent for Timeout.
 		for _, write := range []func() error{func() error { return c.Delete(ctx, "k") }, func() error { return c.Set(ctx, "k", 2) }} {
-			finish := hold(t, c, "k")
+			finish := startLoad(t, c, "k")
 			waiter, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 			require.ErrorIs(t, errOf(c.GetOrLoad(waiter, "k", forbidden[int](t))), context.DeadlineExceeded)
 			cancel()
@@ -160,7 +160,7 @@ func TestOutage_OneLoadInEachProcess(t *testing.T) {
 }
 
 func TestOutage_StaysBoundedAndQuiet(t *testing.T) {
-	// Not parallel: it replaces slog's default, and measures the process's heap and goroutines.
+	// The test is serial, because it replaces slog's default, and measures the process's heap and goroutines.
 	var log bytes.Buffer
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))

@@ -28,7 +28,7 @@ func infoNumber(t *testing.T, s *redistest.Server, section, name string) int {
 
 // Up to Redis 7.4, replies that wait to be sent count towards maxmemory.
 func TestOverload_BurstOfLargeReadsEvictsNothing(t *testing.T) {
-	// Not parallel: its goroutines would keep other tests from their deadlines.
+	// The test is serial, because its goroutines would keep other tests from their deadlines.
 	const callers, keys = 1000, 80
 	s := redistest.Start(t, redistest.Binary(t, "redis-7.4"), "maxmemory 100mb", "maxmemory-policy allkeys-lru")
 	large := strings.Repeat("x", 512<<10)
@@ -80,7 +80,7 @@ func TestOverload_BurstOfLargeReadsEvictsNothing(t *testing.T) {
 }
 
 func TestOverload_ManyCallersOfACachedKeyLoadNothing(t *testing.T) {
-	// Not parallel: its goroutines would keep other tests from their deadlines.
+	// The test is serial, because its goroutines would keep other tests from their deadlines.
 	callers := 50_000
 	if redistest.Race {
 		callers = 5000 // Each goroutine costs the detector far more than its stack.
@@ -250,7 +250,7 @@ func TestClient_ThatHidesItsServersFailsClearAndInspect(t *testing.T) {
 
 func TestOutage_ServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		require.NoError(t, c.Set(ctx, "BUSY x", 1))
 		p.Do("config", "set", "min-replicas-to-write", 1)
@@ -269,7 +269,7 @@ func TestOutage_ServerThatRefusesWritesIsUnavailableToThem(t *testing.T) {
 func TestIfKeyExists_WalksPastExpiredFieldsOnce(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		h, expired := hashIn(t, place{s, typedcache.HashFallback}, opts{TTL: time.Minute, NotFoundTTL: time.Hour}), fields{}
+		h, expired := hashIn(t, backend{s, typedcache.HashFallback}, opts{TTL: time.Minute, NotFoundTTL: time.Hour}), fields{}
 		for _, name := range names(1200) {
 			expired[name] = 1
 		}

@@ -50,7 +50,7 @@ func TestNewHashField_RefusesAnotherTypeInOverlappingFields(t *testing.T) {
 
 func TestKey_UnderALongerPrefixCanOnlyBeRemoved(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client := p.Client()
 		users := newTyped[string](t, client, opts{Prefix: "user:"})
 		hashes := newHash[string](t, client, p.mode, "", opts{Prefix: "user:"})

@@ -43,7 +43,7 @@ func whenAdmitted[T any](t *testing.T, read func() (T, error)) (got answer[T]) {
 	return got
 }
 
-func awaitGone(t *testing.T, p place, key string) {
+func awaitGone(t *testing.T, p backend, key string) {
 	t.Helper()
 	redistest.Eventually(t, key+" is removed", func() bool { return p.raw(key) == "" })
 }
@@ -58,12 +58,12 @@ func endedContexts() map[string]context.Context {
 
 func TestDelete_QueuedEntryIsAMissUntilTheRetrySucceeds(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client, cut := withoutRemovals(p.Server)
 		c := openOn[int](t, p, client, opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		require.NoError(t, c.Set(ctx, "k", 1))
 		require.NoError(t, c.Set(ctx, "other", 1))
-		finish := hold(t, c, "loading")
+		finish := startLoad(t, c, "loading")
 		require.ErrorIs(t, c.Delete(ctx, "k", "loading"), typedcache.ErrUnavailable)
 
 		for _, err := range []error{
@@ -104,7 +104,7 @@ func batchReadsOf(c cache[int], keys ...string) []func() (map[string]int, error)
 
 func TestDeleteKey_QueuedHashIsAMissUntilTheRetrySucceeds(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		client, cut := withoutRemovals(p.Server)
 		h := newHash[int](t, client, p.mode, "", opts{OnError: expect(t, typedcache.ErrUnavailable)})
 		require.NoError(t, h.Set(ctx, "h", "k", 1))
@@ -136,7 +136,7 @@ func TestDelete_CallersShareOneLoadWhileItIsRefused(t *testing.T) {
 		s.Do("config", "set", "min-replicas-to-write", 1)
 		defer s.Do("config", "set", "min-replicas-to-write", 0)
 		require.ErrorIs(t, c.Delete(ctx, "k"), typedcache.ErrUnavailable)
-		finish := hold(t, c, "k")
+		finish := startLoad(t, c, "k")
 		joined := join(ctx, t, c, "k", forbidden[int](t))
 		assert.Equal(t, ok(1), finish(1, nil))
 		assert.Equal(t, ok(1), <-joined)
@@ -145,7 +145,7 @@ func TestDelete_CallersShareOneLoadWhileItIsRefused(t *testing.T) {
 
 func TestDelete_RetryUndoesNoLaterWrite(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client, cut := withoutRemovals(p.Server)
 		c := openOn[int](t, p, client, opts{})
 		require.NoError(t, c.Set(ctx, "updated", 1))
@@ -162,7 +162,7 @@ func TestDelete_RetryUndoesNoLaterWrite(t *testing.T) {
 
 func TestDelete_IsSentAfterItsContextHasEnded(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		for name, ended := range endedContexts() {
 			require.NoError(t, c.Set(ctx, "k", 1))
@@ -179,7 +179,7 @@ func TestDelete_IsSentAfterItsContextHasEnded(t *testing.T) {
 
 func TestSet_RemovesOldValueAfterFailureOnlyIfThereIsALoader(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		failures := map[string]func(c cache[int]){
 			"full": func(c cache[int]) {
 				p.Do("config", "set", "maxmemory", 1)
@@ -227,7 +227,7 @@ func TestSet_OfARefusedValueRemovesTheOldOneOnlyIfThereIsALoader(t *testing.T) {
 
 func TestDelete_FromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		p.Do("set", "p:h", "text")
 		require.ErrorContains(t, c.Delete(ctx, "k"), "WRONGTYPE")
@@ -237,13 +237,13 @@ func TestDelete_FromAKeyOfAnotherTypeIsNotRetried(t *testing.T) {
 
 func TestClose_FailsIfItGivesUpRemovals(t *testing.T) {
 	t.Parallel()
-	var told reports
+	var reported reports
 	client, _ := withoutRemovals(redistest.Start(t, ""))
-	c := newTyped[int](t, client, opts{OnError: told.add})
+	c := newTyped[int](t, client, opts{OnError: reported.add})
 	require.Error(t, c.Delete(ctx, names(100_000)...))
-	require.NoError(t, told.all())
+	require.NoError(t, reported.all())
 	require.ErrorContains(t, c.Delete(ctx, "one more"), "full")
-	require.ErrorContains(t, told.all(), "full")
+	require.ErrorContains(t, reported.all(), "full")
 	require.ErrorContains(t, c.Delete(typedcache.BestEffort(ctx), "one more"), "full", "nothing will retry it")
 	err := c.Close()
 	require.ErrorIs(t, err, typedcache.ErrUnavailable)

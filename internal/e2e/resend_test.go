@@ -59,7 +59,7 @@ func loggedIn(t *testing.T, m *session.Manager, token string) *session.Session {
 
 func TestLostReply_WriteUndoesNoLaterWrite(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		other := open[int](t, p, opts{})
 		for name, write := range map[string]func(c cache[int]) error{
 			"Set":      func(c cache[int]) error { return c.Set(ctx, "k", 1) },
@@ -106,7 +106,7 @@ func TestLostReply_SessionWriteUndoesNoLaterWrite(t *testing.T) {
 
 func TestLostReply_LeaseDoesNotComeBackAfterADelete(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client, other := p.Client(), open[string](t, p, opts{})
 		var leases atomic.Int64
 		asksForLease := func(cmd redis.Cmder) bool {

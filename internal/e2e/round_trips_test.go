@@ -72,7 +72,7 @@ func TestGetOrLoad_StoresWhetherOrNotIfEqIsAccepted(t *testing.T) {
 			assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, key, returning(i))))
 			assert.Equal(t, ok(i), is(c.Get(ctx, key)))
 		}
-		finish := hold(t, c, "deleted")
+		finish := startLoad(t, c, "deleted")
 		s.Do("del", fmt.Sprint(refused, "deleted"))
 		assert.Equal(t, ok(1), finish(1, nil))
 		require.ErrorIs(t, errOf(c.Get(ctx, "deleted")), typedcache.ErrMiss)

@@ -20,7 +20,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-// It is serial, since its goroutines would make other tests miss their deadlines.
+// The test is serial, because its goroutines would make other tests miss their deadlines.
 func TestSharedClient_BurstOverManyCachesOfADistantServerAllHits(t *testing.T) {
 	const caches, hits = 200, 10_000
 	s := redistest.Start(t, redistest.Newest(t))
@@ -97,7 +97,7 @@ func trackingConnsTo(s *redistest.Server) int {
 	return strings.Count(s.Admin.ClientList(ctx).Val(), " sub=1 ")
 }
 
-// It is serial, since it counts goroutines.
+// The test is serial, because it counts goroutines.
 func TestTracking_AllTiersOfAClientShareOneConnection(t *testing.T) {
 	s := redistest.Start(t, redistest.Newest(t))
 	client, before := s.Client(), runtime.NumGoroutine()

@@ -53,17 +53,17 @@ func TestRefresh_PausesForASecondAfterAFailure(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		s.HoldClock()
-		var told reports
-		c := staleCache(t, s, opts{StaleWhileRevalidate: time.Hour, OnError: told.add}, "k")
+		var reported reports
+		c := staleCache(t, s, opts{StaleWhileRevalidate: time.Hour, OnError: reported.add}, "k")
 		assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", failing[string](errSource))))
-		redistest.Eventually(t, "the failure is reported", func() bool { return told.count() > 0 })
-		require.ErrorIs(t, told.all(), errSource)
+		redistest.Eventually(t, "the failure is reported", func() bool { return reported.count() > 0 })
+		require.ErrorIs(t, reported.all(), errSource)
 		s.Advance(999 * time.Millisecond)
 		for range 20 {
 			assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", forbidden[string](t))))
 		}
 		s.Advance(time.Millisecond)
-		redistest.Eventually(t, "a not-found removes the value", func() bool {
+		redistest.Eventually(t, "an ErrNotFound removes the value", func() bool {
 			return errOf(c.GetOrLoad(ctx, "k", failing[string](typedcache.ErrNotFound))) != nil
 		})
 	})
@@ -72,15 +72,15 @@ func TestRefresh_PausesForASecondAfterAFailure(t *testing.T) {
 func TestStaleIfError(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		var told reports
-		c := staleCache(t, s, opts{StaleIfError: time.Hour, OnError: told.add}, "fails", "works", "gone", "deleted", "a", "b")
+		var reported reports
+		c := staleCache(t, s, opts{StaleIfError: time.Hour, OnError: reported.add}, "fails", "works", "gone", "deleted", "a", "b")
 		assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "fails", failing[string](errSource))))
-		require.ErrorIs(t, told.all(), errSource)
+		require.ErrorIs(t, reported.all(), errSource)
 		assert.Equal(t, ok("new"), is(c.GetOrLoad(ctx, "works", returning("new"))))
 		assert.Same(t, typedcache.ErrNotFound, errOf(c.GetOrLoad(ctx, "gone", failing[string](typedcache.ErrNotFound))))
 		assert.Same(t, errSource, errOf(c.GetOrLoad(ctx, "gone", failing[string](errSource))))
 
-		finish := hold(t, c, "deleted")
+		finish := startLoad(t, c, "deleted")
 		s.Do("del", "p:deleted")
 		assert.Same(t, errSource, finish("", errSource).err)
 

@@ -35,7 +35,7 @@ func TestStats_EachKeyOfABatchCountsOnce(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		for name, test := range map[string]struct {
 			opts      typedcache.Options
-			load      func(context.Context, []string) (map[string]int, error) // nil for GetMany
+			load      func(context.Context, []string) (map[string]int, error) // It is nil for GetMany.
 			staleHits int
 		}{
 			"GetMany":            {typedcache.Options{StaleIfError: 9 * time.Hour}, nil, 0},
@@ -86,9 +86,9 @@ func TestStats_ValueServedAfterAFailedLoadIsOnlyAStaleHit(t *testing.T) {
 
 func TestStats_MissThatAnotherLoadAnswersIsJoined(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		here, elsewhere := open[int](t, p, typedcache.Options{}), open[int](t, p, typedcache.Options{})
-		finish := hold(t, here, "k")
+		finish := startLoad(t, here, "k")
 		near, far := join(ctx, t, here, "k", forbidden[int](t)), join(ctx, t, elsewhere, "k", forbidden[int](t))
 		require.Equal(t, []answer[int]{ok(1), ok(1), ok(1)}, []answer[int]{finish(1, nil), <-near, <-far})
 		assert.Equal(t, typedcache.Outcome{Misses: 2, Joined: 1}, readsIn(here.Stats()))
@@ -103,7 +103,7 @@ func TestStats_ReadsDuringAnOutageAreOnlyBypassed(t *testing.T) {
 	server.Down()
 	require.Error(t, errOf(c.GetMany(ctx, names(5))))
 	require.NoError(t, errOf(c.GetManyOrLoad(ctx, names(5), loadOnes)))
-	finish := hold(t, c, "k")
+	finish := startLoad(t, c, "k")
 	joined := join(ctx, t, c, "k", returning(1))
 	require.Equal(t, []answer[int]{ok(1), ok(1)}, []answer[int]{finish(1, nil), <-joined})
 	assert.Equal(t, typedcache.Outcome{Bypassed: 12}, readsIn(c.Stats()))

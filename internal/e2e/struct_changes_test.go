@@ -16,7 +16,7 @@ import (
 
 func TestRenamedField_IsNeverReadAsZeroInEitherDirection(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		old, renamed := open[itemV1](t, p, opts{}), open[itemRenamed](t, p, opts{})
 		for range 2 {
 			assert.Equal(t, ok(itemV1{1, 2400}), is(old.GetOrLoad(ctx, "k", returning(itemV1{1, 2400}))))
@@ -37,7 +37,7 @@ func TestAddedField_WithoutOmitEmptyIsReloaded(t *testing.T) {
 		ID, Cents int
 		Banned    bool
 	}
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		require.NoError(t, writers["loader"](open[itemV1](t, p, opts{}), itemV1{1, 2400}))
 		assert.Equal(t, ok(item{1, 2400, true}), is(open[item](t, p, opts{}).GetOrLoad(ctx, "k", returning(item{1, 2400, true}))))
 	})
@@ -45,7 +45,7 @@ func TestAddedField_WithoutOmitEmptyIsReloaded(t *testing.T) {
 
 func TestAddedField_HashKeepsItsData(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		require.NoError(t, newHash[itemV1](t, p.Client(), p.mode, "", opts{}).SetMany(ctx, "h", map[string]itemV1{"a": {1, 2400}, "b": {2, 5}}))
 		grown := newHash[itemGrown](t, p.Client(), p.mode, "", opts{})
 		want := ok(map[string]itemGrown{"a": {ID: 1, Cents: 2400}, "b": {ID: 2, Cents: 5}})
@@ -94,7 +94,7 @@ func TestHiddenField_IsRefusedUntilItsLineIsPasted(t *testing.T) {
 
 func TestInvalidUTF8_IsNeverStored(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c, cut := open[string](t, p, opts{OnError: expect(t, typedcache.ErrLossy)}), "café"[:4]
 		for range 20 {
 			require.ErrorIs(t, c.Set(ctx, "k", cut), typedcache.ErrLossy)

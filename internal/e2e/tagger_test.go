@@ -56,7 +56,7 @@ func TestTagger_InvalidationDuringTheLoadStoresNothing(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[taggedUser](t, s.Client(), opts{})
-		finish := hold(t, c, "ann@example.com")
+		finish := startLoad(t, c, "ann@example.com")
 		c.invalidate(t, "user:2")
 		assert.Equal(t, ok(taggedUser{"2"}), finish(taggedUser{"2"}, nil))
 		assert.ErrorIs(t, errOf(c.Get(ctx, "ann@example.com")), typedcache.ErrMiss)
@@ -84,13 +84,13 @@ func (n namedTags) CacheTags() []string { return append([]string{n[0]}, n[1:]...
 
 func TestTagger_WithUnusableTagsIsReturnedButNeverStored(t *testing.T) {
 	t.Parallel()
-	var told reports
-	c := openTagged[namedTags](t, redistest.Start(t, "").Client(), opts{OnError: told.add})
+	var reported reports
+	c := openTagged[namedTags](t, redistest.Start(t, "").Client(), opts{OnError: reported.add})
 	require.NoError(t, c.Set(ctx, "most", names(1000)))
 	for i, value := range []namedTags{names(1001), {""}, {}} {
 		require.Error(t, c.Set(ctx, "k", value))
 		assert.Equal(t, ok(value), is(c.GetOrLoad(ctx, "k", returning(value))))
 		require.ErrorIs(t, errOf(c.Get(ctx, "k")), typedcache.ErrMiss)
-		assert.Equal(t, i+1, told.count())
+		assert.Equal(t, i+1, reported.count())
 	}
 }

@@ -54,7 +54,7 @@ func TestWithTags_WaiterTakesNoEarlierLoadThatLacksItsTag(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{})
-		finish := hold[int](t, c, "k")
+		finish := startLoad[int](t, c, "k")
 		c.invalidate(t, "x")
 		joiner := join[int](ctx, t, c, "k", returning(2), withTags("x"))
 		assert.Equal(t, ok(1), finish(1, nil))

@@ -58,7 +58,7 @@ func TestInvalidate_AfterAFailureAppliesHereAndThenEverywhere(t *testing.T) {
 			c, other := openTagged[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrUnavailable)}), openTagged[int](t, s.Client(), opts{})
 			sibling := newTyped[int](t, c.client, opts{Prefix: "s:", Tags: c.tags, OnError: expect(t, typedcache.ErrUnavailable)})
 			require.NoError(t, errors.Join(c.Set(ctx, "k", 1, withTags("x")), sibling.Set(ctx, "k", 1, withTags("x"))))
-			finishThere := holdTagging[int](other, "there", "x")
+			finishThere := startTaggingLoad[int](other, "there", "x")
 
 			c.hook(refuse(failing))
 			require.ErrorIs(t, c.tags.Invalidate(ctx, "x"), typedcache.ErrUnavailable)
@@ -95,7 +95,7 @@ func TestTags_WaitersWhileRedisIsUnavailable(t *testing.T) {
 	c.hook(func(context.Context, []redis.Cmder, func() error) error { return io.ErrNoProgress })
 	redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(errOf(c.Get(ctx, "k")).Error(), "skipped") })
 	for invalidated, want := range map[string]string{"x": "new", "another": "old"} {
-		finish := holdTagging[string](c, "k", "x")
+		finish := startTaggingLoad[string](c, "k", "x")
 		require.Error(t, c.tags.Invalidate(ctx, invalidated))
 		joiner := join(ctx, t, c, "k", returning("new"))
 		assert.Equal(t, ok("old"), finish("old", nil))
@@ -118,17 +118,17 @@ func TestTags_CallersShareALoadWhileOnlyATagsServerIsUnavailable(t *testing.T) {
 	key, near, far := pick(func(name string) string { return "p:" + name }, true), pick(tagKey, true), pick(tagKey, false)
 	require.NoError(t, c.Set(ctx, key, "stored", withTags(near, far)))
 
-	var away atomic.Bool
-	away.Store(true)
-	defer away.Store(false)
+	var unavailable atomic.Bool
+	unavailable.Store(true)
+	defer unavailable.Store(false)
 	shardOf(tagKey(far)).AddHook(redistest.Hook(func(_ context.Context, _ []redis.Cmder, send func() error) error {
-		if away.Load() {
+		if unavailable.Load() {
 			return io.ErrNoProgress
 		}
 		return send()
 	}))
 	shares := func() bool {
-		finish := holdTagging[string](c, key, near, far)
+		finish := startTaggingLoad[string](c, key, near, far)
 		joiner := join(ctx, t, c, key, returning("its own"))
 		assert.Equal(t, ok("shared"), finish("shared", nil))
 		return <-joiner == ok("shared")
@@ -148,7 +148,7 @@ func TestInvalidate_OnAFullServer(t *testing.T) {
 	redistest.EachReal(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{OnError: expect(t, typedcache.ErrOutOfMemory)})
 		require.NoError(t, c.Set(ctx, "k", 1, withTags("x")))
-		finish := holdTagging[int](c, "loading", "x")
+		finish := startTaggingLoad[int](c, "loading", "x")
 		s.Do("config", "set", "maxmemory", 1)
 		assert.Equal(t, ok(1), is(c.GetEx(ctx, "k", 5*time.Hour)))
 		c.invalidate(t, "x")
@@ -187,14 +187,14 @@ func TestTags_InTheLocalTier(t *testing.T) {
 func TestTags_ThatAnEntryCannotHave(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
-		var told reports
-		c, plain := openTagged[int](t, s.Client(), opts{OnError: told.add}), newTyped[int](t, s.Client(), opts{OnError: told.add})
+		var reported reports
+		c, plain := openTagged[int](t, s.Client(), opts{OnError: reported.add}), newTyped[int](t, s.Client(), opts{OnError: reported.add})
 		most := names(1000)
 		for cause, tags := range map[string][]string{"empty": {"secret", ""}, "too many": append(names(1000), "secret")} {
 			require.ErrorContains(t, c.Set(ctx, "k", 1, withTags(tags...)), cause)
 			require.ErrorContains(t, errOf(c.GetOrLoad(ctx, "k", forbidden[int](t), withTags(tags...))), cause)
 			assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", tagging(returning(1), tags[1:]...), withTags(tags[0]))))
-			require.ErrorContains(t, told.all(), cause)
+			require.ErrorContains(t, reported.all(), cause)
 			assert.Same(t, miss, errOf(c.Get(ctx, "k")))
 		}
 		require.ErrorContains(t, c.tags.Invalidate(ctx, ""), "empty")
@@ -203,8 +203,8 @@ func TestTags_ThatAnEntryCannotHave(t *testing.T) {
 		require.ErrorContains(t, newHash[int](t, s.Client(), 0, "", opts{}).Set(ctx, "h", "f", 1, withTags("secret")), "option Tags")
 		assert.Equal(t, ok(1), is(plain.GetOrLoad(ctx, "k", tagging(returning(1), "secret"))))
 		assert.Same(t, miss, errOf(plain.Get(ctx, "k")))
-		require.ErrorContains(t, told.all(), "option Tags")
-		assert.NotContains(t, told.all().Error(), "secret")
+		require.ErrorContains(t, reported.all(), "option Tags")
+		assert.NotContains(t, reported.all().Error(), "secret")
 
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "k", tagging(returning(1), most...), withTags(slices.Concat(most, most)...))))
 		require.ErrorContains(t, errOf(c.Update(ctx, "k", add(1), withTags("one more"))), "too many")
@@ -225,12 +225,12 @@ func TestTags_PrefixesMustNotOverlap(t *testing.T) {
 	assert.ErrorContains(t, errOf(typedcache.New[int](client, opts{TTL: time.Hour, Tags: new(typedcache.Tags)})), "NewTags")
 }
 
-// Every later release must read these bytes. The first release takes kinds that it does not know for misses.
+// Every later release must read these bytes.
 func TestTags_GoldenEntries(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		const token = "ABCDEFGHIJKLMNOP"
-		p, stamp := place{Server: s}, "T\x00\x20"+string(tagHash("x"))+token
+		p, tagsAttribute := backend{Server: s}, "T\x00\x20"+string(tagHash("x"))+token
 		require.Equal(t, "tag:t:2d711642b726b04401627ca9fbac32f5", tagKey("x"))
 		for _, golden := range []struct {
 			o     opts
@@ -239,9 +239,9 @@ func TestTags_GoldenEntries(t *testing.T) {
 			raw   string
 		}{
 			{opts{}, nil, ok("hi"), "\xc1\x01V\x00\"hi\""},
-			{opts{}, []string{"x"}, ok("hi"), "\xc1\x01V" + stamp + "\x00\"hi\""},
-			{opts{Schema: "v2", StaleIfError: time.Second}, []string{"x"}, ok("hi"), "\xc1\x01Vs\x00\x02v2w\x00\x041000" + stamp + "\x00\"hi\""},
-			{opts{NotFoundTTL: time.Hour}, []string{"x"}, is("", typedcache.ErrNotFound), "\xc1\x01N" + stamp + "\x00"},
+			{opts{}, []string{"x"}, ok("hi"), "\xc1\x01V" + tagsAttribute + "\x00\"hi\""},
+			{opts{Schema: "v2", StaleIfError: time.Second}, []string{"x"}, ok("hi"), "\xc1\x01Vs\x00\x02v2w\x00\x041000" + tagsAttribute + "\x00\"hi\""},
+			{opts{NotFoundTTL: time.Hour}, []string{"x"}, is("", typedcache.ErrNotFound), "\xc1\x01N" + tagsAttribute + "\x00"},
 		} {
 			s.Do("flushall")
 			s.Do("set", tagKey("x"), token)

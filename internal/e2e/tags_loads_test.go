@@ -40,7 +40,7 @@ func invalidateWithinALoad(t *testing.T, s site) {
 			"the tag gets a new token": func() { assert.NoError(t, other.Set(ctx, "another", 1, withTags("x"))) },
 		} {
 			key := fmt.Sprint(name, trip)
-			finish := holdTagging[int](c, key, "x")
+			finish := startTaggingLoad[int](c, key, "x")
 			trips := c.beforeTrip(trip+1, func() {
 				other.invalidate(t, "x")
 				then()
@@ -56,7 +56,7 @@ func loadWithinAnInvalidate(t *testing.T, s site) {
 	c, other := openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})
 	other.invalidate(t, "sends the script")
 	for trip := range int64(2) {
-		finish := holdTagging[int](c, fmt.Sprint(trip), "x")
+		finish := startTaggingLoad[int](c, fmt.Sprint(trip), "x")
 		other.beforeTrip(trip+1, func() { finish(1, nil) })
 		other.invalidate(t, "x")
 		assert.Same(t, miss, errOf(c.Get(ctx, fmt.Sprint(trip))))
@@ -65,15 +65,15 @@ func loadWithinAnInvalidate(t *testing.T, s site) {
 
 func joiners(t *testing.T, s site) {
 	c, other := openTagged[string](t, s.Client(), opts{}), openTagged[string](t, s.Client(), opts{})
-	finish := holdTagging[string](c, "valid", "x")
+	finish := startTaggingLoad[string](c, "valid", "x")
 	other.invalidate(t, "another")
 	joiner := join(ctx, t, c, "valid", forbidden[string](t))
 	assert.Equal(t, ok("v"), finish("v", nil))
 	assert.Equal(t, ok("v"), <-joiner)
 
-	// Without NotFoundTTL a not-found is shared, though it is not stored.
+	// Without NotFoundTTL, an ErrNotFound is shared, though it is not stored.
 	for key, old := range map[string]answer[string]{"value": ok("old"), "not found": is("", typedcache.ErrNotFound)} {
-		finish = holdTagging[string](c, key, "x")
+		finish = startTaggingLoad[string](c, key, "x")
 		other.invalidate(t, "x")
 		here, there := join(ctx, t, c, key, returning("new")), join(ctx, t, other, key, returning("new"))
 		assert.Equal(t, old, finish(old.value, old.err))
@@ -81,7 +81,7 @@ func joiners(t *testing.T, s site) {
 		assert.Equal(t, ok("new"), <-there)
 	}
 
-	finish = holdTagging[string](c, "after the check", "x")
+	finish = startTaggingLoad[string](c, "after the check", "x")
 	c.beforeTrip(3, func() {
 		other.invalidate(t, "x")
 		joiner = join(ctx, t, c, "after the check", returning("new"))
@@ -93,7 +93,7 @@ func joiners(t *testing.T, s site) {
 func twoLoadsAtMost(t *testing.T, s site) {
 	other, g := openTagged[int](t, s.Client(), opts{}), newGate[int]()
 	first := openTagged[int](t, s.Client(), opts{})
-	finish := holdTagging[int](first, "k", "x")
+	finish := startTaggingLoad[int](first, "k", "x")
 	processes := []cache[int]{first, openTagged[int](t, s.Client(), opts{}), openTagged[int](t, s.Client(), opts{})}
 	var calls []<-chan answer[int]
 	for _, c := range processes {
@@ -102,7 +102,7 @@ func twoLoadsAtMost(t *testing.T, s site) {
 	other.invalidate(t, "x")
 	finish(1, nil)
 	for range processes {
-		<-g.entered // side by side, so none waits for a second doomed load
+		<-g.entered // They load side by side, so none waits for a second load that cannot be stored.
 	}
 	other.invalidate(t, "x")
 	for range processes {
@@ -129,7 +129,7 @@ func twoLoadsAtMostForABatch(t *testing.T, s site) {
 		}, withTags("x"))
 	})
 	require.NoError(t, other.Delete(ctx, "b"))
-	defer hold[string](t, other, "b")("b", nil)
+	defer startLoad[string](t, other, "b")("b", nil)
 	g.results <- ok(texts{})
 	<-doomed
 	assert.Equal(t, echoed(keys...), <-joiner)
@@ -177,19 +177,19 @@ func TestInvalidate_LogIsBoundedAndOtherTagsStopNoLoad(t *testing.T) {
 	s := redistest.Start(t, redistest.Newest(t))
 	c := openTagged[int](t, s.Client(), opts{})
 	others := names(kept + 1000)
-	finish := holdTagging[int](c, "stored", "x")
+	finish := startTaggingLoad[int](c, "stored", "x")
 	c.invalidate(t, others[:kept-1]...)
 	finish(1, nil)
 	assert.Equal(t, ok(1), is(c.Get(ctx, "stored")))
 
-	finish = holdTagging[int](c, "trimmed", "x")
+	finish = startTaggingLoad[int](c, "trimmed", "x")
 	c.invalidate(t, "x")
 	c.invalidate(t, others...)
 	finish(1, nil)
 	assert.Same(t, miss, errOf(c.Get(ctx, "trimmed")))
 	assert.EqualValues(t, kept+1, s.Admin.ZCard(ctx, logKey).Val())
 
-	finish = holdTagging[int](c, "stored", "x")
+	finish = startTaggingLoad[int](c, "stored", "x")
 	c.invalidate(t, others[:1000]...)
 	finish(1, nil)
 	assert.Equal(t, ok(1), is(c.Get(ctx, "stored")), "a full log still tells of what it holds")

@@ -27,7 +27,7 @@ func TestTags(t *testing.T) {
 
 func reachesEveryCache(t *testing.T, s site) {
 	a, other := openTagged[int](t, s.Client(), opts{NotFoundTTL: time.Hour}), openTagged[int](t, s.Client(), opts{})
-	words := newTyped[string](t, s.Client(), opts{Prefix: "w:", Tags: a.tags}) // on another client than its Tags
+	words := newTyped[string](t, s.Client(), opts{Prefix: "w:", Tags: a.tags}) // This cache has another client than its Tags.
 	require.NoError(t, a.SetMany(ctx, map[string]int{"set": 1, "set too": 1}, withTags("x", "y")))
 	require.NoError(t, a.Set(ctx, "other tag", 1, withTags("y")))
 	require.NoError(t, a.Set(ctx, "no tag", 1))
@@ -57,8 +57,8 @@ func invalidatedIsAbsent(t *testing.T, s site) {
 			if err := c.Set(ctx, "k", 2, option, withTags("new")); err != nil {
 				return 0, err
 			}
-			life, err := c.TTL(ctx, "k")
-			return int(life.Round(time.Hour).Hours()), err
+			remainingTTL, err := c.TTL(ctx, "k")
+			return int(remainingTTL.Round(time.Hour).Hours()), err
 		}
 	}
 	missed := is(0, miss)
@@ -146,7 +146,7 @@ func neverStale(t *testing.T, s site) {
 
 	other.invalidate(t, "before")
 	assert.Same(t, errSource, errOf(revalidating.GetOrLoad(ctx, "before", failing[string](errSource))))
-	finish := hold(t, ifError, "during")
+	finish := startLoad(t, ifError, "during")
 	other.invalidate(t, "during")
 	assert.Same(t, errSource, finish("", errSource).err)
 
@@ -208,7 +208,7 @@ func noKeyStays(t *testing.T, s site) {
 	c := openTagged[int](t, s.Client(), opts{NotFoundTTL: time.Hour})
 	require.NoError(t, c.Set(ctx, "invalid", 1, withTags("x", "beside x")))
 	require.NoError(t, c.Set(ctx, "was for ever", 1, withTags("x"), typedcache.WithTTL(typedcache.NoExpiry)))
-	require.Error(t, errOf(c.GetOrLoad(ctx, "gone", failing[int](typedcache.ErrNotFound), withTags("of a not-found"))))
+	require.Error(t, errOf(c.GetOrLoad(ctx, "gone", failing[int](typedcache.ErrNotFound), withTags("of an ErrNotFound"))))
 	c.invalidate(t, "x")
 	assert.Same(t, miss, c.Persist(ctx, "invalid"))
 	assert.Same(t, miss, c.Persist(ctx, "gone"))

@@ -162,7 +162,7 @@ func TestEarlyTokens_OfANestedLoadArePassedUp(t *testing.T) {
 			close(paused)
 			<-resume
 		})
-		finishRow := hold(t, rows, "row", withTags("t"))
+		finishRow := startLoad(t, rows, "row", withTags("t"))
 		invalidated := async(func() (int, error) { return 0, writer.tags.Invalidate(ctx, "t") })
 		<-paused
 
@@ -194,7 +194,7 @@ func TestEarlyTokens_StoreNothingWhileAnInvalidationIsQueued(t *testing.T) {
 		down := switchable(tagClient)
 		tags := newTags(t, tagClient, typedcache.TagOptions{})
 		c, other := newTyped[int](t, s.Client(), opts{Tags: tags}), openTagged[int](t, s.Client(), opts{})
-		finish := hold(t, c, "k", withTags("t"))
+		finish := startLoad(t, c, "k", withTags("t"))
 		// The Invalidate is written to the log, but the token stays.
 		down.only.Store(new(func(cmd redis.Cmder) bool { return cmd.Args()[len(cmd.Args())-1] == tagKey("t") }))
 		down.Store(true)
@@ -208,7 +208,7 @@ func TestEarlyTokens_AreNotBroughtBackByTheirExtension(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		c := openTagged[int](t, s.Client(), opts{LoadTimeout: 10 * time.Minute})
-		finish := hold(t, c, "k", withTags("t"))
+		finish := startLoad(t, c, "k", withTags("t"))
 		assert.Greater(t, s.Admin.PTTL(ctx, tagKey("t")).Val(), 9*time.Minute, "the token outlives the load")
 		s.Do("del", tagKey("t")) // An eviction writes nothing to the log.
 		assert.Equal(t, ok(1), finish(1, nil))

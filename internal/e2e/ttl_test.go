@@ -20,11 +20,11 @@ func TestSetNX_HasNoJitter(t *testing.T) {
 	}
 }
 
-func TestHashField_KeyHasATTLThatCoversItsFields(t *testing.T) {
+func TestHashField_KeyOutlastsItsFields(t *testing.T) {
 	t.Parallel()
-	inEachMode(t, func(t *testing.T, p place) {
+	inEachMode(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
-		covers := func(want time.Duration, err error) {
+		outlasts := func(want time.Duration, err error) {
 			t.Helper()
 			require.NoError(t, err)
 			assert.InDelta(t, want, p.Admin.PTTL(ctx, "p:h").Val(), slack)
@@ -36,13 +36,13 @@ func TestHashField_KeyHasATTLThatCoversItsFields(t *testing.T) {
 			func() error { return errOf(c.GetOrLoad(ctx, "a", returning(1))) },
 		} {
 			p.Do("del", "p:h")
-			covers(time.Hour, create())
+			outlasts(time.Hour, create())
 		}
-		covers(2*time.Hour, c.Set(ctx, "b", 1, typedcache.WithTTL(2*time.Hour)))
-		covers(3*time.Hour, errOf(c.GetEx(ctx, "a", 3*time.Hour)))
+		outlasts(2*time.Hour, c.Set(ctx, "b", 1, typedcache.WithTTL(2*time.Hour)))
+		outlasts(3*time.Hour, errOf(c.GetEx(ctx, "a", 3*time.Hour)))
 		require.NoError(t, c.Persist(ctx, "a"))
 		assert.EqualValues(t, -1, p.Admin.PTTL(ctx, "p:h").Val())
-		covers(2*time.Hour, c.Delete(ctx, "a"))
+		outlasts(2*time.Hour, c.Delete(ctx, "a"))
 	})
 }
 

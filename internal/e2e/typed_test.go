@@ -24,7 +24,7 @@ var miss = typedcache.ErrMiss
 
 func TestTTL_ValueExpiresAfterIt(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[string](t, p, opts{})
 		assert.Same(t, miss, errOf(c.Get(ctx, "k")), "unwrapped")
 		require.NoError(t, c.Set(ctx, "k", "v"))
@@ -40,7 +40,7 @@ func TestTTL_ValueExpiresAfterIt(t *testing.T) {
 
 func TestTTL_EachWayToSetIt(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		for i, step := range []struct {
 			err  func() error
@@ -69,7 +69,7 @@ func TestTTL_EachWayToSetIt(t *testing.T) {
 
 func TestTTL_IsSentExactly(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client := p.Client()
 		var sent []any
 		redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
@@ -92,7 +92,7 @@ func TestTTL_IsSentExactly(t *testing.T) {
 
 func TestTTL_InvalidOneChangesNothing(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		require.NoError(t, c.Set(ctx, "k", 1))
 		for _, ttl := range []time.Duration{0, -1, -time.Second, 101 * 365 * 24 * time.Hour} {
@@ -161,30 +161,30 @@ func TestTyped_EachMethodWithEachKindOfEntry(t *testing.T) {
 		"nothing":     {miss, miss, nil, miss, nil, nil, miss, miss, miss, miss},
 		"lease":       {miss, miss, nil, miss, nil, nil, miss, miss, miss, miss},
 		"stale":       {miss, miss, nil, miss, nil, nil, miss, miss, miss, miss},
-		"not-found":   {notFound, notFound, nil, miss, nil, nil, miss, miss, miss, miss},
+		"ErrNotFound": {notFound, notFound, nil, miss, nil, nil, miss, miss, miss, miss},
 		"schema":      {miss, miss, nil, nil, refused, corrupt, miss, miss, miss, miss},
 		"later":       {miss, miss, nil, nil, refused, corrupt, miss, miss, miss, miss},
 		"undecodable": {corrupt, corrupt, nil, nil, refused, corrupt, corrupt, nil, nil, nil},
 		"malformed":   {corrupt, corrupt, nil, nil, refused, corrupt, corrupt, nil, nil, nil},
 	}
 	leavesLease := "Get GetEx TTL Persist"
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c, other := open[int](t, p, opts{NotFoundTTL: time.Minute}), open[int](t, p, opts{})
-		stamped, windowed := open[int](t, p, opts{Schema: "2"}), open[int](t, p, opts{StaleIfError: time.Hour})
+		otherSchema, windowed := open[int](t, p, opts{Schema: "2"}), open[int](t, p, opts{StaleIfError: time.Hour})
 		for kind, errs := range want {
 			for i, method := range methods {
 				p.Do("flushall")
 				var finish func(int, error) answer[int]
 				switch kind {
 				case "lease":
-					finish = hold(t, other, "k")
+					finish = startLoad(t, other, "k")
 				case "stale":
 					require.NoError(t, windowed.Set(ctx, "k", 1))
 					p.Advance(61 * time.Minute)
-				case "not-found":
+				case "ErrNotFound":
 					require.ErrorIs(t, errOf(c.GetOrLoad(ctx, "k", failing[int](notFound))), notFound)
 				case "schema":
-					require.NoError(t, stamped.Set(ctx, "k", 1))
+					require.NoError(t, otherSchema.Set(ctx, "k", 1))
 				default:
 					if raw := map[string]string{"later": "\xc1\x02v\x001", "undecodable": "{", "malformed": "\xc1\x01vs"}[kind]; raw != "" {
 						p.plant("k", raw)
@@ -205,9 +205,9 @@ func TestTyped_EachMethodWithEachKindOfEntry(t *testing.T) {
 					if errs[3] != nil {
 						assertTTL(t, c, "k", time.Hour)
 					}
-				} else if kind == "not-found" {
+				} else if kind == "ErrNotFound" {
 					p.Advance(time.Minute)
-					assert.Same(t, miss, errOf(c.Get(ctx, "k")), "%s renewed a not-found", method.name)
+					assert.Same(t, miss, errOf(c.Get(ctx, "k")), "%s renewed a cached ErrNotFound", method.name)
 				}
 			}
 		}
@@ -216,9 +216,9 @@ func TestTyped_EachMethodWithEachKindOfEntry(t *testing.T) {
 
 func TestTyped_KeyOfAnotherType(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
-		var told reports
-		c, key := open[int](t, p, opts{OnError: told.add}), "p:h"
+	everywhere(t, func(t *testing.T, p backend) {
+		var reported reports
+		c, key := open[int](t, p, opts{OnError: reported.add}), "p:h"
 		p.Do("rpush", key, "precious")
 		for i, err := range []error{
 			errOf(c.Get(ctx, "h")), errOf(c.GetEx(ctx, "h", time.Hour)), errOf(c.GetDel(ctx, "h")), errOf(c.SetNX(ctx, "h", 1)),
@@ -227,7 +227,7 @@ func TestTyped_KeyOfAnotherType(t *testing.T) {
 			assert.ErrorContains(t, err, "WRONGTYPE", i)
 		}
 		assert.Equal(t, ok(5), is(c.GetOrLoad(ctx, "h", returning(5))))
-		require.ErrorContains(t, told.all(), "WRONGTYPE")
+		require.ErrorContains(t, reported.all(), "WRONGTYPE")
 		assert.Equal(t, []string{"precious"}, p.Admin.LRange(ctx, key, 0, -1).Val())
 		assert.EqualValues(t, -1, p.Admin.PTTL(ctx, key).Val())
 
@@ -241,7 +241,7 @@ func TestTyped_KeyOfAnotherType(t *testing.T) {
 
 func TestUpdate_LosesNothing(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		caches := []cache[int]{open[int](t, p, opts{}), open[int](t, p, opts{})}
 		together(64, func(i int) { assert.NoError(t, errOf(caches[i%2].Update(ctx, "k", add(1)))) })
 		assert.Equal(t, ok(64), is(caches[0].Get(ctx, "k")))
@@ -253,7 +253,7 @@ func TestUpdate_LosesNothing(t *testing.T) {
 
 func TestGetDelAndSetNX_OneCallerWins(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[int](t, p, opts{})
 		var stored, taken atomic.Int64
 		together(32, func(i int) {
@@ -273,7 +273,7 @@ func TestGetDelAndSetNX_OneCallerWins(t *testing.T) {
 
 func TestLostReply_AppliesNothingTwice(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		proxy, client := p.Proxy()
 		c := openOn[int](t, p, client, opts{})
 		require.NoError(t, c.Set(ctx, "k", 1))
@@ -310,9 +310,9 @@ func TestLostReply_AppliesNothingTwice(t *testing.T) {
 
 func TestScripts_FlushIsUnnoticed(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
-		var told reports
-		c := open[int](t, p, opts{OnError: told.add})
+	everywhere(t, func(t *testing.T, p backend) {
+		var reported reports
+		c := open[int](t, p, opts{OnError: reported.add})
 		together(8, func(i int) {
 			for n, key := range names(5) {
 				assert.NoError(t, p.Admin.ScriptFlush(ctx).Err())
@@ -320,7 +320,7 @@ func TestScripts_FlushIsUnnoticed(t *testing.T) {
 				assert.Equal(t, ok(n), is(c.GetOrLoad(ctx, key, returning(n))))
 			}
 		})
-		assert.NoError(t, told.all())
+		assert.NoError(t, reported.all())
 		assert.EqualValues(t, 5, c.Stats().Loads)
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/typedcache/typedcache/internal/redistest"
 )
 
-func roundTrips[T any](t *testing.T, p place, c codec.Codec, values ...T) {
+func roundTrips[T any](t *testing.T, p backend, c codec.Codec, values ...T) {
 	t.Helper()
 	cache := open[T](t, p, opts{Codec: c})
 	for _, value := range values {
@@ -40,7 +40,7 @@ type user struct {
 
 func TestValues_EmptyNilAndZeroAreHits(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
 			roundTrips(t, p, c, "")
 			roundTrips(t, p, c, 0, 49)
@@ -55,7 +55,7 @@ func TestValues_EmptyNilAndZeroAreHits(t *testing.T) {
 
 func TestValues_NoRawValueIsTakenForAHeader(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		roundTrips(t, p, codec.Raw{}, "", "\x00", "\xc1", "\xc1\x01n\x00", "\xc1\x01lt\x00\x01x\x00", "\xc1\x02", "\xc1\x01vd\x00\x011\x00", "\xff\xc1")
 		roundTrips(t, p, codec.Raw{}, []byte{}, []byte{0xc1, 1, 'v', 0})
 	})
@@ -63,7 +63,7 @@ func TestValues_NoRawValueIsTakenForAHeader(t *testing.T) {
 
 func TestJSON_IsSharedWithOtherPrograms(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[user](t, p, opts{Plain: true})
 		p.plant("k", ` {"age": 7, "name": "x", "more": null}`)
 		assert.Equal(t, ok(user{"x", 7}), is(c.Get(ctx, "k")))
@@ -81,7 +81,7 @@ func TestValues_BadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 		codec.JSON{}:    {"", asJSON[:8], asMsgpack, `"secret"`, "secret", strings.Repeat("[", 100_000), "\xc1"},
 		codec.Msgpack{}: {"", asMsgpack[:5], asJSON, "\xa6secret", "\xdd\xff\xff\xff\xff", strings.Repeat("\x91", 100_000) + "\x90"},
 	}
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for c, inputs := range bad {
 			var reported reports
 			cache := open[[]string](t, p, opts{Codec: c, MaxValueSize: 200_000, OnError: reported.add})
@@ -106,7 +106,7 @@ func TestValues_BadBytesAreAnErrorAndAreReplaced(t *testing.T) {
 
 func TestValues_ThatCannotBeStored(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		var reported reports
 		text, long := open[string](t, p, opts{MaxValueSize: 10, OnError: reported.add}), strings.Repeat("x", 11)
 		require.NoError(t, text.Set(ctx, "k", "old"))
@@ -133,7 +133,7 @@ func TestValues_ThatCannotBeStored(t *testing.T) {
 
 func TestSchema_OthersAreMissesAndShareADelete(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		caches := []cache[int]{open[int](t, p, opts{}), open[int](t, p, opts{Schema: "1"}), open[int](t, p, opts{Schema: "2"})}
 		for i := range 6 {
 			assert.Equal(t, ok(i), is(caches[i%3].GetOrLoad(ctx, "k", returning(i))))
@@ -147,13 +147,13 @@ func TestSchema_OthersAreMissesAndShareADelete(t *testing.T) {
 
 func TestFullServer_ServesReadsAndRemovals(t *testing.T) {
 	t.Parallel()
-	everywhereReal(t, func(t *testing.T, p place) {
+	everywhereReal(t, func(t *testing.T, p backend) {
 		var reported reports
 		c := open[int](t, p, opts{OnError: reported.add})
 		for _, key := range []string{"hit", "deleted", "taken"} {
 			require.NoError(t, c.Set(ctx, key, 1))
 		}
-		finish := hold(t, c, "loading")
+		finish := startLoad(t, c, "loading")
 		p.Do("config", "set", "maxmemory", 1)
 		defer p.Do("config", "set", "maxmemory", 0)
 
@@ -175,7 +175,7 @@ func TestFullServer_ServesReadsAndRemovals(t *testing.T) {
 
 func TestTyped_RoundTrips(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		client := p.Client()
 		tap := redistest.NewTap(client)
 		c := openOn[int](t, p, client, opts{})

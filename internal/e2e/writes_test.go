@@ -15,7 +15,7 @@ import (
 
 func TestSet_ThatIsRefusedRemovesAValueThatCanBeLoadedAgain(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[string](t, p, opts{MaxValueSize: 10})
 		for value, want := range map[string]error{"far too long a value": typedcache.ErrTooLarge, "\xff": typedcache.ErrLossy} {
 			assert.Equal(t, ok("old"), is(c.GetOrLoad(ctx, "k", returning("old"))))
@@ -27,7 +27,7 @@ func TestSet_ThatIsRefusedRemovesAValueThatCanBeLoadedAgain(t *testing.T) {
 
 func TestSet_ThatIsRefusedKeepsTheOnlyCopy(t *testing.T) {
 	t.Parallel()
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		c := open[string](t, p, opts{})
 		require.NoError(t, c.Set(ctx, "k", "old"))
 		require.ErrorIs(t, c.Set(ctx, "k", "\xff"), typedcache.ErrLossy)
@@ -53,7 +53,7 @@ func TestUpdate_KeepsTheFieldsOfANewerVersion(t *testing.T) {
 		Coupon string
 	}
 	addItem := func(cart oldCart, _ bool) (oldCart, error) { return oldCart{cart.Items + 1}, nil }
-	everywhere(t, func(t *testing.T, p place) {
+	everywhere(t, func(t *testing.T, p backend) {
 		for _, c := range []codec.Codec{codec.JSON{}, codec.Msgpack{}} {
 			oldPod, newPod := open[oldCart](t, p, opts{Codec: c}), open[newCart](t, p, opts{Codec: c})
 			require.NoError(t, newPod.Set(ctx, "k", newCart{1, "SPRING"}))
