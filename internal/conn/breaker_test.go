@@ -32,8 +32,8 @@ func TestBreaker_OpensAfterThreeFailuresOnAFrozenServer(t *testing.T) {
 				require.NoError(t, f.Do(ctx, get("k")).Err)
 				f.set(func() { f.frozen = true })
 				fail(f)
-				assert.Equal(t, errSkipped, f.Do(ctx, get("k")).Err)
-				assert.Equal(t, errSkipped, f.Do(ctx, set("k", 1)).Err)
+				assert.ErrorIs(t, f.Do(ctx, get("k")).Err, errSkipped)
+				assert.ErrorIs(t, f.Do(ctx, set("k", 1)).Err, errSkipped)
 				assert.True(t, f.BreakerOpen())
 				assert.True(t, f.Skips(ctx, "k"))
 				assert.False(t, f.Skips(IgnoringBreaker(ctx), "k"))
@@ -58,7 +58,7 @@ func TestBreaker_OpensForShortDeadlinesOnAFrozenServer(t *testing.T) {
 		for range 4 {
 			require.ErrorIs(t, within(20*time.Millisecond, f, get("k")), errs.ErrUnavailable)
 		}
-		assert.Equal(t, errSkipped, within(20*time.Millisecond, f, get("k")))
+		assert.ErrorIs(t, within(20*time.Millisecond, f, get("k")), errSkipped)
 	})
 }
 
@@ -150,7 +150,7 @@ func TestBreaker_IsSharedByAllUsers(t *testing.T) {
 	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
 		f.frozen = true
 		together(3, func(int) { f.Do(ctx, get("k")) })
-		assert.Equal(t, errSkipped, f.user(t, NewForCache, time.Second).Do(ctx, get("k")).Err)
+		assert.ErrorIs(t, f.user(t, NewForCache, time.Second).Do(ctx, get("k")).Err, errSkipped)
 	})
 }
 

@@ -22,7 +22,7 @@ func TestRememberTimeouts_WaitsOnceForAFrozenServer(t *testing.T) {
 			assert.Equal(t, derived, RememberTimeouts(derived))
 			require.ErrorIs(t, f.Do(derived, first).Err, errs.ErrUnavailable)
 
-			together(len(kinds), func(i int) { assert.Equal(t, errSkipped, f.Do(remembering, kinds[i]).Err) })
+			together(len(kinds), func(i int) { assert.ErrorIs(t, f.Do(remembering, kinds[i]).Err, errSkipped) })
 			assert.True(t, f.Skips(remembering, "k"))
 			assert.False(t, f.Skips(ctx, "k"), "the breaker is still closed")
 			f.set(func() { f.frozen = false })
@@ -37,8 +37,8 @@ func TestRememberTimeouts_StillReadsWhileWritesArePaused(t *testing.T) {
 		remembering := RememberTimeouts(ctx)
 		require.ErrorIs(t, f.Do(remembering, set("k", 1)).Err, errs.ErrUnavailable)
 		assert.NoError(t, f.Do(remembering, get("k")).Err)
-		assert.Equal(t, errSkipped, f.Do(remembering, set("k", 1)).Err)
-		assert.Equal(t, errSkipped, f.Do(remembering, scripted("k")).Err)
+		assert.ErrorIs(t, f.Do(remembering, set("k", 1)).Err, errSkipped)
+		assert.ErrorIs(t, f.Do(remembering, scripted("k")).Err, errSkipped)
 	})
 }
 

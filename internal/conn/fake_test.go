@@ -37,6 +37,7 @@ type fakeServer struct {
 
 	trips                    [][]string // This has the name and the key of each command of each pipeline.
 	pipelines, peakPipelines int        // These count the pipelines in flight.
+	largest                  int        // This is the size of the largest pipeline.
 	inFlight, peak           int        // These count the bytes in flight.
 }
 
@@ -96,7 +97,7 @@ func (f *fakeServer) roundTrip(ctx context.Context, cmds []redis.Cmder, _ func()
 		hangsUp = hangsUp || slices.Contains(args, any(f.poison))
 		trip = append(trip, fmt.Sprintf("%s %.40s", args[0], args[1]))
 	}
-	f.trips = append(f.trips, trip)
+	f.trips, f.largest = append(f.trips, trip), max(f.largest, size)
 	f.pipelines, f.inFlight = f.pipelines+1, f.inFlight+size
 	f.peak, f.peakPipelines = max(f.peak, f.inFlight), max(f.peakPipelines, f.pipelines)
 	paused := f.paused && slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool {

@@ -217,5 +217,5 @@ func TestBreaker_OpensAtOnceAfterRefusedDials(t *testing.T) {
 	for range failuresToOpen {
 		require.ErrorContains(t, c.Do(ctx, get("k")).Err, "refused")
 	}
-	assert.Equal(t, errSkipped, c.Do(ctx, get("k")).Err)
+	assert.ErrorIs(t, c.Do(ctx, get("k")).Err, errSkipped)
 }

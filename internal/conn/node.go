@@ -137,9 +137,7 @@ func (c *Conn) Queued() (count int) {
 	for n := range c.state.allNodes() {
 		n.mu.Lock()
 		for i := range n.queues {
-			for r := n.queues[i].first; r != nil; r = r.next {
-				count++
-			}
+			count += n.queues[i].length
 		}
 		n.mu.Unlock()
 	}

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -12,7 +13,11 @@ const (
 	// maxmemory, and they are all large if small values suddenly give way to large ones.
 	maxSharedFetches = 128
 	maxSharedCmds    = 256
-	maxSharedBytes   = 32 << 10
+	// A pipeline may exceed usualSharedBytes if the last one has shown that the network carries that
+	// much within quickTransfer. On a slow network, large pipelines would all time out together.
+	usualSharedBytes = 32 << 10
+	maxSharedBytes   = 128 << 10
+	quickTransfer    = 10 * time.Millisecond
 
 	// A request with more commands or bytes than these gets a pipeline to itself.
 	maxSharedCmdsOfOneCall = 32
@@ -36,6 +41,7 @@ type pipeline struct {
 
 	answeredAt time.Time // It is zero if the node did not answer.
 	took       time.Duration
+	received   int // This is the size of the values in the replies.
 }
 
 func (s *clientState) newPipeline(q *queue) *pipeline {
@@ -57,8 +63,19 @@ func (p *pipeline) reset() *pipeline {
 
 func (p *pipeline) hasRoom(r *request) bool {
 	return p.fetches+r.size.fetches <= maxSharedFetches && len(p.cmds)+len(r.cmds) <= maxSharedCmds &&
-		p.bytes+r.conn.estimate(r.size) <= maxSharedBytes
+		p.bytes+r.conn.estimate(r.size) <= max(usualSharedBytes, p.queue.quickBytes)
 }
+
+// quickBytes returns how many bytes would arrive within quickTransfer at the rate of p, up to maxSharedBytes.
+func (p *pipeline) quickBytes() int {
+	if p.took == 0 {
+		return 0
+	}
+	return int(min(maxSharedBytes, float64(p.received)*float64(quickTransfer)/float64(p.took)))
+}
+
+// distinctRequests returns about how many requests p has, if equal reads count as one.
+func (p *pipeline) distinctRequests() int { return min(len(p.requests), len(p.cmds)) }
 
 // addAlone makes r the only request of p.
 func (p *pipeline) addAlone(r *request) {
@@ -106,11 +123,26 @@ func (p *pipeline) findRead(cmd *Cmd, hash uint64) int {
 	return -1
 }
 
+// countWaitersLocked adds the callers who still wait for p to resumed. Each leaves it as soon as it runs again.
+func (p *pipeline) countWaitersLocked(resumed *sync.WaitGroup) {
+	count := 0
+	for _, r := range p.requests {
+		if !r.left {
+			r.resumed = resumed
+			count++
+		}
+	}
+	resumed.Add(count)
+}
+
 // run sends p, and fills in the replies of its requests. start is about the current time.
 func (n *node) run(ctx context.Context, p *pipeline, start time.Time) {
 	ctx, cancel := p.latest.conn.withDeadline(ctx, p.latest.deadline)
 	defer cancel()
 	n.send(ctx, p, start)
+	for i := range p.replies {
+		p.received += sizeOf(p.replies[i].Val)
+	}
 	for _, r := range p.requests {
 		for i, index := range r.indexes {
 			reply := &p.replies[index]

@@ -3,6 +3,7 @@ package conn
 import (
 	"context"
 	"runtime"
+	"sync"
 	"time"
 )
 
@@ -28,6 +29,8 @@ const (
 	// When a shared queue has not moved for stallInterval, it gets one more sender, so that a
 	// slow connection delays nobody for long.
 	stallInterval = 2 * time.Millisecond
+	// goodBatch is a number of requests for which a round trip costs little more than their own work.
+	goodBatch = 32
 )
 
 // queue has the requests of one kind that wait for a node, oldest first. A sender is a goroutine
@@ -39,7 +42,9 @@ type queue struct {
 	maxSenders     int
 
 	first, last  *request
+	length       int
 	senders      int
+	quickBytes   int  // This is [pipeline.quickBytes] of the last pipeline.
 	gathering    bool // A sender is about to take the requests that wait.
 	moved        bool // A pipeline has left since the last look for a stall.
 	stallWatched bool // A timer will call checkStall.
@@ -89,11 +94,13 @@ func (q *queue) push(r *request) {
 		q.last.next = r
 	}
 	q.last = r
+	q.length++
 }
 
 func (q *queue) pop() {
 	r := q.first
 	q.first, r.next = r.next, nil
+	q.length--
 	if q.first == nil {
 		q.last = nil
 	}
@@ -193,6 +200,7 @@ func (n *node) sendDirectly(q *queue, r *request) {
 func (n *node) drain(q *queue) {
 	p := n.state.newPipeline(q)
 	defer n.state.sparePipelines.Put(p)
+	var resumed sync.WaitGroup
 	for more := true; more; p.reset() {
 		// Callers come in bursts, and those that were just woken often come straight back. Let them fill the pipeline.
 		runtime.Gosched()
@@ -212,12 +220,18 @@ func (n *node) drain(q *queue) {
 		more = n.acquireLocked(q)
 		// Callers that come straight back are to wait for this sender, and not start others.
 		q.gathering = q.gathering || more
+		if more && q.shared && q.length < goodBatch {
+			// Otherwise they would leave in many small pipelines. With a distant server those use up the
+			// senders, and a call then waits for a whole round trip before it is sent.
+			p.countWaitersLocked(&resumed)
+		}
 		n.mu.Unlock()
 		for _, r := range p.requests {
 			wakeup := r.wakeup // Once r is answered, its caller may reuse it.
 			r.answered.Store(true)
 			wakeup.wake()
 		}
+		resumed.Wait()
 	}
 }
 
@@ -230,13 +244,15 @@ func (n *node) gather(q *queue, p *pipeline) (now time.Time, gathered bool) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	now = time.Now()
+	// Half of a long queue is left for another sender, so that the server and the callers work at the same time.
+	most := max(goodBatch, q.length/2)
 	for r := q.first; r != nil; r = q.first {
 		// Nothing is sent for a caller that has left.
 		if r.left || r.ctx.Err() != nil {
 			q.pop()
 			continue
 		}
-		if len(p.requests) > 0 && (!q.shared || !p.hasRoom(r)) {
+		if len(p.requests) > 0 && (!q.shared || p.distinctRequests() >= most || !p.hasRoom(r)) {
 			break
 		}
 		q.pop()
@@ -258,7 +274,7 @@ func (n *node) gather(q *queue, p *pipeline) (now time.Time, gathered bool) {
 
 // finishLocked records the outcome of p, and releases its connection.
 func (n *node) finishLocked(q *queue, p *pipeline) {
-	q.failing = p.answeredAt.IsZero()
+	q.failing, q.quickBytes = p.answeredAt.IsZero(), p.quickBytes()
 	if q.writes && !q.failing {
 		n.writeAnsweredAt = p.answeredAt
 	}

@@ -198,7 +198,7 @@ func TestMerge_SharesBoundedMGETsAmongAllUsers(t *testing.T) {
 			}
 		}
 		trips := f.queueUp(calls...)
-		require.Len(t, trips, 10)
+		require.Len(t, trips, 12, "the last 128 reads go in three pipelines")
 		for _, trip := range trips {
 			assert.Regexp(t, "^mget", trip[0])
 		}

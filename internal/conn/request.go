@@ -3,6 +3,7 @@ package conn
 import (
 	"context"
 	"hash/maphash"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -29,6 +30,8 @@ type request struct {
 	deadline time.Time // It is zero until the request is sent.
 	left     bool      // Its caller has stopped waiting.
 	next     *request
+	// resumed, if it is set, is how the sender waits for the caller to run. It does not change once answered is true.
+	resumed *sync.WaitGroup
 }
 
 // submit fills in the replies to cmds, and returns the deadline that they had. The commands are
@@ -98,6 +101,11 @@ func (n *node) fixDeadlineLocked(q *queue, r *request, now time.Time) {
 
 // await returns a nil error once r has its replies. With an error, it also returns r's deadline.
 func (n *node) await(r *request) (deadline time.Time, err error) {
+	defer func() {
+		if r.resumed != nil {
+			r.resumed.Done()
+		}
+	}()
 	deadline = r.start.Add(r.conn.timeout)
 	for err == nil {
 		r.wakeup.wait(r.ctx, deadline)

@@ -7,7 +7,7 @@ const (
 	cmdOverhead = 32
 	// firstReplySize is assumed until a Conn has had a reply. It fills a shared pipeline, so the
 	// first pipelines are no larger than the commands of plain go-redis.
-	firstReplySize = maxSharedBytes
+	firstReplySize = usualSharedBytes
 	// averagedReplies is about how many of the latest replies the average rests on.
 	averagedReplies = 16
 )

@@ -107,7 +107,7 @@ func TestClose_LeavesAConnWhoseBreakerOpensAndCloses(t *testing.T) {
 			f.Close()
 			f.set(func() { f.frozen = true })
 			together(failuresToOpen, func(int) { f.Do(ctx, get("k")) })
-			require.Equal(t, errSkipped, f.Do(ctx, get("k")).Err)
+			require.ErrorIs(t, f.Do(ctx, get("k")).Err, errSkipped)
 			f.set(func() { f.frozen = false })
 			time.Sleep(f.Timeout() + 2*probeInterval)
 			require.NoError(t, f.Do(ctx, get("k")).Err)

@@ -78,7 +78,8 @@ func TestPipeline_QueuedReadsShareAnMGET(t *testing.T) {
 		}
 		read := func(ctx context.Context, i int) { assert.Equal(t, ok(i), is(c.Get(ctx, fmt.Sprint(i)))) }
 		jammed(t, client, c, 600, read, func() { tap.Take() })
-		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 5), tap.Take(), "pipelines are bounded, and hooks see them")
+		// They take 128 reads three times, and then half of the rest or 32.
+		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 7), tap.Take(), "pipelines are bounded, and hooks see them")
 	})
 }
 

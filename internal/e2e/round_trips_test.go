@@ -41,7 +41,7 @@ func TestGet_RunOfMissesHidesNoKey(t *testing.T) {
 		}
 		jammed(t, client, c, 100, miss, func() {})
 		jammed(t, client, c, 100, miss, func() { tap.Take() })
-		assert.Equal(t, [][]string{{"exists", "mget"}}, tap.Take(), "no miss takes a second trip")
+		assert.Equal(t, slices.Repeat([][]string{{"exists", "mget"}}, 3), tap.Take(), "no miss takes a second trip")
 
 		s.Do("mset", "p:0", 7, "p:1", "")
 		s.Do("rpush", "p:2", 1)
