@@ -31,6 +31,7 @@ import (
 // If a removal fails when Change returns, the error goes to its cache's OnError, and the removal is
 // retried unless it is a Clear or a ClearPrefix. If ctx has ended, or fn's error mentions a timeout
 // or a connection, the commit may still be on its way. The holds then stay for another 10 seconds.
+// If Redis is down at that moment, the removals are repeated after those 10 seconds instead.
 //
 // A Set outside Change replaces a hold, and the local tiers of other processes can lag by some
 // milliseconds.

@@ -4,22 +4,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log"
 	"sync/atomic"
 	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache"
 )
 
+// connectDuringOutage returns a client of a server that refuses every command.
+func connectDuringOutage() (client *redis.Client, done func()) {
+	server, err := miniredis.Run()
+	if err != nil {
+		log.Fatal(err)
+	}
+	server.SetError("MISCONF the server is down")
+	client = redis.NewClient(&redis.Options{Addr: server.Addr()})
+	return client, func() { _ = client.Close(); server.Close() }
+}
+
 // The transaction commits although Redis is down, and the Delete is retried in the background.
 func ExampleBestEffort() {
-	client, stopRedis := connect()
+	client, done := connectDuringOutage()
+	defer done()
 	products, _ := typedcache.New[Product](client, typedcache.Options{
 		Prefix:  "product:",
 		TTL:     time.Hour,
 		OnError: func(context.Context, error) {}, // A real program logs the error.
 	})
 	defer products.Close()
-	stopRedis()
 
 	err := typedcache.Change(typedcache.BestEffort(ctx), func(ctx context.Context) error {
 		// Begin the transaction, and update the row.
@@ -37,7 +52,8 @@ func ExampleBestEffort() {
 
 // While Redis is down, each process fetches the token once instead of once for each call.
 func ExampleOptions_outageTTL() {
-	client, stopRedis := connect()
+	client, done := connectDuringOutage()
+	defer done()
 	tokens, _ := typedcache.New[string](client, typedcache.Options{
 		Prefix:    "token:",
 		TTL:       time.Hour,
@@ -45,7 +61,6 @@ func ExampleOptions_outageTTL() {
 		OnError:   func(context.Context, error) {}, // A real program logs the error.
 	})
 	defer tokens.Close()
-	stopRedis()
 
 	for range 100 {
 		_, _ = tokens.GetOrLoad(ctx, "payments", func(context.Context) (string, error) { return "a new token", nil })

@@ -46,6 +46,7 @@ type Options struct {
 	Plain bool
 	// Unstored names the fields that the codec does not store and that may therefore come back empty,
 	// such as unexported ones. A name is "Type.Field", or "Type" or "package.*" for all their fields.
+	// A type's name may be qualified by its package, as in "url.Userinfo".
 	// [New] refuses a type with any other such field, and its error has the line to paste here.
 	Unstored []string
 	// Verify makes GetOrLoad return [ErrLossy] if a loaded value would not come back unchanged, as Set
@@ -245,8 +246,8 @@ func IfKeyExists() Option { return func(s settings) settings { return s.with(eng
 // WithTags gives the entries of a write or a load these tags, of which there can be 1,000. The cache
 // must have [Options.Tags]. Update adds them to the tags that the entry already has.
 //
-// For a load, the tags are also a condition. An entry that lacks one of them is a miss, and is
-// replaced by an entry that has both its old tags and these.
+// A load treats an entry that lacks one of these tags as a miss. The entry that replaces it has both
+// the old tags and these.
 func WithTags(names ...string) Option {
 	return func(s settings) settings {
 		if s.Tags == nil {

@@ -55,5 +55,6 @@ type Observer = observe.Observer
 // Op describes an operation that is about to begin. See [observe.Op] for its fields.
 type Op = observe.Op
 
-// Outcome describes how an operation ended. See [observe.Outcome] for its fields.
+// Outcome describes how an operation ended. It counts the operation's Hits, StaleHits, Misses and
+// Bypassed reads, as [Stats] does. See [observe.Outcome] for all its fields.
 type Outcome = observe.Outcome

@@ -55,7 +55,7 @@ func storedAt(at location, raw string, size int, ttl int64) storedEntry {
 		return storedEntry{location: at}
 	}
 	parsed := entry.Parse(raw)
-	e := storedEntry{location: at, Contents: store.ClassifyUnchecked(parsed, ttl), whole: len(raw) >= size, schema: parsed.Schema}
+	e := storedEntry{location: at, Contents: store.ClassifyIgnoringTags(parsed, ttl), whole: len(raw) >= size, schema: parsed.Schema}
 	e.Size, e.hasValue = size, parsed.Kind == entry.Value
 	return e
 }

@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,7 +34,7 @@ func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (
 		c.state.resumeTasks()
 	}
 	a := attempt{start: time.Now(), kind: kindOf(cmds)}
-	if err := c.admit(ctx, n, a.kind); err != nil {
+	if err := cmp.Or(c.admit(ctx, n, a.kind), c.admitOptional(n, &cmds[0])); err != nil {
 		failAll(replies, n.withOutage(err))
 		return false
 	}
@@ -49,6 +50,7 @@ func (c *Conn) call(ctx context.Context, n *node, cmds []Cmd, replies []Reply) (
 	if !expired(ctx) && slices.ContainsFunc(replies, func(r Reply) bool { return timedOut(r.Err) && n.atFault(r) }) {
 		// The probe starts after a quarter of the Timeout, so a node that serves reads has answered since.
 		n.rememberTimeout(ctx, pastTimeout{ofRead: a.kind == plainRead, silentFrom: a.start.Add(c.timeout / 4)})
+		c.noteOptionalTimeout(n, &cmds[0])
 	}
 	for i := range replies {
 		replies[i].Err = n.withOutage(c.publicError(ctx, replies[i].Err))

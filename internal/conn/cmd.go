@@ -27,6 +27,9 @@ const (
 	// Repeatable marks a command that may be sent again when its reply is lost, because a second
 	// run does no harm whatever others have written since the first.
 	Repeatable
+	// Optional marks a write that its caller can do without, such as the request for a lease. After one
+	// has timed out, the others to its node are skipped for one Timeout, or until the node answers a write.
+	Optional
 	// Keyless marks a command that has no key.
 	Keyless
 	// ReturnsValues marks a command whose reply can contain stored values, of any size.

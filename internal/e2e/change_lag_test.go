@@ -109,7 +109,7 @@ func TestSourceLag_RepeatThatFailsIsReported(t *testing.T) {
 		require.NoError(t, errors.Join(c.hashes.DeleteKey(ctx, "k"), c.hashes.Set(ctx, "k", "f", 1)))
 		sim.down.Store(true)
 		time.Sleep(61 * time.Second)
-		require.ErrorContains(t, reported.all(), "repeating a removal after SourceLag")
+		require.ErrorContains(t, reported.all(), "repeating a removal")
 		sim.down.Store(false)
 		time.Sleep(time.Second)
 		assert.Zero(t, sim.client().Exists(ctx, "h:k").Val(), "a DeleteKey is retried")
@@ -134,7 +134,7 @@ func TestSourceLag_PendingRepeatsAreBounded(t *testing.T) {
 			}
 			require.NoError(t, reported.all())
 			require.NoError(t, c.hashes.DeleteKey(ctx, "one more"))
-			require.ErrorContains(t, reported.all(), "will not be repeated after SourceLag")
+			require.ErrorContains(t, reported.all(), "will not be repeated")
 
 			time.Sleep(61 * time.Second)
 			assert.EqualValues(t, bound+2, sent.Load(), "repeats of one key that are due together are one command")

@@ -264,3 +264,21 @@ func TestSet_IsNotUndoneWhileALongQueueDrains(t *testing.T) {
 		assert.Len(t, is(c.GetMany(ctx, keys)).value, 500)
 	})
 }
+
+func TestChange_ThatMayStillCommitRemovesAgainIfRedisWasDown(t *testing.T) {
+	t.Parallel()
+	simulateEachKind(t, func(t *testing.T, sim *simulation, open func(opts, ...redistest.Hook) guarded) {
+		reader, writer := open(opts{}), open(inOutage(t))
+		sim.down.Store(true)
+		require.ErrorIs(t, typedcache.Change(typedcache.BestEffort(ctx), func(ctx context.Context) error {
+			require.NoError(t, writer.remove(ctx, "k"))
+			return context.DeadlineExceeded // The commit is still on its way.
+		}), context.DeadlineExceeded)
+		time.Sleep(time.Second)
+		sim.down.Store(false)
+		time.Sleep(time.Second)
+		require.True(t, reader.stores(t, "k", 1), "the retry has left no hold")
+		time.Sleep(9 * time.Second)
+		assert.Equal(t, missed, is(reader.Get(ctx, "k")))
+	})
+}

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"errors"
+	"math/big"
 	"strings"
 	"testing"
 	"time"
@@ -191,10 +192,20 @@ func TestFieldList_ReleasedEntriesAreJudgedAsBefore(t *testing.T) {
 	})
 }
 
-func TestGetOrLoad_LossyValueGoesOnlyToItsOwnCaller(t *testing.T) {
+func TestGetOrLoad_LossyValueWithInterfacesIsCopiedForEachCaller(t *testing.T) {
+	t.Parallel()
+	lossy := func() map[string]any { return map[string]any{"id": int64(1234567890123456789), "list": []any{"a"}} }
+	c := newTyped[map[string]any](t, redistest.Start(t, "").Client(), opts{OnError: expect(t, typedcache.ErrLossy)})
+	finish := startLoad(t, c, "k")
+	joiner := join(ctx, t, c, "k", forbidden[map[string]any](t))
+	finish(lossy(), nil).value["list"].([]any)[0] = "changed"
+	assert.Equal(t, ok(lossy()), <-joiner)
+}
+
+func TestGetOrLoad_LossyValueThatCannotBeCopiedGoesOnlyToItsOwnCaller(t *testing.T) {
 	t.Parallel()
 	type record = map[string]any
-	lossy := func(n int64) record { return record{"id": 1234567890123456789 + n} }
+	lossy := func(n int64) record { return record{"id": big.NewInt(1234567890123456789 + n)} }
 	everywhere(t, func(t *testing.T, p backend) {
 		var reported reports
 		c := open[record](t, p, opts{OnError: reported.add})

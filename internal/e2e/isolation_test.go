@@ -5,6 +5,7 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -255,4 +256,30 @@ func TestClosedTags_LetTheirCachesRecoverFromAnOutage(t *testing.T) {
 	redistest.Eventually(t, "the breaker is open", func() bool { return strings.Contains(fmt.Sprint(errOf(c.Get(ctx, "k"))), "skipped") })
 	proxy.Silence(false)
 	redistest.Eventually(t, "hits resume", func() bool { return is(c.Get(ctx, "k")) == ok(1) })
+}
+
+func TestPausedWrites_DoNotMakeMissesQueueForMaxLoads(t *testing.T) {
+	t.Parallel()
+	simulateEachKind(t, func(t *testing.T, _ *simulation, open func(opts, ...redistest.Hook) guarded) {
+		var paused atomic.Bool
+		o := inOutage(t)
+		o.MaxLoads = 4
+		c := open(o, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
+			if paused.Load() && slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool {
+				return !slices.Contains([]string{"get", "mget", "hget", "exists"}, cmd.Name())
+			}) {
+				<-ctx.Done()
+				return os.ErrDeadlineExceeded
+			}
+			return send()
+		})
+		require.True(t, c.stores(t, "before", 1))
+		paused.Store(true)
+		assert.Less(t, timeOf(func() {
+			together(500, func(i int) { assert.Equal(t, ok(i), is(c.GetOrLoad(ctx, fmt.Sprint(i), returning(i)))) })
+		}), oneTimeout)
+		paused.Store(false)
+		time.Sleep(oneTimeout)
+		assert.True(t, c.stores(t, "after", 1))
+	})
 }

@@ -72,6 +72,30 @@ func TestMaxLoads_CachesThatReadEachOtherDoNotDeadlock(t *testing.T) {
 	}
 }
 
+func TestMaxLoads_CachesThatReadEachOtherInARingKeepTheirSpeed(t *testing.T) {
+	t.Parallel()
+	const callers, maxLoads, queryTime = 300, 2, time.Millisecond
+	for _, ring := range []int{2, 3} {
+		simulate(t, func(t *testing.T, sim *simulation) {
+			var caches []*typedcache.Typed[int]
+			for client := sim.client(); len(caches) < ring; {
+				caches = append(caches, newTyped[int](t, client, opts{Prefix: fmt.Sprint(len(caches), ":"), MaxLoads: maxLoads}))
+			}
+			assert.Less(t, timeOf(func() {
+				together(callers, func(i int) {
+					assert.Equal(t, ok(i), is(caches[i%ring].GetOrLoad(ctx, fmt.Sprint(i), func(ctx context.Context) (int, error) {
+						time.Sleep(queryTime)
+						return caches[(i+1)%ring].GetOrLoad(ctx, fmt.Sprint("inner", i), returning(i))
+					})))
+				})
+			}), 2*callers*queryTime)
+			for _, c := range caches {
+				assert.Zero(t, c.Stats().NotStored)
+			}
+		})
+	}
+}
+
 func TestGetManyOrLoad_BatchesBuiltOnEachOthersRowsDoNotDeadlock(t *testing.T) {
 	t.Parallel()
 	builtOn := map[string]string{"a": "b", "c": "d"}

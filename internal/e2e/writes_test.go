@@ -2,8 +2,10 @@ package e2e_test
 
 import (
 	"maps"
+	"net/url"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,4 +64,15 @@ func TestUpdate_KeepsTheFieldsOfANewerVersion(t *testing.T) {
 			assert.Equal(t, ok(newCart{3, "SPRING"}), is(newPod.Get(ctx, "k")))
 		}
 	})
+}
+
+func TestNew_SuggestsMsgpackForWhatOnlyThatKeeps(t *testing.T) {
+	t.Parallel()
+	client := redistest.Start(t, "").Client()
+	require.ErrorContains(t, errOf(typedcache.New[url.URL](client, opts{TTL: time.Hour})), "codec.Msgpack{}")
+	newTyped[url.URL](t, client, opts{Prefix: "json:", Unstored: []string{"url.Userinfo"}})
+
+	c, link := newTyped[url.URL](t, client, opts{Codec: codec.Msgpack{}}), url.URL{Scheme: "https", User: url.UserPassword("app", "pw"), Host: "example.com"}
+	require.NoError(t, c.Set(ctx, "k", link))
+	assert.Equal(t, ok(link), is(c.Get(ctx, "k")))
 }

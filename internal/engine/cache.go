@@ -11,7 +11,6 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -94,15 +93,13 @@ type Cache[T any] struct {
 	// hasLoader is set once a loading call has been made. From then on we assume that every value
 	// can be loaded again, so none is the only copy.
 	hasLoader atomic.Bool
-	// copier copies the loaded values that the codec cannot keep. It returns nil if it cannot copy a T.
-	copier func() *local.Copier[T]
 	// otherTagsReported is set once a loader of this cache has been reported for reading tags that it cannot inherit.
 	otherTagsReported atomic.Bool
 }
 
 // New returns a Cache on client. It sends nothing, except to start tracking for a local tier.
 func New[T any](client redis.UniversalClient, config Config) (_ *Cache[T], err error) {
-	c := &Cache[T]{config: config, tasks: work.NewGroup(), copier: sync.OnceValue(local.CopierFor[T])}
+	c := &Cache[T]{config: config, tasks: work.NewGroup()}
 	c.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer, Health: c})
 	c.collectTags = tagCollectorFor(reflect.TypeFor[T](), nil)
 	if c.collectTags != nil && config.Tags == nil {
@@ -121,7 +118,9 @@ func New[T any](client redis.UniversalClient, config Config) (_ *Cache[T], err e
 		Verify:   config.Verify,
 		Plain:    config.Plain,
 		Unstored: config.Unstored,
-		Report:   func(ctx context.Context, err error) { c.events.Named("check").Report(ctx, events.NoRef, err) },
+		Report: func(ctx context.Context, err error) {
+			c.events.Named("storing a loaded value").Report(ctx, events.NoRef, err)
+		},
 	})
 	if err != nil {
 		return nil, err

@@ -51,7 +51,8 @@ type changePart[Item comparable] struct {
 	seen  map[Item]bool
 	// heldUntil is a time before which none of the holds can expire.
 	heldUntil time.Time
-	// requests are closed when a removal of all the items, begun after the request, has ended.
+	// requests has a channel for each caller who waits for the next removal of all the items. It is
+	// closed when that removal ends.
 	requests []chan struct{}
 	last     bool // The next removal releases the holds.
 	ended    bool // The goroutine has taken its last request.
@@ -192,6 +193,10 @@ func (p *changePart[Item]) sendAtReturn(ctx context.Context, items []Item, last 
 	}
 	err = p.send(ctx, call, items, hold)
 	p.remover.afterLag.schedule(ctx, call, items)
+	if err != nil && hold.Linger > 0 {
+		// The retry will leave no hold, so a load could still store the old value just before a late commit.
+		p.remover.afterLinger.schedule(ctx, call, items)
+	}
 }
 
 // send removes items with hold, and reports a failure or a lapse.

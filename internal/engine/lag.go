@@ -13,11 +13,12 @@ import (
 	"github.com/typedcache/typedcache/internal/work"
 )
 
-var errTooManyRepeats = fmt.Errorf("the removal will not be repeated after SourceLag, because too many are waiting (%d or %d MiB)",
+var errTooManyRepeats = fmt.Errorf("the removal will not be repeated, because too many are waiting (%d or %d MiB)",
 	retry.MaxItems, retry.MaxBytes>>20)
 
-// lagRepeater repeats each DeleteKey, Clear or ClearPrefix once, when SourceLag has passed. Those leave
-// no hold, so until then a load can read a replica's old value and store it.
+// lagRepeater repeats removals once, after a fixed time. It is for removals that have left no hold while
+// the source may still have the old value, such as a DeleteKey with SourceLag. Until the repeat, a load
+// can read that old value and store it.
 type lagRepeater[Item comparable] struct {
 	target removalTarget[Item]
 	call   events.Call
@@ -35,10 +36,9 @@ type laggedItem[Item comparable] struct {
 	due  time.Time
 }
 
-// repeatAfter makes r repeat each of its removals after lag. size returns an item's size in bytes.
-func (r *remover[Item]) repeatAfter(lag time.Duration, size func(Item) int) {
-	call := r.events.Named("repeating a removal after SourceLag")
-	r.afterLag = &lagRepeater[Item]{target: r.target, call: call, tasks: r.tasks, lag: lag, size: size}
+// newRepeater returns a lagRepeater for the target of r. size returns an item's size in bytes.
+func (r *remover[Item]) newRepeater(lag time.Duration, size func(Item) int) *lagRepeater[Item] {
+	return &lagRepeater[Item]{target: r.target, call: r.events.Named("repeating a removal"), tasks: r.tasks, lag: lag, size: size}
 }
 
 // schedule arranges for items to be removed again. l may be nil.

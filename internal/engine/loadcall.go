@@ -8,6 +8,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
+	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
 	"github.com/typedcache/typedcache/internal/work"
@@ -154,7 +155,7 @@ func (l *loadCall[T]) ReceiveLoaded(ref Ref, output *load.Output, own bool) (err
 	var answer T
 	switch loaded := output.Value.(*value.Loaded[T]); {
 	case loaded.Lossy && !output.Uncopyable:
-		l.cache.copier().Copy(&answer, &loaded.Value)
+		answer, _ = local.TryCopy(loaded.Value) // It has been copied once already.
 	case own:
 		answer = loaded.Value
 	default:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/load"
+	"github.com/typedcache/typedcache/internal/local"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
 )
@@ -62,10 +63,10 @@ func (l *loadCall[T]) encode(ctx context.Context, ref Ref, row sourceRow[T]) loa
 	out := load.Output{Kind: load.Found, Payload: encoded.Payload, Shape: l.cache.shapeFor(entry.FromLoader), Value: &encoded}
 	if encoded.Lossy {
 		// Callers copy the value at any later time, so they must not copy memory that the loader still has.
-		copier := l.cache.copier()
-		out.Uncopyable = copier == nil
-		if copier != nil {
-			copier.Copy(&encoded.Value, &row.value)
+		if copied, ok := local.TryCopy(row.value); ok {
+			encoded.Value = copied
+		} else {
+			out.Uncopyable = true
 		}
 	}
 	return out

@@ -34,6 +34,9 @@ type remover[Item comparable] struct {
 	retries bool
 	// afterLag repeats the removals that leave no hold. It is nil unless there is a SourceLag.
 	afterLag *lagRepeater[Item]
+	// afterLinger repeats the removals of a Change that may still commit, if their holds could not be
+	// left in place. It is nil unless leavesHolds is true.
+	afterLinger *lagRepeater[Item]
 }
 
 // remove removes items. If ctx belongs to a Change, the Change removes them again at its end.

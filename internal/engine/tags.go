@@ -43,6 +43,7 @@ func NewTags(client redis.UniversalClient, config TagsConfig) (*Tags, error) {
 	t := &Tags{group: tags.NewGroup(c, config.Prefix, config.SourceLag), conn: c, tasks: work.NewGroup()}
 	t.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer})
 	t.remover = &remover[entry.Tag]{target: t, events: t.events, tasks: t.tasks, leavesHolds: true, retries: true}
+	t.remover.afterLinger = t.remover.newRepeater(minHoldTTL+config.SourceLag, func(entry.Tag) int { return entry.TagSize })
 	return t, nil
 }
 

@@ -40,11 +40,11 @@ const (
 	takeOutput reaction = iota
 	shareFailure
 	returnMiss
-	decideAgain   // Call next again, with the reply that the call had before it waited.
-	decideOnFound // Call next with what the flight found instead of getting the lease.
-	loadInstead   // Load in place of the flight, taking over its lease if that is still there.
-	loadOutdated  // Do the same, and count the wait as a missed lease.
-	loadAlone     // Load without a lease. With leases, the waiters would load one after another.
+	decideAgain     // Call next again, with the reply that the call had before it waited.
+	decideOnFound   // Call next with what the flight found instead of getting the lease.
+	loadInstead     // Load in place of the flight, taking over its lease if that is still there.
+	replaceOutdated // Do the same, and count the wait as a missed lease.
+	loadAlone       // Load without a lease. With leases, the waiters would load one after another.
 )
 
 // after decides what a call does about an entry when a flight that it waited for has ended. It has
@@ -68,7 +68,7 @@ func after(e ending) reaction {
 	case e.Kind == Failed:
 		return shareFailure
 	case e.tagsUnchecked:
-		return loadOutdated
+		return replaceOutdated
 	}
 	return takeOutput
 }
@@ -81,7 +81,7 @@ func (r *resolver) endingOf(w *wait, p *Pending, finished bool) ending {
 	return ending{
 		role:       w.role,
 		flightItem: item,
-		// An earlier flight may have been refused before a delete, and another caller's deadline is not ours.
+		// The refusal may be from before a delete, or may have been caused by another caller's deadline.
 		oldRefusal:    f.began <= r.Began || errors.Is(item.lease.Err, context.DeadlineExceeded),
 		tagsUnchecked: item.answered && item.Kind != Failed && !r.tagsAreChecked(f, p, item, finished),
 		callerFailed:  f.callerFailed,
@@ -95,7 +95,7 @@ func (r *resolver) endingOf(w *wait, p *Pending, finished bool) ending {
 // the call did.
 func (r *resolver) tagsAreChecked(f *flight, p *Pending, item *flightItem, finished bool) bool {
 	switch {
-	case r.co.Tags == nil, max(f.began, f.leased) > r.Began: // The loader runs after both Ticks.
+	case r.co.Tags == nil, max(f.began, f.leaseAnswered) > r.Began: // The loader runs after both Ticks.
 		return true
 	case item.Unverifiable:
 		return false

@@ -20,7 +20,9 @@ func (co *Coordinator) LoadAside(ctx *detach.Context, caller Caller, call events
 		return nil
 	}
 
-	f.load(false)
+	if co.Tasks.Context().Err() == nil { // Close may be what has freed the slot.
+		f.load(false)
+	}
 
 	co.mu.Lock()
 	f.releaseSlotLocked()

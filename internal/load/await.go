@@ -103,7 +103,9 @@ func (r *resolver) afterPoll(w *wait) []*Pending {
 }
 
 func (r *resolver) readAfterPoll(w *wait) []store.ReadReply {
-	if len(w.pendings) == 1 && w.pendings[0] == w.watched {
+	// On a Cluster, the poll may have read the tags before this call began, and the entry only later.
+	tagsAreChecked := w.polled.found.TagTokens == "" || w.polled.readAt > r.Began
+	if len(w.pendings) == 1 && w.pendings[0] == w.watched && tagsAreChecked {
 		return []store.ReadReply{w.polled.found}
 	}
 	ctx, cancel := r.co.HalfTime(r.ctx)
@@ -134,7 +136,7 @@ func (r *resolver) afterFlight(w *wait) (open []*Pending, err error) {
 			return nil, errs.ErrMiss
 		case decideOnFound:
 			p.see(e.lease.ReadReply)
-		case loadOutdated:
+		case replaceOutdated:
 			p.deadToken = w.flight.token
 			p.leasesMissed++
 		case loadAlone:

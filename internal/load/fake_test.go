@@ -21,6 +21,8 @@ type fake struct {
 	unavailable bool
 	// afterAcquire, if set, runs before AcquireLeases returns its results.
 	afterAcquire func()
+	// afterRead, if set, may change the results of ReadMany before it returns them.
+	afterRead func([]store.ReadReply)
 	// distance is what RoundTrip says. No command takes that long.
 	distance time.Duration
 
@@ -99,9 +101,12 @@ func (f *fake) failure(ctx context.Context, op string, ref store.Ref) error {
 }
 
 func (f *fake) ReadMany(ctx context.Context, refs []store.Ref, mode store.ReadMode, _ ...entry.Tag) []store.ReadReply {
+	readings := make([]store.ReadReply, len(refs))
+	if f.afterRead != nil {
+		defer f.afterRead(readings)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	readings := make([]store.ReadReply, len(refs))
 	for i, ref := range refs {
 		f.reads++
 		readings[i].Err = f.failure(ctx, "read", ref)

@@ -32,10 +32,11 @@ type flight struct {
 	detached    *detach.Context
 	outer       *flight // The flight whose loader started this one, or nil.
 	ifKeyExists bool
-	tags        []entry.Tag // The RequiredTags of its caller.
-	background  bool        // It is a refresh of stale values, which no caller waits for.
-	urgent      bool        // Its caller could not wait any longer, so it needs no slot. See [resolver.giveUp].
-	givenUpOn   sync.Map    // The set of each [obstacle] for which its loader's calls have waited in vain.
+	tags        []entry.Tag    // The RequiredTags of its caller.
+	background  bool           // It is a refresh of stale values, which no caller waits for.
+	urgent      bool           // Its caller could not wait any longer, so it needs no slot. See [resolver.giveUp].
+	blocked     []*Coordinator // The caches whose loaders wait while it waits for a slot.
+	givenUpOn   sync.Map       // The set of each [obstacle] for which its loader's calls have waited in vain.
 
 	refs     []store.Ref
 	requests []store.LeaseRequest // They are for the first refs. The other refs load without a lease.
@@ -55,13 +56,13 @@ type flight struct {
 	storeBegan work.Tick
 
 	// co.mu guards these fields.
-	waiters     int
-	wanted      bool               // A caller has left with a stale value, and still wants the load.
-	stopWaiting context.CancelFunc // It is set while the flight waits for a slot.
-	hasSlot     bool
-	began       work.Tick // When the flight got its slot, or started if it needs none.
-	leased      work.Tick // When its requests for leases were answered.
-	renewAt     time.Time // It is zero while there is no lease to renew, or a renewal is being sent.
+	waiters       int
+	wanted        bool               // A caller has left with a stale value, and still wants the load.
+	stopWaiting   context.CancelFunc // It is set while the flight waits for a slot.
+	hasSlot       bool
+	began         work.Tick // When the flight got its slot, or started if it needs none.
+	leaseAnswered work.Tick // When its requests for leases were answered.
+	renewAt       time.Time // It is zero while there is no lease to renew, or a renewal is being sent.
 }
 
 // flightItem is the state of one entry in a flight.

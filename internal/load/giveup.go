@@ -8,7 +8,7 @@ import "time"
 //  2. Row a is built on b, so batch 1 waits for batch 2.
 //  3. Row c is built on d, so batch 2 waits for batch 1.
 //
-// Two caches with MaxLoads whose loaders read each other run out of slots in the same way.
+// A wait for a slot can be part of such a cycle too.
 const maxBlockingWait = time.Second
 
 // obstacle is what a call waits for: the load that has token, or else a MaxLoads slot of co.

@@ -67,7 +67,7 @@ func (f *flight) requestLeases(ctx context.Context) {
 
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	f.renewAt, f.leased = renewAt, co.clock.Advance()
+	f.renewAt, f.leaseAnswered = renewAt, co.clock.Advance()
 	co.scheduleRenewalLocked()
 }
 

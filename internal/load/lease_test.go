@@ -3,6 +3,7 @@ package load_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -228,5 +229,28 @@ func TestBatch_KeepsWaitingWhenOnlyThePolledLeaseIsDeleted(t *testing.T) {
 		f.delete("b")
 		assert.Equal(t, got("theirs"), <-waiting)
 		assert.Equal(t, store.Value, f.kind("b"))
+	})
+}
+
+func TestPoll_OfATaggedEntryAnswersNoCallThatBeganAfterIt(t *testing.T) {
+	inBubble(t, 0, func(t *testing.T, f *fake) {
+		var delayNext atomic.Bool
+		arrives := make(chan struct{})
+		// This read has checked the tags long before it finds the entry, as can happen on a Cluster.
+		f.afterRead = func(replies []store.ReadReply) {
+			if delayNext.Swap(false) {
+				<-arrives
+				replies[0].Contents = store.Contents{State: store.Value, Payload: "invalidated", TagTokens: "tokens"}
+			}
+		}
+		start(t, f, load.Config{}).call(ctx, takes(2*time.Second, "current").load, "k")
+		p := start(t, f, load.Config{})
+		early := p.call(ctx, instant("ours"), "k")
+		delayNext.Store(true)
+		sleep(time.Second)
+		late := p.call(ctx, instant("ours"), "k")
+		close(arrives)
+		assert.Equal(t, got("invalidated"), <-early)
+		assert.Equal(t, got("current"), <-late)
 	})
 }

@@ -69,14 +69,16 @@ type Coordinator struct {
 	Config
 	id           string // Each of this Coordinator's tokens begins with it.
 	tokens       atomic.Uint64
-	clock        work.Clock          // It orders the starts of calls and of loads.
-	slots        *semaphore.Weighted // It enforces MaxLoads, and is nil without that option.
-	singleflight singleflight.Group  // It runs the flights, keyed by their tokens.
+	clock        work.Clock           // It orders the starts of calls and of loads.
+	slots        *semaphore.Weighted  // It enforces MaxLoads, and is nil without that option.
+	singleflight singleflight.Group   // It runs the flights, keyed by their tokens.
+	slotWaits    map[*Coordinator]int // How many waits its loaders have for each other cache's slots. See slotcycle.go.
 	poller       *poller
 	orphans      *retry.Queue[orphan]
 
 	mu sync.Mutex
-	// flights are found by their token, never by a key. If they were found by key:
+	// flights has the flights by their tokens. A call that begins after a flight has got its lease may
+	// find that flight only here. If it could find it by its key:
 	//  1. A starts a flight, and reads v1 from the source.
 	//  2. B writes v2 to the source, and deletes the key.
 	//  3. C misses, joins A's flight, and receives the old v1.
@@ -84,7 +86,7 @@ type Coordinator struct {
 	// As it is, C can join A only while A's lease is still in Redis.
 	flights map[string]*flight
 	// leasing has the latest flight that will ask or has asked for an entry's lease. Callers who miss at
-	// the same moment share that request.
+	// the same moment share that request. [resolver.mayShareLeaseRequestLocked] keeps later callers out.
 	leasing map[leasingKey]*flight
 	// unleased has the latest flight that loads an entry without a lease.
 	unleased         map[store.Ref]*flight
@@ -103,11 +105,12 @@ func New(config Config) *Coordinator {
 		leasing:    map[leasingKey]*flight{},
 		unleased:   map[store.Ref]*flight{},
 		refreshing: map[store.Ref]bool{},
+		slotWaits:  map[*Coordinator]int{},
 	}
 	if config.MaxLoads > 0 {
 		co.slots = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
-	co.poller = &poller{config: &co.Config, firstSeen: map[string]time.Time{}}
+	co.poller = &poller{config: &co.Config, clock: &co.clock, firstSeen: map[string]time.Time{}}
 	co.orphans = retry.NewQueue(co.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
 	return co
 }
@@ -154,8 +157,12 @@ func (co *Coordinator) halfTimeUntil(ctx context.Context, deadline time.Time) (c
 	if deadline.IsZero() {
 		return ctx, func() {}
 	}
-	half := time.Until(deadline) / 2
-	if half >= co.Timeout {
+	// The limit needs a timer, which is not worth having if the round trips' own limits add up to less.
+	half, longest := time.Until(deadline)/2, co.Timeout
+	if co.Tags != nil {
+		longest *= 2
+	}
+	if half >= longest {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, half)

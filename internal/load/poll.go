@@ -27,6 +27,7 @@ const (
 // callers wait for it, and stops when none does.
 type poller struct {
 	config       *Config
+	clock        *work.Clock
 	singleflight singleflight.Group
 	running      atomic.Int64
 
@@ -41,6 +42,7 @@ type poller struct {
 type pollResult struct {
 	ended   bool            // The lease is gone.
 	found   store.ReadReply // What is there instead.
+	readAt  work.Tick       // When the read of found began.
 	overdue bool            // The lease is still there, although any load would have ended by now.
 }
 
@@ -65,9 +67,10 @@ func (p *poller) poll(ctx context.Context, ref store.Ref, token string, mode sto
 
 	since := p.seenSince(token)
 	for work.Sleep(ctx, p.pauseAfter(time.Since(since))) == nil {
+		readAt := p.clock.Advance()
 		found := p.config.Store.ReadMany(p.config.Tasks.Context(), []store.Ref{ref}, mode)[0]
 		if !hasLease(found, token) {
-			return pollResult{ended: true, found: found}
+			return pollResult{ended: true, found: found, readAt: readAt}
 		}
 		// Without this limit, a stray EXPIRE or PERSIST could keep a dead process's lease for ever.
 		if time.Since(since)-minLeaseTTL > p.config.LoadTimeout {

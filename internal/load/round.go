@@ -187,7 +187,7 @@ func (r *resolver) mayShareLeaseRequestLocked(f *flight) bool {
 	if f.waitsForSlotLocked() {
 		return !r.nested
 	}
-	return f.leased == 0 || f.leased > r.Began
+	return f.leaseAnswered == 0 || f.leaseAnswered > r.Began
 }
 
 // mayShareUnleasedLocked reports whether the call may use the result of a flight without a lease.

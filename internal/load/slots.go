@@ -34,6 +34,9 @@ func (f *flight) admitLocked(nested bool) (slotCtx context.Context, admitted boo
 		return nil, true
 	case f.background:
 		return nil, false
+	case !f.beginSlotWait():
+		f.beginLocked()
+		return nil, true
 	}
 	slotCtx, f.stopWaiting = context.WithTimeout(f.co.Tasks.Context(), f.co.LoadTimeout)
 	return slotCtx, true
@@ -50,6 +53,7 @@ func (f *flight) waitsForSlotLocked() bool { return f.stopWaiting != nil }
 func (f *flight) awaitSlot(slotCtx context.Context) error {
 	co := f.co
 	err := co.slots.Acquire(slotCtx, 1)
+	f.endSlotWait()
 	co.mu.Lock()
 	defer co.mu.Unlock()
 	f.hasSlot = err == nil

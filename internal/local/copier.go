@@ -50,12 +50,30 @@ func copyWith[T any](s copyStep, to, from *T) {
 	*to = *own
 }
 
-// copyPlanner builds the copyStep of a type. With strings set, that step copies strings too.
-type copyPlanner struct{ strings bool }
+// copyPlanner builds the copyStep of a type.
+type copyPlanner struct {
+	strings bool       // The step copies strings too.
+	value   *valueCopy // If it is set, the step is for [TryCopy], and planning never fails.
+}
+
+// refuse is the result for a type whose values cannot be copied. TryCopy still accepts a zero one.
+func (p copyPlanner) refuse() (s copyStep, ok bool) {
+	if p.value == nil {
+		return nil, false
+	}
+	return p.value.requireZero, true
+}
 
 // plan reports false if values of t cannot be copied exactly. path has the types that contain t.
 func (p copyPlanner) plan(t reflect.Type, path []reflect.Type) (s copyStep, ok bool) {
-	if slices.Contains(path, t) {
+	switch recursive := slices.Contains(path, t); {
+	case p.value != nil && recursive:
+		return p.value.copy, true
+	case p.value != nil && t.Kind() == reflect.Interface:
+		return p.value.copyInterface, true
+	case p.value != nil && isImmutable(t):
+		return nil, true
+	case recursive:
 		return nil, false
 	}
 	path = append(path, t)
@@ -66,8 +84,9 @@ func (p copyPlanner) plan(t reflect.Type, path []reflect.Type) (s copyStep, ok b
 		s, ok = p.plan(t.Elem(), path)
 		s = containerStep(t, s)
 		if kind == reflect.Map {
-			key, plain := copyPlanner{}.plan(t.Key(), path)
-			ok = ok && plain && key == nil
+			if key, plain := (copyPlanner{}).plan(t.Key(), path); !plain || key != nil {
+				return p.refuse()
+			}
 		}
 	case reflect.String:
 		ok = true
@@ -75,10 +94,13 @@ func (p copyPlanner) plan(t reflect.Type, path []reflect.Type) (s copyStep, ok b
 			s = func(v reflect.Value) { v.SetString(strings.Clone(v.String())) }
 		}
 	default:
-		ok = kind <= reflect.Complex128
+		if kind > reflect.Complex128 {
+			return p.refuse()
+		}
+		ok = true
 	}
 	// The plan with strings is made only for a type whose plan without them is sound.
-	return s, ok && (s == nil || p.strings || !decodesItself(t))
+	return s, ok && (s == nil || p.strings || p.value != nil || !decodesItself(t))
 }
 
 // decodesItself reports whether t has a decoding method. It does not list t's methods by
@@ -96,8 +118,13 @@ func (p copyPlanner) planStruct(t reflect.Type, path []reflect.Type) (copyStep, 
 	var steps []copyStep
 	for i := 0; i < t.NumField() && t != reflect.TypeFor[time.Time](); i++ {
 		field := t.Field(i)
-		s, ok := copyPlanner{p.strings && field.IsExported()}.plan(field.Type, path)
-		if !ok || s != nil && !field.IsExported() {
+		s, ok := copyPlanner{p.strings && field.IsExported(), p.value}.plan(field.Type, path)
+		// The exported fields of an embedded struct can be set even if its type is unexported.
+		promotes := p.value != nil && field.Anonymous && field.Type.Kind() == reflect.Struct
+		if s != nil && !field.IsExported() && !promotes {
+			s, ok = p.refuse()
+		}
+		if !ok {
 			return nil, false
 		}
 		if s != nil {

@@ -56,6 +56,8 @@ func _(ctx context.Context, w http.ResponseWriter, products *typedcache.Typed[Pr
 		w.Header().Set("X-Cache", "HIT")
 	case outcome.StaleHits > 0:
 		w.Header().Set("X-Cache", "STALE")
+	case outcome.Bypassed > 0: // Redis is unavailable, or the cache is turned off.
+		w.Header().Set("X-Cache", "BYPASS")
 	default:
 		w.Header().Set("X-Cache", "MISS")
 	}

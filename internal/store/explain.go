@@ -44,8 +44,8 @@ func (s *Store) Examine(ctx context.Context, ref Ref) ReadReply {
 	return reply
 }
 
-// ClassifyUnchecked returns what the cache that wrote e would make of it, if PTTL returns ttl.
-func ClassifyUnchecked(e entry.Entry, ttl int64) Contents {
+// ClassifyIgnoringTags returns what the cache that wrote e would make of it, if PTTL returns ttl.
+func ClassifyIgnoringTags(e entry.Entry, ttl int64) Contents {
 	e.Schema, e.Tagged = "", false
 	found := new(Store).classify(&e)
 	found.setTTL(ttl, e.StaleWindow)

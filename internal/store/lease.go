@@ -44,25 +44,25 @@ type LeaseOptions struct {
 
 // AcquireLeases replies Done for each lease that it took, and otherwise returns what it found.
 //
-// It never sends a command twice. A second run could arrive after a delete, and would bring the
-// lease back.
+// It never resends a command that may have run. A second run could arrive after a delete, and would
+// bring the lease back.
 func (s *Store) AcquireLeases(ctx context.Context, opts LeaseOptions, requests []LeaseRequest) []WriteReply {
 	if s.Tags != nil {
 		return s.acquireTagged(ctx, opts, requests)
 	}
-	return s.acquireUnchecked(ctx, opts, requests, nil)
+	return s.acquireIgnoringTags(ctx, opts, requests, nil)
 }
 
-func (s *Store) acquireUnchecked(ctx context.Context, opts LeaseOptions, requests []LeaseRequest, extra *extraCmds) []WriteReply {
+func (s *Store) acquireIgnoringTags(ctx context.Context, opts LeaseOptions, requests []LeaseRequest, extra *extraCmds) []WriteReply {
 	var lease, ttl any = encodeLease(opts.Token), entry.Millis(opts.TTL)
 	setIfAbsent := []any{lease, "px", ttl, "nx"}
 	return s.tryFastThenScript(ctx, len(requests), extra,
 		func(i int) (conn.Cmd, bool) {
-			return conn.Cmd{Name: "set", Key: s.Prefix + requests[i].Key, Args: setIfAbsent}, requests[i].WasAbsent
+			return conn.Cmd{Name: "set", Key: s.Prefix + requests[i].Key, Args: setIfAbsent, Flags: conn.Optional}, requests[i].WasAbsent
 		},
 		func(i int) conn.Cmd {
 			r := &requests[i]
-			return s.scriptCmd(s.scripts.AcquireLease, r.Ref, opts.IfKeyExists, 0, lease, ttl, string(r.Replace), r.Expected)
+			return s.scriptCmd(s.scripts.AcquireLease, r.Ref, opts.IfKeyExists, conn.Optional, lease, ttl, string(r.Replace), r.Expected)
 		})
 }
 
@@ -148,11 +148,11 @@ func (s *Store) UpdateLeases(ctx context.Context, updates []LeaseUpdate) []Write
 	if i := slices.IndexFunc(updates, func(u LeaseUpdate) bool { return len(u.Tags) > 0 }); i >= 0 {
 		return s.updateTaggedLeases(ctx, updates, updates[i].LoadStart)
 	}
-	return s.updateLeasesUnchecked(ctx, updates, nil)
+	return s.updateLeasesIgnoringTags(ctx, updates, nil)
 }
 
-// updateLeasesUnchecked may send its commands twice, because they act only while the key has their token.
-func (s *Store) updateLeasesUnchecked(ctx context.Context, updates []LeaseUpdate, extra *extraCmds) []WriteReply {
+// updateLeasesIgnoringTags may send its commands twice, because they act only while the key has their token.
+func (s *Store) updateLeasesIgnoringTags(ctx context.Context, updates []LeaseUpdate, extra *extraCmds) []WriteReply {
 	for i := range updates {
 		// The load may have read the source before the change that caused the queued delete.
 		if u := &updates[i]; s.removalQueued(u.Ref) {

@@ -34,7 +34,7 @@ func (s *Store) Read(ctx context.Context, ref Ref, mode ReadMode, hints ...entry
 	if s.Tags != nil {
 		return s.readTagged(ctx, []Ref{ref}, mode, hints)[0]
 	}
-	return s.readOneUnchecked(ctx, ref, mode)
+	return s.readOneIgnoringTags(ctx, ref, mode)
 }
 
 // ReadMany is [Store.Read] for each of refs.
@@ -42,11 +42,11 @@ func (s *Store) ReadMany(ctx context.Context, refs []Ref, mode ReadMode, hints .
 	if s.Tags != nil {
 		return s.readTagged(ctx, refs, mode, hints)
 	}
-	return s.readUnchecked(ctx, refs, mode, &extraCmds{})
+	return s.readIgnoringTags(ctx, refs, mode, &extraCmds{})
 }
 
-// readOneUnchecked needs one round trip, unless the entry was written with other options.
-func (s *Store) readOneUnchecked(ctx context.Context, ref Ref, mode ReadMode) ReadReply {
+// readOneIgnoringTags needs one round trip, unless the entry was written with other options.
+func (s *Store) readOneIgnoringTags(ctx context.Context, ref Ref, mode ReadMode) ReadReply {
 	switch {
 	case s.removalQueued(ref):
 		return s.deletingReply(ref)
@@ -59,12 +59,12 @@ func (s *Store) readOneUnchecked(ctx context.Context, ref Ref, mode ReadMode) Re
 	if found, complete := s.parseGet(&get, s.conn.Do(ctx, get)); complete {
 		return found
 	}
-	return s.readOneUnchecked(ctx, ref, ReadWithTTL)
+	return s.readOneIgnoringTags(ctx, ref, ReadWithTTL)
 }
 
-func (s *Store) readUnchecked(ctx context.Context, refs []Ref, mode ReadMode, extra *extraCmds) []ReadReply {
+func (s *Store) readIgnoringTags(ctx context.Context, refs []Ref, mode ReadMode, extra *extraCmds) []ReadReply {
 	if len(refs) == 1 && len(extra.cmds) == 0 {
-		return []ReadReply{s.readOneUnchecked(ctx, refs[0], mode)}
+		return []ReadReply{s.readOneIgnoringTags(ctx, refs[0], mode)}
 	}
 	replies := make([]ReadReply, len(refs))
 	unread := make([]int, 0, len(refs))

@@ -2,7 +2,7 @@
 // and leaves it to its callers to decide what to do with a reply.
 //
 // No exported method returns or changes an entry without checking its tags. The functions that
-// leave that check to their callers have "Unchecked" in their names.
+// leave that check to their callers have "IgnoringTags" in their names.
 package store
 
 import (

@@ -18,7 +18,7 @@ func (s *Store) readTagged(ctx context.Context, refs []Ref, mode ReadMode, given
 	}
 	hinted := s.tags.BeginHintedRead(entry.Distinct(expected))
 	extra := extraCmds{cmds: hinted.Cmds}
-	replies := s.readUnchecked(ctx, refs, mode, &extra)
+	replies := s.readIgnoringTags(ctx, refs, mode, &extra)
 	known := s.tags.EndHintedRead(hinted, extra.replies, extra.ranLast)
 	for i := range replies {
 		if replies[i].MayBeServed() {
@@ -71,8 +71,8 @@ func (s *Store) acquireTagged(ctx context.Context, opts LeaseOptions, requests [
 	}
 	start, cmds := s.tags.BeginLoad(s.LoadTimeout, entry.Distinct(expected))
 	extra := extraCmds{cmds: cmds}
-	replies := s.acquireUnchecked(ctx, opts, requests, &extra)
-	s.tags.FinishBeginLoad(ctx, start, extra.replies)
+	replies := s.acquireIgnoringTags(ctx, opts, requests, &extra)
+	s.tags.RecordLoadStart(ctx, start, extra.replies)
 	for i := range replies {
 		replies[i].LoadStart = start
 	}
@@ -96,7 +96,7 @@ func (s *Store) updateTaggedLeases(ctx context.Context, updates []LeaseUpdate, s
 		}
 	}
 	extra := extraCmds{cmds: cmds}
-	replies := s.updateLeasesUnchecked(ctx, updates, &extra)
+	replies := s.updateLeasesIgnoringTags(ctx, updates, &extra)
 	s.tags.FinishCheckLoad(ctx, check, extra.replies)
 	for i := range replies {
 		switch {

@@ -57,7 +57,7 @@ func (s *Store) putTagged(ctx context.Context, opts WriteOptions, items []Item) 
 			some[j] = items[i]
 			some[j].TagCheck = checks[j]
 		}
-		return s.putUnchecked(ctx, opts, some)
+		return s.putIgnoringTags(ctx, opts, some)
 	})
 	if opts.mayKeepTTL() {
 		s.extendToKeptTTLs(ctx, opts, items, replies)
@@ -199,7 +199,7 @@ func (s *Store) extendToKeptTTLs(ctx context.Context, opts WriteOptions, items [
 	}
 	var toExtend []tags.Attachment
 	var failure error
-	for j, r := range s.readUnchecked(ctx, refs, ReadHeader, &extraCmds{}) {
+	for j, r := range s.readIgnoringTags(ctx, refs, ReadHeader, &extraCmds{}) {
 		failure = cmp.Or(failure, r.Err)
 		if r.State == Value && r.TTL > opts.expectedTTL(&items[written[j]]) {
 			toExtend = append(toExtend, tags.Attachment{TagTokens: r.TagTokens, KeyTTL: s.keyTTL(r.TTL)})

@@ -55,10 +55,10 @@ func (s *Store) Put(ctx context.Context, opts WriteOptions, items ...Item) []Wri
 	if s.Tags != nil {
 		return s.putTagged(ctx, opts, items)
 	}
-	return s.putUnchecked(ctx, opts, items)
+	return s.putIgnoringTags(ctx, opts, items)
 }
 
-func (s *Store) putUnchecked(ctx context.Context, opts WriteOptions, items []Item) []WriteReply {
+func (s *Store) putIgnoringTags(ctx context.Context, opts WriteOptions, items []Item) []WriteReply {
 	switch err := s.flushRemovals(ctx, items...); {
 	case err != nil:
 		return allFailed(err, len(items))
@@ -131,7 +131,7 @@ func (s *Store) ReadForUpdate(ctx context.Context, ref Ref, ifKeyExists bool) Wr
 	if err := s.flushRemovals(ctx, Item{Ref: ref}); err != nil {
 		return failedWrite(err)
 	}
-	reply := s.runUnchecked(ctx, ref, s.scriptCmd(s.scripts.Read, ref, ifKeyExists, conn.Repeatable|conn.ReturnsValues, "revoke"))
+	reply := s.runIgnoringTags(ctx, ref, s.scriptCmd(s.scripts.Read, ref, ifKeyExists, conn.Repeatable|conn.ReturnsValues, "revoke"))
 	if s.Tags == nil || reply.State != Value {
 		return reply
 	}
@@ -180,14 +180,14 @@ func (s *Store) expireCmd(ref Ref, ttl time.Duration, mode string, flags conn.Fl
 // the TTL that the script gives the entry, or 0.
 func (s *Store) run(ctx context.Context, ref Ref, newTTL time.Duration, cmd conn.Cmd) WriteReply {
 	if s.Tags == nil {
-		return s.runUnchecked(ctx, ref, cmd)
+		return s.runIgnoringTags(ctx, ref, cmd)
 	}
 	return s.runUntilChecked(ctx, make([]TagCheck, 1), newTTL, func(_ []int, checks []TagCheck) []WriteReply {
-		return []WriteReply{s.runUnchecked(ctx, ref, s.withTagCheck(cmd, checks[0]))}
+		return []WriteReply{s.runIgnoringTags(ctx, ref, s.withTagCheck(cmd, checks[0]))}
 	})[0]
 }
 
-func (s *Store) runUnchecked(ctx context.Context, ref Ref, cmd conn.Cmd) WriteReply {
+func (s *Store) runIgnoringTags(ctx context.Context, ref Ref, cmd conn.Cmd) WriteReply {
 	if s.removalQueued(ref) {
 		return WriteReply{ReadReply: s.deletingReply(ref)}
 	}

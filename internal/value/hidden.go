@@ -71,6 +71,9 @@ func checkHidden(t reflect.Type, format fields.Format, unstored []string) error 
 	if i := slices.IndexFunc(unnamed, hiddenField.isRedefined); i >= 0 {
 		advice = fmt.Sprintf("If the type %v is yours, %s.", unnamed[i].Owner, marshalerAdvice)
 	}
+	if format == fields.JSON && len(unnamedHidden(t, fields.Msgpack, unstored)) == 0 {
+		advice = "Set the option Codec to codec.Msgpack{}, which stores them. " + advice
+	}
 	return fmt.Errorf(`%s has fields that would come back empty, because they are unexported, tagged "-" or shadowed: %s. %s %s`,
 		rootName(t), listSome(paths), advice, unstoredAdvice(unstored, hidden))
 }

@@ -22,18 +22,21 @@ type LoadStart struct {
 }
 
 // BeginLoad prepares the commands that must run before a loader does. It returns those that may be sent
-// in the same round trip as the request for the leases. Pass their replies to [Client.FinishBeginLoad].
+// in the same round trip as the request for the leases. Pass their replies to [Client.RecordLoadStart].
 func (c *Client) BeginLoad(loadTimeout time.Duration, expected []entry.Tag) (*LoadStart, []conn.Cmd) {
 	extensions := make([]extension, len(expected))
 	for i, tag := range expected {
 		extensions[i] = extension{tag: tag, ttl: min(loadTimeout, maxLoadTime), create: true}
 	}
 	start := &LoadStart{cmds: append(c.keys.extendCmds(extensions), c.keys.positionCmd(loadTimeout)), tokens: Tokens{tags: expected}}
+	for i := range start.cmds {
+		start.cmds[i].Flags |= conn.Optional
+	}
 	return start, c.shareable(start.cmds)
 }
 
-// FinishBeginLoad records the replies. If replies is nil, it sends the commands itself.
-func (c *Client) FinishBeginLoad(ctx context.Context, start *LoadStart, replies []conn.Reply) {
+// RecordLoadStart records the replies. If replies is nil, it sends the commands itself.
+func (c *Client) RecordLoadStart(ctx context.Context, start *LoadStart, replies []conn.Reply) {
 	if replies == nil {
 		replies = c.keys.conn.DoMany(ctx, start.cmds)
 	}

@@ -109,7 +109,8 @@ func (h Hidden) Wildcard() string {
 func (h Hidden) Names() []string {
 	names := []string{h.String(), TypeName(h.Owner)}
 	if wildcard := h.Wildcard(); wildcard != "" {
-		names = append(names, wildcard)
+		qualifier := strings.TrimSuffix(wildcard, "*")
+		names = append(names, wildcard, qualifier+names[0], qualifier+names[1])
 	}
 	return names
 }

@@ -11,7 +11,7 @@ local lease, ms, replace, expected = parse(ARGV[5]), tonumber(ARGV[6]), ARGV[7],
 if hash_missing() then return HASH_MISSING end
 local e = get(name)
 local state = state_of(name, e)
-if e and e.t == lease.t then return DONE end -- This command has already run once.
+if e and e.t == lease.t then return DONE end -- A proxy or a hook has repeated this command.
 
 local takes_over = e and replace == 'token' and e.t == expected
 local unusable = e and replace == 'digest' and digest(e) == expected
