@@ -24,7 +24,7 @@ type prefixEntry struct {
 	// longer has what each longer prefix adds to this one, and lengths counts those texts by their length.
 	longer    map[string]bool
 	lengths   map[int]int
-	hasLonger atomic.Bool // It spares most calls the lock.
+	hasLonger atomic.Bool
 }
 
 // prefixUser is the registration of one Conn. It does not refer to that Conn, which may be dropped
@@ -139,12 +139,12 @@ func (c *Conn) LongerPrefixes() (prefixes []string) {
 	return prefixes
 }
 
+// HasLongerPrefixes reports whether [Conn.CheckKey] could fail. It takes no lock, so every call can ask.
+func (c *Conn) HasLongerPrefixes() bool { return c.prefixUser.entry.hasLonger.Load() }
+
 // CheckKey returns an error if c's prefix followed by key begins with the longer prefix of another user.
 func (c *Conn) CheckKey(key string) error {
 	u := c.prefixUser
-	if !u.entry.hasLonger.Load() {
-		return nil
-	}
 	u.table.mu.RLock()
 	defer u.table.mu.RUnlock()
 	for length := range u.entry.lengths {

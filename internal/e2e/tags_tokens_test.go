@@ -95,6 +95,9 @@ func TestTags_RoundTrips(t *testing.T) {
 		assert.Equal(t, 3, trips.fewest(invalidated(added), added), "a reload with AddTags")
 		assert.Equal(t, 6, trips.fewest(invalidated(page), page), "a reload of a page")
 		assert.Equal(t, 2, trips.fewest(func() {}, func() { c.invalidate(t, "a", "c") }), "Invalidate")
+		assert.Equal(t, 3, trips.fewest(func() {}, func() {
+			assert.NoError(t, typedcache.Change(ctx, func(ctx context.Context) error { return c.tags.Invalidate(ctx, "a", "c") }))
+		}), "Invalidate in a Change")
 		assert.Equal(t, 2, trips.fewest(func() {}, func() { assert.NoError(t, c.Set(ctx, "k", 1, withTags("a"))) }), "Set")
 	})
 }

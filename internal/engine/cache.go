@@ -223,7 +223,9 @@ func (c *Cache[T]) checkCall(ctx context.Context, call events.Call, names ...str
 // checkOwnKeys is [Cache.checkArgs], and also refuses a key that belongs to another user of the client.
 func (c *Cache[T]) checkOwnKeys(ctx context.Context, call events.Call, names ...string) error {
 	keys := names
-	if c.config.Layout != entry.Keys {
+	if !c.conn.HasLongerPrefixes() {
+		keys = nil
+	} else if c.config.Layout != entry.Keys {
 		keys = names[:min(1, len(names))]
 	}
 	for _, key := range keys {

@@ -118,18 +118,27 @@ func (g *Group) noteInvalidation(tags []entry.Tag) {
 func (g *Group) send(ctx context.Context, tags []entry.Tag, hold scripts.Hold) []error {
 	ctx = conn.RememberTimeouts(ctx) // The second step must not wait again for a server that hangs.
 	// The log is written first. Otherwise a load could get a new token after the key was deleted,
-	// and still check the log before the tag was in it.
-	failures := g.keys.writeLog(ctx, tags)
+	// and still check the log before the tag was in it. No load can get a token in place of a hold, so
+	// a hold does not have to wait for the log.
+	var failures []error
+	var logging sync.WaitGroup
+	if hold.TTL > 0 {
+		logging.Go(func() { failures = g.keys.writeLog(ctx, tags) })
+	} else {
+		failures = g.keys.writeLog(ctx, tags)
+	}
 	// The keys are deleted even if that failed, which at least invalidates what is already stored.
 	cmds := make([]conn.Cmd, len(tags))
 	for i, tag := range tags {
 		allowed := hold
-		if failures[i] != nil && hold.TTL == 0 {
+		if hold.TTL == 0 && failures[i] != nil {
 			allowed = scripts.Hold{} // A hold must not be released until the tag is in the log.
 		}
 		cmds[i] = allowed.RemoveKey(g.keys.tokenKey(tag), time.Duration(g.sourceLag.Load()), lapsedHoldTTL)
 	}
-	for i, reply := range g.keys.conn.DoMany(ctx, cmds) {
+	replies := g.keys.conn.DoMany(ctx, cmds)
+	logging.Wait()
+	for i, reply := range replies {
 		failures[i] = cmp.Or(failures[i], reply.Err)
 	}
 	g.dropLocal(tags)
