@@ -3,9 +3,11 @@ package e2e_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -140,7 +142,8 @@ func unavailableToWriter(t *testing.T, a arena) {
 		assert.Equal(t, ok(2), writer.load(ctx, "k", returning(2)))
 		return nil
 	}))
-	require.ErrorContains(t, reported.all(), "typedcache: Change")
+	// If the breaker has opened, Change has returned without waiting for its last removal.
+	redistest.Eventually(t, "the failure is reported", func() bool { return strings.Contains(fmt.Sprint(reported.all()), "typedcache: Change") })
 	cut.Store(false)
 	redistest.Eventually(t, "the removal is made", func() bool { return errors.Is(errOf(reader.Get(ctx, "k")), miss) })
 }
