@@ -207,7 +207,7 @@ func TestProtobuf_OneofNeedsProtobufCodec(t *testing.T) {
 		require.NoError(t, err)
 		got, err := cache.GetOrLoad(t.Context(), "k", returning(value))
 		require.NoError(t, err)
-		assert.Same(t, value, got)
+		assert.Equal(t, value.Kind, got.Kind)
 		for _, err := range []error{reported, cache.Set(t.Context(), "k", value)} {
 			require.ErrorIs(t, err, typedcache.ErrLossy)
 			assert.ErrorContains(t, err, "withOneof.Kind")

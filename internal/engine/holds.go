@@ -98,14 +98,14 @@ func (p *changePart[Item]) remove(ctx context.Context, items []Item) (Ref, error
 		}
 	}
 	p.change.items.Add(int64(len(p.items) - before))
-	p.remover.target.countChanging(1, p.items[before:])
+	p.remover.target.CountChanging(1, p.items[before:])
 	hold := p.change.hold()
 	if before == 0 {
 		p.heldUntil = time.Now().Add(hold.TTL)
 	}
 	p.mu.Unlock()
 
-	ref, err := p.remover.target.send(ctx, items, hold)
+	ref, err := p.remover.target.Send(ctx, items, hold)
 	if errors.Is(err, errs.ErrUnavailable) {
 		p.wake() // The hold may be missing, so it must not wait for the next renewal.
 	}
@@ -135,7 +135,7 @@ func (p *changePart[Item]) removeAgain(last bool) (wait func()) {
 // await returns when done is closed, or as soon as a server of the items is known not to answer.
 func (p *changePart[Item]) await(done <-chan struct{}, items []Item) {
 	r := p.remover
-	for !r.target.skips(p.change.timeouts, items) {
+	for !r.target.Skips(p.change.timeouts, items) {
 		select {
 		case <-done:
 			return
@@ -144,7 +144,7 @@ func (p *changePart[Item]) await(done <-chan struct{}, items []Item) {
 	}
 	// The removal continues in the background. Until it ends, reads in this process must miss, and writes
 	// must wait for it.
-	unreserve := r.target.reserve(items)
+	unreserve := r.target.Reserve(items)
 	finish := func() {
 		<-done
 		unreserve()
@@ -174,7 +174,7 @@ func (p *changePart[Item]) run() {
 			_ = p.send(ctx, p.remover.events.Named("Change"), items, p.change.hold()) // It has been reported.
 		}
 		if last {
-			p.remover.target.countChanging(-1, items)
+			p.remover.target.CountChanging(-1, items)
 		}
 		for _, done := range requests {
 			close(done)
@@ -202,7 +202,7 @@ func (p *changePart[Item]) sendAtReturn(ctx context.Context, items []Item, last 
 // send removes items with hold, and reports a failure or a lapse.
 func (p *changePart[Item]) send(ctx context.Context, call events.Call, items []Item, hold store.Hold) error {
 	start := time.Now()
-	ref, err := p.remover.target.send(ctx, items, hold)
+	ref, err := p.remover.target.Send(ctx, items, hold)
 	if p.remover.leavesHolds && p.checkLapse(start, hold, err == nil) {
 		call.Report(ctx, events.NoRef, errHoldLapsed)
 	}

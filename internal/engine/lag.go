@@ -76,7 +76,7 @@ func (l *lagRepeater[Item]) run(due time.Time) {
 		var items []Item
 		items, due = l.takeDue(closing)
 		ctx := conn.IgnoringBreaker(context.Background())
-		if ref, err := l.target.send(ctx, items, store.Hold{}); err != nil {
+		if ref, err := l.target.Send(ctx, items, store.Hold{}); err != nil {
 			l.call.ReportRedisError(ctx, ref, err)
 		}
 	}

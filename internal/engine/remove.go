@@ -75,22 +75,26 @@ func (c *Cache[T]) Clear(ctx context.Context, op, start string) (err error) {
 // entryTarget is the [removalTarget] for keys, fields and whole hashes.
 type entryTarget[T any] struct{ cache *Cache[T] }
 
-func (t entryTarget[T]) send(ctx context.Context, removals []store.Removal, hold store.Hold) (Ref, error) {
+// Send implements [removalTarget].
+func (t entryTarget[T]) Send(ctx context.Context, removals []store.Removal, hold store.Hold) (Ref, error) {
 	defer t.forget(removals)
 	failed, err := t.cache.store.Remove(ctx, removals, hold)
 	return failed.Ref, err
 }
 
-func (t entryTarget[T]) skips(ctx context.Context, removals []store.Removal) bool {
+// Skips implements [removalTarget].
+func (t entryTarget[T]) Skips(ctx context.Context, removals []store.Removal) bool {
 	return slices.ContainsFunc(removals, func(r store.Removal) bool { return t.cache.store.Skips(ctx, r.Ref) })
 }
 
-func (t entryTarget[T]) reserve(removals []store.Removal) (done func()) {
+// Reserve implements [removalTarget].
+func (t entryTarget[T]) Reserve(removals []store.Removal) (done func()) {
 	defer t.forget(removals)
 	return t.cache.store.ReserveRemovals(removals)
 }
 
-func (t entryTarget[T]) countChanging(delta int, removals []store.Removal) {
+// CountChanging implements [removalTarget].
+func (t entryTarget[T]) CountChanging(delta int, removals []store.Removal) {
 	t.cache.store.CountChanging(delta, removals)
 }
 
@@ -109,7 +113,8 @@ func (t entryTarget[T]) forget(removals []store.Removal) {
 // prefixTarget is the [removalTarget] for Clear and ClearPrefix.
 type prefixTarget[T any] struct{ cache *Cache[T] }
 
-func (t prefixTarget[T]) send(ctx context.Context, starts []string, _ store.Hold) (_ Ref, err error) {
+// Send implements [removalTarget].
+func (t prefixTarget[T]) Send(ctx context.Context, starts []string, _ store.Hold) (_ Ref, err error) {
 	defer t.forgetAll()
 	for _, start := range starts {
 		err = cmp.Or(err, t.cache.store.Clear(ctx, start, t.cache.conn.LongerPrefixes()))
@@ -117,18 +122,19 @@ func (t prefixTarget[T]) send(ctx context.Context, starts []string, _ store.Hold
 	return events.NoRef, err
 }
 
-func (t prefixTarget[T]) skips(ctx context.Context, starts []string) bool {
+// Skips implements [removalTarget].
+func (t prefixTarget[T]) Skips(ctx context.Context, starts []string) bool {
 	return t.cache.conn.BreakerOpen() || t.cache.store.Skips(ctx, Ref{Key: starts[0]})
 }
 
-// reserve can only forget what this process has in memory, because a Clear is never queued.
-func (t prefixTarget[T]) reserve([]string) (done func()) {
+// Reserve can only forget what this process has in memory, because a Clear is never queued.
+func (t prefixTarget[T]) Reserve([]string) (done func()) {
 	t.forgetAll()
 	return func() {}
 }
 
-// countChanging does nothing, because a Clear leaves no hold, even in this process.
-func (prefixTarget[T]) countChanging(int, []string) {}
+// CountChanging does nothing, because a Clear leaves no hold, even in this process.
+func (prefixTarget[T]) CountChanging(int, []string) {}
 
 func (t prefixTarget[T]) forgetAll() {
 	t.cache.loads.ForgetWhere(func(Ref) bool { return true })

@@ -12,15 +12,15 @@ import (
 
 // removalTarget removes one kind of item from Redis: entries, tags, or the keys under a prefix.
 type removalTarget[Item comparable] interface {
-	// send removes items, and returns the Ref and the error of the first failure.
-	send(ctx context.Context, items []Item, hold store.Hold) (Ref, error)
-	// skips reports whether send would fail at once for some of the items, without reaching their server.
-	skips(ctx context.Context, items []Item) bool
-	// reserve makes this process treat items as removed until a send in the background has ended, which
+	// Send removes items, and returns the Ref and the error of the first failure.
+	Send(ctx context.Context, items []Item, hold store.Hold) (Ref, error)
+	// Skips reports whether Send would fail at once for some of the items, without reaching their server.
+	Skips(ctx context.Context, items []Item) bool
+	// Reserve makes this process treat items as removed until a send in the background has ended, which
 	// the caller signals by calling done.
-	reserve(items []Item) (done func())
-	// countChanging adds delta to the number of running Changes that have removed each of items.
-	countChanging(delta int, items []Item)
+	Reserve(items []Item) (done func())
+	// CountChanging adds delta to the number of running Changes that have removed each of items.
+	CountChanging(delta int, items []Item)
 }
 
 // remover performs one kind of removal for one cache or [Tags].
@@ -47,7 +47,7 @@ func (r *remover[Item]) remove(ctx context.Context, call events.Call, items []It
 		defer ch.removals.Leave()
 		ref, err = partOf(ch.change, r).remove(ctx, items)
 	} else {
-		ref, err = r.target.send(ctx, items, store.Hold{})
+		ref, err = r.target.Send(ctx, items, store.Hold{})
 		r.afterLag.schedule(ctx, call, items)
 	}
 	switch {

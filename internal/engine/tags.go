@@ -42,7 +42,7 @@ func NewTags(client redis.UniversalClient, config TagsConfig) (*Tags, error) {
 	c.RegisterPrefix(config.Prefix)
 	t := &Tags{group: tags.NewGroup(c, config.Prefix, config.SourceLag), conn: c, tasks: work.NewGroup()}
 	t.events = events.New(events.Config{Prefix: config.Prefix, OnError: config.OnError, Observer: config.Observer})
-	t.remover = &remover[entry.Tag]{target: t, events: t.events, tasks: t.tasks, leavesHolds: true, retries: true}
+	t.remover = &remover[entry.Tag]{target: tagTarget{t.group}, events: t.events, tasks: t.tasks, leavesHolds: true, retries: true}
 	t.remover.afterLinger = t.remover.newRepeater(minHoldTTL+config.SourceLag, func(entry.Tag) int { return entry.TagSize })
 	return t, nil
 }
@@ -66,16 +66,6 @@ func (t *Tags) Invalidate(ctx context.Context, names []string) (err error) {
 	return t.remover.remove(ctx, call, hashed)
 }
 
-func (t *Tags) send(ctx context.Context, tags []entry.Tag, hold store.Hold) (Ref, error) {
-	return events.NoRef, t.group.Invalidate(ctx, tags, hold)
-}
-
-func (t *Tags) skips(ctx context.Context, tags []entry.Tag) bool { return t.group.Skips(ctx, tags) }
-
-func (t *Tags) reserve(tags []entry.Tag) (done func()) { return t.group.Reserve(tags) }
-
-func (t *Tags) countChanging(delta int, tags []entry.Tag) { t.group.CountChanging(delta, tags) }
-
 // Close tries the queued invalidations once more.
 func (t *Tags) Close() error {
 	t.tasks.Close()
@@ -90,3 +80,20 @@ func (t *Tags) groupOrNil() *tags.Group {
 	}
 	return t.group
 }
+
+// tagTarget is the [removalTarget] for tags.
+type tagTarget struct{ group *tags.Group }
+
+// Send implements [removalTarget].
+func (t tagTarget) Send(ctx context.Context, tags []entry.Tag, hold store.Hold) (Ref, error) {
+	return events.NoRef, t.group.Invalidate(ctx, tags, hold)
+}
+
+// Skips implements [removalTarget].
+func (t tagTarget) Skips(ctx context.Context, tags []entry.Tag) bool { return t.group.Skips(ctx, tags) }
+
+// Reserve implements [removalTarget].
+func (t tagTarget) Reserve(tags []entry.Tag) (done func()) { return t.group.Reserve(tags) }
+
+// CountChanging implements [removalTarget].
+func (t tagTarget) CountChanging(delta int, tags []entry.Tag) { t.group.CountChanging(delta, tags) }
