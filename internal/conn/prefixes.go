@@ -2,7 +2,6 @@ package conn
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"runtime"
 	"slices"
@@ -133,7 +132,7 @@ func (c *Conn) LongerPrefixes() (prefixes []string) {
 	u := c.prefixUser
 	u.table.mu.RLock()
 	defer u.table.mu.RUnlock()
-	for rest := range maps.Keys(u.entry.longer) {
+	for rest := range u.entry.longer {
 		prefixes = append(prefixes, u.prefix+rest)
 	}
 	return prefixes

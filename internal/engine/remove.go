@@ -63,7 +63,10 @@ func (c *Cache[T]) DeleteHash(ctx context.Context, key string) (err error) {
 func (c *Cache[T]) Clear(ctx context.Context, op, start string) (err error) {
 	ctx, call := c.events.Begin(ctx, op, 0)
 	defer call.End(&err)
-	if err := cmp.Or(c.checkArgs(ctx, call, start), c.checkCall(ctx, call)); err != nil {
+	if err := c.checkArgs(ctx, call, start); err != nil {
+		return err
+	}
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if c.config.Prefix+start == "" {

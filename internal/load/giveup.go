@@ -43,9 +43,7 @@ func (r *resolver) giveUpTimer(w *wait) <-chan time.Time {
 	case w.left || w.isOver() || r.isUrgent(w.pendings[0]):
 		return nil
 	case !r.blockingUntil.IsZero() && r.hasGivenUpOn(r.obstacleOf(w)):
-		now := make(chan time.Time, 1)
-		now <- time.Now()
-		return now
+		return time.After(0)
 	case !r.blockingUntil.IsZero():
 		return time.After(time.Until(r.blockingUntil))
 	case w.role == sharesNext && w.pendings[0].Seen.Err != nil:
