@@ -140,7 +140,8 @@ func (c *Typed[T]) Delete(ctx context.Context, keys ...string) error {
 // Clear removes every key that begins with the Prefix, on every node, whoever wrote it. It keeps the
 // keys of caches, Tags, sessions and limiters that are open on the same client with a longer prefix.
 //
-// It scans the whole keyspace, is not atomic, and is not retried. It refuses an empty Prefix.
+// It scans the whole keyspace, is not atomic, and is not retried. It refuses an empty Prefix, and one
+// that sessions, a limiter or Tags on the same client have too.
 func (c *Typed[T]) Clear(ctx context.Context) error { return c.cache.Clear(ctx, "Clear", "") }
 
 // ClearPrefix is [Typed.Clear] for the keys that begin with prefix. That is plain text, not a pattern.

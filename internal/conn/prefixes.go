@@ -138,6 +138,14 @@ func (c *Conn) LongerPrefixes() (prefixes []string) {
 	return prefixes
 }
 
+// SharesPrefixWithNonCache reports whether sessions, a limiter or Tags have registered exactly c's prefix.
+func (c *Conn) SharesPrefixWithNonCache() bool {
+	u := c.prefixUser
+	u.table.mu.RLock()
+	defer u.table.mu.RUnlock()
+	return slices.ContainsFunc(u.entry.users, func(other *prefixUser) bool { return other.valueType == nil })
+}
+
 // HasLongerPrefixes reports whether [Conn.CheckKey] could fail. It takes no lock, so every call can ask.
 func (c *Conn) HasLongerPrefixes() bool { return c.prefixUser.entry.hasLonger.Load() }
 

@@ -2,14 +2,18 @@ package e2e_test
 
 import (
 	"cmp"
+	"runtime"
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/internal/redistest"
+	"github.com/typedcache/typedcache/ratelimit"
+	"github.com/typedcache/typedcache/session"
 )
 
 func TestNew_RefusesAnotherTypeOnTheSamePrefix(t *testing.T) {
@@ -99,4 +103,34 @@ func TestNew_RefusesADurationWithoutAUnit(t *testing.T) {
 	require.ErrorContains(t, errOf(typedcache.NewHashField[int](client, typedcache.HashOptions{TTL: bare})), "* time.Second")
 	require.ErrorContains(t, errOf(typedcache.NewTags(client, typedcache.TagOptions{Prefix: "t:", SourceLag: bare})), "* time.Second")
 	newTyped[int](t, client, opts{TTL: 5 * time.Millisecond})
+}
+
+func TestClear_RefusesThePrefixOfSessionsALimiterOrTags(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		for name, open := range map[string]func(redis.UniversalClient) (any, error){
+			"sessions": func(client redis.UniversalClient) (any, error) {
+				return session.New(client, session.Options{Prefix: "p:"})
+			},
+			"limiter": func(client redis.UniversalClient) (any, error) {
+				return ratelimit.New(client, ratelimit.Options{Prefix: "p:", Limits: []ratelimit.Limit{ratelimit.PerHour(1)}})
+			},
+			"Tags": func(client redis.UniversalClient) (any, error) {
+				return typedcache.NewTags(client, typedcache.TagOptions{Prefix: "p:"})
+			},
+		} {
+			client := s.Client()
+			c := newTyped[int](t, client, opts{})
+			other, err := open(client)
+			require.NoError(t, err, name)
+			require.NoError(t, c.Set(ctx, "k", 1))
+			require.ErrorContains(t, c.Clear(ctx), "with the same Prefix", name)
+			require.ErrorContains(t, c.ClearPrefix(ctx, ""), "with the same Prefix", name)
+			assert.Equal(t, ok(1), is(c.Get(ctx, "k")), name)
+
+			require.NoError(t, c.ClearPrefix(ctx, "k"), name)
+			require.ErrorIs(t, errOf(c.Get(ctx, "k")), typedcache.ErrMiss, name)
+			runtime.KeepAlive(other) // A user that has been collected no longer has a prefix.
+		}
+	})
 }

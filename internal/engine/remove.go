@@ -72,6 +72,10 @@ func (c *Cache[T]) Clear(ctx context.Context, op, start string) (err error) {
 	if c.config.Prefix+start == "" {
 		return call.Wrap(events.NoRef, errors.New("with an empty Prefix it would delete every key"))
 	}
+	if start == "" && c.conn.SharesPrefixWithNonCache() {
+		return call.Wrap(events.NoRef, errors.New("sessions, a limiter or Tags are open on this client with the same Prefix, "+
+			"so it would delete their keys too: give the cache a Prefix of its own"))
+	}
 	return c.removers.prefixes.remove(ctx, call, []string{start})
 }
 
