@@ -38,6 +38,7 @@ type node struct {
 	// writers counts those of them that writes and scripts use.
 	writers         int
 	writeAnsweredAt time.Time
+	failedAt        time.Time // The last pipeline that got no answer ended at this time.
 	optionalTimeout optionalTimeout
 	roundTrip       time.Duration // This is about the shortest recent one, or 0 until one is measured.
 	silenceCheckAt  time.Time     // A timer calls checkSilence at this time, unless it is zero.

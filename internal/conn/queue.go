@@ -48,7 +48,6 @@ type queue struct {
 	gathering    bool // A sender is about to take the requests that wait.
 	moved        bool // A pipeline has left since the last look for a stall.
 	stallWatched bool // A timer will call checkStall.
-	failing      bool // The last pipeline got no answer.
 }
 
 func (n *node) initQueues() {
@@ -256,7 +255,7 @@ func (n *node) gather(q *queue, p *pipeline) (now time.Time, gathered bool) {
 			break
 		}
 		q.pop()
-		n.fixDeadlineLocked(q, r, now)
+		n.fixDeadlineLocked(r, now)
 		if q.shared {
 			p.addShared(r)
 		} else {
@@ -274,8 +273,10 @@ func (n *node) gather(q *queue, p *pipeline) (now time.Time, gathered bool) {
 
 // finishLocked records the outcome of p, and releases its connection.
 func (n *node) finishLocked(q *queue, p *pipeline) {
-	q.failing, q.quickBytes = p.answeredAt.IsZero(), p.quickBytes()
-	if q.writes && !q.failing {
+	q.quickBytes = p.quickBytes()
+	if p.answeredAt.IsZero() {
+		n.failedAt = time.Now()
+	} else if q.writes {
 		n.writeAnsweredAt = p.answeredAt
 	}
 	n.recordRoundTripLocked(p.took, q.first == nil)

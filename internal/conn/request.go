@@ -72,8 +72,17 @@ func (n *node) maySendDirectlyLocked(ctx context.Context, q *queue) bool {
 	return !ok || time.Until(deadline) > 2*n.roundTrip
 }
 
+// lastAnswerLocked returns when the node last showed that it serves calls like r. A write counts
+// only answers to writes, or it would outwait a pause of them.
+func (n *node) lastAnswerLocked(r *request) time.Time {
+	if r.kind == plainRead {
+		return n.breaker.lastAnswer()
+	}
+	return n.writeAnsweredAt
+}
+
 // deadlineLocked returns when r's time is up. For a cache, that time moves with each answer of the
-// node until r is sent. A write counts only answers to writes, or it would outwait a pause of them.
+// node until r is sent.
 func (n *node) deadlineLocked(r *request) time.Time {
 	if !r.deadline.IsZero() {
 		return r.deadline
@@ -81,18 +90,15 @@ func (n *node) deadlineLocked(r *request) time.Time {
 	if !r.conn.outwaitsBursts {
 		return r.start.Add(r.conn.timeout)
 	}
-	answeredAt := n.writeAnsweredAt
-	if r.kind == plainRead {
-		answeredAt = n.breaker.lastAnswer()
-	}
-	waited := min(max(answeredAt.Sub(r.start), 0), maxQueueTime)
+	waited := min(max(n.lastAnswerLocked(r).Sub(r.start), 0), maxQueueTime)
 	return r.start.Add(waited).Add(r.conn.timeout)
 }
 
-// fixDeadlineLocked sets the deadline of r, which is leaving q. A cache gets its whole Timeout,
-// unless the last pipeline failed: a frozen node must not keep a call much longer than one Timeout.
-func (n *node) fixDeadlineLocked(q *queue, r *request, now time.Time) {
-	if r.conn.outwaitsBursts && !q.failing {
+// fixDeadlineLocked sets the deadline of r, which is leaving its queue. A cache gets its whole
+// Timeout, unless a pipeline has failed since the last answer: a frozen node must not keep a call
+// much longer than one Timeout. A pipeline of any queue counts, since r may have waited for its connection.
+func (n *node) fixDeadlineLocked(r *request, now time.Time) {
+	if r.conn.outwaitsBursts && !n.failedAt.After(n.lastAnswerLocked(r)) {
 		r.deadline = now.Add(r.conn.timeout)
 	} else {
 		r.deadline = n.deadlineLocked(r)
