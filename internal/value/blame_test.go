@@ -1,9 +1,12 @@
 package value_test
 
 import (
+	"encoding/json"
 	"errors"
+	"io"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -77,4 +80,22 @@ func TestEncodeWrite_RefusesCyclicValue(t *testing.T) {
 			assert.ErrorContains(t, err, "cyclic")
 		}
 	}
+}
+
+func TestLossCheck_NamesTheCause(t *testing.T) {
+	const because = " changes, because it contains "
+	assertLoses(t, codec.JSON{}, &Order{[]Line{{"secret \xff"}}}, "Order.Lines[].Note"+because+"a string that is not valid UTF-8")
+	assertLoses(t, codec.JSON{}, Box[map[string]int]{map[string]int{"\xff": 1}}, "Box.Item"+because+"a string that is not valid UTF-8")
+	assertLoses(t, codec.JSON{}, time.Unix(0, 0).In(time.FixedZone("", 61)), "Time"+because+"a time whose offset is not in whole minutes")
+	assertLoses(t, codec.JSON{}, Box[error]{io.EOF}, "Box cannot be read back, probably because of the non-nil error Box.Item")
+	assertLoses(t, codec.Msgpack{}, Box[error]{io.EOF}, "Box.Item"+because+"an error")
+
+	type two struct {
+		Item  json.Number
+		Items string
+	}
+	coder, _ := newCoder[two](t, codec.JSON{}, false)
+	_, err := coder.EncodeWrite(two{Items: "\xff"})
+	require.ErrorContains(t, err, "two.Item changes")
+	assert.NotContains(t, err.Error(), "two.Item"+because, "the cause belongs to another field")
 }

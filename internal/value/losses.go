@@ -32,9 +32,13 @@ func (c *Coder[T]) readBack(value *T, payload string, isProven bool) (T, []loss)
 func (c *Coder[T]) lossesOf(value *T, decoded T) (losses []loss) {
 	want := reflect.ValueOf(value).Elem()
 	found := c.rules.Compare(want, reflect.ValueOf(&decoded).Elem())
-	advice := c.adviceOn(found.Hidden)
+	if len(found.Paths) == 0 {
+		return nil
+	}
+	cause, advice := compare.FindCause(c.rules.Format, want), c.adviceOn(found.Hidden)
 	for _, path := range found.Paths {
-		losses = append(losses, loss{path, fmt.Errorf("%w: %s%s changes%s", errs.ErrLossy, rootName(want.Type()), path, advice)})
+		err := fmt.Errorf("%w: %s%s changes%s%s", errs.ErrLossy, rootName(want.Type()), path, cause.Explain(path), advice)
+		losses = append(losses, loss{path, err})
 	}
 	return losses
 }

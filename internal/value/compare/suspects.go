@@ -17,7 +17,7 @@ func alterationsIn(rules *Rules, v reflect.Value) (lost []fields.Hidden, isAlter
 	_, isAltered = alterations[rules.Format].find(v, func(format fields.Format, part reflect.Value) bool {
 		switch {
 		case part.Kind() == reflect.Interface:
-			return !part.IsNil() && traitsOf(part.Elem().Type()).isError
+			return containsError(part)
 		case isTextOrTime(format, part.Type()):
 			return changesInJSON(format, part)
 		}
@@ -35,6 +35,43 @@ func alterationsIn(rules *Rules, v reflect.Value) (lost []fields.Hidden, isAlter
 var alterations = searchesFor(func(format fields.Format, t reflect.Type) bool {
 	return t.Kind() == reflect.Interface || isTextOrTime(format, t) || len(format.HiddenIn(t)) > 0
 })
+
+// containsError reports whether the interface v contains an error.
+func containsError(v reflect.Value) bool { return !v.IsNil() && traitsOf(v.Elem().Type()).isError }
+
+// Cause is a part of a value that is lost for a reason that its path alone does not show.
+type Cause struct {
+	description string // It includes the remedy.
+	path        fieldPath
+}
+
+// FindCause returns the first Cause in v. If there is none, the result explains no path.
+func FindCause(format fields.Format, v reflect.Value) (cause Cause) {
+	cause.path, _ = alterations[format].find(v, func(format fields.Format, part reflect.Value) bool {
+		switch {
+		case part.Kind() == reflect.Interface && containsError(part):
+			cause.description = "an error, which errors.Is would not recognize afterwards. Store a code or a message instead"
+		case !isTextOrTime(format, part.Type()) || !changesInJSON(format, part):
+		case part.Kind() == reflect.String:
+			cause.description = "a string that is not valid UTF-8, which JSON cannot keep. Use strings.ToValidUTF8, a []byte or Msgpack"
+		default:
+			cause.description = "a time whose offset is not in whole minutes, which JSON cannot keep. Convert it to UTC"
+		}
+		return cause.description != ""
+	})
+	return cause
+}
+
+// Explain returns a clause for an error message about the loss at path. It returns "" unless the cause
+// is at that path or within it.
+func (c Cause) Explain(path string) string {
+	for length := range min(len(c.path), maxShown+1) + 1 {
+		if c.description != "" && c.path[:length].String() == path {
+			return ", because it contains " + c.description
+		}
+	}
+	return ""
+}
 
 // mayBeSet reports whether a hidden field of the struct v may have a value other than zero.
 func mayBeSet(hidden fields.Hidden, v reflect.Value) bool {
@@ -92,6 +129,8 @@ func Culprit(format fields.Format, v reflect.Value, try func(pointer any) error)
 	switch {
 	case culprit == nil:
 		return "", ""
+	case culprit == errorType:
+		return "non-nil error", steps.String()
 	case culprit.Kind() == reflect.Interface:
 		return "interface", steps.String()
 	case !format.WritesItself(culprit) && unsettable(culprit) != "":
