@@ -167,6 +167,32 @@ func TestChange_HoldOutlastsARenewalThatTimedOut(t *testing.T) {
 	})
 }
 
+func TestChange_HoldOutlastsARenewalThatTakesLongerThanItsTTL(t *testing.T) {
+	t.Parallel()
+	simulateEachKind(t, func(t *testing.T, _ *simulation, open func(opts, ...redistest.Hook) guarded) {
+		for _, changeTakes := range []time.Duration{15 * time.Second, 40 * time.Second} {
+			var delayNext atomic.Bool
+			writer := open(opts{Timeout: time.Minute}, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
+				if cmds[0].Name() != "ping" && delayNext.CompareAndSwap(true, false) {
+					time.Sleep(25 * time.Second)
+				}
+				return send()
+			})
+			reader, key := open(opts{}), changeTakes.String()
+			commit := beginChange(t, writer, key)
+			delayNext.Store(true)
+			for range changeTakes / time.Second {
+				time.Sleep(time.Second)
+				assert.False(t, reader.stores(t, key, 1))
+			}
+			commit(nil)
+			assert.True(t, reader.stores(t, key, 2))
+			time.Sleep(15 * time.Second)
+			assert.Equal(t, ok(2), is(reader.Get(ctx, key)), "the slow renewal does not arrive after the release")
+		}
+	})
+}
+
 func TestChange_PlacesAHoldThatItsRemovalCouldNot(t *testing.T) {
 	t.Parallel()
 	simulateEachKind(t, func(t *testing.T, sim *simulation, open func(opts, ...redistest.Hook) guarded) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -36,13 +37,15 @@ type anyChangePart interface {
 
 // changePart is everything that one Change has removed through one remover.
 //
-// Its goroutine renews the holds and, at the end, releases them. It sends one batch at a time, so that
-// no renewal can arrive after the release. It keeps sending even while the breaker is open. Only the
+// Its goroutine renews the holds and, at the end, releases them. The release waits for the renewals, so
+// that none can arrive after it. The goroutine keeps sending even while the breaker is open. Only the
 // user's goroutine stops waiting for a server that does not answer.
 type changePart[Item comparable] struct {
 	change  *change
 	remover *remover[Item]
 	wakeup  chan struct{}
+
+	renewals sync.WaitGroup
 
 	mu sync.Mutex
 	// items are in the order in which they were removed. Renewing them in a fixed order gives each hold
@@ -54,8 +57,9 @@ type changePart[Item comparable] struct {
 	// requests has a channel for each caller who waits for the next removal of all the items. It is
 	// closed when that removal ends.
 	requests []chan struct{}
-	last     bool // The next removal releases the holds.
-	ended    bool // The goroutine has taken its last request.
+	// returnedAt is when the last call of Change returned. Once it is set, the next removal releases the holds.
+	returnedAt time.Time
+	ended      bool // The goroutine has taken its last request.
 }
 
 // partOf returns the part of ch that uses r, and starts one if there is none.
@@ -127,7 +131,9 @@ func (p *changePart[Item]) removeAgain(last bool) (wait func()) {
 	}
 	done, items := make(chan struct{}), p.items
 	p.requests = append(p.requests, done)
-	p.last = p.last || last
+	if last {
+		p.returnedAt = time.Now()
+	}
 	p.wake()
 	return func() { p.await(done, items) }
 }
@@ -164,14 +170,15 @@ func (p *changePart[Item]) run() {
 		}
 		p.mu.Lock()
 		items, requests := p.items, p.requests
-		last, p.ended, p.requests = p.last, p.last, nil
+		last = !p.returnedAt.IsZero()
+		p.ended, p.requests = last, nil
 		p.mu.Unlock()
 
 		switch {
 		case len(requests) > 0:
 			p.sendAtReturn(ctx, items, last)
 		case p.remover.leavesHolds:
-			_ = p.send(ctx, p.remover.events.Named("Change"), items, p.change.hold()) // It has been reported.
+			p.renew(ctx, items)
 		}
 		if last {
 			p.remover.target.CountChanging(-1, items)
@@ -182,6 +189,20 @@ func (p *changePart[Item]) run() {
 	}
 }
 
+// renew renews the holds of items, and waits for that for at most half of their TTL. With a long Timeout,
+// one renewal on a dead connection would otherwise delay the next until the holds had expired.
+func (p *changePart[Item]) renew(ctx context.Context, items []Item) {
+	hold, done := p.change.hold(), make(chan struct{})
+	p.renewals.Go(func() {
+		defer close(done)
+		_ = p.send(ctx, p.remover.events.Named("Change"), items, hold) // It has been reported.
+	})
+	select {
+	case <-done:
+	case <-time.After(hold.TTL / 2):
+	}
+}
+
 // sendAtReturn removes the items because a call of Change returns. The Observer sees that as an operation.
 func (p *changePart[Item]) sendAtReturn(ctx context.Context, items []Item, last bool) {
 	var err error
@@ -189,6 +210,7 @@ func (p *changePart[Item]) sendAtReturn(ctx context.Context, items []Item, last 
 	defer call.End(&err)
 	hold := p.change.hold()
 	if last {
+		p.renewals.Wait()
 		hold = p.change.release()
 	}
 	err = p.send(ctx, call, items, hold)
@@ -217,13 +239,10 @@ func (p *changePart[Item]) send(ctx context.Context, call events.Call, items []I
 func (p *changePart[Item]) checkLapse(start time.Time, hold store.Hold, succeeded bool) (lapsed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	neededUntil := time.Now()
-	if hold.TTL == 0 {
-		neededUntil = start // The commit came before the release.
-	}
+	neededUntil := cmp.Or(p.returnedAt, time.Now())
 	lapsed = !p.heldUntil.IsZero() && neededUntil.After(p.heldUntil)
 	switch {
-	case succeeded:
+	case succeeded && start.Add(hold.TTL).After(p.heldUntil):
 		p.heldUntil = start.Add(hold.TTL)
 	case lapsed:
 		p.heldUntil = time.Time{}
