@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -264,5 +265,27 @@ func TestTags_GoldenEntries(t *testing.T) {
 		assert.Equal(t, "epoch", log[0].Member)
 		assert.Negative(t, log[0].Score)
 		assert.Equal(t, redis.Z{Score: 1, Member: string(tagHash("x"))}, log[1])
+	})
+}
+
+func TestGetOrLoad_LeavesHalfOfTheTimeToTheLoaderWhenATagsServerHangs(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(t *testing.T, sim *simulation) {
+		require.NoError(t, openTagged[int](t, sim.client(), opts{}).Set(ctx, "k", 1, withTags("t")))
+		for name, options := range map[string][]typedcache.Option{"no hint": nil, "WithTags": {withTags("t")}} {
+			hung := sim.client(func(ctx context.Context, _ []redis.Cmder, _ func() error) error {
+				<-ctx.Done()
+				return os.ErrDeadlineExceeded
+			})
+			o := inOutage(t)
+			o.Tags = newTags(t, hung, typedcache.TagOptions{Timeout: o.Timeout, OnError: o.OnError})
+			c := newTyped[int](t, sim.client(), o)
+			limited, cancel := context.WithTimeout(ctx, 400*time.Millisecond)
+			assert.Equal(t, ok(2), is(c.GetOrLoad(limited, "k", func(context.Context) (int, error) {
+				time.Sleep(190 * time.Millisecond)
+				return 2, nil
+			}, options...)), name)
+			cancel()
+		}
 	})
 }

@@ -207,6 +207,21 @@ func TestEarlyTokens_StoreNothingWhileAnInvalidationIsQueued(t *testing.T) {
 	})
 }
 
+// A load that begins under a tag's hold has no early token for it, so the log decides.
+func TestEarlyTokens_AreNotTakenFromAHold(t *testing.T) {
+	t.Parallel()
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		writer, c := guardedKinds(siteOf(s))["tags"](t, opts{}), openTagged[int](t, s.Client(), opts{})
+		commit := beginChange(t, writer, "t")
+		finish := startLoad(t, c, "k", withTags("t"))
+		commit(nil)
+		assert.Equal(t, ok(1), finish(1, nil))
+		assert.Zero(t, s.Admin.Exists(ctx, "p:k").Val(), "a row that was read before the commit is not stored")
+		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "k", returning(2), withTags("t"))))
+		assert.Equal(t, ok(2), is(c.Get(ctx, "k")))
+	})
+}
+
 func TestEarlyTokens_AreNotBroughtBackByTheirExtension(t *testing.T) {
 	t.Parallel()
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
