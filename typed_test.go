@@ -45,7 +45,7 @@ func TestDelete_WinsOverARunningLoad(t *testing.T) {
 	prices, _ := newPrices(t, typedcache.Options{})
 	_, err := prices.GetOrLoad(ctx, "tea", func(context.Context) (int, error) {
 		oldPrice := 240
-		return oldPrice, prices.Delete(ctx, "tea") // the price changes just after the query
+		return oldPrice, prices.Delete(ctx, "tea") // The price changes just after the query.
 	})
 	require.NoError(t, err)
 

@@ -66,16 +66,16 @@ const (
 
 	// These are measured only for the checked codecs.
 	loading       = "miss"
-	checkingWrite = "check"           // encoding and checking
-	checkingLoad  = "check of a load" // encoding, decoding and checking
+	checkingWrite = "check"           // This times encoding and checking.
+	checkingLoad  = "check of a load" // This times encoding, decoding and checking.
 )
 
 // trial is the measurement of one codec on one value.
 type trial struct {
 	codec        string
-	size, memory int  // the encoded size, and the size by MEMORY USAGE
+	size, memory int  // These are the encoded size, and the answer of MEMORY USAGE.
 	isPlain      bool // The value's type is plain, so a write need not decode it.
-	header       int  // the bytes that Redis stores before the encoded value
+	header       int  // Redis stores this many bytes before the encoded value.
 	steps        []contender
 }
 

@@ -15,15 +15,15 @@ import (
 )
 
 func ExampleObserver() {
-	server, err := embedded.Start() // stands in for your Redis
+	server, err := embedded.Start() // This stands in for your Redis.
 	if err != nil {
 		panic(err)
 	}
 	defer server.Close()
-	exporter := tracetest.NewInMemoryExporter() // stands in for your collector
+	exporter := tracetest.NewInMemoryExporter() // This stands in for your collector.
 	otel.SetTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter)))
 
-	observer, err := otelcache.Observer(otelcache.Options{}) // the global providers
+	observer, err := otelcache.Observer(otelcache.Options{}) // It uses the global providers.
 	if err != nil {
 		panic(err)
 	}

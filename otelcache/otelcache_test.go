@@ -191,7 +191,7 @@ func TestObserver_RecordsNoKeyFieldTagOrValue(t *testing.T) {
 func TestLabels_WorkForAnyNumberAndKindOfPrefixes(t *testing.T) {
 	tel := newTelemetry(t)
 	prefixes := []string{"", "\xff:", strings.Repeat("x", 5000)}
-	for i := range 4200 { // more than have their labels kept
+	for i := range 4200 { // The observer keeps the labels of fewer than this.
 		prefixes = append(prefixes, fmt.Sprint("tenant", i))
 	}
 	for _, prefix := range prefixes {

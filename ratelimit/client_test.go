@@ -141,7 +141,7 @@ func TestByClient_GroupsByIPv6Bits(t *testing.T) {
 }
 
 func TestByClient_TrustsProxyOnUnixSocket(t *testing.T) {
-	t.Chdir(t.TempDir()) // the path of a socket must be short
+	t.Chdir(t.TempDir()) // The path of a socket must be short.
 	listener, err := net.Listen("unix", "socket")
 	require.NoError(t, err)
 	trusting, wary := byClient(t, ratelimit.ClientOptions{TrustUnixSocket: true}), byClient(t, ratelimit.ClientOptions{})
@@ -165,7 +165,7 @@ func TestByClient_TrustsProxyOnUnixSocket(t *testing.T) {
 
 	overTCP := from("192.0.2.1", "X-Forwarded-For", "203.0.113.7")
 	assert.Equal(t, "192.0.2.1", trusting(overTCP))
-	overTCP.RemoteAddr = "" // as a careless middleware may leave it
+	overTCP.RemoteAddr = "" // A careless middleware may leave it empty.
 	assert.Equal(t, "unknown", trusting(overTCP.WithContext(context.WithValue(ctx, http.LocalAddrContextKey, &net.TCPAddr{}))))
 }
 

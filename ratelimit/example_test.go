@@ -17,7 +17,7 @@ import (
 )
 
 func Example() {
-	server, _ := miniredis.Run() // stands in for your Redis
+	server, _ := miniredis.Run() // This stands in for your Redis.
 	defer server.Close()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer client.Close()
@@ -45,7 +45,7 @@ func Example() {
 // This login lockout counts only failures. The attempt is spent before the password
 // is checked, so that parallel guesses cannot all get in ahead of the count.
 func ExampleLimiter_Refund() {
-	server, _ := miniredis.Run() // stands in for your Redis
+	server, _ := miniredis.Run() // This stands in for your Redis.
 	defer server.Close()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer client.Close()
@@ -66,7 +66,7 @@ func ExampleLimiter_Refund() {
 		if !result.Allowed {
 			return "locked out"
 		}
-		if password != "right" { // stands in for your check of the password's hash
+		if password != "right" { // This stands in for your check of the password's hash.
 			return "wrong password"
 		}
 		// A client that hangs up gets its refund too. If that fails, the login still succeeds.
@@ -90,7 +90,7 @@ func ExampleLimiter_Refund() {
 
 // This example gives each plan its own limits, and each route its own cost.
 func ExampleMiddlewareOptions() {
-	server, _ := miniredis.Run() // stands in for your Redis
+	server, _ := miniredis.Run() // This stands in for your Redis.
 	defer server.Close()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer client.Close()
@@ -101,7 +101,7 @@ func ExampleMiddlewareOptions() {
 	}
 	plans := map[string][]ratelimit.Limit{"ann": {ratelimit.PerHour(100)}}
 	costs := map[string]int{"/export": 10}
-	user := func(r *http.Request) string { return r.FormValue("user") } // stands in for your authentication
+	user := func(r *http.Request) string { return r.FormValue("user") } // This stands in for your authentication.
 
 	handler := limiter.Middleware(ratelimit.MiddlewareOptions{
 		Key:    func(r *http.Request) string { return "user:" + user(r) },
@@ -125,7 +125,7 @@ func ExampleMiddlewareOptions() {
 
 // A change of plan keeps what is used.
 func ExampleLimiter_WithLimits() {
-	server, _ := miniredis.Run() // stands in for your Redis
+	server, _ := miniredis.Run() // This stands in for your Redis.
 	defer server.Close()
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	defer client.Close()
@@ -150,7 +150,7 @@ func ExampleLimiter_WithLimits() {
 // Each of four processes grants a quarter of the limit while Redis is unavailable.
 func Example_fallback() {
 	client := redis.NewClient(&redis.Options{Addr: "127.0.0.1:0"})
-	_ = client.Close() // stands in for an outage
+	_ = client.Close() // This stands in for an outage.
 
 	limiter, err := ratelimit.New(client, ratelimit.Options{Prefix: "api:", Limits: []ratelimit.Limit{ratelimit.PerHour(8)}, FallbackShare: 0.25})
 	if err != nil {

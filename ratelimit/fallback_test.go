@@ -90,7 +90,7 @@ func TestFallback_DecidesWhileRedisRefuses(t *testing.T) {
 		check("full")
 		s.Do("config", "set", "maxmemory", 0)
 
-		if s.Name != "redis-6.2" { // which lets scripts write without replicas
+		if s.Name != "redis-6.2" { // That version lets scripts write without replicas.
 			s.Do("config", "set", "min-replicas-to-write", 1)
 			check("no replicas")
 			s.Do("config", "set", "min-replicas-to-write", 0)
@@ -229,7 +229,7 @@ func TestFallback_FreesItsMemoryAfterAnOutage(t *testing.T) {
 
 func TestFallback_MemoryIsBounded(t *testing.T) {
 	// The bound counts buckets, so twenty for each subject reach the bound with few calls.
-	const subjects = 10_500 // more than two generations
+	const subjects = 10_500 // They fill more than two generations.
 	var limits []ratelimit.Limit
 	for days := range 10 {
 		limits = append(limits, ratelimit.Limit{Rate: 1, Period: time.Duration(days+1) * day})

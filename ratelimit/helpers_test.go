@@ -15,7 +15,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	slog.SetDefault(slog.New(slog.DiscardHandler)) // a fallback logs each outage, which tests see as Degraded
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // A fallback logs each outage, but the tests look at Degraded.
 	goleak.VerifyTestMain(redistest.Sharing{M: m})
 }
 

@@ -245,7 +245,7 @@ func TestMiddleware_KeepsTheWholeLimitWithoutRedis(t *testing.T) {
 
 			_, err := l.Allow(ctx, "192.0.2.1")
 			require.Error(t, err, "methods fall back only with a FallbackShare")
-			_ = l.Refund(ctx, "192.0.2.1", 1) // a full server takes it, and one that is unavailable does not
+			_ = l.Refund(ctx, "192.0.2.1", 1) // It succeeds on a full server, and fails on an unavailable one.
 			assert.Equal(t, "204 5 0", figures(serve(ctx, t, l, opts)))
 		}
 	}

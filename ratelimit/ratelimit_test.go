@@ -161,7 +161,7 @@ func TestWithLimits_SendsNothingAndSharesTheCount(t *testing.T) {
 		free, tap := newLimiter(t, client, algorithm, ratelimit.PerHour(7)), redistest.NewTap(client)
 		limits := []ratelimit.Limit{ratelimit.PerHour(23)}
 		paid := withLimits(t, free, limits...)
-		limits[0].Rate = 0 // the caller's slice stays the caller's
+		limits[0].Rate = 0 // Changing the caller's slice must have no effect.
 		assert.Empty(t, tap.Take())
 
 		assert.Equal(t, 6, allowN(t, free, "k", 1).Remaining)

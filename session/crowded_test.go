@@ -27,7 +27,7 @@ func TestLogin_AtMaxPerUserSendsFewCommands(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		size := 100
 		if s.Real() {
-			size = 1100 // more than one EXISTS takes
+			size = 1100 // That is too many for one EXISTS.
 		}
 		client := s.Client()
 		m, tap := newManager(t, client, session.Options{MaxPerUser: size}), redistest.NewTap(client)

@@ -27,7 +27,7 @@ func (e *everywhere) TestLifetime_EndsASessionHoweverMuchItIsUsed() {
 	e.m = e.manager(session.Options{Lifetime: time.Hour})
 	anonymous, loggedIn := e.begin(""), e.begin("")
 	e.Advance(20 * time.Minute)
-	loggedIn = e.login(loggedIn, "ann") // which starts the count anew
+	loggedIn = e.login(loggedIn, "ann") // A login starts the count again.
 	for minutes := 20; minutes <= 80; minutes += 20 {
 		e.Equal(minutes < 60, e.cart(anonymous) == "tea", minutes)
 		e.Equal(minutes < 80, e.cart(loggedIn) == "tea", minutes)
@@ -91,7 +91,7 @@ func (e *everywhere) TestFieldTTL_RestartsWithEachWrite() {
 }
 
 func (e *everywhere) TestLogin_KeepsEachFieldsRemainingTTL() {
-	long := session.Field[string]{Name: "long", TTL: time.Hour} // past the old session's end
+	long := session.Field[string]{Name: "long", TTL: time.Hour} // It outlives the old session.
 	s := e.m.Open(e.begin(""))
 	e.Require().NoError(code.Set(ctx, s, "1234"))
 	e.Require().NoError(long.Set(ctx, s, "kept"))

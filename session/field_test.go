@@ -27,7 +27,7 @@ func (e *everywhere) TestSnapshot_TakesOneRoundTripForUserAndFields() {
 		inParallel(20, func(i int) { e.Equal(i, outcome(numbered(i).Get(ctx, s))) })
 		e.Equal(typedcache.ErrMiss, outcome(code.Get(ctx, s)))
 	}
-	serve(m, read, cookie(token)) // a Cluster client learns its nodes
+	serve(m, read, cookie(token)) // This lets a Cluster client find its nodes.
 	trips.Store(0)
 	header := serve(m, read, cookie(token))
 	e.EqualValues(1, trips.Load())
@@ -101,7 +101,7 @@ func (e *everywhere) TestGetDel_GivesValueToOneOfManyCallers() {
 	token := e.begin("ann")
 	sessions := make([]*session.Session, 32)
 	for i := range sessions {
-		sessions[i] = e.inFlight(token) // each snapshot has the value
+		sessions[i] = e.inFlight(token) // Each snapshot has the value.
 	}
 	var winners atomic.Int64
 	inParallel(len(sessions), func(i int) {
@@ -138,7 +138,7 @@ func (e *everywhere) TestGet_ReturnsAnyBytesUnchanged() {
 		s, timed := e.m.Open(""), session.Field[string]{Name: "timed", TTL: time.Hour}
 		e.Require().NoError(timed.Set(ctx, s, text))
 		e.Require().NoError(s.Login(ctx, text+"u", session.LoginOptions{Device: text}))
-		e.Require().NoError(cart.Set(ctx, s, text)) // which prunes, in the fallback
+		e.Require().NoError(cart.Set(ctx, s, text)) // In the fallback, a write removes expired fields.
 		s = e.m.Open(s.Token())
 		info, err := s.Info(ctx)
 		e.Require().NoError(err)
@@ -209,7 +209,7 @@ func (e *everywhere) TestSet_RefusesToGrowFullSession() {
 func (e *everywhere) TestLogin_MovesMoreFieldsThanLuaCanUnpack() {
 	fields := 8500
 	if !e.Servers[0].Real() {
-		fields = 1200 // miniredis is slow, and this is still several chunks
+		fields = 1200 // miniredis is slow, and this is still several chunks.
 	}
 	token, values := e.begin(""), map[string]any{}
 	for i := range fields {

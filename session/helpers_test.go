@@ -45,14 +45,14 @@ type everywhere struct {
 	*redistest.Deployment
 	fallback bool
 
-	m     *session.Manager // with default options
+	m     *session.Manager // It has default options.
 	admin redis.UniversalClient
 }
 
 func TestEverywhere(t *testing.T) {
 	redistest.EachDeployment(t, func(t *testing.T, d *redistest.Deployment) {
 		t.Run("auto", func(t *testing.T) { suite.Run(t, &everywhere{Deployment: d}) })
-		if d.Servers[0].Real() && d.FieldExpiry() { // miniredis compiles each script anew, and once is slow enough
+		if d.Servers[0].Real() && d.FieldExpiry() { // miniredis is too slow for this, since it compiles a script at each call.
 			t.Run("fallback", func(t *testing.T) { suite.Run(t, &everywhere{Deployment: d, fallback: true}) })
 		}
 	})
@@ -170,7 +170,7 @@ func (e *everywhere) atEachStep(scenario func(run interrupter)) {
 	var tripsLeft int
 	var pending func() error
 	m := e.manager(session.Options{}, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
-		if cmds[0].Name() == "exists" { // the breaker's probe, on a goroutine of its own
+		if cmds[0].Name() == "exists" { // EXISTS is the breaker's probe, which runs on its own goroutine.
 			return send()
 		}
 		tripsLeft--
@@ -189,7 +189,7 @@ func (e *everywhere) atEachStep(scenario func(run interrupter)) {
 			act(m)
 			last = tripsLeft >= 0
 			if last {
-				_ = interrupt() // there is no round trip left to fail
+				_ = interrupt() // No round trip is left to fail.
 			}
 		})
 		e.Require().False(e.T().Failed(), "with the interruption before round trip %d", step)

@@ -15,9 +15,9 @@ import (
 
 // step is one request in a history of ann's sessions, each of which has a count.
 type step struct {
-	op, id string // id is that of the token that the request came with
-	next   string // the ID after a Login
-	count  int    // as read or written; after a Login 0 means that nothing was inherited
+	op, id string // The request came with the token that has this ID.
+	next   string // This is the ID after a Login.
+	count  int    // This was read or written. After a Login, 0 means that nothing was inherited.
 	err    error
 }
 
@@ -35,7 +35,7 @@ func (m model) apply(s step) bool {
 	own := m[s.id]
 	switch {
 	case errors.Is(s.err, session.ErrEnded):
-		return true // it did nothing, which later counts will show
+		return true // It did nothing, which later counts will show.
 	case errors.Is(s.err, session.ErrAnonymous):
 		return !own.live
 	case s.err != nil:

@@ -45,7 +45,7 @@ func (e *everywhere) TestCookie_LiveOneOfSeveralCounts() {
 	for _, headers := range [][]string{
 		{cookie(ended) + "; " + cookie(live)},
 		{cookie(live) + ";" + cookie(ended)},
-		{cookie("junk"), "theme=dark; " + cookie(replaced), cookie(`"` + live + `"`)}, // as HTTP/2 splits them
+		{cookie("junk"), "theme=dark; " + cookie(replaced), cookie(`"` + live + `"`)}, // HTTP/2 splits cookies like this.
 		{`json={"a": "b"}; ` + strings.Repeat(cookie(ended)+"; ", 100) + cookie(live)},
 	} {
 		serve(e.m, func(s *session.Session) {
@@ -62,7 +62,7 @@ func (e *everywhere) TestCookie_LiveOneOfSeveralCounts() {
 
 func (e *everywhere) TestLogin_EndsSessionsOfAllCookies() {
 	old, bobs := e.begin(""), e.begin("bob")
-	for range 2 { // a double click
+	for range 2 { // This is a double click.
 		header := serve(e.m, func(s *session.Session) { e.NoError(s.Login(ctx, "ann", noOptions)) }, cookie(old), cookie(bobs))
 		serve(e.m, func(s *session.Session) {
 			e.Equal([]any{"ann", "tea"}, []any{outcome(s.User(ctx)), outcome(cart.Get(ctx, s))})

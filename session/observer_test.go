@@ -99,7 +99,7 @@ func TestObserver_GivesRedisItsContextAndSeesFailure(t *testing.T) {
 	w = callRecorder{}
 	var name any
 	redistest.AddHook(client, func(ctx context.Context, cmds []redis.Cmder, send func() error) error {
-		if cmds[0].Name() == "exists" { // the breaker's probe, on a goroutine of its own
+		if cmds[0].Name() == "exists" { // EXISTS is the breaker's probe, which runs on its own goroutine.
 			return send()
 		}
 		name = ctx.Value(opKey{})

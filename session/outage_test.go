@@ -99,7 +99,7 @@ func newLossy(t *testing.T, server *redistest.Server) *lossy {
 	proxy, client := server.Proxy()
 	l := &lossy{Manager: newManager(t, client, session.Options{}), direct: newManager(t, server.Client(), session.Options{})}
 	redistest.AddHook(client, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
-		if cmds[0].Name() != "exists" { // the breaker's probe, on a goroutine of its own
+		if cmds[0].Name() != "exists" { // EXISTS is the breaker's probe, which runs on its own goroutine.
 			l.tripsLeft--
 			if l.tripsLeft == 0 {
 				proxy.LoseReplies(1, "eval")
@@ -185,7 +185,7 @@ func testACLRights(t *testing.T, rights string) {
 		require.NoError(t, m.RevokeAll(ctx, "ann"))
 		require.NoError(t, s.Logout(ctx))
 
-		if server.Name != "redis-6.2" { // which cannot check a right beforehand
+		if server.Name != "redis-6.2" { // That version cannot check a permission beforehand.
 			server.Do("flushall")
 			server.Do("acl", "setuser", "app", "-pexpire")
 			assert.ErrorContains(t, cart.Set(ctx, m.Open(""), "tea"), "NOPERM")

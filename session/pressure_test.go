@@ -45,7 +45,7 @@ func (e *everywhere) TestLogout_WorksIfSessionCannotBeFetched() {
 	m := e.manager(session.Options{}, func(_ context.Context, cmds []redis.Cmder, send func() error) error {
 		err := send()
 		if strings.Contains(cmds[0].String(), `"tea"`) {
-			cmds[0].SetErr(io.ErrUnexpectedEOF) // as if the reply were too large to arrive in time
+			cmds[0].SetErr(io.ErrUnexpectedEOF) // This acts like a reply that is too large to arrive in time.
 			return io.ErrUnexpectedEOF
 		}
 		return err

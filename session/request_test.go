@@ -39,7 +39,7 @@ func TestMiddleware_ShowsUploadsAndRouteToOuterHandlers(t *testing.T) {
 	response, err := server.Client().Post(server.URL+"/files/tea", form.FormDataContentType(), &body)
 	require.NoError(t, err)
 	require.NoError(t, response.Body.Close())
-	server.Close() // which waits for the request's end
+	server.Close() // Close waits for the request to end.
 	assert.Empty(t, outcome(os.ReadDir(temp)))
 }
 

@@ -66,7 +66,7 @@ func exclusive() func(any) ([]byte, error) {
 		if inside.Add(1) > 1 {
 			return nil, errors.New("busy")
 		}
-		time.Sleep(time.Microsecond) // lets another goroutine in
+		time.Sleep(time.Microsecond) // This lets another goroutine run.
 		return json.Marshal(v)
 	}
 }

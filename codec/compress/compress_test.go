@@ -82,8 +82,8 @@ func TestCompress_RefusesBombsBeforeAllocating(t *testing.T) {
 		"s" + string(binary.AppendUvarint(nil, 64<<20+1)):                           true,
 		"z" + string(honest):                                                        true,
 		"z" + string(small) + string(honest):                                        false,
-		"z\x28\xb5\x2f\xfd\x00\x58" + strings.Repeat("\x02\x00\x10a", 1000):         false, // states no size
-		"z\x28\xb5\x2f\xfd\x40\x58\x00\x00" + strings.Repeat("\x02\x00\x10a", 1000): false, // states a small one
+		"z\x28\xb5\x2f\xfd\x00\x58" + strings.Repeat("\x02\x00\x10a", 1000):         false, // It states no size.
+		"z\x28\xb5\x2f\xfd\x40\x58\x00\x00" + strings.Repeat("\x02\x00\x10a", 1000): false, // It states a small size.
 		"?": false,
 	} {
 		var before, after runtime.MemStats

@@ -9,7 +9,7 @@ import (
 )
 
 func ExampleZstd() {
-	c := compress.Zstd(codec.JSON{}, 1024) // for typedcache.Options.Codec
+	c := compress.Zstd(codec.JSON{}, 1024) // Use it as typedcache.Options.Codec.
 
 	short, _ := c.Marshal(new("as it is"))
 	long, _ := c.Marshal(new(strings.Repeat("again and ", 1000)))

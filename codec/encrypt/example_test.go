@@ -17,7 +17,7 @@ func ExampleXChaCha20() {
 
 	data, _ := encrypt.XChaCha20(codec.JSON{}, previous).Marshal(new("ann@example.com"))
 
-	rotated := encrypt.XChaCha20(codec.JSON{}, current, previous) // for typedcache.Options.Codec
+	rotated := encrypt.XChaCha20(codec.JSON{}, current, previous) // Use it as typedcache.Options.Codec.
 	var email string
 	err := rotated.Unmarshal(data, &email)
 	fmt.Println(email, err)

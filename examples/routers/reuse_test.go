@@ -54,7 +54,7 @@ type scene struct {
 	form
 	wrap    func(context.Context) (context.Context, context.CancelFunc)
 	call    call
-	refresh bool // or else the caller gives up
+	refresh bool // If it is false, the caller gives up instead.
 }
 
 func eachScene(t *testing.T, forms []form, test func(t *testing.T, s scene)) {
@@ -137,7 +137,7 @@ func TestALoaderThatOnlyPassesItsContextToHTTPIsStored(t *testing.T) {
 	source := serveHTTP(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Tenant", key) }))
 	fetch := func(ctx context.Context) string {
 		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, source, nil)
-		request.Close = true // so that each dials
+		request.Close = true // Each request then opens a new connection.
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			return err.Error()

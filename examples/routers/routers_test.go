@@ -33,7 +33,7 @@ func TestTheRecipesLoadAndRefresh(t *testing.T) {
 				if tenant == key {
 					<-rivalServed
 				}
-				ctx.Value(tenantKey{}) // as tracing and net/http look for theirs
+				ctx.Value(tenantKey{}) // Tracing and net/http look up their values in this way.
 				return "of " + tenant, nil
 			}})
 			assert.Equal(t, "stale", get(t, url+"/"+key))

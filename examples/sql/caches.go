@@ -18,8 +18,8 @@ const Table = `CREATE TABLE products (id text PRIMARY KEY, category text NOT NUL
 // Caches are the shop's caches.
 type Caches struct {
 	Tags   *typedcache.Tags
-	Prices *typedcache.Typed[int] // by product
-	Totals *typedcache.Typed[int] // by category, and tagged with it
+	Prices *typedcache.Typed[int] // The key is the product.
+	Totals *typedcache.Typed[int] // The key and the tag are the category.
 }
 
 // NewCaches returns caches whose loaders read a replica that is at most lag behind. If they read the

@@ -54,7 +54,7 @@ func TestARollbackLeavesNothing(t *testing.T) {
 		}
 		require.ErrorIs(t, changeThen(func() error { return errRefused }), errRefused)
 		assert.Empty(t, p.stored(t))
-		p.caches(t, oldPrice) // so no hold is left
+		p.caches(t, oldPrice) // This shows that no hold is left.
 
 		require.PanicsWithValue(t, errRefused, func() { _ = changeThen(func() error { panic(errRefused) }) })
 		assert.Empty(t, p.stored(t))
@@ -90,7 +90,7 @@ func TestTransactionsOnEveryConnectionMissOneKeyAndNoneWaits(t *testing.T) {
 					defer cancel()
 					p.reads(ctx, t, oldPrice)
 					loaded.Done()
-					loaded.Wait() // no connection is freed before all have their answers
+					loaded.Wait() // No connection is freed before all callers have their answers.
 					return nil
 				}))
 			})

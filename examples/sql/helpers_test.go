@@ -169,7 +169,7 @@ func (w *world) beginSlowLoads(t *testing.T) (finish func()) {
 		ended <- err
 	}
 	go load(p.Prices, "teapot")
-	go load(p.Totals, "slow", typedcache.WithTags("category:kitchen")) // readers of the kitchen would wait for its lease
+	go load(p.Totals, "slow", typedcache.WithTags("category:kitchen")) // Under the key "kitchen", other readers would wait for its lease.
 	for range 2 {
 		select {
 		case <-began:

@@ -15,7 +15,7 @@ import (
 type Pgx struct {
 	Caches
 	Primary *pgxpool.Pool
-	Replica *pgxpool.Pool // for loads outside a transaction; nil means Primary
+	Replica *pgxpool.Pool // Loads outside a transaction use it. If it is nil, they use Primary.
 }
 
 // InTx runs fn in a transaction, which it puts in fn's context. If ctx already has one, fn joins it.

@@ -32,8 +32,8 @@ const nobody = 65534
 // postgres is a primary on loopback, which all the tests share, and its replicas.
 type postgres struct {
 	bin, dir string
-	password string // other users of the machine can reach the port
-	addr     string // of the primary
+	password string // Other users of the machine can reach the port.
+	addr     string // This is the primary's address.
 
 	mu    sync.Mutex
 	stops []func()
@@ -183,7 +183,7 @@ func (p *postgres) serveAt(data, addr string) error {
 	}()
 	p.mu.Lock()
 	p.stops = append(p.stops, func() {
-		_ = cmd.Process.Signal(syscall.SIGQUIT) // it ends its children, and writes no checkpoint
+		_ = cmd.Process.Signal(syscall.SIGQUIT) // PostgreSQL then ends its children, and writes no checkpoint.
 		<-running.Done()
 	})
 	p.mu.Unlock()

@@ -35,7 +35,7 @@ func TestNothingLoadedFromALaggingReplicaIsStored(t *testing.T) {
 	withoutLag.caches(t, oldPrice)
 
 	unguarded.postgres.setDelay(t, replica, 0)
-	awaitTrue(t, connect(t, unguarded.Replica), "SELECT cents = $1 FROM products", newPrice) // the last commit
+	awaitTrue(t, connect(t, unguarded.Replica), "SELECT cents = $1 FROM products", newPrice) // This waits for the last commit.
 
 	// This is what SourceLag prevents.
 	withoutLag.caches(t, oldPrice)

@@ -13,7 +13,7 @@ import (
 type SQL struct {
 	Caches
 	Primary *sql.DB
-	Replica *sql.DB // for loads outside a transaction; nil means Primary
+	Replica *sql.DB // Loads outside a transaction use it. If it is nil, they use Primary.
 }
 
 // InTx runs fn in a transaction, which it puts in fn's context. If ctx already has one, fn joins it.

@@ -115,7 +115,7 @@ func (h *history) call(c cache[int], key string, op int) error {
 // linearizable first drops the loads that returned what was read from the source
 // after they began, which is always fresh enough.
 func (h *history) linearizable() bool {
-	loads := map[int][]porcupine.Operation{} // the lease and the store, by value
+	loads := map[int][]porcupine.Operation{} // Each loaded value has a lease and a store.
 	for _, step := range h.steps {
 		if e := step.Input.(event); e.op == "lease" || e.op == "store" {
 			loads[e.sets] = append(loads[e.sets], step)

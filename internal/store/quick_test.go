@@ -26,7 +26,7 @@ type hashCase struct {
 
 func hashCases(fieldExpiry bool) (cases []hashCase) {
 	for _, e := range []entry.Entry{
-		{}, // no hash at all
+		{}, // The hash does not exist.
 		{Kind: entry.Value, Payload: "old"},
 		{Kind: entry.Value, Payload: "\xc1old"},
 		{Kind: entry.Value, Payload: "old", Schema: "v1"},
@@ -96,7 +96,7 @@ func outcomes(t *testing.T, server *redistest.Server, s *Store, cases []hashCase
 	for i := range cases {
 		left[i] = observe(pipe, cmds[i].Key)
 	}
-	_, _ = pipe.Exec(ctx) // an absent field and an old server's HPTTL are errors
+	_, _ = pipe.Exec(ctx) // An absent field gives an error, and so does HPTTL on an old server.
 	all := make([]string, len(cases))
 	for i := range cases {
 		r := s.parseReply(replies[i])

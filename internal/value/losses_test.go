@@ -343,7 +343,7 @@ func TestLossCheck_RefusesValueThatWouldNotDecode(t *testing.T) {
 // Profile fills in a field lazily, under a lock.
 type Profile struct {
 	sync.Mutex
-	Name     any // not plain, so that it is compared
+	Name     any // An any makes the cache decode and compare the value.
 	greeting string
 }
 

@@ -14,7 +14,7 @@ import (
 // stored is what a release's own code wrote for a sample.
 type stored struct {
 	sample
-	whole bool // that release read the value back whole
+	whole bool // That release read the value back whole.
 	data  []byte
 }
 

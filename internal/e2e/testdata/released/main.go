@@ -52,7 +52,7 @@ func check(err error) {
 func main() {
 	ctx := context.Background()
 	server := must(miniredis.Run())
-	server.SetTime(time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)) // so that no deadline in a field passes
+	server.SetTime(time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)) // No field's deadline will then have passed.
 	client := redis.NewClient(&redis.Options{Addr: server.Addr()})
 	value := order{
 		ID: 1 << 60, Placed: time.Unix(1_700_000_000, 5).UTC(), Note: strings.Repeat("é", 100),
