@@ -58,7 +58,7 @@ func explainJSON(err error) error {
 	}
 	if e, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(e.Value, " ")
-		return errs.Safef(err, "the JSON %s at byte %d does not fit a %v", kind, e.Offset, e.Type)
+		return errs.Safef(err, "the JSON %s at byte %d does not fit the type %v", kind, e.Offset, e.Type)
 	}
 	if e, ok := errors.AsType[*json.UnsupportedTypeError](err); ok {
 		return errs.Safef(err, "JSON cannot store a %v", e.Type)

@@ -87,7 +87,9 @@ func TestLossCheck_NamesTheCause(t *testing.T) {
 	assertLoses(t, codec.JSON{}, &Order{[]Line{{"secret \xff"}}}, "Order.Lines[].Note"+because+"a string that is not valid UTF-8")
 	assertLoses(t, codec.JSON{}, Box[map[string]int]{map[string]int{"\xff": 1}}, "Box.Item"+because+"a string that is not valid UTF-8")
 	assertLoses(t, codec.JSON{}, time.Unix(0, 0).In(time.FixedZone("", 61)), "Time"+because+"a time whose offset is not in whole minutes")
-	assertLoses(t, codec.JSON{}, Box[error]{io.EOF}, "Box cannot be read back, probably because of the non-nil error Box.Item")
+	assertLoses(t, codec.JSON{}, Box[error]{io.EOF}, "Box cannot be read back, probably because of the non-nil error Box.Item (store a code")
+	assertLoses(t, codec.JSON{}, Box[any]{int64(1<<60 + 1)}, "Box.Item"+because+"a large integer in an any")
+	assertLoses(t, codec.JSON{}, Box[any]{uint64(math.MaxUint64)}, "Box.Item"+because+"a large integer in an any")
 	assertLoses(t, codec.Msgpack{}, Box[error]{io.EOF}, "Box.Item"+because+"an error")
 
 	type two struct {

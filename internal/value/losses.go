@@ -107,14 +107,17 @@ func blame(writer codec.Codec, value reflect.Value, try func(codec.Codec, any) (
 	if !isKnown {
 		return ""
 	}
-	what, where := compare.Culprit(format, value, func(part any) error {
+	what, where, remedy := compare.Culprit(format, value, func(part any) error {
 		_, err := try(writer, part)
 		return err
 	})
 	if where == "" {
 		return ""
 	}
-	return fmt.Sprintf(", probably because of the %s %s%s", what, rootName(value.Type()), where)
+	if remedy != "" {
+		remedy = " (" + remedy + ")"
+	}
+	return fmt.Sprintf(", probably because of the %s %s%s%s", what, rootName(value.Type()), where, remedy)
 }
 
 // rootName returns the name that begins a path, such as "Order" for an Order or a pointer to one.

@@ -51,6 +51,8 @@ func FindCause(format fields.Format, v reflect.Value) (cause Cause) {
 		switch {
 		case part.Kind() == reflect.Interface && containsError(part):
 			cause.description = "an error, which errors.Is would not recognize afterwards. Store a code or a message instead"
+		case part.Kind() == reflect.Interface && format == fields.JSON && isLargeInteger(part.Elem()):
+			cause.description = "a large integer in an any, which JSON reads as a float64. Use a field of that type, or Msgpack"
 		case !isTextOrTime(format, part.Type()) || !changesInJSON(format, part):
 		case part.Kind() == reflect.String:
 			cause.description = "a string that is not valid UTF-8, which JSON cannot keep. Use strings.ToValidUTF8, a []byte or Msgpack"
@@ -60,6 +62,11 @@ func FindCause(format fields.Format, v reflect.Value) (cause Cause) {
 		return cause.description != ""
 	})
 	return cause
+}
+
+// isLargeInteger reports whether v is an integer that a float64 cannot represent.
+func isLargeInteger(v reflect.Value) bool {
+	return v.CanInt() && !SameNumber(v, reflect.ValueOf(float64(v.Int()))) || v.CanUint() && !SameNumber(v, reflect.ValueOf(float64(v.Uint())))
 }
 
 // Explain returns a clause for an error message about the loss at path. It returns "" unless the cause
@@ -117,8 +124,9 @@ func HasOddOffset(v reflect.Value) bool {
 var times = searchesFor(func(_ fields.Format, t reflect.Type) bool { return t == timeType })[fields.JSON]
 
 // Culprit finds a part of v that a codec fails on. It calls try with a pointer to each likely part
-// in turn. It returns what the part is, and its path. The path is "" if it finds none.
-func Culprit(format fields.Format, v reflect.Value, try func(pointer any) error) (what, where string) {
+// in turn. It returns what the part is, its path, and a remedy if it knows one. The path is "" if it
+// finds none.
+func Culprit(format fields.Format, v reflect.Value, try func(pointer any) error) (what, where, remedy string) {
 	var culprit reflect.Type
 	steps, _ := suspects[format].find(v, func(_ fields.Format, part reflect.Value) bool {
 		if part.CanInterface() && try(fields.Addressable(part).Addr().Interface()) != nil {
@@ -128,15 +136,15 @@ func Culprit(format fields.Format, v reflect.Value, try func(pointer any) error)
 	})
 	switch {
 	case culprit == nil:
-		return "", ""
+		return "", "", ""
 	case culprit == errorType:
-		return "non-nil error", steps.String()
+		return "non-nil error", steps.String(), "store a code or a message instead"
 	case culprit.Kind() == reflect.Interface:
-		return "interface", steps.String()
+		return "interface", steps.String(), ""
 	case !format.WritesItself(culprit) && unsettable(culprit) != "":
-		return "unexported embedded pointer", append(steps, unsettable(culprit)).String()
+		return "unexported embedded pointer", append(steps, unsettable(culprit)).String(), ""
 	}
-	return culprit.String(), steps.String()
+	return culprit.String(), steps.String(), ""
 }
 
 // suspects finds the parts that a codec is likely to fail on. For example, a decoder cannot build

@@ -140,7 +140,7 @@ func unmarshal(data []byte, target reflect.Value, exact bool) (err error) {
 		d.lastType, d.lastPlan = t, planOf(t)
 	}
 	if err := d.value(d.lastPlan, target); err != nil {
-		return errs.Explain(err, "the MessagePack near byte %d does not fit a %v", d.in.at, target.Addr().Type())
+		return errs.Explain(err, "the MessagePack near byte %d does not fit the type %v", d.in.at, target.Addr().Type())
 	}
 	if len(data) <= maxPooled {
 		d.in = inputReader{}
