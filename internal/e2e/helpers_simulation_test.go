@@ -22,6 +22,9 @@ import (
 // while every goroutine of the test waits and no command is under way, and the server's clock follows.
 // So a test can sleep for minutes, and can measure a wait exactly on any machine.
 //
+// A real server's TTLs run on real time as well. A test that does seconds of work while one lease must
+// last therefore belongs on miniredis.
+//
 // Inside the bubble, use only the clients of [simulation.client]. They cannot have a local tier.
 type simulation struct {
 	server *redistest.Server

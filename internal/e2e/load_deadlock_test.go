@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/redistest"
 )
 
 // oneGiveUp is the longest that a simulated call takes if a loader in it gives up waiting once.
@@ -76,7 +77,9 @@ func TestMaxLoads_CachesThatReadEachOtherInARingKeepTheirSpeed(t *testing.T) {
 	t.Parallel()
 	const callers, maxLoads, queryTime = 300, 2, time.Millisecond
 	for _, ring := range []int{2, 3} {
-		simulate(t, func(t *testing.T, sim *simulation) {
+		// A real server's TTLs also run on real time, so on a busy machine the leases would expire unrenewed.
+		sim := newSimulation(redistest.Start(t, ""))
+		sim.run(t, func(t *testing.T) {
 			var caches []*typedcache.Typed[int]
 			for client := sim.client(); len(caches) < ring; {
 				caches = append(caches, newTyped[int](t, client, opts{Prefix: fmt.Sprint(len(caches), ":"), MaxLoads: maxLoads}))
