@@ -117,7 +117,10 @@ func TestChaos_ServesNoOldValue(t *testing.T) {
 			}
 		})
 		for _, cache := range c.caches {
-			require.NoError(t, cache.Close())
+			redistest.Eventually(t, "every failed removal is retried", func() bool { return cache.Stats().PendingRemovals == 0 })
+			if err := cache.Close(); err != nil {
+				require.ErrorIs(t, err, typedcache.ErrUnavailable) // On a busy machine, its last tries can take longer than Timeout.
+			}
 		}
 		for _, key := range s.Admin.Keys(ctx, "*").Val() {
 			assert.NotEqualValues(t, -1, s.Admin.PTTL(ctx, key).Val(), key)
