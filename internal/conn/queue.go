@@ -148,13 +148,24 @@ func (n *node) occupy(senders, writers int) {
 	}
 }
 
+// isShortOfSendersLocked reports whether q has fewer senders than usual. The two shared queues count their
+// senders together, because more senders would only make the pipelines smaller. Each queue may always have
+// one, and writes that have stalled take none from the reads.
+func (n *node) isShortOfSendersLocked(q *queue) bool {
+	reads, writes := n.queues[sharedReads].senders, n.queues[sharedWrites].senders
+	if q.shared && reads > 0 && writes > 0 && time.Since(n.writeAnsweredAt) < stallInterval {
+		return reads+writes < q.usualSenders
+	}
+	return q.senders < q.usualSenders
+}
+
 // dispatchLocked makes sure that the requests in q will be sent.
 func (n *node) dispatchLocked(q *queue) {
 	if q.first == nil {
 		return
 	}
 	forDistance := int(n.roundTrip / senderInterval)
-	if !q.gathering && q.senders < max(q.usualSenders, forDistance) {
+	if !q.gathering && (n.isShortOfSendersLocked(q) || q.senders < forDistance) {
 		n.startSenderLocked(q)
 	}
 	if q.shared && !q.stallWatched && n.hasConnLocked(q) {

@@ -311,3 +311,28 @@ func TestQueue_AnswersFiveThousandHitsInSixRoundTrips(t *testing.T) {
 		}
 	}
 }
+
+func TestQueue_ReadsAndWritesShareTheirUsualSenders(t *testing.T) {
+	const latency = 50 * time.Microsecond
+	withFake(t, time.Second, func(t *testing.T, f *fakeServer) {
+		f.latency = latency
+		require.NoError(t, f.Do(ctx, get("k")).Err)
+		require.NoError(t, f.Do(ctx, set("k", 1)).Err)
+		inFlightAfter := func(cmds ...Cmd) (pipelines int) {
+			for _, cmd := range cmds {
+				go f.Do(ctx, cmd)
+				synctest.Wait()
+			}
+			f.set(func() { pipelines = f.pipelines })
+			time.Sleep(4 * latency)
+			return pipelines
+		}
+		assert.Equal(t, 2, inFlightAfter(get("a"), set("a", 1), get("b"), set("b", 1)))
+		assert.Equal(t, 3, inFlightAfter(set("a", 1), set("b", 1), get("a")), "a read waits for no write")
+
+		f.set(func() { f.paused = true })
+		require.Equal(t, 1, inFlightAfter(set("a", 1)))
+		time.Sleep(stallInterval)
+		assert.Equal(t, 3, inFlightAfter(get("a"), get("b")), "a stalled write takes no sender from the reads")
+	})
+}

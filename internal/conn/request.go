@@ -63,7 +63,7 @@ func (n *node) submit(ctx context.Context, c *Conn, a attempt, cmds []Cmd, repli
 }
 
 func (n *node) maySendDirectlyLocked(ctx context.Context, q *queue) bool {
-	if q.senders >= q.usualSenders || q.first != nil || q.gathering {
+	if !n.isShortOfSendersLocked(q) || q.first != nil || q.gathering {
 		return false
 	}
 	// go-redis closes a connection whose read was cut short, and the next caller then pays for a
