@@ -99,9 +99,9 @@ type Options struct {
 	// processes meanwhile. The results use at most Local.MaxBytes, or 32 MiB if that is zero. Zero keeps none.
 	OutageTTL time.Duration
 	// Disabled is a switch for an incident. While it returns true, GetOrLoad and GetManyOrLoad neither read
-	// nor store, and run their loaders within MaxLoads. All other calls work as usual, so removals keep Redis
-	// correct for when the cache is on again. It is called once in each loading call, from many goroutines.
-	// The Load method of an [sync/atomic.Bool] suits it. Nil means never.
+	// nor store, not even in the memory of OutageTTL, and run their loaders within MaxLoads. All other calls
+	// work as usual, so removals keep Redis correct for when the cache is on again. It is called once in each
+	// loading call, from many goroutines. The Load method of an [sync/atomic.Bool] suits it. Nil means never.
 	Disabled func() bool
 	// Audit finds the writes that nobody has invalidated for. It is the share of hits, from 0 to 1, for which
 	// the caller's loader is run in the background and its result compared with the cached one. A lasting

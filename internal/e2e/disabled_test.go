@@ -53,6 +53,22 @@ func TestDisabled_SkipsTheLocalTierAndAppliesToBatches(t *testing.T) {
 	})
 }
 
+func TestDisabled_NeitherReadsNorFillsTheMemoryOfAnOutage(t *testing.T) {
+	t.Parallel()
+	var off atomic.Bool
+	duringOutage(t, opts{Disabled: off.Load}, func(t *testing.T, c *tagged[int], _ *outageSwitch) {
+		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "kept", returning(1))))
+		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "kept", forbidden[int](t))))
+
+		off.Store(true)
+		assert.Equal(t, ok(2), is(c.GetOrLoad(ctx, "kept", returning(2))))
+		assert.Equal(t, ok(3), is(c.GetOrLoad(ctx, "other", returning(3))))
+
+		off.Store(false)
+		assert.Equal(t, ok(4), is(c.GetOrLoad(ctx, "other", returning(4))))
+	})
+}
+
 func TestDisabled_SharesOnlyALoadThatBeganLater(t *testing.T) {
 	t.Parallel()
 	c := newTyped[int](t, redistest.Start(t, "").Client(), opts{Disabled: always})

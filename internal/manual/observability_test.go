@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
 	"github.com/typedcache/typedcache"
 	"github.com/typedcache/typedcache/otelcache"
@@ -33,12 +34,14 @@ func _(client *redis.Client) error {
 }
 
 func _(opts *typedcache.Options) {
+	sometimes := rate.Sometimes{Interval: 10 * time.Second} // This is from golang.org/x/time/rate.
 	opts.OnError = func(ctx context.Context, err error) {
-		if opErr, ok := errors.AsType[*typedcache.OpError](err); ok {
-			slog.WarnContext(ctx, "cache failure", "err", err, "key", opErr.Key) // Leave the key out if it is a secret.
+		opErr, ok := errors.AsType[*typedcache.OpError](err)
+		if ok && errors.Is(err, typedcache.ErrMismatch) {
+			slog.WarnContext(ctx, "wrong cached value", "err", err, "key", opErr.Key) // Leave the key out if it is a secret.
 			return
 		}
-		slog.WarnContext(ctx, "cache failure", "err", err)
+		sometimes.Do(func() { slog.WarnContext(ctx, "cache failure", "err", err) })
 	}
 }
 
