@@ -48,6 +48,17 @@ func hasOnlyOurCode(c codec.Codec) bool {
 	return false
 }
 
+// decodesPlainly reports whether c decodes a t without running any of the program's own code, which
+// might change its input, or keep a pointer to that or to the value that it fills.
+func decodesPlainly(t reflect.Type, c codec.Codec) bool {
+	switch c.(type) {
+	case codec.JSON, codec.Msgpack:
+		format, _ := formatOf(c)
+		return format.IsPlain(t)
+	}
+	return false
+}
+
 // hasReplacement looks for what encoding/json writes instead of invalid UTF-8. That is an escape
 // sequence, or under json/v2 the replacement character itself.
 func hasReplacement(text string) bool {

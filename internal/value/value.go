@@ -45,6 +45,9 @@ type Coder[T any] struct {
 	isProven  intactCheck
 	rules     compare.Rules
 
+	decodesPlainly bool      // See the function of that name.
+	spareValues    sync.Pool // It has pointers to zero values, which plain decodings fill.
+
 	mu       sync.Mutex
 	reported map[string]bool // Its keys are the ids of the losses.
 }
@@ -60,6 +63,7 @@ func New[T any](config Config) (*Coder[T], error) {
 		return nil, err
 	}
 	c := &Coder[T]{config: config, isProven: intactCheckFor(t, config.Codec), rules: rulesFor(t, config), reported: map[string]bool{}}
+	c.decodesPlainly, c.spareValues.New = decodesPlainly(t, config.Codec), func() any { return new(T) }
 	format, isKnown := formatOf(config.Codec)
 	if !isKnown {
 		return c, nil
@@ -154,20 +158,35 @@ func (c *Coder[T]) encode(value *T) (string, error) {
 // Decode decodes a payload of any size. The value shares no memory with any other. The error
 // matches [errs.ErrCorrupt].
 func (c *Coder[T]) Decode(payload string) (T, error) {
-	var value T
-	var data []byte
-	switch c.config.Codec.(type) {
-	case codec.Msgpack, codec.Raw:
-		// These two only ever copy from their input. Other codecs might change it, so they get a copy.
-		data = unsafe.Slice(unsafe.StringData(payload), len(payload))
-	default:
-		data = []byte(payload)
+	if !c.decodesPlainly {
+		return c.decodeInto(new(T), payload)
 	}
-	if err := unmarshal(c.config.Codec, data, &value); err != nil {
-		var zero T
+	spare := c.spareValues.Get().(*T)
+	value, err := c.decodeInto(spare, payload)
+	*spare = *new(T)
+	c.spareValues.Put(spare)
+	return value, err
+}
+
+func (c *Coder[T]) decodeInto(target *T, payload string) (zero T, _ error) {
+	if err := unmarshal(c.config.Codec, c.inputFor(payload), target); err != nil {
 		return zero, errs.Mark(errs.ErrCorrupt, fmt.Errorf("%s as %v: %w", errs.ErrCorrupt.Error(), reflect.TypeFor[T](), errs.Redact(err)))
 	}
-	return value, nil
+	return *target, nil
+}
+
+// inputFor returns the bytes of payload, which other callers may be decoding too. It copies them
+// unless the decoding is known neither to change nor to keep its input.
+func (c *Coder[T]) inputFor(payload string) []byte {
+	onlyReads := c.decodesPlainly
+	switch c.config.Codec.(type) {
+	case codec.Msgpack, codec.Raw:
+		onlyReads = true // These two only ever copy from their input.
+	}
+	if onlyReads {
+		return unsafe.Slice(unsafe.StringData(payload), len(payload))
+	}
+	return []byte(payload)
 }
 
 // DecodeStored decodes a payload from Redis, if it passes [Coder.CheckSize].
