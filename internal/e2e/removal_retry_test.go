@@ -247,5 +247,5 @@ func TestClose_FailsIfItGivesUpRemovals(t *testing.T) {
 	require.ErrorContains(t, c.Delete(typedcache.BestEffort(ctx), "one more"), "full", "nothing will retry it")
 	err := c.Close()
 	require.ErrorIs(t, err, typedcache.ErrUnavailable)
-	assert.ErrorContains(t, err, "gave up 100000")
+	assert.ErrorContains(t, err, "gave up on the pending removals (100000 left)")
 }

@@ -5,6 +5,7 @@ package manual_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -50,3 +51,11 @@ func _(w http.ResponseWriter, products *typedcache.Typed[Product]) {
 	stats := products.Stats()
 	fmt.Fprintf(w, "redis unavailable: %t, pending removals: %d\n", stats.Unavailable, stats.PendingRemovals)
 }
+
+type redisLogger struct{}
+
+func (redisLogger) Printf(ctx context.Context, format string, args ...any) {
+	slog.WarnContext(ctx, fmt.Sprintf(format, args...))
+}
+
+func _() { redis.SetLogger(redisLogger{}) }

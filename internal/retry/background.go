@@ -80,7 +80,7 @@ func (q *Queue[Item]) Close() error {
 	q.items, q.bytes = nil, 0
 	q.count.Store(0)
 	if err != nil {
-		return fmt.Errorf("gave up %d retries: %w", left, err)
+		return fmt.Errorf("gave up on the pending removals (%d left): %w", left, err)
 	}
 	return nil
 }

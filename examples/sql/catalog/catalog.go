@@ -59,6 +59,7 @@ func New(db *pgxpool.Pool, client redis.UniversalClient) (c *Catalog, err error)
 	c.tags, err = typedcache.NewTags(client, typedcache.TagOptions{
 		Prefix:   "tag:",
 		Timeout:  options.Timeout,
+		OnError:  options.OnError,
 		Observer: options.Observer,
 	})
 	if err != nil {
