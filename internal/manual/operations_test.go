@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
 	"github.com/typedcache/typedcache"
 )
@@ -52,10 +53,12 @@ func _(w http.ResponseWriter, products *typedcache.Typed[Product]) {
 	fmt.Fprintf(w, "redis unavailable: %t, pending removals: %d\n", stats.Unavailable, stats.PendingRemovals)
 }
 
+var redisLogLimit = rate.Sometimes{Interval: 10 * time.Second} // This is from golang.org/x/time/rate.
+
 type redisLogger struct{}
 
 func (redisLogger) Printf(ctx context.Context, format string, args ...any) {
-	slog.WarnContext(ctx, fmt.Sprintf(format, args...))
+	redisLogLimit.Do(func() { slog.WarnContext(ctx, fmt.Sprintf(format, args...)) })
 }
 
 func _() { redis.SetLogger(redisLogger{}) }
