@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -55,8 +56,10 @@ func TestDisabled_SkipsTheLocalTierAndAppliesToBatches(t *testing.T) {
 
 func TestDisabled_NeitherReadsNorFillsTheMemoryOfAnOutage(t *testing.T) {
 	t.Parallel()
-	var off atomic.Bool
-	duringOutage(t, opts{Disabled: off.Load}, func(t *testing.T, c *tagged[int], _ *outageSwitch) {
+	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
+		var off atomic.Bool
+		c := openTagged[int](t, s.Client(), opts{Disabled: off.Load, OutageTTL: time.Hour, OnError: expect(t, typedcache.ErrUnavailable)})
+		switchable(c.client).Store(true)
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "kept", returning(1))))
 		assert.Equal(t, ok(1), is(c.GetOrLoad(ctx, "kept", forbidden[int](t))))
 

@@ -134,6 +134,8 @@ func TestPipeline_ResendsOnlyWhatMayRunTwice(t *testing.T) {
 	redistest.Each(t, func(t *testing.T, s *redistest.Server) {
 		proxy, client := s.Proxy()
 		c, tap := newTyped[int](t, client, opts{}), redistest.NewTap(client)
+		// This loads the script. A server may not get to it in a pipeline that is cut, and would then answer NOSCRIPT.
+		require.NoError(t, c.Delete(ctx, "a"))
 		s.Do("mset", "p:a", 1, "p:code", 2)
 		jammed(t, client, c, 2, func(ctx context.Context, i int) {
 			if i == 0 {
