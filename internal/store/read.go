@@ -149,6 +149,7 @@ func (s *Store) parseGet(cmd *conn.Cmd, reply conn.Reply) (_ ReadReply, complete
 	case string:
 		e := entry.Parse(raw)
 		found := ReadReply{Contents: s.classify(&e)}
+		found.Redirected = reply.Redirected
 		if cmd.Flags&conn.WithTTL == 0 {
 			return found, e.StaleWindow == 0 && e.Deadline == 0
 		}
