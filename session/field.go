@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"time"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/value"
@@ -141,7 +141,7 @@ func (f Field[T]) check() error {
 	}
 	// NoExpiry means the same as 0, since a value ends with its session anyway.
 	if f.TTL == typedcache.NoExpiry {
-		return nil // That means the same as 0.
+		return nil
 	}
 	return checkDuration("Field.TTL", f.TTL)
 }
@@ -183,7 +183,7 @@ func decode[T any](coder *value.Coder[T], found records.FieldReply) (zero T, err
 		return zero, typedcache.ErrMiss
 	}
 	if found.Entry.Kind == entry.Malformed {
-		return zero, fmt.Errorf("%w: malformed entry header", typedcache.ErrCorrupt)
+		return zero, errs.ErrMalformed
 	}
 	// A session has no source from which to load the value again. So if T has gained a struct
 	// field, the value is still used, and that field is left empty.

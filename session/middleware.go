@@ -31,7 +31,7 @@ func (m *Manager) Middleware(next http.Handler) http.Handler {
 		// If this Middleware is applied twice, keep the first Session. A second would not see its
 		// writes.
 		if outer.Context().Value(key) != nil {
-			next.ServeHTTP(w, outer) // A second Session would not see the first one's writes.
+			next.ServeHTTP(w, outer)
 			return
 		}
 		s := m.newSession()

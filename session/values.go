@@ -116,7 +116,7 @@ func (s *Session) startWithLocked(ctx context.Context, value records.FieldValue,
 	// Another condition means that a value was read, and that another goroutine has logged out
 	// since.
 	if condition != records.Always && condition != records.IfAbsent {
-		return work.ErrConflict // Another goroutine has logged out since the value was read.
+		return work.ErrConflict
 	}
 	if s.http != nil && s.http.withheld {
 		return errWithheld

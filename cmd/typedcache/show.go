@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/typedcache/typedcache"
+	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/tags"
 )
@@ -92,7 +93,7 @@ func reportEntry(e storedEntry) (printable, error) {
 	var err error
 	switch {
 	case e.State == store.Malformed:
-		err = store.ErrMalformed
+		err = errs.ErrMalformed
 	case e.State == store.OtherSchema:
 		err = errors.New("the entry is in a later format than this command knows")
 	case e.hasValue:

@@ -14,6 +14,9 @@ const (
 	minSilence = 50 * time.Millisecond
 )
 
+// overdueAfter returns how long to wait for a small reply from a node whose usual round trip is known.
+func overdueAfter(usual time.Duration) time.Duration { return 4*usual + minSilence }
+
 // breaker decides when a node is not worth waiting for.
 //
 // A failed call proves nothing about the server. The call may have been too large, or its time too
@@ -131,7 +134,7 @@ func (c *Conn) Unavailable(key string, err error) bool {
 	}
 	n, tooLong := c.state.nodeFor(key), c.timeout
 	if usual := n.usualRoundTrip(); usual > 0 {
-		tooLong = min(tooLong, 4*usual+minSilence)
+		tooLong = min(tooLong, overdueAfter(usual))
 	}
 	b := &n.breaker
 	b.mu.Lock()

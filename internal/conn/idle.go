@@ -86,7 +86,7 @@ func (n *node) pingLimit(ctx context.Context, p *pipeline) time.Duration {
 	}
 	usual, enough := n.usualRoundTrip(), time.Second
 	if usual > 0 {
-		enough = 4*usual + minSilence
+		enough = overdueAfter(usual)
 	}
 	return max(min(time.Until(deadline)/5, enough), 2*usual)
 }

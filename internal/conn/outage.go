@@ -3,8 +3,6 @@ package conn
 import (
 	"errors"
 	"time"
-
-	"github.com/typedcache/typedcache/internal/errs"
 )
 
 // Outage identifies a period in which one node runs no command successfully. Each ErrUnavailable from
@@ -46,7 +44,7 @@ func (o *Outage) Continues(latest error) bool {
 
 // withOutage adds the node's current Outage to an ErrUnavailable, and begins one if there is none.
 func (n *node) withOutage(err error) error {
-	if !errors.Is(err, errs.ErrUnavailable) {
+	if !unavailable(err) {
 		return err
 	}
 	for {

@@ -19,7 +19,6 @@ import (
 // clientState is what all the Conns of one client share.
 type clientState struct {
 	*clientInfo
-	id       any // This is its key in the registry.
 	created  time.Time
 	seed     maphash.Seed
 	tracker  *tracking.Tracker
@@ -69,7 +68,7 @@ func addUser(client redis.UniversalClient, c *Conn) *clientState {
 	id := registryKey(client)
 	s := registry.states[id].Value()
 	if s == nil {
-		s = newClientState(client, id)
+		s = newClientState(client)
 		registry.states[id] = weak.Make(s)
 		runtime.AddCleanup(s, unregister, id)
 	}
@@ -80,8 +79,8 @@ func addUser(client redis.UniversalClient, c *Conn) *clientState {
 	return s
 }
 
-func newClientState(client redis.UniversalClient, id any) *clientState {
-	s := &clientState{clientInfo: describe(client), id: id, created: time.Now(), seed: maphash.MakeSeed(), users: map[weak.Pointer[Conn]]bool{}}
+func newClientState(client redis.UniversalClient) *clientState {
+	s := &clientState{clientInfo: describe(client), created: time.Now(), seed: maphash.MakeSeed(), users: map[weak.Pointer[Conn]]bool{}}
 	server, _ := s.inner.(*redis.Client)
 	s.root, s.masterless = newNode(s, server, ""), newNode(s, nil, "")
 	s.tracker, s.prefixes = tracking.New(s), &prefixTable{prefixes: map[string]*prefixEntry{}}

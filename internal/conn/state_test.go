@@ -42,7 +42,7 @@ func TestRegistry_LetsADroppedClientBeCollected(t *testing.T) {
 		c, err := New(client, time.Hour)
 		require.NoError(t, err)
 		require.NoError(t, c.Do(ctx, get("k")).Err)
-		return weak.Make(client), c.state.id
+		return weak.Make(client), registryKey(client)
 	}
 	client, id := use()
 	redistest.Eventually(t, "the client and its place in the registry are gone", func() bool {

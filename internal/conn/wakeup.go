@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // wakeup wakes a caller that waits for a pipeline. It may also wake the caller for no reason,
@@ -19,12 +21,7 @@ type wakeup struct {
 func newWakeup() *wakeup { return &wakeup{woken: make(chan struct{}, 1)} }
 
 // wake never waits.
-func (w *wakeup) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
-}
+func (w *wakeup) wake() { work.Notify(w.woken) }
 
 // wait returns after a call of wake or when ctx ends, and by the deadline at the latest.
 func (w *wakeup) wait(ctx context.Context, deadline time.Time) {

@@ -244,10 +244,15 @@ func (c *Cache[T]) checkArgs(ctx context.Context, call events.Call, names ...str
 			return call.Wrap(events.NoRef, errs.Safef(errs.ErrTooLarge, "a key or field is too large: %d bytes, and the limit is %d", len(name), maxNameSize))
 		}
 	}
+	return checkUsable(ctx, call, c.tasks)
+}
+
+// checkUsable returns an error if ctx is nil, or if the owner of tasks has been closed.
+func checkUsable(ctx context.Context, call events.Call, tasks *work.Group) error {
 	switch {
 	case ctx == nil:
 		return call.Wrap(events.NoRef, errs.ErrNilContext)
-	case c.tasks.Context().Err() != nil:
+	case tasks.Context().Err() != nil:
 		return call.Wrap(events.NoRef, errs.ErrClosed)
 	}
 	return nil

@@ -36,7 +36,7 @@ func (c *Cache[T]) decode(reply store.ReadReply, q query) (d decoded[T]) {
 	}
 	switch reply.State {
 	case store.Malformed:
-		d.decodeErr = store.ErrMalformed
+		d.decodeErr = errs.ErrMalformed
 	case store.Value:
 		d.decodeErr = c.checkShape(reply.Shape, q.purpose)
 		switch {

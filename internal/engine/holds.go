@@ -11,6 +11,7 @@ import (
 	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -111,16 +112,9 @@ func (p *changePart[Item]) remove(ctx context.Context, items []Item) (Ref, error
 
 	ref, err := p.remover.target.Send(ctx, items, hold)
 	if errors.Is(err, errs.ErrUnavailable) {
-		p.wake() // The hold may be missing, so it must not wait for the next renewal.
+		work.Notify(p.wakeup) // The hold may be missing, so it must not wait for the next renewal.
 	}
 	return ref, err
-}
-
-func (p *changePart[Item]) wake() {
-	select {
-	case p.wakeup <- struct{}{}:
-	default:
-	}
 }
 
 func (p *changePart[Item]) removeAgain(last bool) (wait func()) {
@@ -134,7 +128,7 @@ func (p *changePart[Item]) removeAgain(last bool) (wait func()) {
 	if last {
 		p.returnedAt = time.Now()
 	}
-	p.wake()
+	work.Notify(p.wakeup)
 	return func() { p.await(done, items) }
 }
 

@@ -23,10 +23,9 @@ func (c *Cache[T]) newRemovers() removers {
 		hashes:   remover[store.Removal]{target: entries, events: c.events, tasks: c.tasks, retries: true},
 		prefixes: remover[string]{target: prefixes, events: c.events, tasks: c.tasks},
 	}
-	size := func(r store.Removal) int { return len(r.Key) + len(r.Field) }
-	r.entries.afterLinger = r.entries.newRepeater(minHoldTTL+c.config.SourceLag, size)
+	r.entries.afterLinger = r.entries.newRepeater(minHoldTTL+c.config.SourceLag, store.Removal.Size)
 	if lag := c.config.SourceLag; lag > 0 {
-		r.hashes.afterLag = r.hashes.newRepeater(lag, size)
+		r.hashes.afterLag = r.hashes.newRepeater(lag, store.Removal.Size)
 		r.prefixes.afterLag = r.prefixes.newRepeater(lag, func(prefix string) int { return len(prefix) })
 	}
 	return r

@@ -1,13 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/events"
 	"github.com/typedcache/typedcache/internal/store"
 	"github.com/typedcache/typedcache/internal/store/entry"
@@ -55,13 +55,8 @@ func (t *Tags) Invalidate(ctx context.Context, names []string) (err error) {
 	ctx, call := t.events.Begin(ctx, "Invalidate", len(names))
 	defer call.End(&err)
 	hashed, err := entry.TagsOf(names)
-	switch {
-	case err != nil:
-		return call.Wrap(events.NoRef, err)
-	case ctx == nil:
-		return call.Wrap(events.NoRef, errs.ErrNilContext)
-	case t.tasks.Context().Err() != nil:
-		return call.Wrap(events.NoRef, errs.ErrClosed)
+	if err := cmp.Or(call.Wrap(events.NoRef, err), checkUsable(ctx, call, t.tasks)); err != nil {
+		return err
 	}
 	return t.remover.remove(ctx, call, hashed)
 }

@@ -22,6 +22,9 @@ var (
 	ErrLossy       = errors.New("value would not come back as it was given")
 )
 
+// ErrMalformed is the error for stored bytes that begin like an entry's header, but are not one.
+var ErrMalformed = fmt.Errorf("%w: malformed entry header", ErrCorrupt)
+
 // NilOrContext reports whether err is nil or the unwrapped error of a context. Such an error is
 // returned to the caller unchanged, because programs compare it with ==.
 func NilOrContext(err error) bool {

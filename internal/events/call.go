@@ -74,6 +74,9 @@ func (c Call) CountMismatch() { c.recorder.mismatches.Add(1) }
 // Ref names an entry by its key and, in a hash, its field. Neither includes a prefix.
 type Ref struct{ Key, Field string }
 
+// Size returns the number of bytes in the key and the field.
+func (r Ref) Size() int { return len(r.Key) + len(r.Field) }
+
 // NoRef is the Ref of an error that is not about one entry.
 var NoRef Ref
 

@@ -18,6 +18,7 @@ package load
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"strconv"
 	"strings"
 	"sync"
@@ -111,7 +112,7 @@ func New(config Config) *Coordinator {
 		co.slots = semaphore.NewWeighted(int64(config.MaxLoads))
 	}
 	co.poller = &poller{config: &co.Config, clock: &co.clock, firstSeen: map[string]time.Time{}}
-	co.orphans = retry.NewQueue(co.releaseOrphans, func(o orphan) int { return len(o.Key) + len(o.Field) })
+	co.orphans = retry.NewQueue(co.releaseOrphans, orphan.Size)
 	return co
 }
 
@@ -139,11 +140,7 @@ func (co *Coordinator) ForgetWhere(match func(store.Ref) bool) {
 	co.OutageMemory.DropAll()
 	co.mu.Lock()
 	defer co.mu.Unlock()
-	for ref := range co.unleased {
-		if match(ref) {
-			delete(co.unleased, ref)
-		}
-	}
+	maps.DeleteFunc(co.unleased, func(ref store.Ref, _ *flight) bool { return match(ref) })
 }
 
 // HalfTime limits ctx to half of its remaining time. Use it for a command, so that the loader

@@ -119,7 +119,7 @@ func (r *resolver) planRound(open []*Pending) (plan roundPlan, _ error) {
 // decide asks [next] what to do about p. It either answers p at once, or adds it to the plan.
 func (r *resolver) decide(p *Pending, plan *roundPlan) error {
 	if p.Seen.State == store.Malformed && !p.undecodable {
-		r.noteUndecodable(p, store.ErrMalformed)
+		r.noteUndecodable(p, errs.ErrMalformed)
 	}
 	if err := r.checkShape(&p.Seen.Contents); err != nil {
 		r.Call.CountDecodeError()

@@ -30,6 +30,15 @@ func CopierFor[T any]() *Copier[T] {
 	return &Copier[T]{deep, isolate}
 }
 
+// plainCopier returns a Copier whose copy of a decoded T is as good as another decoding, or nil.
+// noSharing says that the codec never makes a pointer to shared memory.
+func plainCopier[T any](noSharing bool) *Copier[T] {
+	if copier := CopierFor[T](); copier != nil && (noSharing || copier.Assigns()) {
+		return copier
+	}
+	return nil
+}
+
 // Assigns reports whether [Copier.Copy] is a plain assignment.
 func (c *Copier[T]) Assigns() bool { return c.deep == nil }
 

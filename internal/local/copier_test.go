@@ -80,7 +80,7 @@ func TestCopier_IsolatesStringsFromTheirBuffer(t *testing.T) {
 }
 
 func sizeOf[T any](decode func() T) int {
-	return sizerFor[T](true).size(new(decode()), func() *T { return new(decode()) })
+	return sizer[T]{plain: plainCopier[T](true) != nil}.size(new(decode()), func() *T { return new(decode()) })
 }
 
 func TestSizer_CountsOnlyTheValuesOwnMemory(t *testing.T) {
@@ -111,7 +111,7 @@ func TestSizer_CountsATimesOwnZone(t *testing.T) {
 	size := func(text string) int {
 		parsed, err := time.Parse(time.RFC3339, text)
 		require.NoError(t, err)
-		return sizerFor[time.Time](true).size(&parsed, nil)
+		return sizer[time.Time]{plain: plainCopier[time.Time](true) != nil}.size(&parsed, nil)
 	}
 	assert.Zero(t, size("2020-01-01T00:00:00Z"))
 	assert.Zero(t, size("2020-01-01T00:00:00+02:00"))

@@ -8,12 +8,6 @@ import (
 // sizer estimates the memory that decoded values of type T refer to.
 type sizer[T any] struct{ plain bool }
 
-// sizerFor returns the sizer of T. noSharing says that the codec never makes a pointer to shared memory.
-func sizerFor[T any](noSharing bool) sizer[T] {
-	copier := CopierFor[T]()
-	return sizer[T]{plain: copier != nil && (noSharing || copier.Assigns())}
-}
-
 // size returns about how many bytes *value refers to, beyond its own.
 //
 // A value that is not plain data may point to memory that the whole program shares, such as

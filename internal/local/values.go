@@ -33,12 +33,10 @@ type valueEntry[T any] struct {
 // tier tokens has the same tokens for them. If shared is set, all callers get the same value
 // instead of copies.
 func NewValues[T any](tier, tokens *Tier, coder *value.Coder[T], shared bool) Values[T] {
-	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, sizer: sizerFor[T](coder.DecodesWithoutSharing())}
-	switch copier := CopierFor[T](); {
-	case shared:
+	copier := plainCopier[T](coder.DecodesWithoutSharing())
+	v := Values[T]{Tier: tier, tokens: tokens, coder: coder, copier: copier, sizer: sizer[T]{plain: copier != nil}}
+	if shared {
 		v.copier = &Copier[T]{}
-	case copier != nil && (copier.Assigns() || coder.DecodesWithoutSharing()):
-		v.copier = copier
 	}
 	return v
 }

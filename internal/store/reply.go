@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/typedcache/typedcache/internal/conn"
-	"github.com/typedcache/typedcache/internal/errs"
 	"github.com/typedcache/typedcache/internal/store/entry"
 	"github.com/typedcache/typedcache/internal/store/tags"
 )
@@ -40,9 +39,6 @@ type WriteReply struct {
 
 // ErrNoFieldExpiry means that HashNative was chosen, but the server cannot expire hash fields.
 var ErrNoFieldExpiry = errors.New("HashNative needs a server with field expiry (Redis 7.4, Valkey 9 or later): use HashAuto")
-
-// ErrMalformed is the error for a [Malformed] entry.
-var ErrMalformed = fmt.Errorf("%w: malformed entry header", errs.ErrCorrupt)
 
 // WrongType reports whether err says that the key has another Redis type.
 func WrongType(err error) bool { return conn.HasCode(err, "WRONGTYPE") }

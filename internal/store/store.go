@@ -66,7 +66,7 @@ func New(c *conn.Conn, config Config) *Store {
 	if config.Tags != nil {
 		s.scripts, s.tags, s.hints = scripts.TaggedKeys, config.Tags.NewClient(c, config.SourceLag), tags.NewHints()
 	}
-	s.removals = retry.NewQueue(s.retryRemovals, func(r Removal) int { return len(r.Key) + len(r.Field) })
+	s.removals = retry.NewQueue(s.retryRemovals, Removal.Size)
 	return s
 }
 

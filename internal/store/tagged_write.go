@@ -132,7 +132,7 @@ func (s *Store) runUntilChecked(
 		indexes, checks = nil, nil
 		for j, i := range unchecked {
 			if failures[j] != nil {
-				replies[i] = WriteReply{ReadReply: ReadReply{Err: failures[j]}}
+				replies[i] = failedWrite(failures[j])
 			} else {
 				indexes, checks = append(indexes, i), append(checks, newChecks[j])
 			}

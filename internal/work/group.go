@@ -74,3 +74,14 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return ctx.Err()
 	}
 }
+
+// Notify puts a value in a channel with a buffer of one. It never waits, and reports false if the
+// buffer is full.
+func Notify(ch chan<- struct{}) bool {
+	select {
+	case ch <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}

@@ -41,16 +41,6 @@ type connection struct {
 	retryAt      time.Time
 }
 
-// notify puts a value in a channel with a buffer of one. It reports false if the buffer is full.
-func notify(ch chan<- struct{}) bool {
-	select {
-	case ch <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
 // epochFor returns the current Epoch if it includes w's prefix. Otherwise it asks for one that does.
 func (c *connection) epochFor(w *Watch) *Epoch {
 	c.mu.Lock()
@@ -59,7 +49,7 @@ func (c *connection) epochFor(w *Watch) *Epoch {
 	case c.epoch != nil && w.id <= c.trackedUpTo:
 		return c.epoch
 	case c.running:
-		notify(c.watchesChanged)
+		work.Notify(c.watchesChanged)
 	case (w.id > c.reportedUpTo || time.Until(c.retryAt) <= 0) && !isClosed(c.server):
 		c.running = c.tracker.client.Go(c.run)
 	}

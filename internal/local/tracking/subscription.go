@@ -12,6 +12,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 const (
@@ -121,7 +123,7 @@ func (s *subscription) receive() error {
 		}
 		switch message := received.(type) {
 		case *redis.Pong:
-			if !notify(s.pongs) {
+			if !work.Notify(s.pongs) {
 				return errUnreadable // No ping has asked for it.
 			}
 		case *redis.Message:

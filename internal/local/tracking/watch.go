@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/typedcache/typedcache/internal/work"
 )
 
 // maxPingAge is how long an answered ping vouches for an [Epoch]. The next ping is sent a
@@ -70,7 +72,7 @@ func (e *Epoch) Current(now time.Time) bool {
 func (w *Watch) Close() {
 	w.closed.Store(true)
 	for _, c := range w.tracker.connections.Range {
-		notify(c.(*connection).watchesChanged)
+		work.Notify(c.(*connection).watchesChanged)
 	}
 }
 

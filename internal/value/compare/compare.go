@@ -101,8 +101,7 @@ func (c *comparer) record(causes ...fields.Hidden) {
 		return
 	}
 	for _, cause := range causes {
-		isSame := func(h fields.Hidden) bool { return h.Owner == cause.Owner && h.Name == cause.Name }
-		if !slices.ContainsFunc(c.found.Hidden, isSame) {
+		if !slices.ContainsFunc(c.found.Hidden, cause.SameAs) {
 			c.found.Hidden = append(c.found.Hidden, cause)
 		}
 	}

@@ -22,8 +22,7 @@ func alterationsIn(rules *Rules, v reflect.Value) (lost []fields.Hidden, isAlter
 			return changesInJSON(format, part)
 		}
 		for _, hidden := range format.HiddenIn(part.Type()) {
-			isListed := slices.ContainsFunc(lost, func(h fields.Hidden) bool { return h.Owner == hidden.Owner && h.Name == hidden.Name })
-			if !isListed && !hidden.IsNamedIn(rules.Unstored) && mayBeSet(hidden, part) {
+			if !slices.ContainsFunc(lost, hidden.SameAs) && !hidden.IsNamedIn(rules.Unstored) && mayBeSet(hidden, part) {
 				lost = append(lost, hidden)
 			}
 		}

@@ -87,6 +87,9 @@ func isBookkeeping(owner reflect.Type, f reflect.StructField) bool {
 // [Format.HiddenIn]. The field is not present if it is behind a nil pointer.
 func (h Hidden) In(v reflect.Value) (value reflect.Value, present bool) { return fieldAt(v, h.Index) }
 
+// SameAs reports whether h and other are the same field, wherever its struct is embedded.
+func (h Hidden) SameAs(other Hidden) bool { return h.Owner == other.Owner && h.Name == other.Name }
+
 // String returns "Type.Field", or "Type" if h has no Name.
 func (h Hidden) String() string {
 	if h.Name == "" {
